@@ -1,0 +1,33 @@
+"""Darknet's YOLO trainer and detector. Only the names in ``__all__`` are public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from darknet_py.errors import DarknetError
+    from darknet_py.evaluation.evaluate import evaluate
+    from darknet_py.inference.detector import Detector
+    from darknet_py.network import Network
+    from darknet_py.training.train import train
+
+__version__ = "0.1.0"
+__all__ = ["DarknetError", "Detector", "Network", "evaluate", "train"]
+
+# Imported on first use, so that the command line starts without NumPy or Numba.
+_HOMES = {
+    "DarknetError": "errors",
+    "Detector": "inference.detector",
+    "Network": "network",
+    "evaluate": "evaluation.evaluate",
+    "train": "training.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

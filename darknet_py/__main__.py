@@ -1,0 +1,3 @@
+from darknet_py.cli.main import main
+
+main()

@@ -1,0 +1,51 @@
+"""What a back end must do. ``devices.py`` picks one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from darknet_py.ops import Op
+from darknet_py.tensor import Buffer, Tensor
+
+
+class Program(ABC):
+    """Ops made ready to run. It keeps the buffers that they use alive."""
+
+    kernels: Sequence[str]  # For each op, the name of the kernel or kernels that do it.
+
+    @abstractmethod
+    def run(self) -> None:
+        """Run all the ops in order. A later ``read`` sees the result."""
+
+    @abstractmethod
+    def profile(self) -> list[float]:
+        """As ``run``, and return the seconds that each op took."""
+
+    def refresh(self) -> None:  # noqa: B027
+        """Tell a program compiled with ``constant_weights`` that the weights have changed."""
+
+
+class Backend(ABC):
+    """Gives a buffer memory when it is first used, and frees that when the buffer is collected."""
+
+    name: str
+
+    @abstractmethod
+    def compile(self, ops: Sequence[Op], constant_weights: bool = False) -> Program:
+        """With ``constant_weights``, what a ``Conv`` derives from its parameters may be kept between runs."""
+
+    @abstractmethod
+    def upload(self, buffer: Buffer, start: int, values: np.ndarray) -> None:
+        """Copy the flat ``values`` into the buffer from element ``start`` on, converting their type."""
+
+    @abstractmethod
+    def download(self, buffer: Buffer, start: int, count: int) -> np.ndarray:
+        """A new flat array with a copy of these elements."""
+
+    def write(self, tensor: Tensor, values: np.ndarray) -> None:
+        assert tensor.contiguous and values.size == tensor.shape.size
+        self.upload(tensor.buffer, tensor.offset, values.reshape(-1))
+
+    def read(self, tensor: Tensor) -> np.ndarray:
+        return tensor.view_of(self.download(tensor.buffer, tensor.offset, tensor.span))

@@ -1,0 +1,141 @@
+"""Turns a cfg section into a dataclass, guided by the annotations of its fields."""
+
+import logging
+import math
+import operator
+import re
+from collections.abc import Mapping
+from dataclasses import MISSING, Field, dataclass, field, fields
+from types import UnionType
+from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
+
+from darknet_py.errors import FileError, suggestion
+from darknet_py.formats.cfg import Section
+
+log = logging.getLogger(__name__)
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?f?", re.IGNORECASE | re.ASCII)
+_LARGEST = {int: 2**31 - 1, float: 3.4e38}
+_BOUNDS = {
+    "minimum": (operator.ge, "at least"),
+    "maximum": (operator.le, "at most"),
+    "above": (operator.gt, "above"),
+    "below": (operator.lt, "below"),
+}
+
+
+class OptionError(Exception):
+    """Raised by code that knows the options but not the file. See ``Section.error`` for the wording."""
+
+    def __init__(self, key: str | None, problem: str) -> None:
+        super().__init__(key, problem)
+        self.key, self.problem = key, problem
+
+
+def option(default: Any = MISSING, **rules: Any) -> Any:
+    """A field with bounds (those of ``_BOUNDS``) or ``choices``. Without a default, it must be given."""
+    return field(default=default, metadata=rules, kw_only=True)
+
+
+def trained(default: Any, **rules: Any) -> Any:
+    """A field that only training reads, so that a fault in it never stops detection."""
+    return option(default, training=True, **rules)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keys of one section. A field named ``from_`` reads the key ``from``."""
+
+    ignored: ClassVar[frozenset[str]] = frozenset()  # Keys that have no effect in Darknet either.
+    # Keys that would change Darknet's result and that we lack: (key, its harmless value, the reason).
+    refused: ClassVar[tuple[tuple[str, int | None, str], ...]] = ()
+    refused_in_training: ClassVar[tuple[tuple[str, int | None, str], ...]] = ()
+
+    def check_training(self) -> None:
+        """Raise ``OptionError`` if the options that only training reads do not fit together."""
+
+
+@dataclass
+class Problems:
+    always: list[FileError] = field(default_factory=list)
+    in_training: list[FileError] = field(default_factory=list)
+
+
+Kind = TypeVar("Kind", bound=Options)
+
+
+def read_options(kind: type[Kind], section: Section, problems: Problems) -> Kind | None:
+    """The section's options, or None if a problem that stops every use of the cfg was found."""
+    known = {each.name.rstrip("_"): each for each in fields(kind)}
+    before = len(problems.always)
+    _check_other_keys(kind, section, known, problems)
+    values = {}
+    for key, each in known.items():
+        found = problems.in_training if each.metadata.get("training") else problems.always
+        if key in section.entries:
+            try:
+                values[each.name] = _convert(section.entries[key].value, each.type, each.metadata)
+            except ValueError as error:
+                found.append(section.error(key, str(error)))
+        elif each.default is MISSING:
+            found.append(section.error(None, f"needs a line {key}=..."))
+    if len(problems.always) > before:
+        return None
+    options = kind(**values)
+    try:
+        options.check_training()
+    except OptionError as error:
+        problems.in_training.append(section.error(error.key, error.problem))
+    return options
+
+
+def _check_other_keys(
+    kind: type[Options], section: Section, known: dict[str, Field], found: Problems
+) -> None:
+    for refused, problems in (kind.refused, found.always), (kind.refused_in_training, found.in_training):
+        for key, harmless, reason in refused:
+            entry = section.entries.get(key)
+            if entry and not (_NUMBER.fullmatch(entry.value) and _number(entry.value) == harmless):
+                problems.append(section.error(key, f"is not supported: {reason}. Remove the line."))
+    keys = {*known, *kind.ignored, *(key for key, _, _ in kind.refused + kind.refused_in_training)}
+    for key in section.entries:
+        if key not in keys:
+            problem = f"is not a key of [{section.name}], so it has no effect.{suggestion(key, known)}"
+            log.warning("%s", section.error(key, problem))
+
+
+def _convert(text: str, kind: Any, rules: Mapping[str, Any]) -> Any:
+    if isinstance(kind, UnionType):
+        return _convert(text, get_args(kind)[0], rules)
+    if get_origin(kind) is tuple:
+        return tuple(
+            _convert(item.strip(), get_args(kind)[0], rules) for item in text.rstrip(", ").split(",")
+        )
+    if choices := (get_args(kind) if get_origin(kind) is Literal else rules.get("choices")):
+        if text.lower() not in choices:
+            raise ValueError(
+                f"is unknown.{suggestion(text.lower(), choices) or f' Use: {_listed(choices)}.'}"
+            )
+        return text.lower()
+    if kind is str:
+        return text
+    if not _NUMBER.fullmatch(text):
+        hint = " Write decimals with a point." if re.fullmatch(r"-?\d*,\d+", text) else ""
+        raise ValueError(f"cannot be read: {text!r} is not a number.{hint}")
+    number = _number(text)
+    if not abs(number) <= _LARGEST[float if kind is float else int]:
+        raise ValueError("is too large.")
+    if kind is not float and not re.fullmatch(r"[+-]?\d+(\.0*)?", text):
+        raise ValueError(f"must be a whole number in plain digits, such as {math.trunc(number)}.")
+    for rule, (holds, words) in _BOUNDS.items():
+        if rule in rules and not holds(number, rules[rule]):
+            raise ValueError(f"is out of range: it must be {words} {rules[rule]}.")
+    return kind(number)
+
+
+def _number(text: str) -> float:
+    return float(text.rstrip("fF"))
+
+
+def _listed(words: tuple[str, ...]) -> str:
+    return ", ".join(words)

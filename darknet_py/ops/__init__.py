@@ -1,0 +1,78 @@
+"""The operations that layers are written in and that every back end implements.
+
+An op is plain data. Unless its docstring says otherwise:
+
+- any tensor may be a channel slice of a wider one, except parameters and tables, which are contiguous;
+- it writes all of its outputs and nothing else, and no output overlaps an input;
+- with ``accumulate`` it adds to its output, and without, it never reads it;
+- gradients point downhill, as Darknet's deltas do. Every backward op is linear in them.
+"""
+
+from darknet_py.ops.base import Clock, Op, Window
+from darknet_py.ops.convolution import Conv, ConvGradInput, ConvGradWeights
+from darknet_py.ops.dropout import DrawBlocks, DropBlock, Dropout
+from darknet_py.ops.elementwise import (
+    Add,
+    Clamp,
+    Copy,
+    Fill,
+    LoadImage,
+    Multiply,
+    Permute,
+    ShortcutWeights,
+    ShortcutWeightsGrad,
+    SumProducts,
+)
+from darknet_py.ops.heads import Decode, RegionLoss, RegionRules, Total, YoloLoss, YoloRules
+from darknet_py.ops.normalization import (
+    BatchStats,
+    Norm,
+    NormAct,
+    NormActGrad,
+    NormalizeChannels,
+    NormalizeChannelsGrad,
+)
+from darknet_py.ops.pooling import AvgPool, AvgPoolGrad, Downsample, MaxPool, MaxPoolGrad, Upsample
+from darknet_py.ops.update import Segment, Update
+
+__all__ = [
+    "Add",
+    "AvgPool",
+    "AvgPoolGrad",
+    "BatchStats",
+    "Clamp",
+    "Clock",
+    "Conv",
+    "ConvGradInput",
+    "ConvGradWeights",
+    "Copy",
+    "Decode",
+    "Downsample",
+    "DrawBlocks",
+    "DropBlock",
+    "Dropout",
+    "Fill",
+    "LoadImage",
+    "MaxPool",
+    "MaxPoolGrad",
+    "Multiply",
+    "Norm",
+    "NormAct",
+    "NormActGrad",
+    "NormalizeChannels",
+    "NormalizeChannelsGrad",
+    "Op",
+    "Permute",
+    "RegionLoss",
+    "RegionRules",
+    "Segment",
+    "ShortcutWeights",
+    "ShortcutWeightsGrad",
+    "SumProducts",
+    "Total",
+    "Update",
+    "Upsample",
+    "Window",
+    "YoloLoss",
+    "YoloRules",
+]

@@ -1,0 +1,50 @@
+"""The convolution and its two gradients.
+
+``weights`` is (height, width, input channels per group, filters). Filter f reads the input channels of
+group ``f // (filters // groups)``. Input outside the image is zero. The tensors give all the sizes.
+"""
+
+from dataclasses import dataclass
+
+from darknet_py.ops.base import Op, Window
+from darknet_py.ops.normalization import Norm
+from darknet_py.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Conv(Op):
+    """``y = activation(norm(x * weights) + bias) + residual``, with what is absent left out."""
+
+    outputs = ("y",)
+    x: Tensor
+    weights: Tensor
+    y: Tensor
+    window: Window
+    groups: int = 1
+    bias: Tensor | None = None
+    norm: Norm | None = None  # Only ever rolling statistics, so it is as constant as the weights.
+    activation: str = "linear"
+    residual: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class ConvGradInput(Op):
+    outputs = ("dx",)
+    dy: Tensor
+    weights: Tensor
+    dx: Tensor
+    window: Window
+    groups: int = 1
+    accumulate: bool = False
+
+
+@dataclass(frozen=True)
+class ConvGradWeights(Op):
+    """Always adds to ``dweights``, as every gradient of a parameter does."""
+
+    outputs = ("dweights",)
+    x: Tensor
+    dy: Tensor
+    dweights: Tensor
+    window: Window
+    groups: int = 1

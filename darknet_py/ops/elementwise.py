@@ -1,0 +1,125 @@
+"""Ops that move, add and multiply values."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from darknet_py.ops.base import Op
+from darknet_py.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Fill(Op):
+    outputs = ("y",)
+    y: Tensor
+    value: float = 0.0
+
+
+@dataclass(frozen=True)
+class LoadImage(Op):
+    """``y = x / 255`` for a uint8 ``x``. Both are contiguous."""
+
+    outputs = ("y",)
+    x: Tensor
+    y: Tensor
+
+
+@dataclass(frozen=True)
+class Copy(Op):
+    """``y = scale * x``. ``y`` may be ``x`` itself."""
+
+    outputs = ("y",)
+    x: Tensor
+    y: Tensor
+    scale: float = 1.0
+    accumulate: bool = False
+
+
+@dataclass(frozen=True)
+class Add(Op):
+    outputs = ("y",)
+    a: Tensor
+    b: Tensor
+    y: Tensor
+
+
+@dataclass(frozen=True)
+class Clamp(Op):
+    """``y = x`` held within ``-limit`` and ``limit``, or 0 where x is not finite. ``y`` may be ``x``."""
+
+    outputs = ("y",)
+    x: Tensor
+    y: Tensor
+    limit: float
+
+
+@dataclass(frozen=True)
+class Multiply(Op):
+    """``y = a * b``, where ``b`` is shaped like ``a``, or is (N, 1, 1, C), (1, 1, 1, C) or (N, H, W, 1)."""
+
+    outputs = ("y",)
+    a: Tensor
+    b: Tensor
+    y: Tensor
+    accumulate: bool = False
+
+
+@dataclass(frozen=True)
+class SumProducts(Op):
+    """Sums ``a * b`` down to the shape of ``y``: (N, 1, 1, C), (1, 1, 1, C) or (N, H, W, 1)."""
+
+    outputs = ("y",)
+    a: Tensor
+    b: Tensor
+    y: Tensor
+    accumulate: bool = False
+
+
+@dataclass(frozen=True)
+class Permute(Op):
+    """A strided copy, over at most six axes.
+
+    For every index within ``sizes``, the element ``index . x_steps`` past the first of ``x`` goes to
+    ``index . y_steps`` past the first of ``y``. The steps stand in for the tensors' shapes and pitches.
+    No element of ``y`` is reached twice, and one that is not reached is left as it is.
+    """
+
+    outputs = ("y",)
+    x: Tensor
+    y: Tensor
+    sizes: tuple[int, ...]
+    x_steps: tuple[int, ...]
+    y_steps: tuple[int, ...]
+    accumulate: bool = False
+
+
+# Each input's share is e / (1e-4 + e summed over the inputs), except under "none".
+ShareRule = Literal[
+    "none",  # the weight itself
+    "relu",  # e = max(w, 0.001)
+    "softmax",  # e = exp(w - the largest w of the inputs)
+]
+
+
+@dataclass(frozen=True)
+class ShortcutWeights(Op):
+    """``weights`` (1, 1, inputs, C or 1) to ``shares`` (1, 1, inputs, C). Both are contiguous."""
+
+    outputs = ("shares",)
+    weights: Tensor
+    shares: Tensor
+    rule: ShareRule
+
+
+@dataclass(frozen=True)
+class ShortcutWeightsGrad(Op):
+    """Darknet's approximate gradient. All three tensors are contiguous.
+
+    Adds ``dshares`` times 1 (none), the share (relu) or share * (1 - share) (softmax) to ``dweights``,
+    summed over the channels where there is one weight per input.
+    """
+
+    outputs = ("dweights",)
+    dshares: Tensor
+    shares: Tensor
+    dweights: Tensor
+    rule: ShareRule

@@ -1,0 +1,73 @@
+"""Ops that change the height and width. A pool ignores the taps that fall outside the image."""
+
+from dataclasses import dataclass
+
+from darknet_py.ops.base import Op, Window
+from darknet_py.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class MaxPool(Op):
+    """Every window has a tap inside the image.
+
+    ``winners``, shaped like ``y``, receives ``u * window.width + v`` of the first largest tap (u, v).
+    """
+
+    outputs = ("y", "winners")
+    x: Tensor
+    y: Tensor
+    window: Window
+    winners: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class MaxPoolGrad(Op):
+    outputs = ("dx",)
+    dy: Tensor
+    winners: Tensor
+    dx: Tensor
+    window: Window
+    accumulate: bool = False
+
+
+@dataclass(frozen=True)
+class AvgPool(Op):
+    """The mean of the taps inside the image."""
+
+    outputs = ("y",)
+    x: Tensor
+    y: Tensor
+    window: Window
+
+
+@dataclass(frozen=True)
+class AvgPoolGrad(Op):
+    outputs = ("dx",)
+    dy: Tensor
+    dx: Tensor
+    window: Window
+    accumulate: bool = False
+
+
+@dataclass(frozen=True)
+class Upsample(Op):
+    """``y[i, j] = scale * x[i // stride, j // stride]``; y is exactly ``stride`` times as large."""
+
+    outputs = ("y",)
+    x: Tensor
+    y: Tensor
+    stride: int
+    scale: float = 1.0
+    accumulate: bool = False
+
+
+@dataclass(frozen=True)
+class Downsample(Op):
+    """``scale`` times the sum of each square block. It and ``Upsample`` are each other's gradient."""
+
+    outputs = ("y",)
+    x: Tensor
+    y: Tensor
+    stride: int
+    scale: float = 1.0
+    accumulate: bool = False
