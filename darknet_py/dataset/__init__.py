@@ -1,0 +1,1 @@
+"""Images and labels: reading, resizing, augmenting and loading."""

@@ -1,0 +1,46 @@
+"""Gathers what is wrong with a user's files, so that one run tells them everything."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from darknet_py.errors import DarknetError, raise_all
+
+log = logging.getLogger(__name__)
+
+_PLACES_SHOWN = 3
+_PROBLEMS_SHOWN = 200
+
+
+@dataclass
+class Findings:
+    problems: list[DarknetError] = field(default_factory=list)
+    # For each kind of warning, its places. A dict, since two lists may name the same file.
+    warnings: dict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
+
+    def warn(self, kind: str, place: object) -> None:
+        """``kind`` says, in the plural, what was found and what is done about it."""
+        self.warnings[kind][str(place)] = None
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        """Keep an error raised in the block for ``report``, and go on after the block."""
+        try:
+            yield
+        except DarknetError as error:
+            self.problems.append(error)
+
+    def report(self) -> None:
+        """Log one warning of each kind, then raise all the problems together."""
+        for kind, places in self.warnings.items():
+            first = [place.rstrip(".") for place in list(places)[:_PLACES_SHOWN]]
+            more = f"; and {len(places) - len(first)} more" if len(places) > len(first) else ""
+            log.warning("%s (%d): %s%s.", kind, len(places), "; ".join(first), more)
+        self.warnings.clear()
+        problems = list({str(problem): problem for problem in self.problems}.values())
+        if len(problems) > _PROBLEMS_SHOWN:
+            heading = f"{len(problems)} problems, of which these are the first {_PROBLEMS_SHOWN}:"
+            raise DarknetError("\n".join([heading, *map(str, problems[:_PROBLEMS_SHOWN])]))
+        raise_all(problems)

@@ -1,0 +1,95 @@
+"""A .data file. Values stay text until they are asked for, so a key that a command ignores cannot stop it."""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from darknet_py.errors import FileError, raise_all, suggestion
+from darknet_py.formats.cfg import Entry
+from darknet_py.formats.lists import CVAT_PREFIX, Found, Locator, as_path
+from darknet_py.formats.text import read_lines
+
+log = logging.getLogger(__name__)
+
+_KEYS = frozenset(
+    {"classes", "train", "valid", "names", "backup", "saveweights", "savelast"}
+    | {"eval", "results", "map", "difficult", "labels", "top", "test"}
+)
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: Path
+    entries: dict[str, Entry]
+
+    def has(self, key: str) -> bool:
+        return key in self.entries
+
+    def error(self, key: str, problem: str) -> FileError:
+        """``problem`` continues a sentence that starts with the key and its value."""
+        return FileError(self.path, f"{key} = {self._value(key)} {problem}", self.entries[key].line)
+
+    def integer(self, key: str, default: int) -> int:
+        if not self.has(key):
+            return default
+        if not (digits := re.fullmatch(r"\+?0*([1-9][0-9]{0,8})(\.0*)?", self._value(key))):
+            raise self.error(key, "must be a whole number above 0, in plain digits.")
+        return int(digits[1])
+
+    def path_of(self, key: str) -> Path:
+        """The existing file that ``key`` names."""
+        if not self.has(key):
+            raise FileError(self.path, f"needs a line {key} = PATH.")
+        found = self._find(key)
+        if found is None:
+            raise self.error(key, "is not a file in the current folder or beside this one. Correct the path.")
+        if found.without_prefix:
+            log.warning(
+                "%s", self.error(key, f"is not there, so {found.path} is used, without {CVAT_PREFIX}/.")
+            )
+        return found.path
+
+    def folder_of(self, key: str, default: str) -> Path:
+        """A folder to write to. A new one goes where the training list's path starts from."""
+        folder = as_path(self._value(key) or default) if self.has(key) else Path(default)
+        train = self._find("train") if self.has("train") else None
+        # A folder of that name here belongs to some other project if this one's list is not here.
+        if train is None or train.path == as_path(self._value("train")):
+            beside = self.path.parent / folder
+            return beside if not folder.exists() and beside.is_dir() else folder
+        return self.path.parent / folder
+
+    def _value(self, key: str) -> str:
+        return self.entries[key].value.partition("#")[0].strip()
+
+    def _find(self, key: str) -> Found | None:
+        # A # starts a comment, unless it is part of the name of a file that exists.
+        locator = Locator([self.path.parent])
+        return locator.find(self.entries[key].value) or locator.find(self._value(key))
+
+
+def read_data(path: str | Path) -> DataFile:
+    path = Path(path)
+    entries: dict[str, Entry] = {}
+    problems = []
+    for number, text in read_lines(path):
+        if text.startswith(("#", ";")):
+            continue
+        key, equals, value = (part.strip() for part in text.partition("="))
+        key = key.lower()
+        if not equals or not key:
+            problem = f"a .data file holds lines such as train = train.txt, but this is {text[:40]!r}."
+            if not entries:
+                raise FileError(path, f"{problem} Is this the right file?", number)
+            problems.append(FileError(path, problem, number))
+        elif key not in _KEYS:
+            message = "%s:%d: %s is not a key of a .data file, so it has no effect.%s"
+            log.warning(message, path, number, key, suggestion(key, _KEYS))
+        elif not value or value.startswith("#"):
+            log.warning("%s:%d: %s has no value, so the line is ignored.", path, number, key)
+        elif (first := entries.setdefault(key, Entry(value, number))).value != value:
+            message = "%s:%d: %s is set twice. As in Darknet, line %d wins, with %s."
+            log.warning(message, path, number, key, first.line, first.value)
+    raise_all(problems[:20])
+    return DataFile(path, entries)
