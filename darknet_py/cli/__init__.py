@@ -1,0 +1,1 @@
+"""The command line, and everything that prints. Commands import the library only when they run."""

@@ -1,0 +1,94 @@
+"""Results go to standard output; warnings and progress go to standard error."""
+
+import logging
+import re
+import shutil
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_lock = threading.RLock()  # Images are read, and so warned about, on other threads.
+_status_width = 0
+
+
+def printable(text: str) -> str:
+    """Spell out the control characters that a file's name or contents could send to the terminal."""
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def echo(text: str = "", *, err: bool = False, end: str = "\n") -> None:
+    """Print plain text, to standard error if ``err``. No markup is read in it."""
+    with _lock:
+        status("")
+        print(printable(text), end=end, file=sys.stderr if err else sys.stdout, flush=True)
+
+
+def status(text: str) -> None:
+    """On a terminal, show one line that the next output replaces."""
+    global _status_width
+    with _lock:
+        if (text or _status_width) and _owns_terminal():
+            line = printable(text)[: shutil.get_terminal_size().columns - 1]
+            print(f"\r{' ' * _status_width}\r{line}", end="", file=sys.stderr, flush=True)
+            _status_width = len(line)
+
+
+def counter(label: str) -> Callable[[int, int], None]:
+    """A ``progress(done, total)`` callback that keeps the status line up to date."""
+    return lambda done, total: status(f"{label} {done}/{total}" if done < total else "")
+
+
+@cache
+def rich_console() -> "Console":
+    """For live displays on standard error. Markup is off, so that users' text is shown as it is."""
+    from rich.console import Console
+
+    return Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+@contextmanager
+def showing_log() -> Iterator[None]:
+    logger = logging.getLogger("darknet_py")
+    handler, level = _Handler(), logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            # Pillow remarks on large and damaged files, which get our own message where it matters.
+            warnings.filterwarnings("ignore", module=r"PIL\.")
+            yield
+    finally:
+        status("")
+        logger.setLevel(level)
+        logger.removeHandler(handler)
+
+
+def _owns_terminal() -> bool:
+    # A live display of rich's puts its own stream in sys.stderr for as long as it runs.
+    return sys.stderr is sys.__stderr__ and sys.stderr is not None and sys.stderr.isatty()
+
+
+class _Handler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.kernels = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if record.levelno >= logging.WARNING:
+            echo(f"Warning: {message}", err=True)
+        elif record.name != "darknet_py.compile":
+            echo(message, err=True)
+        else:
+            self.kernels += 1
+            if self.kernels == 1:
+                echo("Compiling kernels for this machine. Later runs reuse them.", err=True)
+            status(f"[{self.kernels}] {message}")

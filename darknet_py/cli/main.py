@@ -1,0 +1,71 @@
+"""The ``darknet-py`` program: finds the command, and turns errors into messages."""
+
+import io
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import click
+
+from darknet_py import __version__
+from darknet_py.cli.console import echo, showing_log
+from darknet_py.errors import DarknetError, suggestion
+
+# The command ``name`` is the function ``name`` in cli/name.py, imported only when it is asked for.
+COMMANDS = {
+    "quickstart": "Train a small detector on drawn shapes, in a few minutes.",
+    "train": "Train a network, from scratch or from weights.",
+    "detect": "Find objects in images.",
+    "map": "Score weights on labelled images.",
+    "summary": "List a cfg's layers, and check that weights fit it.",
+    "anchors": "Fit anchors to a dataset's boxes.",
+    "partial": "Save the first layers of a weights file.",
+    "detector": "Run one of Darknet's own command lines.",
+    "selftest": "Check a device's results against the reference.",
+    "bench": "Time a network on this machine.",
+}
+INTERRUPTED = 130  # What a shell reports for Ctrl-C.
+
+
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"No such command {cmd_name!r}.{suggestion(cmd_name, COMMANDS)}")
+        return getattr(import_module(f"darknet_py.cli.{cmd_name}"), cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with showing_log():
+                return super().invoke(ctx)
+        except KeyboardInterrupt:
+            echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+        except BrokenPipeError:
+            raise  # click ends quietly on this.
+        except (DarknetError, OSError) as error:
+            echo(f"Error: {error}", err=True)
+        except MemoryError:
+            echo("Error: out of memory. Use a smaller input size, or more subdivisions to train.", err=True)
+        ctx.exit(1)
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, message="darknet-py %(version)s")
+def program() -> None:
+    """Train and run Darknet's YOLO models, with Darknet's own files."""
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the terminal's encoding.
+    program(args, prog_name="darknet-py")

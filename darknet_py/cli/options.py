@@ -1,0 +1,113 @@
+"""Arguments and options that several commands share."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from darknet_py.cli.console import echo
+from darknet_py.errors import FileError
+from darknet_py.formats.atomic import write_text
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+# The library checks that files exist, and says more than click would.
+PATH = click.Path(path_type=Path, readable=False)
+STANDARD_OUTPUT = Path("-")
+
+
+class Size(click.ParamType):
+    name = "W|WxH"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if isinstance(value, tuple):
+            return value
+        if found := re.fullmatch(r"([1-9]\d{0,8})(?:\s*[xX\u00d7]\s*([1-9]\d{0,8}))?", value.strip()):
+            return int(found[1]), int(found[2] or found[1])
+        return self.fail(f"{value!r} is not a size. Write it as 416 or 640x384.", param, ctx)
+
+
+class Fraction(click.ParamType):
+    name = "0..1"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            number = float(str(value).replace(",", "."))
+        except ValueError:
+            number = math.nan
+        if not 0 <= number <= 1:
+            self.fail(f"{value!r} is not a number from 0 to 1, such as 0.25.", param, ctx)
+        return number
+
+
+def _set_threads(ctx: click.Context, param: click.Parameter, count: int | None) -> None:
+    if count is not None:
+        from darknet_py.threads import set_threads
+
+        set_threads(count)
+
+
+device_option = click.option(
+    "--device", default="auto", metavar="NAME", help="auto (the default), cpu, cuda, cuda:N or emulator."
+)
+precision_option = click.option(
+    "--precision", default="auto", metavar="NAME", help="auto (the default), float32 or half."
+)
+threads_option = click.option(
+    "--threads",
+    type=click.IntRange(min=1),
+    metavar="N",
+    callback=_set_threads,
+    expose_value=False,
+    help="CPU threads for the network. The default is one for each core.",
+)
+size_option = click.option("--size", type=Size(), help="The network's input size, in place of the cfg's.")
+json_option = click.option(
+    "--json", "json_file", type=PATH, metavar="FILE", help="Write the result as JSON; - is standard output."
+)
+
+
+def device_options(command: Command) -> Command:
+    """--device, --precision and --threads. The command is passed ``device`` and ``precision``."""
+    return device_option(precision_option(threads_option(command)))
+
+
+def cfg_and_data(first: Path, second: Path) -> tuple[Path, Path]:
+    """(cfg, data), from the two in either order: Darknet puts the .data file first."""
+    swapped = first.suffix.lower() == ".data" or second.suffix.lower() == ".cfg"
+    return (second, first) if swapped else (first, second)
+
+
+def check_output(path: Path | None, inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse, before any work is done, a result file that cannot be written or that is an input."""
+    if path is None or path == STANDARD_OUTPUT:
+        return
+    if path.is_dir():
+        raise FileError(path, "this is a folder, but a file to write is needed here.")
+    if not path.parent.is_dir():
+        raise FileError(path, f"cannot be written: there is no folder {path.parent}. Create it first.")
+    if path.is_file() and any(each and each.is_file() and path.samefile(each) for each in inputs):
+        raise FileError(path, "this is one of the inputs. Write the result to another file.")
+
+
+def write_result(path: Path, text: str) -> None:
+    if path == STANDARD_OUTPUT:
+        echo(text, end="")
+    else:
+        write_text(path, text)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_result(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def report(lines: Iterable[str], value: object, json_file: Path | None) -> None:
+    """Write ``value`` where --json says, and print ``lines`` unless the JSON takes standard output."""
+    if json_file:
+        write_json(json_file, value)
+    if json_file != STANDARD_OUTPUT:
+        echo("\n".join(lines))

@@ -1,0 +1,135 @@
+"""Image files as upright 8-bit arrays.
+
+Pillow reads every header and every lossless format. Ordinary JPEG goes to OpenCV, which is faster.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, TiffImagePlugin
+
+from darknet_py.errors import FileError
+from darknet_py.formats.text import read_bytes, unreadable
+
+log = logging.getLogger(__name__)
+
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"}
+    | {".ppm", ".pgm", ".pbm", ".pnm"}
+)
+MAX_PIXELS = 170_000_000  # Just under the point at which Pillow refuses a file.
+
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_NEARLY_BLACK = 16  # Where 12 bits of data in a 16-bit file end up.
+_DAMAGED = "this image is cut short or damaged. Copy or download it again."
+_TOO_LARGE = f"this image has more than the limit of {MAX_PIXELS:,} pixels. Scale it down or cut it up."
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """The width and height of what ``read_image`` gives, from the header alone."""
+    with _opened(path) as image:
+        width, height = image.size
+        orientation = _orientation(image)
+        if isinstance(image, TiffImagePlugin.TiffImageFile):
+            # Whether ``size`` is already turned depends on Pillow's version.
+            tags = image.tag_v2
+            width, height = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
+            orientation = tags.get(ExifTags.Base.Orientation, 1)
+    return (height, width) if orientation in (5, 6, 7, 8) else (width, height)
+
+
+def read_image(path: Path, channels: int = 3) -> np.ndarray:
+    """uint8 (height, width, channels): grey for 1, RGB for 3 and RGBA for 4."""
+    if channels not in _MODES:
+        raise FileError(path, f"an image has 1, 3 or 4 channels, but the cfg has channels={channels}.")
+    with _opened(path) as image:
+        orientation = _orientation(image)
+        plain_jpeg = image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB")
+        pixels = _decode_jpeg(path, channels) if plain_jpeg else _decode(path, image, channels)
+    return _upright(pixels.reshape(*pixels.shape[:2], channels), orientation)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise unreadable(path, error) from None
+    with file:
+        if not file.peek(1):
+            raise FileError(path, "this image is empty (0 bytes). Copy or download it again.")
+        try:
+            with Image.open(file, formats=_FORMATS) as image:
+                if image.width * image.height > MAX_PIXELS:
+                    raise FileError(path, _TOO_LARGE)
+                yield image
+        except Image.DecompressionBombError:
+            raise FileError(path, _TOO_LARGE) from None
+        except Image.UnidentifiedImageError:
+            problem = f"this is not an image in a known format, or is damaged. Use: {', '.join(_FORMATS)}."
+            raise FileError(path, problem) from None
+        except (OSError, SyntaxError, ValueError, EOFError, TypeError, cv2.error):
+            raise FileError(path, _DAMAGED) from None
+
+
+def _orientation(image: Image.Image) -> int:
+    """The EXIF turn that is left to us. A TIFF has none, since Pillow turns it while loading."""
+    exif = Image.Exif()
+    with suppress(SyntaxError, ValueError, OSError):  # Viewers too show the image if its EXIF is broken.
+        exif.load(image.info.get("exif", b""))
+    return exif.get(ExifTags.Base.Orientation, 1)
+
+
+def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.transpose(1, 0, 2)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return np.ascontiguousarray(pixels)
+
+
+def _decode_jpeg(path: Path, channels: int) -> np.ndarray:
+    # imread would fill the rest of a cut file with grey; imdecode fails.
+    flags = cv2.IMREAD_IGNORE_ORIENTATION | (cv2.IMREAD_GRAYSCALE if channels == 1 else cv2.IMREAD_COLOR)
+    pixels = cv2.imdecode(np.frombuffer(read_bytes(path), np.uint8), flags)
+    if pixels is None:
+        raise FileError(path, _DAMAGED)
+    if channels == 1:
+        return pixels
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if channels == 3 else cv2.COLOR_BGR2RGBA)
+
+
+def _decode(path: Path, image: Image.Image, channels: int) -> np.ndarray:
+    # Pillow itself keeps the high byte of 16-bit colour, and only the tile's raw mode tells of it.
+    deep = image.mode.startswith("I") or ";16" in str(getattr(image, "tile", ""))
+    if image.mode.startswith(("I", "F")):
+        values = np.asarray(image)
+        if image.mode == "F" or values.min() < 0 or values.max() > 0xFFFF:
+            raise FileError(path, "its pixels are signed or 32-bit numbers. Save it with 8 or 16 bits.")
+        image = Image.fromarray((values >> 8).astype(np.uint8))
+    elif image.mode == "P":
+        image = image.convert("RGBA")  # Going straight to RGB draws a warning if the palette has alpha.
+    pixels = np.array(image if image.mode == _MODES[channels] else image.convert(_MODES[channels]))
+    if deep and np.atleast_3d(pixels)[..., :3].max() <= _NEARLY_BLACK:
+        _warn_of_dark_images(path)
+    return pixels
+
+
+_dark_folders: set[Path] = set()
+
+
+def _warn_of_dark_images(path: Path) -> None:
+    if path.parent not in _dark_folders:
+        _dark_folders.add(path.parent)
+        log.warning(
+            "%s: this 16-bit image is nearly black once 0-65535 is scaled to 0-255. "
+            "Stretch its values, and those of any like it in the same folder.",
+            path,
+        )
