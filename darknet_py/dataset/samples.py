@@ -16,6 +16,7 @@ from darknet_py.formats.data import DataFile
 from darknet_py.formats.labels import label_paths, read_labels
 from darknet_py.formats.lists import CVAT_PREFIX, Listed, Locator, read_list
 from darknet_py.formats.names import read_names
+from darknet_py.threads import available_cores
 
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 
@@ -83,7 +84,7 @@ def _usable_images(
     progress: Callable[[int, int], None] | None,
 ) -> list[Path]:
     images = []
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+    pool = ThreadPoolExecutor(min(available_cores(), 8))
     try:
         for done, (entry, fault) in enumerate(zip(entries, pool.map(_fault, entries), strict=True), 1):
             if entry.found and not fault:

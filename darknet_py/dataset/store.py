@@ -1,0 +1,42 @@
+"""Decoded images, kept in memory as far as a budget allows."""
+
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from darknet_py.dataset.images import read_image
+
+BUDGET = 512 * 2**20
+_LONGEST_SIDE = 32000  # OpenCV 4 warps with 16-bit coordinates.
+
+
+class Decoded(NamedTuple):
+    pixels: np.ndarray
+    mean: tuple[float, ...]  # Its mean colour, which pads it.
+
+
+class ImageStore:
+    """Nothing is evicted: images are drawn uniformly, so no choice of them is better than the first."""
+
+    def __init__(self, channels: int, budget: int = BUDGET) -> None:
+        self.channels = channels
+        self._room = budget
+        self._kept: dict[Path, Decoded] = {}
+        self._lock = threading.Lock()
+
+    def get(self, path: Path) -> Decoded:
+        if kept := self._kept.get(path):
+            return kept
+        pixels = read_image(path, self.channels)
+        if max(pixels.shape) > _LONGEST_SIDE:
+            scale = _LONGEST_SIDE / max(pixels.shape)
+            pixels = cv2.resize(pixels, [max(1, round(side * scale)) for side in pixels.shape[1::-1]])
+        decoded = Decoded(pixels, tuple(cv2.mean(pixels)))
+        with self._lock:
+            if pixels.nbytes <= self._room and path not in self._kept:
+                self._room -= pixels.nbytes
+                self._kept[path] = decoded
+        return decoded
