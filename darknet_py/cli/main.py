@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 import click
+from click.exceptions import Exit
 
 from darknet_py import __version__
 from darknet_py.cli.console import echo, showing_log
@@ -49,14 +50,14 @@ class _Program(click.Group):
                 return super().invoke(ctx)
         except KeyboardInterrupt:
             echo("Interrupted.", err=True)
-            ctx.exit(INTERRUPTED)
+            raise Exit(INTERRUPTED) from None
         except BrokenPipeError:
             raise  # click ends quietly on this.
         except (DarknetError, OSError) as error:
             echo(f"Error: {error}", err=True)
         except MemoryError:
             echo("Error: out of memory. Use a smaller input size, or more subdivisions to train.", err=True)
-        ctx.exit(1)
+        raise Exit(1)
 
 
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

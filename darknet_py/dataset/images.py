@@ -13,6 +13,7 @@ import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
 from darknet_py.errors import FileError
+from darknet_py.formats.atomic import write_bytes
 from darknet_py.formats.text import read_bytes, unreadable
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ MAX_PIXELS = 170_000_000  # Just under the point at which Pillow refuses a file.
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_JPEG_END = b"\xff\xd9"
 _NEARLY_BLACK = 16  # Where 12 bits of data in a 16-bit file end up.
 _DAMAGED = "this image is cut short or damaged. Copy or download it again."
 _TOO_LARGE = f"this image has more than the limit of {MAX_PIXELS:,} pixels. Scale it down or cut it up."
@@ -50,8 +52,24 @@ def read_image(path: Path, channels: int = 3) -> np.ndarray:
     with _opened(path) as image:
         orientation = _orientation(image)
         plain_jpeg = image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB")
-        pixels = _decode_jpeg(path, channels) if plain_jpeg else _decode(path, image, channels)
+        # OpenCV may fill the rest of a cut JPEG with grey, so it gets only those that have their end.
+        if plain_jpeg and (data := read_bytes(path)).endswith(_JPEG_END):
+            pixels = _decode_jpeg(data, channels)
+        else:
+            pixels = _decode(path, image, channels)
     return _upright(pixels.reshape(*pixels.shape[:2], channels), orientation)
+
+
+def write_image(path: Path, pixels: np.ndarray) -> None:
+    """Save RGB pixels: as PNG if the name says so, else as JPEG."""
+    lossless = path.suffix.lower() == ".png"
+    try:
+        done, data = cv2.imencode(".png" if lossless else ".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
+    except cv2.error:
+        done = False
+    if not done:
+        raise FileError(path, "cannot be written: a side of the image is too long for this format.")
+    write_bytes(path, data.tobytes())
 
 
 @contextmanager
@@ -95,12 +113,11 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return np.ascontiguousarray(pixels)
 
 
-def _decode_jpeg(path: Path, channels: int) -> np.ndarray:
-    # imread would fill the rest of a cut file with grey; imdecode fails.
+def _decode_jpeg(data: bytes, channels: int) -> np.ndarray:
     flags = cv2.IMREAD_IGNORE_ORIENTATION | (cv2.IMREAD_GRAYSCALE if channels == 1 else cv2.IMREAD_COLOR)
-    pixels = cv2.imdecode(np.frombuffer(read_bytes(path), np.uint8), flags)
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if pixels is None:
-        raise FileError(path, _DAMAGED)
+        raise ValueError("not decoded")
     if channels == 1:
         return pixels
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if channels == 3 else cv2.COLOR_BGR2RGBA)

@@ -40,6 +40,12 @@ def test_exif_orientation_gives_the_upright_image(tmp_path, picture, kind, orien
     assert image_size(tmp_path / "a") == upright.size
 
 
+def test_a_jpeg_with_bytes_after_its_end_is_the_same_image(tmp_path, picture):
+    Image.fromarray(picture).save(tmp_path / "a.jpg")
+    (tmp_path / "b.jpg").write_bytes((tmp_path / "a.jpg").read_bytes() + b"a phone's video clip")
+    assert distance(read_image(tmp_path / "b.jpg"), read_image(tmp_path / "a.jpg")) < 0.5
+
+
 def test_broken_exif_is_ignored(tmp_path, picture):
     Image.fromarray(picture).save(tmp_path / "a.jpg", exif=b"Exif\0\0nonsense here")
     assert distance(read_image(tmp_path / "a.jpg"), picture) < 3
