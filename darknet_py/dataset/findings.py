@@ -1,17 +1,19 @@
 """Gathers what is wrong with a user's files, so that one run tells them everything."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from darknet_py.errors import DarknetError, raise_all
+from darknet_py.errors import DarknetError
 
 log = logging.getLogger(__name__)
 
 _PLACES_SHOWN = 3
 _PROBLEMS_SHOWN = 200
+_HEADING = re.compile(r"\A\d+ problems:\n")  # Of an error that is already a list.
 
 
 @dataclass
@@ -39,8 +41,14 @@ class Findings:
             more = f"; and {len(places) - len(first)} more" if len(places) > len(first) else ""
             log.warning("%s (%d): %s%s.", kind, len(places), "; ".join(first), more)
         self.warnings.clear()
-        problems = list({str(problem): problem for problem in self.problems}.values())
-        if len(problems) > _PROBLEMS_SHOWN:
-            heading = f"{len(problems)} problems, of which these are the first {_PROBLEMS_SHOWN}:"
-            raise DarknetError("\n".join([heading, *map(str, problems[:_PROBLEMS_SHOWN])]))
-        raise_all(problems)
+        if self.problems:
+            raise self.error()
+
+    def error(self) -> DarknetError:
+        """All the problems as one, a line each."""
+        problems = {str(problem): problem for problem in self.problems}
+        if len(problems) == 1:
+            return self.problems[0]
+        lines = [line for text in problems for line in _HEADING.sub("", text).splitlines()]
+        cut = f", of which these are the first {_PROBLEMS_SHOWN}" if len(lines) > _PROBLEMS_SHOWN else ""
+        return DarknetError("\n".join([f"{len(lines)} problems{cut}:", *lines[:_PROBLEMS_SHOWN]]))
