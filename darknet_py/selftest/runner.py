@@ -1,0 +1,124 @@
+"""Runs a case on a back end and on the reference, and compares every element of every buffer."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from darknet_py import ops
+from darknet_py.backend import Backend, Program
+from darknet_py.reference.backend import ReferenceBackend
+from darknet_py.selftest.rig import Case
+from darknet_py.tensor import Buffer, Tensor
+
+PLAIN_TOLERANCE = 1e-5
+LONG_SUM_TOLERANCE = 1e-4
+LONG_SUMS = (ops.Conv, ops.ConvGradInput, ops.ConvGradWeights, ops.BatchStats, ops.YoloLoss, ops.RegionLoss)
+
+Contents = dict[Buffer, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    errors: dict[str, float]  # The worst relative L2 error of each output, by "Op.field".
+    tolerance: float
+    guards_intact: bool  # Nothing outside the tensors changed.
+    inputs_intact: bool
+    kernels: Sequence[str]
+
+    @property
+    def problems(self) -> list[str]:
+        problems = [
+            f"{output} is off by {error:.1e}, which is over {self.tolerance:.0e}"
+            for output, error in self.errors.items()
+            if not error <= self.tolerance
+        ]
+        if not self.guards_intact:
+            problems.append("memory outside the tensors was written")
+        if not self.inputs_intact:
+            problems.append("an input was changed")
+        return problems
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems
+
+    def __str__(self) -> str:
+        return f"{self.name} ({', '.join(self.kernels)}): {'; '.join(self.problems) or 'passed'}"
+
+
+def check_case(backend: Backend, case: Case, tolerance: float | None = None) -> Result:
+    """``tolerance`` is for reduced precision. Masks, indices and guards are exact whatever it is."""
+    op_list, before = case.build()
+    reference = ReferenceBackend()
+    program, reference_program = backend.compile(op_list, case.constant_weights), reference.compile(op_list)
+    written = _cells(before, (tensor for op in op_list for tensor in op.writes()))
+    operands = _cells(before, (tensor for op in op_list for _, tensor in op.tensors()))
+    errors: dict[str, float] = {}
+    guards_intact = inputs_intact = True
+    for run in range(1 + case.rerun):
+        if run:
+            before = dict(zip(before, case.build(run)[1].values(), strict=True))
+        actual = _run(backend, program, before, refresh=case.constant_weights)
+        expected = _run(reference, reference_program, before, refresh=False)
+        for output, error in _errors(op_list, actual, expected):
+            errors[output] = max(error, errors.get(output, 0.0))
+        for buffer, values in before.items():
+            changed = ~_same(actual[buffer], values)
+            guards_intact &= not (changed & ~operands[buffer]).any()
+            inputs_intact &= not (changed & operands[buffer] & ~written[buffer]).any()
+    if tolerance is None:
+        tolerance = max(map(_tolerance, op_list))
+    return Result(case.name, errors, tolerance, guards_intact, inputs_intact, tuple(program.kernels))
+
+
+def _tolerance(op: ops.Op) -> float:
+    batch_norm = isinstance(op, ops.NormAct | ops.NormActGrad) and op.norm is not None
+    return LONG_SUM_TOLERANCE if batch_norm or isinstance(op, LONG_SUMS) else PLAIN_TOLERANCE
+
+
+def _run(backend: Backend, program: Program, before: Contents, refresh: bool) -> Contents:
+    for buffer, values in before.items():
+        backend.upload(buffer, 0, values)
+    if refresh:
+        program.refresh()
+    program.run()
+    return {buffer: backend.download(buffer, 0, buffer.size) for buffer in before}
+
+
+def _view(contents: Contents, tensor: Tensor) -> np.ndarray:
+    return tensor.view_of(contents[tensor.buffer][tensor.offset :])
+
+
+def _cells(buffers: Iterable[Buffer], tensors: Iterable[Tensor]) -> Contents:
+    """For each buffer, which of its elements belong to one of the tensors."""
+    cells = {buffer: np.zeros(buffer.size, bool) for buffer in buffers}
+    for tensor in tensors:
+        _view(cells, tensor)[...] = True
+    return cells
+
+
+def _same(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (a == b) | (np.isnan(a) & np.isnan(b))
+
+
+def _errors(op_list: Sequence[ops.Op], actual: Contents, expected: Contents) -> Iterator[tuple[str, float]]:
+    for op in op_list:
+        for field, tensor in op.tensors():
+            if field in op.outputs:
+                error = _error(op, field, _view(actual, tensor), _view(expected, tensor))
+                yield f"{type(op).__name__}.{field}", error
+
+
+def _error(op: ops.Op, field: str, actual: np.ndarray, expected: np.ndarray) -> float:
+    """Infinite where something that must be exact is not: an index, a mask, or the place of a NaN."""
+    exact = ~np.isfinite(expected) | ~np.isfinite(actual) | (expected.dtype.kind == "u")
+    if isinstance(op, ops.Dropout | ops.DropBlock):
+        exact |= (expected == 0) | (actual == 0)
+    if not _same(actual, expected)[exact].all():
+        return np.inf
+    actual, expected = actual[~exact].astype(float), expected[~exact].astype(float)
+    if field == "totals":  # One by one, because the largest would hide the rest.
+        return float(np.max(np.abs(actual - expected) / np.maximum(np.abs(expected), 1), initial=0))
+    return float(np.linalg.norm(actual - expected) / (np.linalg.norm(expected) or 1))
