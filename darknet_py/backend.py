@@ -43,6 +43,10 @@ class Backend(ABC):
     def download(self, buffer: Buffer, start: int, count: int) -> np.ndarray:
         """A new flat array with a copy of these elements."""
 
+    def free_bytes(self) -> int | None:
+        """The memory that buffers may still take, if that is known."""
+        return None
+
     def write(self, tensor: Tensor, values: np.ndarray) -> None:
         assert tensor.contiguous and values.size == tensor.shape.size
         self.upload(tensor.buffer, tensor.offset, values.reshape(-1))

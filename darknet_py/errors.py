@@ -24,6 +24,16 @@ class DeviceError(DarknetError):
     """The chosen device is missing, unusable or too small."""
 
 
+class OutOfMemory(DeviceError):
+    def __init__(self, needed_bytes: int, free_bytes: int, fix: str = "Use a smaller input size.") -> None:
+        super().__init__(needed_bytes, free_bytes, fix)
+        self.needed_bytes, self.free_bytes, self.fix = needed_bytes, free_bytes, fix
+
+    def __str__(self) -> str:
+        needed, free = self.needed_bytes / 2**30, self.free_bytes / 2**30
+        return f"Not enough memory: this needs {needed:.2f} GiB, and {free:.2f} GiB is free. {self.fix}"
+
+
 def raise_all(problems: Iterable[DarknetError]) -> None:
     """Raise the problems as one error, a line each, so that one run shows everything to fix."""
     found = list(problems)

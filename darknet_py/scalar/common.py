@@ -1,0 +1,39 @@
+"""The decorator and the few words that the shared formulas are written in."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Real = Any  # A float32, or on the CPU a SIMD vector of them.
+Memory = Any  # Whatever float32 values can be indexed in: a pointer or a flat array.
+
+F = np.float32
+ZERO, HALF, ONE, TWO = F(0), F(0.5), F(1), F(2)
+LARGEST = np.finfo(F).max
+
+
+def inlined(function: Function) -> Function:
+    """Callable from any kernel, and always merged into it. Division by zero gives an infinity."""
+    return register_jitable(forceinline=True, error_model="numpy")(function)
+
+
+@inlined
+def where(condition: Any, chosen: Real, otherwise: Real) -> Real:
+    """A choice that also works lane by lane: ``cpu.simd`` gives it a form for vectors."""
+    return chosen if condition else otherwise
+
+
+@inlined
+def clamp(x: Real, low: Real, high: Real) -> Real:
+    """Unlike ``min`` and ``max``, this keeps a NaN."""
+    return where(x < low, low, where(x > high, high, x))
+
+
+@inlined
+def clamp_finite(x: Real, limit: Real) -> Real:
+    """As ``clamp`` about zero, but a NaN or an infinity becomes zero."""
+    return where(abs(x) <= LARGEST, clamp(x, -limit, limit), ZERO)

@@ -1,0 +1,41 @@
+"""How many threads this process computes on."""
+
+import math
+import os
+from pathlib import Path
+
+from darknet_py.errors import DarknetError
+
+MOST_THREADS = 1024
+_CGROUP = Path("/sys/fs/cgroup")
+_chosen: int | None = None
+
+
+def set_threads(count: int | None) -> None:
+    """Applies to the networks made from now on. None goes back to the cores available."""
+    global _chosen
+    if count is not None and not 1 <= count <= MOST_THREADS:
+        raise DarknetError(f"The number of threads must be from 1 to {MOST_THREADS}, not {count}.")
+    _chosen = count
+
+
+def thread_count() -> int:
+    return _chosen or available_cores()
+
+
+def available_cores() -> int:
+    """The cores that this process may run on, or its container's quota if that is less."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, math.ceil(min(cores, _quota())))
+
+
+def _quota() -> float:
+    # cgroup v2 has both numbers in one file, and v1 a file each. "max" and -1 mean no limit.
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = map(int, " ".join((_CGROUP / name).read_text() for name in names).split())
+        except (OSError, ValueError):
+            continue
+        if quota > 0:
+            return quota / period
+    return math.inf
