@@ -111,6 +111,7 @@ def decode(shape: Shape, rig: Rig, spread: float = 2.0) -> ops.Op:
 def _forms() -> Iterator[tuple[str, Callable[[Shape, Rig], ops.Op]]]:
     yield from (("fill", fill), ("load-image", load_image), ("copy", copy), ("add", add), ("clamp", clamp))
     yield "fill-value", partial(fill, value=-2.5)
+    yield "fill-infinity", partial(fill, value=-np.inf)
     yield "copy-scaled-accumulate", partial(copy, scale=-0.3, accumulate=True)
     yield "copy-accumulate", partial(copy, accumulate=True)
     yield "copy-in-place", partial(copy, scale=0.3, in_place=True)

@@ -51,7 +51,9 @@ def max_pool_training(shapes: Pool, accumulate: bool, rig: Rig) -> list[ops.Op]:
     x, y, window = shapes
     values = np.round(rig.normal(x) - 2)  # Whole numbers, for many ties.
     values[..., 0] = _ramp(x)[..., 0]
-    winners = rig.output(y, dtype="uint8")
+    if window.width == 1:
+        values[:, -1, :, 1:] = -np.inf  # As a pool across channels pads them.
+    winners = rig.output(y)
     return [
         ops.MaxPool(rig.input(values), rig.output(y), window, winners),
         ops.MaxPoolGrad(rig.input(rig.normal(y)), winners, rig.output(x, accumulate), window, accumulate),

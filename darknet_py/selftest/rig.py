@@ -19,7 +19,6 @@ Layout = Literal[
 LAYOUTS: tuple[Layout, ...] = ("sliced", "aligned", "contiguous")
 GUARD = 64  # Elements before and after every tensor.
 CANARY = 171  # Surrounds what is written. NaN there would hide a stray sum, or a stray copy of NaN.
-UNWRITTEN_INTEGER = 255
 
 
 class Rig:
@@ -41,16 +40,12 @@ class Rig:
         return self.input(values, packed=True)
 
     def updated(self, values: np.ndarray, packed: bool = False) -> Tensor:
-        """An output that is also read."""
+        """An output that starts with these values."""
         return self._place(values, "float32", packed, CANARY)
 
-    def output(
-        self, shape: Sequence[int], accumulate: bool = False, dtype: DType = "float32", packed: bool = False
-    ) -> Tensor:
-        if accumulate:
-            return self.updated(self.normal(shape), packed)
-        unwritten = np.full(shape, np.nan if dtype == "float32" else UNWRITTEN_INTEGER)
-        return self._place(unwritten, dtype, packed, CANARY)
+    def output(self, shape: Sequence[int], accumulate: bool = False, packed: bool = False) -> Tensor:
+        values = self.normal(shape) if accumulate else np.full(shape, np.nan)
+        return self.updated(values, packed)
 
     def clock(self, **settings: float) -> Clock:
         """Takes the names in ``Counter`` and ``Value``, in lower case."""
