@@ -71,7 +71,7 @@ class Augmenter:
     def _single(self, rng: np.random.Generator, size: Size, tile: Tile | None = None) -> Example:
         """One source image, drawn with replacement. For a tile, only the part that it shows."""
         net = self.net
-        sample = self.samples[rng.integers(len(self.samples))]
+        sample = self.samples[int(rng.integers(len(self.samples)))]
         source, mean = self.store.get(sample.image)
         window = draw_window(rng, source.shape[1::-1], self.head.jitter, self.head.resize, net.flip)
         if net.letter_box:

@@ -46,14 +46,15 @@ def read_samples(
     *,
     names: Sequence[str] = (),
     folders: Sequence[Path] = (),
-    skip_bad: bool = False,
+    skip_bad: bool | None = None,
     findings: Findings | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Callable[[int, int], object] | None = None,
 ) -> list[Sample]:
     """Every image of the list, in order, with its boxes. ``progress`` gets the count done and the total.
 
     Images are also sought from ``folders``, such as the .data file's. ``names`` are compared with any
     classes.txt among the labels. Warnings are logged and problems raised, unless ``findings`` is given.
+    ``skip_bad`` is None for a command that has no such flag to suggest.
     """
     list_file = Path(list_file)
     found = Findings() if findings is None else findings
@@ -79,9 +80,9 @@ def read_samples(
 def _usable_images(
     list_file: Path,
     entries: list[Listed],
-    skip_bad: bool,
+    skip_bad: bool | None,
     findings: Findings,
-    progress: Callable[[int, int], None] | None,
+    progress: Callable[[int, int], object] | None,
 ) -> list[Path]:
     images = []
     pool = ThreadPoolExecutor(min(available_cores(), 8))
@@ -97,7 +98,8 @@ def _usable_images(
             elif skip_bad:
                 findings.warn("Bad images, left out", FileError(list_file, fault, entry.line))
             else:
-                findings.problems.append(FileError(list_file, fault, entry.line))
+                hint = "" if skip_bad is None else " Or use --skip-bad."
+                findings.problems.append(FileError(list_file, fault + hint, entry.line))
             if progress:
                 progress(done, len(entries))
     finally:

@@ -1,0 +1,1 @@
+"""The training run: its checks, its loop, and the files that it writes."""

@@ -1,0 +1,61 @@
+"""The picture of a run's loss and mAP."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from darknet_py.formats.atomic import atomic_writer
+from darknet_py.net_options import NetOptions
+from darknet_py.training.history import Record
+
+_SECONDS_APART = 20  # Drawing takes as long as several iterations of a small network.
+_MOST_POINTS = 2000
+_LOSS_COLOUR, _MAP_COLOUR = "#2563eb", "#dc2626"
+
+
+class Chart:
+    def __init__(self, path: Path, title: str, net: NetOptions) -> None:
+        self.path, self._title, self._net = path, title, net
+        self._drawn_at = time.monotonic()
+
+    def refresh(self, records: Sequence[Record]) -> None:
+        """Draw, unless that was done a moment ago."""
+        if time.monotonic() - self._drawn_at >= _SECONDS_APART:
+            self.draw(records)
+
+    def draw(self, records: Sequence[Record]) -> None:
+        # Imported late because it is slow, and without pyplot, which keeps state and wants a display.
+        from matplotlib.figure import Figure
+        from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+
+        shown = records[:: -(len(records) // _MOST_POINTS + 1)]
+        iterations, losses, averages, _, _ = zip(*shown, strict=True)
+        figure = Figure(figsize=(9, 5), dpi=100)
+        axes = figure.add_axes((0.09, 0.11, 0.83, 0.8))
+        axes.plot(iterations, losses, color=_LOSS_COLOUR, alpha=0.2, linewidth=0.8)
+        axes.plot(iterations, averages, color=_LOSS_COLOUR)
+        # The first losses are hundreds of times the later ones, so they go off the top once there is a curve.
+        lowest = max(min(averages), 1e-6)
+        top = min(max(*losses, lowest) * 1.2, max(self._net.max_chart_loss, lowest * 10))
+        axes.set(xlabel="Iteration", xlim=(0, self._net.max_batches), ylim=(lowest / 2, top), yscale="log")
+        axes.set_ylabel("Average loss", color=_LOSS_COLOUR)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if top < 1000 * lowest else (1,)))
+        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+        axes.grid(alpha=0.25)
+        title = f"{self._title}: loss {records[-1].average_loss:.3g} at iteration {records[-1].iteration}"
+        if scores := {record.iteration: record.map for record in records if record.map is not None}:
+            right = axes.twinx()
+            right.plot(
+                list(scores), list(scores.values()), "o-", color=_MAP_COLOUR, markersize=4, clip_on=False
+            )
+            right.set_ylim(0, 1)
+            right.set_ylabel("mAP", color=_MAP_COLOUR)
+            title += f", best mAP {max(scores.values()):.3f}"
+        axes.set_title(title.encode(errors="replace").decode(), parse_math=False)
+        with atomic_writer(self.path) as file, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # The cfg's name may be in any script.
+            figure.savefig(file, format="png")
+        self._drawn_at = time.monotonic()

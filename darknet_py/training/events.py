@@ -1,0 +1,67 @@
+"""What a training run tells its callbacks. They can tell the events apart by ``kind``."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from darknet_py.evaluation.metrics import Evaluation
+    from darknet_py.learner import HeadReport
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Part way through a list of images."""
+
+    kind: ClassVar[str] = "progress"
+    task: str  # "Checking" or "Scoring".
+    done: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Started:
+    kind: ClassVar[str] = "started"
+    iteration: int  # Those that the starting weights have behind them.
+    max_batches: int
+    batch: int
+    images: int  # In the training list.
+    device: str
+    backup: Path
+
+
+@dataclass(frozen=True)
+class Stepped:
+    kind: ClassVar[str] = "stepped"
+    iteration: int
+    loss: float
+    average_loss: float
+    rate: float
+    batch: int
+    size: tuple[int, int]
+    load_seconds: float  # Spent waiting for the batch.
+    step_seconds: float
+    images_per_second: float
+    seconds_left: float
+    next_map: int | None  # The iteration after which the mAP is next worked out.
+    heads: "Sequence[Sequence[HeadReport]]"  # For each subdivision, each head's sums.
+
+
+@dataclass(frozen=True)
+class Scored:
+    kind: ClassVar[str] = "scored"
+    iteration: int
+    evaluation: "Evaluation"
+    best_map: float
+
+
+@dataclass(frozen=True)
+class Saved:
+    kind: ClassVar[str] = "saved"
+    iteration: int
+    path: Path
+
+
+Event = Progress | Started | Stepped | Scored | Saved
+Callback = Callable[[Event], object]

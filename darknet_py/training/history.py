@@ -1,0 +1,50 @@
+"""What a run has done so far, and how fast."""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_PACE_WINDOW = 100
+
+
+class Record(NamedTuple):
+    iteration: int
+    loss: float
+    average_loss: float
+    rate: float
+    map: float | None = None
+
+
+@dataclass
+class History:
+    records: list[Record] = field(default_factory=list)
+    best_map: float | None = None
+
+    def add_step(self, iteration: int, loss: float, rate: float) -> Record:
+        average = 0.9 * self.records[-1].average_loss + 0.1 * loss if self.records else loss
+        self.records.append(Record(iteration, loss, average, rate))
+        return self.records[-1]
+
+    def add_map(self, value: float) -> float:
+        """Put the mAP on the latest record, and return the best so far."""
+        self.records[-1] = self.records[-1]._replace(map=value)
+        self.best_map = max(value, self.best_map or 0.0)
+        return self.best_map
+
+
+class Pace:
+    """Wall-clock speed over the latest iterations, scoring and saving included."""
+
+    def __init__(self) -> None:
+        self._marks = deque([(time.perf_counter(), 0)], maxlen=_PACE_WINDOW + 1)
+        self._ticks = 0
+
+    def tick(self, images: int) -> tuple[float, float]:
+        """Call at the end of an iteration. Gives images per second, and seconds per iteration."""
+        self._ticks += 1
+        if self._ticks == 2:
+            self._marks.popleft()  # The first iteration compiles kernels.
+        self._marks.append((time.perf_counter(), self._marks[-1][1] + images))
+        (start, before), (end, after) = self._marks[0], self._marks[-1]
+        return (after - before) / (end - start), (end - start) / (len(self._marks) - 1)
