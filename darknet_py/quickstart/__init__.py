@@ -1,0 +1,1 @@
+"""A first run that needs no download: drawn shapes, and a small network that learns them."""
