@@ -11,6 +11,7 @@ from click.exceptions import Exit
 
 from darknet_py import __version__
 from darknet_py.cli.console import echo, showing_log
+from darknet_py.cli.flags import after_the_command, respelt
 from darknet_py.errors import DarknetError, suggestion
 
 # The command ``name`` is the function ``name`` in cli/name.py, imported only when it is asked for.
@@ -39,6 +40,13 @@ class _Program(click.Group):
                 return None
             ctx.fail(f"No such command {cmd_name!r}.{suggestion(cmd_name, COMMANDS)}")
         return getattr(import_module(f"darknet_py.cli.{cmd_name}"), cmd_name)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, after_the_command(args))
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        return name, command, respelt(command, ctx, rest) if command and not ctx.resilient_parsing else rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

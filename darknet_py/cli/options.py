@@ -76,6 +76,20 @@ def device_options(command: Command) -> Command:
     return device_option(precision_option(threads_option(command)))
 
 
+def darknet_options(command: Command) -> Command:
+    """What Darknet takes with any command. The command is passed ``gpu`` and ``nogpu``."""
+    gpu = click.option("-i", "gpu", type=int, hidden=True)
+    nogpu = click.option("-nogpu", is_flag=True, hidden=True)
+    dont_show = click.option("-dont_show", is_flag=True, hidden=True, expose_value=False)
+    return gpu(nogpu(dont_show(command)))
+
+
+def darknet_device(device: str, gpu: int | None, nogpu: bool) -> str:
+    from darknet_py.inference.arguments import gpu_device
+
+    return device if device != "auto" else gpu_device(-1 if nogpu else gpu or 0)
+
+
 def cfg_and_data(first: Path, second: Path) -> tuple[Path, Path]:
     """(cfg, data), from the two in either order: Darknet puts the .data file first."""
     swapped = first.suffix.lower() == ".data" or second.suffix.lower() == ".cfg"

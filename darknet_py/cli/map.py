@@ -1,0 +1,72 @@
+"""``darknet-py map``."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from darknet_py.cli import options
+from darknet_py.cli.console import counter
+from darknet_py.cli.options import PATH
+
+if TYPE_CHECKING:
+    from darknet_py.evaluation.metrics import Evaluation
+
+
+@click.command()
+@click.argument("cfg", type=PATH)
+@click.argument("data", type=PATH)
+@click.argument("weights", type=PATH)
+@click.option("--iou-thresh", type=options.Fraction(), default=0.5, help="Overlap that makes a match (0.5).")
+@click.option("--points", default=0, metavar="N", help="Recall points: 101 as in COCO, or 0 for all (0).")
+@click.option("--thresh", type=options.Fraction(), default=0.25, help="Confidence for TP, FP and FN (0.25).")
+@click.option("--list", "list_file", type=PATH, metavar="FILE", help="Score these images, not DATA's valid.")
+@options.size_option
+@options.json_option
+@options.device_options
+def map(cfg: Path, data: Path, weights: Path, json_file: Path | None, **settings: Any) -> None:
+    """Score WEIGHTS on the labelled images of DATA's valid list, with Darknet's mAP."""
+    from darknet_py.evaluation.evaluate import evaluate
+
+    cfg, data = options.cfg_and_data(cfg, data)
+    options.check_output(json_file, [cfg, data, weights, settings["list_file"]])
+    result = evaluate(cfg, data, weights, progress=counter("Scoring"), **settings)
+    options.report(_table(result), asdict(result), json_file)
+
+
+def _table(result: "Evaluation") -> Iterator[str]:
+    width = max(len("class"), *(len(each.name) for each in result.classes))
+    yield f"  id  {'class':{width}}  labels      AP      TP      FP      FN"
+    for each in result.classes:
+        ap = f"{each.ap:.4f}" if each.truths else "-"
+        yield f"{each.class_id:4}  {each.name:{width}}{each.truths:8}{ap:>8}{each.tp:8}{each.fp:8}{each.fn:8}"
+    yield f"\n{result.images} images, {result.truths} labels"
+    yield (
+        f"Above confidence {result.thresh:g}: TP {result.tp}, FP {result.fp}, FN {result.fn}, "
+        f"precision {result.precision:.3f}, recall {result.recall:.3f}, F1 {result.f1:.3f}"
+    )
+    line = f"mAP@{result.iou_thresh:g} = {result.map:.4f}"
+    if result.points:
+        line += f" with {result.points} recall points"
+    if (present := sum(each.truths > 0 for each in result.classes)) < len(result.classes):
+        line += f" ({result.map_present:.4f} over the {present} classes that have labels)"
+    yield line
+
+
+def darknet_report(result: "Evaluation") -> Iterator[str]:
+    """The lines of ``darknet detector map`` that scripts parse, spaces and all."""
+    yield f"\n detections_count = {result.detections}, unique_truth_count = {result.truths}  "
+    for each in result.classes:
+        counts = f"(TP = {each.tp}, FP = {each.fp})"
+        yield f"class_id = {each.class_id}, name = {each.name}, ap = {each.ap:.2%}   \t {counts} "
+    start = f" for conf_thresh = {result.thresh:.2f},"
+    rates = f"precision = {result.precision:.2f}, recall = {result.recall:.2f}, F1-score = {result.f1:.2f}"
+    yield f"\n{start} {rates} "
+    counts = f"TP = {result.tp}, FP = {result.fp}, FN = {result.fn}"
+    yield f"{start} {counts}, average IoU = {100 * result.average_iou:.2f} % "
+    method = f"{result.points} Recall-points" if result.points else "Area-Under-Curve for each unique Recall"
+    yield f"\n IoU threshold = {100 * result.iou_thresh:2.0f} %, used {method} "
+    mean = f"{result.map:f}, or {100 * result.map:.2f} %"
+    yield f" mean average precision (mAP@{result.iou_thresh:.2f}) = {mean} "

@@ -1,0 +1,93 @@
+"""``darknet-py summary``."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from darknet_py.cli import options
+from darknet_py.errors import FileError
+
+if TYPE_CHECKING:
+    from darknet_py.architecture import Architecture
+    from darknet_py.nodes import Node
+
+
+@click.command()
+@click.argument("cfg", type=options.PATH)
+@click.argument("weights", type=options.PATH, required=False)
+@options.size_option
+@options.json_option
+def summary(cfg: Path, weights: Path | None, size: tuple[int, int] | None, json_file: Path | None) -> None:
+    """List the layers of CFG with their shapes and costs. With WEIGHTS, say whether they fit it."""
+    from darknet_py.architecture import Architecture
+
+    architecture = Architecture.load(cfg, size)
+    options.check_output(json_file, [cfg, weights])
+    net = architecture.net
+    facts: dict[str, Any] = {
+        "width": net.width,
+        "height": net.height,
+        "channels": net.channels,
+        "parameters": sum(node.parameter_count for node in architecture.nodes),
+        "bflops": architecture.bflops,
+        "weights_bytes": architecture.weights_bytes,
+        "layers": [_layer(node) for node in architecture.nodes],
+    }
+    lines = list(_table(architecture, facts))
+    if weights:
+        try:
+            facts["weights"] = _fit(architecture, weights)
+        except FileError:
+            if not json_file:
+                options.report(lines, facts, None)
+            raise
+        lines.append(_fit_line(architecture, weights, **facts["weights"]))
+    options.report(lines, facts, json_file)
+
+
+def _layer(node: "Node") -> dict[str, Any]:
+    return {
+        "index": node.index,
+        "section": node.name,
+        "width": node.shape.width,
+        "height": node.shape.height,
+        "channels": node.shape.channels,
+        "parameters": node.parameter_count,
+        "bflops": node.flops / 1e9,
+    }
+
+
+def _table(architecture: "Architecture", facts: dict[str, Any]) -> Iterator[str]:
+    rows = [("", "layer", "from", "detail", "output", "parameters", "BFLOPs")]
+    for node in architecture.nodes:
+        sources = "" if node.sources == (node.index - 1,) else ", ".join(map(str, node.sources))
+        shape = f"{node.shape.width} x {node.shape.height} x {node.shape.channels}"
+        costs = (
+            f"{node.parameter_count:,}" * bool(node.parameter_count),
+            f"{node.flops / 1e9:.3f}" * bool(node.flops),
+        )
+        rows.append((str(node.index), node.name, sources, node.detail, shape, *costs))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = zip(row, "><<<>>>", widths, strict=True)
+        yield "  ".join(f"{text:{align}{width}}" for text, align, width in cells).rstrip()
+    yield (
+        "\nInput {width} x {height} x {channels}: {parameters:,} parameters, {bflops:.3f} BFLOPs, "
+        "{weights_bytes:,} bytes of weights."
+    ).format(**facts)
+
+
+def _fit(architecture: "Architecture", weights: Path) -> dict[str, int]:
+    from darknet_py.parameters import fit_weights
+
+    fit = fit_weights(architecture, weights, partial=True)
+    return {"layers": fit.layers, "seen": fit.header.seen}
+
+
+def _fit_line(architecture: "Architecture", weights: Path, layers: int, seen: int) -> str:
+    if layers < len(architecture.nodes):
+        share = f"the first {layers} of {len(architecture.nodes)} layers"
+        return f"{weights} fits {share}: enough to train from, but not to detect."
+    return f"{weights} fits, and has seen {seen:,} images."

@@ -1,0 +1,46 @@
+"""The functions of ``darknet.py`` that make and change an ``IMAGE``."""
+
+import ctypes
+from ctypes import c_char_p
+
+import numpy as np
+
+from darknet_py.compat.structures import IMAGE, floats_of, image_from
+from darknet_py.dataset import resize
+from darknet_py.dataset.images import read_image
+from darknet_py.errors import DarknetError
+from darknet_py.inference.arguments import PathLike, as_path
+
+
+def make_image(w: int, h: int, c: int) -> IMAGE:
+    if min(w, h, c) < 1:
+        raise DarknetError(f"An image's width, height and channels must be above 0, not {w}, {h} and {c}.")
+    return image_from(np.zeros((h, w, c), np.float32))
+
+
+def load_image(path: PathLike, w: int = 0, h: int = 0) -> IMAGE:
+    """RGB. A size of 0 keeps the file's."""
+    pixels = read_image(as_path("path", path), 3)
+    size = (w, h) if w > 0 and h > 0 else (pixels.shape[1], pixels.shape[0])
+    return image_from(resize.resize_image(pixels, *size))
+
+
+def copy_image_from_bytes(im: IMAGE, data: bytes) -> None:
+    """From interleaved uint8, with no change to the order of the channels."""
+    planes = floats_of(im)
+    if isinstance(data, c_char_p):
+        data = ctypes.string_at(data, planes.size)
+    values = np.frombuffer(data, np.uint8)
+    if values.size != planes.size:
+        needed = f"A {im.w}x{im.h} image with {im.c} channels takes {planes.size} bytes, not {values.size}."
+        raise DarknetError(f"{needed} Resize the picture to that size first.")
+    np.divide(values.reshape(im.h, im.w, im.c).transpose(2, 0, 1), np.float32(255), out=planes)
+
+
+def letterbox_image(im: IMAGE, w: int, h: int) -> IMAGE:
+    return image_from(resize.letterbox_image(floats_of(im).transpose(1, 2, 0), w, h))
+
+
+def rgbgr_image(im: IMAGE) -> None:
+    planes = floats_of(im)
+    planes[[0, 2]] = planes[[2, 0]]

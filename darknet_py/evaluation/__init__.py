@@ -1,0 +1,1 @@
+"""Scores for a detector on labelled images."""

@@ -1,0 +1,124 @@
+"""Scores a detector on a list of labelled images."""
+
+import logging
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+
+from darknet_py.dataset.samples import Sample, read_class_names, read_samples
+from darknet_py.errors import DarknetError, raise_all
+from darknet_py.evaluation.metrics import Evaluation, Tally
+from darknet_py.formats.data import DataFile, read_data
+from darknet_py.formats.labels import label_paths, read_labels
+from darknet_py.formats.lists import Locator
+from darknet_py.formats.lists import as_path as typed_path
+from darknet_py.formats.text import read_lines
+from darknet_py.inference.arguments import PathLike, Size, as_fraction, as_path, load_detector_cfg
+from darknet_py.inference.finder import Finder, load_model
+from darknet_py.model import Model
+
+log = logging.getLogger(__name__)
+
+Progress = Callable[[int, int], None]  # Images done, and images in all.
+
+_LOWEST_SCORE, _NMS = 0.005, 0.45
+_MOST_POINTS = 1_000_001
+
+
+def evaluate(
+    cfg: PathLike,
+    data: PathLike,
+    weights: PathLike,
+    *,
+    iou_thresh: float = 0.5,
+    points: int = 0,
+    thresh: float = 0.25,
+    list_file: PathLike | None = None,
+    size: Size | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    progress: Progress | None = None,
+) -> Evaluation:
+    """Darknet's mAP on the .data file's ``valid`` list, or on ``list_file``.
+
+    ``points`` is the number of recall points: 101 for COCO's way, 11 for VOC 2007's, 0 for the whole
+    curve. ``thresh`` changes the counts, never the AP.
+    """
+    iou_thresh, thresh = as_fraction("iou_thresh", iou_thresh), as_fraction("thresh", thresh)
+    if not isinstance(points, Integral) or points == 1 or not 0 <= points <= _MOST_POINTS:
+        choices = f"0 for the whole curve, or from 2 to {_MOST_POINTS:,} (COCO uses 101)"
+        raise DarknetError(f"points must be {choices}, not {points!r}.")
+    if progress is not None and not callable(progress):
+        raise DarknetError(f"progress must be a function of (done, total), not {progress!r}.")
+    architecture = load_detector_cfg(cfg, size)
+    data_file = read_data(as_path("data", data))
+    names = read_class_names(data_file, architecture.head.classes, architecture.path)
+    model = load_model(architecture, as_path("weights", weights), device, precision)
+    listed = data_file.path_of("valid") if list_file is None else as_path("list_file", list_file)
+    samples = read_samples(listed, len(names), names=names, folders=[data_file.path.parent])
+    difficult = read_difficult(data_file, len(samples), len(names)) if list_file is None else None
+    result = score(model, samples, names, iou_thresh, int(points), thresh, progress, difficult)
+    _warn_of_absent_classes(result, listed)
+    return result
+
+
+def score(
+    model: Model,
+    samples: Sequence[Sample],
+    names: Sequence[str],
+    iou_thresh: float = 0.5,
+    points: int = 0,
+    thresh: float = 0.25,
+    progress: Progress | None = None,
+    difficult: Sequence[np.ndarray] | None = None,
+) -> Evaluation:
+    """``difficult`` holds, for each sample, boxes that count neither for nor against the detector."""
+    tally = Tally(names, iou_thresh, points, thresh)
+    results = Finder(model, _LOWEST_SCORE, _NMS).find_all(sample.image for sample in samples)
+    for index, (sample, result) in enumerate(zip(samples, results, strict=True)):
+        tally.add(result, sample.boxes, difficult[index] if difficult else None)
+        if progress:
+            progress(index + 1, len(samples))
+    return tally.evaluation()
+
+
+def read_difficult(data: DataFile, images: int, classes: int) -> list[np.ndarray] | None:
+    """The boxes of the ``difficult`` list, if there is one. Only its label files need exist."""
+    if not data.has("difficult"):
+        return None
+    path = data.path_of("difficult")
+    lines = read_lines(path)
+    if len(lines) != images:
+        counts = f"has {len(lines)} lines, but the valid list has {images}."
+        raise data.error("difficult", f"{counts} They must match line for line.")
+    locator = Locator([path.parent, data.path.parent])
+    boxes, problems, missing = [], [], []
+    for number, text in lines:
+        places = label_paths(image) if (image := typed_path(text)).name else []
+        if found := next(filter(None, (locator.find(str(place)) for place in places)), None):
+            labels = read_labels(found.path, classes)
+            boxes.append(labels.boxes)
+            problems += labels.problems
+        else:
+            boxes.append(np.zeros((0, 5), np.float32))
+            missing.append(number)
+    raise_all(problems)
+    if missing:
+        message = "Lines with no label file, taken to have no difficult box (%d): the first is %s:%d."
+        log.warning(message, len(missing), path, missing[0])
+    return boxes
+
+
+def _warn_of_absent_classes(result: Evaluation, listed: Path) -> None:
+    if absent := [each.name for each in result.classes if not each.truths]:
+        log.warning(
+            "%s has no label for %d of %d classes (%s). As in Darknet, they count as 0 in the mAP, "
+            "which is %.4f without them.",
+            listed,
+            len(absent),
+            len(result.classes),
+            ", ".join(absent[:5] + ["..."] * (len(absent) > 5)),
+            result.map_present,
+        )

@@ -1,0 +1,77 @@
+"""The result files of ``detector valid``, which COCO's and VOC's own tools score."""
+
+import json
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from darknet_py.errors import DarknetError
+from darknet_py.formats.atomic import atomic_writer, write_text
+from darknet_py.inference.results import Result
+
+log = logging.getLogger(__name__)
+
+LOWEST_SCORE, NMS = 0.001, 0.6
+_UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
+
+
+def write_coco(path: Path, images: Sequence[Path], results: Iterable[Result], classes: int) -> None:
+    categories = [each for each in range(1, classes + 11) if each not in _UNUSED_COCO_IDS]
+    ids = _checked([_coco_id(image) for image in images], images)
+    separator = "\n"
+    with atomic_writer(path) as file:
+        file.write(b"[")
+        for image_id, result in zip(ids, results, strict=True):
+            for class_id, score, (left, top, right, bottom) in _clipped(result, first_pixel=0):
+                box = f"[{left:f}, {top:f}, {right - left:f}, {bottom - top:f}]"
+                which = f'"image_id":{image_id}, "category_id":{categories[class_id]}'
+                file.write(f'{separator}{{{which}, "bbox":{box}, "score":{score:f}}}'.encode())
+                separator = ",\n"
+        file.write(b"\n]\n")
+
+
+def write_voc(
+    folder: Path, prefix: str, images: Sequence[Path], results: Iterable[Result], names: Sequence[str]
+) -> None:
+    """A file for each class, named ``prefix`` and the class."""
+    files = [prefix + re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", name) + ".txt" for name in names]
+    name, uses = Counter(name.casefold() for name in files).most_common(1)[0]
+    if uses > 1:
+        raise DarknetError(f"{uses} classes would share the result file {name}. Give them different names.")
+    lines: list[list[str]] = [[] for _ in names]
+    for image_id, result in zip(_checked([_stem(image) for image in images], images), results, strict=True):
+        for class_id, score, edges in _clipped(result, first_pixel=1):
+            lines[class_id].append("{} {:f} {:f} {:f} {:f} {:f}\n".format(image_id, score, *edges))
+    for file, rows in zip(files, lines, strict=True):
+        write_text(folder / file, "".join(rows))
+
+
+def _stem(image: Path) -> str:
+    return image.name.partition(".")[0]
+
+
+def _coco_id(image: Path) -> str:
+    """As JSON: the number that the name starts with, else the one it ends with, else the name."""
+    number = re.search(r"^\d+|\d+$", _stem(image), re.ASCII)
+    return json.dumps(int(number[0]) if number else _stem(image))
+
+
+def _checked(ids: list[str], images: Sequence[Path]) -> list[str]:
+    first: dict[str, Path] = {}
+    pairs = zip(ids, images, strict=True)
+    if clashes := [(each, image) for each, image in pairs if first.setdefault(each, image) != image]:
+        image_id, image = clashes[0]
+        message = "Images that get the id of an earlier one (%d): %s and %s are both %s. Rename them."
+        log.warning(message, len(clashes), first[image_id], image, image_id)
+    return ids
+
+
+def _clipped(result: Result, first_pixel: int) -> Iterator[tuple[int, float, tuple[float, ...]]]:
+    """The class, score and edges of each detection."""
+    for entry in result.entries():
+        left, top, width, height = result.in_pixels(entry.box)
+        left, top = left + first_pixel, top + first_pixel
+        right, bottom = min(left + width, result.width), min(top + height, result.height)
+        yield entry.class_id, entry.confidence, (max(left, first_pixel), max(top, first_pixel), right, bottom)

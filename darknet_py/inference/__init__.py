@@ -1,0 +1,1 @@
+"""From images to boxes: preparing, suppressing, drawing and writing out."""

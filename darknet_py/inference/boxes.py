@@ -1,0 +1,42 @@
+"""Geometry on float32 arrays of boxes, whose last axis is centre x, centre y, width, height."""
+
+import numpy as np
+
+from darknet_py.dataset.resize import letterbox_size
+
+
+def corners(boxes: np.ndarray) -> np.ndarray:
+    """Left, top, right and bottom, along the first axis."""
+    x, y, width, height = np.moveaxis(boxes, -1, 0)
+    return np.stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2])
+
+
+@np.errstate(all="ignore")
+def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(len(a), len(b)). Boxes with no area overlap nothing."""
+    edges_a, edges_b = corners(a)[:, :, None], corners(b)[:, None]
+    sides = np.minimum(edges_a[2:], edges_b[2:])
+    sides -= np.maximum(edges_a[:2], edges_b[:2])
+    np.maximum(sides, 0, out=sides)
+    shared = sides[0] * sides[1]
+    union = (a[:, 2] * a[:, 3])[:, None] + b[:, 2] * b[:, 3]
+    union -= shared
+    shared /= union
+    return np.fmax(shared, 0, out=shared)  # fmax turns the NaN of 0 / 0 into 0.
+
+
+@np.errstate(all="ignore")
+def centre_distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """For each pair of rows: the squared distance of the centres, over the enclosing box's diagonal's."""
+    edges_a, edges_b = corners(a), corners(b)
+    enclosing = np.maximum(edges_a[2:], edges_b[2:]) - np.minimum(edges_a[:2], edges_b[:2])
+    return np.square(a[:, :2] - b[:, :2]).sum(axis=1) / np.square(enclosing).sum(axis=0)
+
+
+@np.errstate(over="ignore")
+def undo_letterbox(boxes: np.ndarray, image: tuple[int, int], network: tuple[int, int]) -> np.ndarray:
+    """From fractions of the letterboxed input to fractions of the image. Sizes are (width, height)."""
+    canvas, content = np.array(network), np.array(letterbox_size(*image, *network))
+    # As in Darknet, an odd margin is halved exactly, though the image was pasted on a whole pixel.
+    centres = (boxes[:, :2] - (canvas - content) / 2 / canvas) * canvas / content
+    return np.hstack([centres, boxes[:, 2:] * canvas / content]).astype(np.float32)

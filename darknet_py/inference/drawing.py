@@ -1,0 +1,85 @@
+"""Boxes and their labels, drawn on an image."""
+
+import colorsys
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from darknet_py.inference.results import Detection
+
+Colour = tuple[int, int, int]
+Rectangle = tuple[int, int, int, int]  # Left, top, right, bottom.
+
+_GOLDEN_TURN = 0.618034  # Steps of this size keep the hues apart, however many classes there are.
+_SHADES = ((0.85, 1.0), (0.95, 0.72), (0.5, 1.0))  # Saturation and value.
+
+
+def class_colour(class_id: int) -> Colour:
+    saturation, value = _SHADES[class_id // 5 % len(_SHADES)]
+    red, green, blue = colorsys.hsv_to_rgb((0.15 + class_id * _GOLDEN_TURN) % 1, saturation, value)
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def draw_detections(pixels: np.ndarray, detections: Sequence[Detection]) -> np.ndarray:
+    """An RGB copy of uint8 (H, W, C) ``pixels``, with ``detections`` (best first) drawn on it."""
+    canvas = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3].copy()
+    height, width = canvas.shape[:2]
+    scale = (width + height) / 2
+    thickness, font_size = max(round(scale / 320), 1), max(round(scale / 48), 10)
+    outlines = [_clipped(detection, width, height) for detection in detections]
+    for detection, outline in reversed(list(zip(detections, outlines, strict=True))):
+        cv2.rectangle(canvas, outline[:2], outline[2:], class_colour(detection.class_id), thickness)
+
+    labels: list[np.ndarray] = []
+    taken = np.zeros((len(detections), 4), np.int64)
+    for index, (detection, outline) in enumerate(zip(detections, outlines, strict=True)):
+        text = f"{detection.name} {detection.confidence:.0%}"
+        labels.append(_label(text, class_colour(detection.class_id), font_size)[:height, :width])
+        taken[index] = _freest_place(labels[-1], outline, taken[:index], width, height)
+    for label, (left, top, right, bottom) in reversed(list(zip(labels, taken, strict=True))):
+        canvas[top:bottom, left:right] = label
+    return canvas
+
+
+def _clipped(detection: Detection, width: int, height: int) -> Rectangle:
+    box = detection.box
+    left, right = (round(min(max(x, 0), width - 1)) for x in (box.left, box.left + box.width))
+    top, bottom = (round(min(max(y, 0), height - 1)) for y in (box.top, box.top + box.height))
+    return left, top, right, bottom
+
+
+def _freest_place(
+    label: np.ndarray, box: Rectangle, taken: np.ndarray, width: int, height: int
+) -> np.ndarray:
+    """Of the places at the box's corners, the first that covers least of the labels already placed."""
+    rows, columns = label.shape[:2]
+    left, top, right, bottom = box
+    starts = [(x, y) for y in (top - rows, top, bottom - rows, bottom) for x in (left, right - columns)]
+    first = np.clip(starts, 0, (width - columns, height - rows))
+    places = np.hstack([first, first + np.array([columns, rows])])
+    sides = np.minimum(places[:, None, 2:], taken[:, 2:]) - np.maximum(places[:, None, :2], taken[:, :2])
+    return places[sides.clip(min=0).prod(axis=2).sum(axis=1).argmin()]
+
+
+@lru_cache(maxsize=512)
+def _label(text: str, colour: Colour, font_size: int) -> np.ndarray:
+    font, margin = _font(font_size), font_size // 4
+    label = Image.new("RGB", (round(font.getlength(text)) + 2 * margin, sum(font.getmetrics())), colour)
+    light = np.dot(colour, (0.299, 0.587, 0.114)) > 135
+    ImageDraw.Draw(label).text((margin, 0), text, "black" if light else "white", font)
+    return np.asarray(label)
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Matplotlib's own font, which has far more alphabets than Pillow's. Importing it would be slow."""
+    spec = find_spec("matplotlib")
+    assert spec and spec.origin, "matplotlib is a dependency"
+    path = Path(spec.origin).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf"
+    # Where a distribution has moved the file, Pillow seeks that name among the system's fonts.
+    return ImageFont.truetype(str(path), size)

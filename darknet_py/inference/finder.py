@@ -1,0 +1,113 @@
+"""Runs a model on whole images: read, resize, predict, correct the boxes, suppress."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from darknet_py.architecture import Architecture
+from darknet_py.dataset.images import read_image
+from darknet_py.dataset.resize import letterbox_image, resize_image
+from darknet_py.errors import FileError
+from darknet_py.inference.boxes import undo_letterbox
+from darknet_py.inference.nms import suppress
+from darknet_py.inference.results import Result
+from darknet_py.layers.head import Candidates
+from darknet_py.model import Model
+from darknet_py.threads import thread_count
+
+Source = Path | np.ndarray  # A file, or uint8 (H, W, C) pixels in RGB order with the network's channels.
+
+_LARGEST_BATCH = 4  # Whole source images wait in memory, two batches' worth of them.
+_BATCH_PIXELS = 1 << 20
+
+
+class _Prepared(NamedTuple):
+    input: np.ndarray
+    size: tuple[int, int]
+    pixels: np.ndarray | None
+
+
+def load_model(architecture: Architecture, weights: Path, device: str, precision: str) -> Model:
+    model = Model(architecture, device, precision)
+    model.load(weights)
+    return model
+
+
+@dataclass(frozen=True)
+class Finder:
+    model: Model
+    thresh: float = 0.25
+    nms: float = 0.45  # As in Darknet, 0 turns suppression off.
+    letterbox: bool | None = None  # None follows the cfg.
+    keep_pixels: bool = False
+
+    def find(self, source: Source) -> Result:
+        return self._predict([self._prepare(source)])[0]
+
+    def find_all(self, sources: Iterable[Source]) -> Iterator[Result]:
+        """In order, batched and lazy. A bad image raises its error once those before it are given."""
+        for outcome in self.try_all(sources):
+            if isinstance(outcome, FileError):
+                raise outcome
+            yield outcome
+
+    def try_all(self, sources: Iterable[Source]) -> Iterator[Result | FileError]:
+        """As ``find_all``, but a file that cannot be read gives its error in place of a result."""
+        net = self.model.architecture.net
+        size = min(max(_BATCH_PIXELS // (net.width * net.height), 1), _LARGEST_BATCH)
+        pool = ThreadPoolExecutor(min(thread_count(), size), "darknet-py-read")
+        waiting: deque[Future[_Prepared]] = deque()
+        remaining, failure = iter(sources), None
+        try:
+            while True:
+                try:
+                    for source in islice(remaining, 2 * size - len(waiting)):
+                        waiting.append(pool.submit(self._prepare, source))
+                except Exception as error:  # Kept until the images that came before it are done.
+                    remaining, failure = iter(()), error
+                if not waiting:
+                    break
+                yield from self._finish([waiting.popleft() for _ in range(min(size, len(waiting)))])
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        if failure:
+            raise failure
+
+    @property
+    def _letterboxed(self) -> bool:
+        return self.model.architecture.net.letter_box if self.letterbox is None else self.letterbox
+
+    def _prepare(self, source: Source) -> _Prepared:
+        net = self.model.architecture.net
+        pixels = read_image(source, net.channels) if isinstance(source, Path) else source
+        resized = (letterbox_image if self._letterboxed else resize_image)(pixels, net.width, net.height)
+        return _Prepared(resized, (pixels.shape[1], pixels.shape[0]), pixels if self.keep_pixels else None)
+
+    def _finish(self, batch: list[Future[_Prepared]]) -> Iterator[Result | FileError]:
+        errors = [future.exception() for future in batch]
+        good = [future.result() for future in batch if not isinstance(future.exception(), FileError)]
+        results = iter(self._predict(good) if good else ())
+        for error in errors:
+            yield error if isinstance(error, FileError) else next(results)
+
+    def _predict(self, batch: list[_Prepared]) -> list[Result]:
+        found = self.model.candidates(np.stack([each.input for each in batch]), self.thresh)
+        return [self._result(candidates, image) for candidates, image in zip(found, batch, strict=True)]
+
+    def _result(self, found: Candidates, image: _Prepared) -> Result:
+        net, head = self.model.architecture.net, self.model.architecture.head
+        boxes = found.boxes
+        if self._letterboxed:
+            boxes = undo_letterbox(boxes, image.size, (net.width, net.height))
+        # Diverged weights give infinite boxes, which neither JSON nor a drawing can hold.
+        result = Result(*image.size, np.nan_to_num(boxes), found.objectness, found.scores, image.pixels)
+        if not self.nms:
+            return result
+        order, scores = suppress(boxes, found.scores, self.nms, head.nms_kind, head.beta_nms)
+        return replace(result, boxes=result.boxes[order], objectness=found.objectness[order], scores=scores)

@@ -1,0 +1,41 @@
+"""Which names a detector's classes get."""
+
+import os
+from collections.abc import Iterable
+
+from darknet_py.architecture import Architecture
+from darknet_py.dataset.samples import read_class_names
+from darknet_py.errors import DarknetError
+from darknet_py.formats.data import read_data
+from darknet_py.formats.names import read_names
+from darknet_py.formats.shipped import shipped
+from darknet_py.inference.arguments import PathLike, as_path
+
+_COCO_CLASSES = 80
+
+
+def class_names(names: PathLike | Iterable[str] | None, architecture: Architecture) -> list[str]:
+    """From a .names file, a .data file or a list.
+
+    Without any: the .names file with the cfg's name, else COCO's for 80 classes, else the ids.
+    """
+    classes, cfg = architecture.head.classes, architecture.path
+    if names is None:
+        names = cfg.with_suffix(".names")
+        if not names.is_file():
+            if classes != _COCO_CLASSES:
+                return [str(class_id) for class_id in range(classes)]
+            names = shipped("data") / "coco.names"
+    if isinstance(names, str | bytes | os.PathLike):
+        path = as_path("names", names)
+        if path.suffix.lower() == ".data":
+            return read_class_names(read_data(path), classes, cfg)
+        listed, origin = read_names(path), str(path)
+    else:
+        listed, origin = list(names) if isinstance(names, Iterable) else [names], "The list"
+        if not all(isinstance(name, str) for name in listed):
+            raise DarknetError("names must be the path of a .names or .data file, or a list of strings.")
+    if len(listed) != classes:
+        counts = f"{origin} has {len(listed)} names, but {cfg} has classes={classes}."
+        raise DarknetError(f"{counts} Give one name for each class.")
+    return listed

@@ -1,0 +1,52 @@
+"""Detections as Darknet writes them: its JSON, its label files and its result lines."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from darknet_py.inference.results import Entry, Result
+
+
+def json_frame(result: Result, names: Sequence[str], frame_id: int, filename: str) -> str:
+    """One image's object in the ``-out`` file, spaced as Darknet does, since some parsers go by line."""
+    objects = ", \n".join(
+        f'  {{"class_id":{class_id}, "name":{json.dumps(names[class_id])}, "relative_coordinates":'
+        f'{{"center_x":{x:f}, "center_y":{y:f}, "width":{width:f}, "height":{height:f}}}, '
+        f'"confidence":{confidence:f}}}'
+        for _, class_id, confidence, (x, y, width, height) in result.entries(names)
+    )
+    heading = f'{{\n "frame_id":{frame_id}, \n "filename":{json.dumps(filename)}, \n'
+    return f'{heading} "objects": [ \n{objects}\n ] \n}}'
+
+
+def json_document(frames: Iterable[str]) -> str:
+    return "[\n" + ", \n".join(frames) + "\n]\n"
+
+
+def label_file(result: Result) -> str:
+    """A row for each box, with its best class."""
+    best = (classes[0] for classes in _by_box(result.entries()))
+    return "".join("{} {:.4f} {:.4f} {:.4f} {:.4f}\n".format(each.class_id, *each.box) for each in best)
+
+
+def result_lines(result: Result, names: Sequence[str], coordinates: bool) -> Iterator[str]:
+    """A line for each class of each box, from left to right."""
+    boxes = sorted(_by_box(result.entries(names)), key=lambda classes: result.in_pixels(classes[0].box).left)
+    for classes in boxes:
+        place = "\t(left_x: {:4.0f}   top_y: {:4.0f}   width: {:4.0f}   height: {:4.0f})"
+        place = place.format(*map(_round_half_away, result.in_pixels(classes[0].box))) if coordinates else ""
+        for entry in classes:
+            yield f"{names[entry.class_id]}: {entry.confidence:.0%}{place}"
+
+
+def _by_box(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """Each box's classes: the best, then the others by id."""
+    for _, group in groupby(entries, key=lambda entry: entry.row):
+        classes = list(group)
+        best = max(classes, key=lambda entry: entry.confidence)
+        yield [best, *(entry for entry in classes if entry is not best)]
+
+
+def _round_half_away(value: float) -> float:
+    return math.copysign(math.floor(abs(value) + 0.5), value)
