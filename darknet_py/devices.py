@@ -1,21 +1,121 @@
 """The one place that picks a back end."""
 
-from darknet_py.backend import Backend
-from darknet_py.errors import DeviceError, suggestion
+import logging
+import re
+from contextlib import suppress
+from pathlib import Path
 
-DEVICES = ("auto", "cpu", "reference")
+from darknet_py import __version__
+from darknet_py.backend import Backend
+from darknet_py.cuda import probe
+from darknet_py.errors import DeviceError, FileError, suggestion
+from darknet_py.formats.atomic import write_text
+
+DEVICES = ("auto", "cpu", "cuda", "cuda:N", "emulator")  # And "reference", for tests.
 PRECISIONS = ("auto", "float32")
 
+_log = logging.getLogger(__name__)
 
-def open_backend(device: str = "auto", precision: str = "auto") -> Backend:
+
+def usable_gpus() -> list[int]:
+    """The numbers N for which ``cuda:N`` can be used."""
+    return [index for index, gpu in enumerate(probe.survey().gpus) if probe.obstacle(gpu) is None]
+
+
+def open_backend(device: str = "auto", precision: str = "auto", check_new_gpu: bool = True) -> Backend:
     if precision not in PRECISIONS:
         raise DeviceError(f"Precision {precision!r} is not available. Use auto or float32.")
-    if device == "reference":
+    name = str(device).strip().lower()
+    if name == "reference":
         from darknet_py.reference.backend import ReferenceBackend
 
         return ReferenceBackend()
-    if device in ("auto", "cpu"):
+    if name == "emulator":
+        return _open_emulator()
+    if name in ("auto", "cpu"):
+        index = _automatic_gpu() if name == "auto" else None
+    elif match := re.fullmatch(r"cuda(?::([0-9]{1,9}))?", name):
+        index = _named_gpu(int(match[1] or 0))
+    else:
+        raise DeviceError(f"Unknown device {device!r}.{suggestion(name, DEVICES)} Use: {', '.join(DEVICES)}.")
+
+    if index is None:
         from darknet_py.cpu.backend import CpuBackend
 
         return CpuBackend()
-    raise DeviceError(f"Unknown device {device!r}.{suggestion(device, DEVICES)} Use: {', '.join(DEVICES)}.")
+    from darknet_py.cuda.backend import CudaBackend
+    from darknet_py.cuda.gpu import GpuDriver
+
+    backend = CudaBackend(GpuDriver(index))
+    if check_new_gpu:
+        _check_once(backend, probe.survey().gpus[index])
+    return backend
+
+
+def describe(backend: Backend) -> str:
+    """The device's name, kind and memory."""
+    facts = [backend.driver.description] if hasattr(backend, "driver") else []
+    if (free := backend.free_bytes()) is not None:
+        facts.append(f"{free / 2**30:.1f} GiB free")
+    return f"{backend.name} ({', '.join(facts)})" if facts else backend.name
+
+
+def _open_emulator() -> Backend:
+    if problem := probe.compiler_obstacle():
+        raise DeviceError(f"The emulator runs compiled GPU kernels, but {problem}")
+    from darknet_py.cuda.backend import CudaBackend
+    from darknet_py.cuda.emulator.driver import EmulatedDriver
+
+    return CudaBackend(EmulatedDriver())
+
+
+def _refusal(index: int) -> str:
+    gpu = probe.survey().gpus[index]
+    return f"cuda:{index} ({gpu.name}) cannot be used. {probe.obstacle(gpu)}"
+
+
+def _automatic_gpu() -> int | None:
+    if usable := usable_gpus():
+        return usable[0]
+    if probe.survey().gpus or probe.survey().error:
+        _log.warning("Running on the CPU. %s", _refusal(0) if probe.survey().gpus else probe.absence())
+    return None
+
+
+def _named_gpu(index: int) -> int:
+    gpus = probe.survey().gpus
+    if not gpus:
+        raise DeviceError(f"{probe.absence()} To run without a GPU, use --device cpu.")
+    if index >= len(gpus):
+        known = ", ".join(f"cuda:{number} ({gpu.name})" for number, gpu in enumerate(gpus))
+        raise DeviceError(f"There is no cuda:{index}. Use one of: {known}.")
+    if index not in usable_gpus():
+        raise DeviceError(_refusal(index))
+    return index
+
+
+def _pass_mark(gpu: probe.Gpu) -> Path:
+    """Its folder changes with the kernels' source and with the compiler."""
+    from darknet_py.cuda.toolchain import cache_folder
+
+    return cache_folder() / re.sub(
+        r"[^\w.]+", "-", f"{gpu.name} {probe.survey().driver} {__version__}.passed"
+    )
+
+
+def _check_once(backend: Backend, gpu: probe.Gpu) -> None:
+    mark = _pass_mark(gpu)
+    if mark.exists():
+        return
+    from darknet_py.selftest.cases import CASES
+    from darknet_py.selftest.runner import check_case
+
+    _log.info("Checking the kernels on this %s. This is done once.", gpu.name)
+    for case in CASES.values():
+        if case.quick and not (result := check_case(backend, case)).passed:
+            raise DeviceError(
+                f"{backend.name} ({gpu.name}) gives wrong results: {result}. Use --device cpu, and report "
+                f"this with the output of `darknet-py selftest --device {backend.name}`."
+            )
+    with suppress(FileError):  # Then it is only checked again next time.
+        write_text(mark, "")

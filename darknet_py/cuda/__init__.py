@@ -1,0 +1,1 @@
+"""The CUDA back end. Importing this package loads nothing, so ``probe`` works without numba-cuda."""

@@ -1,0 +1,125 @@
+"""Gives buffers memory on a driver's device, and turns ops into launches on it."""
+
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+import numpy as np
+
+from darknet_py.backend import Backend, Program
+from darknet_py.cuda.driver import Call, Driver, Memory, Pointer
+from darknet_py.cuda.kernel import Launch, Operand
+from darknet_py.cuda.kernels import SCRATCH, launches_of
+from darknet_py.errors import OutOfMemory
+from darknet_py.locks import fork_safe_lock
+from darknet_py.ops import Op
+from darknet_py.tensor import Buffer
+
+
+def _itemsize(buffer: Buffer) -> int:
+    return np.dtype(buffer.dtype).itemsize
+
+
+def _bytes(buffer: Buffer) -> int:
+    return max(buffer.size, 1) * _itemsize(buffer)
+
+
+@dataclass
+class CudaProgram(Program):
+    driver: Driver
+    lock: threading.RLock  # Programs share scratch memory, so their launches must not interleave.
+    kernels: Sequence[str]
+    calls: list[list[Call]]  # For each op.
+    buffers: list[Buffer]
+    memory: list[Memory]  # Kept here too, in case the program outlives its back end.
+
+    def run(self) -> None:
+        with self.lock:
+            self.driver.launch([call for calls in self.calls for call in calls])
+
+    def profile(self) -> list[float]:
+        seconds = []
+        with self.lock:
+            self.driver.synchronize()
+            for calls in self.calls:
+                start = time.perf_counter()
+                self.driver.launch(calls)
+                self.driver.synchronize()
+                seconds.append(time.perf_counter() - start)
+        return seconds
+
+
+class CudaBackend(Backend):
+    def __init__(self, driver: Driver) -> None:
+        self.driver, self.name = driver, driver.name
+        self._lock = fork_safe_lock()
+        self._memory: WeakKeyDictionary[Buffer, Memory] = WeakKeyDictionary()
+        self._scratch: WeakValueDictionary[int, Buffer] = WeakValueDictionary()  # Those in use, by size.
+
+    def compile(self, ops: Sequence[Op], constant_weights: bool = False) -> Program:
+        lowered = [launches_of(op) for op in ops]
+        arguments = (each for launches in lowered for launch in launches for each in launch.arguments)
+        tensors = [each.tensor for each in arguments if isinstance(each, Operand)]
+        with self._lock:
+            needed = max((t.offset + t.span for t in tensors if t.buffer in SCRATCH), default=0)
+            scratch = self._scratch_of(needed)
+            homes = {t.buffer: scratch if t.buffer in SCRATCH else t.buffer for t in tensors}
+            self._allocate(homes.values())
+            memory = {buffer: self._memory[home] for buffer, home in homes.items()}
+            calls = [[self._prepare(launch, memory) for launch in launches] for launches in lowered]
+        names = [" + ".join(dict.fromkeys(launch.kernel.name for launch in launches)) for launches in lowered]
+        return CudaProgram(self.driver, self._lock, names, calls, list(homes.values()), list(memory.values()))
+
+    def upload(self, buffer: Buffer, start: int, values: np.ndarray) -> None:
+        data = np.ascontiguousarray(values, buffer.dtype).reshape(-1)
+        assert 0 <= start <= start + data.size <= buffer.size
+        with self._lock:
+            self._allocate([buffer])
+            if data.size:
+                self.driver.upload(self._memory[buffer], start * data.itemsize, data.view(np.uint8))
+
+    def download(self, buffer: Buffer, start: int, count: int) -> np.ndarray:
+        data = np.empty(count, buffer.dtype)
+        assert 0 <= start <= start + count <= buffer.size
+        with self._lock:
+            self._allocate([buffer])
+            if count:
+                self.driver.download(self._memory[buffer], start * data.itemsize, data.view(np.uint8))
+        return data
+
+    def free_bytes(self) -> int | None:
+        return self.driver.free_bytes()
+
+    def _scratch_of(self, size: int) -> Buffer:
+        """Sizes are powers of two, so that the programs of multi-scale training end up sharing a few."""
+        size = max([1 << size.bit_length(), *self._scratch])
+        return self._scratch.setdefault(size, Buffer("scratch", size))
+
+    def _allocate(self, buffers: Iterable[Buffer]) -> None:
+        """All or none, so that a failure reports the whole need and leaves the memory free."""
+        missing = [buffer for buffer in dict.fromkeys(buffers) if buffer not in self._memory]
+        fresh: dict[Buffer, Memory] = {}
+        try:
+            for buffer in missing:
+                zeroed = buffer not in self._scratch.values()
+                fresh[buffer] = self.driver.allocate(_bytes(buffer), zeroed)
+        except OutOfMemory:
+            fresh.clear()
+            raise OutOfMemory(sum(map(_bytes, missing)), self.free_bytes() or 0) from None
+        self._memory.update(fresh)
+        for buffer in missing:
+            if buffer.initial is not None:
+                self.upload(buffer, 0, buffer.initial)
+
+    def _prepare(self, launch: Launch, memory: dict[Buffer, Memory]) -> Call:
+        def point(operand: Operand) -> Pointer:
+            tensor, itemsize = operand.tensor, _itemsize(operand.tensor.buffer)
+            assert 0 <= tensor.offset <= tensor.buffer.size - tensor.span
+            return Pointer(
+                memory[tensor.buffer], tensor.offset * itemsize, tensor.span * itemsize, operand.writable
+            )
+
+        arguments = [point(each) if isinstance(each, Operand) else each for each in launch.arguments]
+        return self.driver.prepare(launch.kernel, launch.grid, arguments)

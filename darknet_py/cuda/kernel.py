@@ -1,0 +1,135 @@
+"""A kernel and its launches, as data. Its annotations are its one signature, on the GPU and the emulator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from math import prod
+from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
+
+import numpy as np
+from numba import types
+
+from darknet_py.errors import DeviceError
+from darknet_py.tensor import DType, Tensor
+
+THREADS = 256
+INDEX_LIMIT = 2**31 - 2**20  # Indices are int32, and a thread may step a little past the end before it stops.
+GRID_LIMITS = (2**31 - 1, 65535, 65535)
+KERNELS: dict[str, Kernel] = {}
+
+
+class Role(NamedTuple):
+    dtype: DType
+    writable: bool = False
+
+
+class View(NamedTuple):
+    """A tensor, as a kernel sees it."""
+
+    data: Any
+    pitch: int
+
+
+# A launch is given a Tensor, or None, for each of these. The kernel gets a View or a bare pointer.
+In = Annotated[View, Role("float32")]
+Out = Annotated[View, Role("float32", writable=True)]
+Floats = Annotated[Any, Role("float32")]
+FloatsOut = Annotated[Any, Role("float32", writable=True)]
+Words = Annotated[Any, Role("uint32")]
+WordsOut = Annotated[Any, Role("uint32", writable=True)]
+Bytes = Annotated[Any, Role("uint8")]
+_SCALARS = {int: types.int32, bool: types.int32, np.uint32: types.uint32, float: types.float32}
+
+
+class Operand(NamedTuple):
+    tensor: Tensor
+    writable: bool
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: Kernel
+    grid: tuple[int, int, int]
+    arguments: tuple[Operand | int | float, ...]  # One for each parameter of the PTX. A null pointer is 0.
+
+
+class Kernel:
+    def __init__(
+        self, function: Callable[..., None], threads: int = THREADS, name: str = "", resident: int = 0
+    ) -> None:
+        """``resident`` blocks are to fit on one multiprocessor, which limits a thread's registers."""
+        self.function, self.threads, self.name = function, threads, name or function.__name__
+        function.__qualname__ = function.__name__ = self.name
+        bounds = (threads, resident) if resident else threads
+        self.options = {"fastmath": False, "debug": False, "opt": True, "launch_bounds": bounds}
+        hints = get_type_hints(function, include_extras=True)
+        self._parameters = [hint for parameter, hint in hints.items() if parameter != "return"]
+        assert self.name not in KERNELS
+        KERNELS[self.name] = self
+
+    @cached_property
+    def signature(self) -> tuple:
+        return tuple(map(_numba_type, self._parameters))
+
+    def on(self, grid: tuple[int, int, int], *arguments: Any) -> Launch:
+        if prod(grid) * self.threads > INDEX_LIMIT or any(np.greater(grid, GRID_LIMITS)):
+            raise _too_large()
+        return Launch(self, grid, tuple(_flatten(self._parameters, arguments)))
+
+    def over(self, count: int, *arguments: Any) -> Launch:
+        """A launch with a thread for each of ``count`` items. ``count`` is the kernel's first argument."""
+        return self.on((-(-count // self.threads), 1, 1), count, *arguments)
+
+    def nest(self, flat: Iterable[int | float]) -> tuple:
+        """Flat arguments, grouped into tuples as the signature is."""
+        values = iter(flat)
+
+        def take(kind: Any) -> Any:
+            return tuple(map(take, kind)) if isinstance(kind, types.BaseTuple) else next(values)
+
+        return tuple(map(take, self.signature))
+
+
+def _too_large() -> DeviceError:
+    return DeviceError(
+        "A layer has more values than the GPU kernels can index (about 2.1 billion). "
+        "Use more subdivisions, fewer images at once or a smaller input size."
+    )
+
+
+@cache
+def _members(hint: Any) -> list[Any]:
+    return list(get_args(hint) or get_type_hints(hint, include_extras=True).values())
+
+
+def _numba_type(hint: Any) -> Any:
+    if get_origin(hint) is Annotated:
+        kind, role = get_args(hint)
+        pointer = types.CPointer(getattr(types, role.dtype))
+        return types.NamedTuple((pointer, types.int32), View) if kind is View else pointer
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    named = None if get_origin(hint) is tuple else hint
+    return types.BaseTuple.from_types([_numba_type(member) for member in _members(hint)], named)
+
+
+def _flatten(hints: list[Any], values: Iterable[Any]) -> Iterator[Operand | int | float]:
+    for hint, value in zip(hints, values, strict=True):
+        if hint is float:
+            yield float(value)
+        elif hint in _SCALARS:
+            if hint is int and abs(value) > INDEX_LIMIT:
+                raise _too_large()
+            yield int(value)
+        elif get_origin(hint) is Annotated:
+            kind, role = get_args(hint)
+            assert value is None or value.buffer.dtype == role.dtype
+            if value and value.span > INDEX_LIMIT:
+                raise _too_large()
+            yield Operand(value, role.writable) if value else 0
+            if kind is View:
+                yield value.pitch if value else 0
+        else:
+            yield from _flatten(_members(hint), value)

@@ -1,0 +1,18 @@
+"""Portable float32 kernels for every op. Each module holds its kernels and the launches of its ops.
+
+Sizes are run-time arguments, neighbouring threads take neighbouring channels, and sums have a fixed order.
+"""
+
+from darknet_py.cuda.kernels import (  # noqa: F401 (they register their ops)
+    channels,
+    convolution,
+    dropout,
+    elementwise,
+    heads,
+    normalization,
+    pooling,
+    update,
+)
+from darknet_py.cuda.kernels.lowering import SCRATCH, launches_of
+
+__all__ = ["SCRATCH", "launches_of"]
