@@ -79,7 +79,7 @@ def run_valid(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
     images = listed_images(data_file.path_of("valid"), [data.parent], findings)
     findings.report()
     model = load_model(architecture, weights, flags.device, flags.precision)
-    results = _counted(Finder(model, submission.LOWEST_SCORE, submission.NMS), images)
+    results = _counted(submission.finder_for(model), images)
     folder = data_file.folder_of("results", "results")
     make_folder(folder)
     if kind == "coco":

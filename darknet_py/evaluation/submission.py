@@ -9,12 +9,17 @@ from pathlib import Path
 
 from darknet_py.errors import DarknetError
 from darknet_py.formats.atomic import atomic_writer, write_text
+from darknet_py.inference.finder import Finder
 from darknet_py.inference.results import Result
+from darknet_py.model import Model
 
 log = logging.getLogger(__name__)
 
-LOWEST_SCORE, NMS = 0.001, 0.6
 _UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
+
+
+def finder_for(model: Model) -> Finder:
+    return Finder(model, thresh=0.001, nms=0.6, nms_in_pixels=True)
 
 
 def write_coco(path: Path, images: Sequence[Path], results: Iterable[Result], classes: int) -> None:

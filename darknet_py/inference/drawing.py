@@ -16,6 +16,7 @@ Colour = tuple[int, int, int]
 Rectangle = tuple[int, int, int, int]  # Left, top, right, bottom.
 
 _GOLDEN_TURN = 0.618034  # Steps of this size keep the hues apart, however many classes there are.
+_MOST_LABELS = 500  # More would cover the image. The weaker boxes get only an outline.
 _SHADES = ((0.85, 1.0), (0.95, 0.72), (0.5, 1.0))  # Saturation and value.
 
 
@@ -36,8 +37,8 @@ def draw_detections(pixels: np.ndarray, detections: Sequence[Detection]) -> np.n
         cv2.rectangle(canvas, outline[:2], outline[2:], class_colour(detection.class_id), thickness)
 
     labels: list[np.ndarray] = []
-    taken = np.zeros((len(detections), 4), np.int64)
-    for index, (detection, outline) in enumerate(zip(detections, outlines, strict=True)):
+    taken = np.zeros((min(len(detections), _MOST_LABELS), 4), np.int64)
+    for index, (detection, outline) in enumerate(zip(detections[:_MOST_LABELS], outlines, strict=False)):
         text = f"{detection.name} {detection.confidence:.0%}"
         labels.append(_label(text, class_colour(detection.class_id), font_size)[:height, :width])
         taken[index] = _freest_place(labels[-1], outline, taken[:index], width, height)

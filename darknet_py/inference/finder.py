@@ -46,6 +46,7 @@ class Finder:
     nms: float = 0.45  # As in Darknet, 0 turns suppression off.
     letterbox: bool | None = None  # None follows the cfg.
     keep_pixels: bool = False
+    nms_in_pixels: bool = False  # DIoU depends on the aspect ratio, and `detector valid` measures it so.
 
     def find(self, source: Source) -> Result:
         return self._predict([self._prepare(source)])[0]
@@ -109,5 +110,7 @@ class Finder:
         result = Result(*image.size, np.nan_to_num(boxes), found.objectness, found.scores, image.pixels)
         if not self.nms:
             return result
+        if self.nms_in_pixels:
+            boxes = boxes * np.tile(np.array(image.size, np.float32), 2)
         order, scores = suppress(boxes, found.scores, self.nms, head.nms_kind, head.beta_nms)
         return replace(result, boxes=result.boxes[order], objectness=found.objectness[order], scores=scores)
