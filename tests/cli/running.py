@@ -1,0 +1,10 @@
+from click.testing import CliRunner
+
+from darknet_py.cli.main import program
+
+
+def run(*words, stdin=None, status=0):
+    """Run a command line in this process. An exception that would show as a traceback fails the test."""
+    result = CliRunner().invoke(program, list(map(str, words)), input=stdin, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result

@@ -1,0 +1,78 @@
+"""Our answers beside Darknet's, on published models."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from tests.cli.running import run
+
+FASTEST, XL = "yolo-fastest-1.1", "yolo-fastest-1.1-xl"
+RUNS = [FASTEST, XL, "mobilenetv2-yolo-fastest-voc-v2", "yoloface-50k", f"{FASTEST}-letter_box"]
+NUMBER = re.compile(r"-?\d+\.\d+")
+
+
+def model_files(real, name):
+    return [real / "models" / name / f"{name}.{kind}" for kind in ("data", "cfg", "weights")]
+
+
+def numbers(text):
+    return np.array(NUMBER.findall(text), float)
+
+
+def assert_same_json(text, expected):
+    """The same boxes in the same order, down to the spacing. Only the folders and the last digits differ."""
+    text, expected = (re.sub(r'"filename":"[^"]*[/\\]', "", each).strip() for each in (text, expected))
+    assert NUMBER.sub("", text) == NUMBER.sub("", expected)
+    assert numbers(text) == pytest.approx(numbers(expected), abs=0.002)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_detect_finds_darknets_boxes_and_no_others(real, monkeypatch, name):
+    monkeypatch.chdir(real)
+    model, _, letterbox = name.partition("-letter_")
+    data, cfg, weights = model_files(real, model)
+    flags = ["--names", data, "--json", "-", *["--letterbox"] * bool(letterbox)]
+    result = run("detect", cfg, weights, "images/list.txt", *flags)
+    assert_same_json(result.stdout, (real / "expected" / f"{name}.json").read_text())
+
+
+def test_detector_test_writes_darknets_json(real, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    _, cfg, weights = model_files(real, FASTEST)
+    paths = "\n".join(str(real / line) for line in (real / "images" / "list.txt").read_text().split())
+    flags = "-thresh", 0.25, "-dont_show", "-letter_box", "-out", "result.json"
+    run("detector", "test", real / "coco" / "coco.data", cfg, weights, *flags, stdin=paths)
+    expected = real / "expected" / f"{FASTEST}-letter_box.json"
+    assert_same_json((tmp_path / "result.json").read_text(), expected.read_text())
+
+
+SETTINGS = {"default": [], "iou75": ["-iou_thresh", 0.75], "points101": ["-points", 101]}
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_map_is_darknets(real, setting):
+    _, cfg, weights = model_files(real, XL)
+    result = run("map", cfg, real / "coco" / "coco.data", weights, *SETTINGS[setting], "--json", "-")
+    expected = (real / "expected" / f"{XL}-map-{setting}.txt").read_text()
+    scores = json.loads(result.stdout)
+    assert scores["map"] == pytest.approx(numbers(expected)[-2], abs=0.001)
+    assert "TP = {tp}, FP = {fp}, FN = {fn},".format(**scores) in expected
+    assert "6 of 80 classes" in result.stderr
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_detector_map_prints_darknets_lines(real, setting):
+    _, cfg, weights = model_files(real, FASTEST)
+    result = run(
+        "detector", "map", real / "coco" / "coco.data", cfg, weights, "-dont_show", *SETTINGS[setting]
+    )
+    expected = (real / "expected" / f"{FASTEST}-map-{setting}.txt").read_text().splitlines()
+    lines = [line for line in result.stdout.splitlines() if line]
+    # A score within rounding of 0.005 may add or drop a detection.
+    counts = [list(map(int, re.findall(r"\d+", each[0]))) for each in (lines, expected)]
+    assert counts[0] == pytest.approx(counts[1], abs=9)
+    assert [NUMBER.sub("", line) for line in lines[1:]] == [NUMBER.sub("", line) for line in expected[1:]]
+    assert numbers("".join(lines)) == pytest.approx(numbers("".join(expected)), abs=0.011)
+    assert numbers(lines[-1])[1] == pytest.approx(numbers(expected[-1])[1], abs=0.001)
