@@ -1,6 +1,7 @@
 """Darknet's ``detector test``: images one at a time, each answered before the next is asked for."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -21,6 +22,7 @@ from darknet_py.inference.sources import LabelTargets, make_folder
 
 log = logging.getLogger(__name__)
 
+_PROMPT = "Enter Image Path: "
 _LAYER_TYPES = {"region": 27, "yolo": 28, "gaussian_yolo": 29}  # Darknet's numbers for them.
 
 
@@ -33,19 +35,17 @@ def head_lines(architecture: Architecture) -> list[str]:
 
 def asked_paths() -> Iterator[str]:
     """The lines of standard input, read one by one, since a script may wait for each answer."""
-    while True:
-        echo("Enter Image Path: ", end="")
-        text = ""
-        while not text:
-            if not (line := sys.stdin.buffer.readline()):
-                return
-            if b"\0" in line:
-                raise DarknetError("Standard input must be image paths, one on each line, in UTF-8.")
-            try:
-                text = line.decode("utf-8-sig").strip()
-            except UnicodeDecodeError:
-                text = line.decode("cp1252", "replace").strip()
-        yield text
+    echo(_PROMPT, end="")
+    for chunk in sys.stdin.buffer:
+        if b"\0" in chunk:
+            raise DarknetError("Standard input must be image paths, one on each line, in UTF-8.")
+        try:
+            text = chunk.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = chunk.decode("cp1252", "replace")
+        for path in filter(None, map(str.strip, text.splitlines())):
+            yield os.fsdecode(path.encode())  # This differs only where file names are not in UTF-8.
+            echo(_PROMPT, end="")
 
 
 def answer_paths(

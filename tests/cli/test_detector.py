@@ -42,6 +42,13 @@ def test_test_answers_each_path_on_standard_input():
     assert Path("predictions.jpg").is_file()
 
 
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-8", "\r"), ("cp1252", "\r\n")])
+def test_paths_on_standard_input_may_come_from_other_systems(encoding, line_end):
+    shutil.copy("images/b.png", "café.png")
+    result = run("detector", "test", *FILES, stdin=(f"café.png{line_end}" * 2).encode(encoding))
+    assert result.stdout.count("green: 99%") == 2
+
+
 def test_test_goes_on_after_a_bad_path_and_then_fails():
     result = run("detector", "test", *FILES, stdin="nope.jpg\nimages/b.png\n", status=1)
     assert "green: 99%" in result.stdout
