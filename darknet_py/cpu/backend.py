@@ -1,0 +1,117 @@
+"""Host memory for buffers, and programs that are tables of kernel calls."""
+
+import ctypes
+import time
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+import darknet_py.cpu.kernels  # noqa: F401  (registers the lowerings)
+from darknet_py.backend import Backend, Program
+from darknet_py.cpu.memory import allocate
+from darknet_py.cpu.pointers import POINTERS, View
+from darknet_py.cpu.pool import KERNEL_TYPE, POOL
+from darknet_py.cpu.steps import LOWERINGS, Context, Step
+from darknet_py.errors import OutOfMemory
+from darknet_py.ops import Op
+from darknet_py.system_memory import available_bytes
+from darknet_py.tensor import Buffer, Tensor
+from darknet_py.threads import thread_count
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+
+    def __init__(self) -> None:
+        self.threads = thread_count()
+        self._arrays: WeakKeyDictionary[Buffer, np.ndarray] = WeakKeyDictionary()
+
+    def compile(self, ops: Sequence[Op], constant_weights: bool = False) -> Program:
+        context, lowered = Context(self.threads, constant_weights), []
+        for op in ops:
+            context.used = 0
+            lowered.append(list(LOWERINGS[type(op)](op, context)))
+        return CpuProgram(self, context, lowered)
+
+    def upload(self, buffer: Buffer, start: int, values: np.ndarray) -> None:
+        self.array(buffer)[start : start + len(values)] = values
+
+    def download(self, buffer: Buffer, start: int, count: int) -> np.ndarray:
+        return self.array(buffer)[start : start + count].copy()
+
+    def free_bytes(self) -> int | None:
+        return available_bytes()
+
+    def array(self, buffer: Buffer) -> np.ndarray:
+        if buffer not in self._arrays:
+            # Pages are given only as they are touched, so asking for too many would end in a silent kill.
+            needed = buffer.size * np.dtype(buffer.dtype).itemsize
+            if needed > _ALWAYS_FITS and needed > (free := available_bytes()):
+                raise OutOfMemory(needed, free)
+            self._arrays[buffer] = allocate(buffer.size, buffer.dtype)
+            if buffer.initial is not None:
+                self._arrays[buffer][:] = buffer.initial
+        return self._arrays[buffer]
+
+
+_ALWAYS_FITS = 1 << 24
+
+
+class CpuProgram(Program):
+    def __init__(self, backend: CpuBackend, context: Context, lowered: list[list[Step]]) -> None:
+        self._backend, self._threads = backend, context.threads
+        self._arrays = {buffer: allocate(size) for buffer, size in context.sizes.items()}
+        self._addresses: dict[Buffer, int] = {}
+        self._words: list[np.ndarray] = []
+        self._scratch = max((step.scratch for steps in lowered for step in steps), default=0)
+        once = context.constant_weights
+        by_op = [[step for step in steps if not (once and step.derives)] for steps in lowered]
+        self.kernels = [" + ".join(dict.fromkeys(step.kernel.name for step in steps)) for steps in by_op]
+        self._ends = list(accumulate(map(len, by_op)))
+        self._steps = self._table([step for steps in by_op for step in steps])
+        self._derivations = self._table(
+            [step for steps in lowered for step in steps if once and step.derives]
+        )
+        self._stale = once
+
+    def run(self) -> None:
+        self._run(self._steps)
+
+    def refresh(self) -> None:
+        self._stale = True
+
+    def profile(self) -> list[float]:
+        times: list[float] = []
+        stamp = KERNEL_TYPE(lambda task, scratch, words: times.append(time.perf_counter()))
+        row = [ctypes.cast(stamp, ctypes.c_void_p).value or 0, 0, 1]
+        self._run(np.insert(self._steps, [0, *self._ends], row, axis=0))
+        return [end - start for start, end in pairwise(times)]
+
+    def _run(self, steps: np.ndarray) -> None:
+        if self._stale:
+            POOL.run(self._derivations, self._threads, self._scratch)
+            self._stale = False
+        POOL.run(steps, self._threads, self._scratch)
+
+    def _table(self, steps: list[Step]) -> np.ndarray:
+        rows = []
+        for step in steps:
+            self._words.append(np.array([*step.kernel.words(step.arguments, self._resolve)], np.int64))
+            rows.append((step.kernel.address, self._words[-1].ctypes.data, step.tasks))
+        return np.array(rows, np.int64).reshape(-1, 3)
+
+    def _resolve(self, kind: Any, value: Any) -> Any:
+        if kind in POINTERS:
+            return 0 if value is None else self._address(value)
+        return (value, *value.shape, value.pitch) if kind is View else value
+
+    def _address(self, tensor: Tensor) -> int:
+        buffer = tensor.buffer
+        if buffer not in self._addresses:
+            if buffer not in self._arrays:
+                self._arrays[buffer] = self._backend.array(buffer)
+            self._addresses[buffer] = self._arrays[buffer].ctypes.data
+        return self._addresses[buffer] + tensor.offset * self._arrays[buffer].itemsize

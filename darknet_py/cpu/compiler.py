@@ -1,0 +1,132 @@
+"""Turns a Python function into machine code that the thread pool can call, and keeps that on disk.
+
+A kernel is ``function(task, scratch, *arguments)``: it does one task of a step, with the calling thread's
+scratch memory. The annotations of the other arguments say how they are packed into 64-bit words.
+"""
+
+import inspect
+import logging
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from types import FunctionType
+from typing import Any, get_type_hints
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from darknet_py.cache import kernel_folder
+from darknet_py.cpu import target
+from darknet_py.cpu.pointers import FLOATS, I32, I64, POINTERS, WORDS, Floats, Words
+from darknet_py.locks import fork_safe_lock
+from darknet_py.scalar.common import inlined
+
+log = logging.getLogger("darknet_py.compile")
+
+_SIGNATURE = types.void(types.int64, FLOATS, WORDS)
+_lock = fork_safe_lock()
+
+
+class Kernel:
+    def __init__(self, function: Callable[..., None], variant: Sequence[object] = ()) -> None:
+        self.function = function
+        self.name = function.__name__.strip("_") + (f"[{','.join(map(str, variant))}]" if variant else "")
+        self.kinds = [parameter.annotation for parameter in inspect.signature(function).parameters.values()][
+            2:
+        ]
+
+    def words(self, arguments: Sequence[Any], resolve: Callable[[Any, Any], Any]) -> Iterator[int]:
+        """``resolve(kind, value)`` turns a tensor into an address, or into a tuple that holds one."""
+        return _words(self.kinds, arguments, resolve)
+
+    @property
+    def address(self) -> int:
+        with _lock:
+            return self._compiled.address
+
+    @cached_property
+    def _compiled(self) -> Any:
+        # Specialisations that share a name get each other's code from the cache and from the linker.
+        symbol = "".join(letter if letter.isalnum() else "_" for letter in self.name)
+        self.function.__qualname__ = f"{symbol}_body"
+        # As globals, unlike in a closure, these stay out of Numba's key, where they would differ every run.
+        names = {"__name__": __name__, "body": inlined(self.function), "unpack": _unpacker(self.kinds)}
+        entry = FunctionType(_entry.__code__, names, symbol)
+        entry.__qualname__ = symbol
+
+        folder = kernel_folder("cpu", f"{target.TRIPLE} {target.NAME} {target.FEATURES} {target.LANES}")
+        if not (saved := list(folder.glob(f"*/compiler.{symbol}-*"))):
+            log.info("Compiling %s", self.name)
+        try:
+            return _compile(entry, folder)
+        except Exception:
+            # A cut file fails in any of a dozen ways, and so does a full disk. A real fault comes again.
+            for path in saved:
+                with suppress(OSError):
+                    path.unlink()
+            return _compile(entry, None)
+
+
+def specialised(factory: Callable[..., Callable[..., None]]) -> Callable[..., Kernel]:
+    """For a function that makes a kernel's function from a few constants: one ``Kernel`` for each set."""
+    return cache(lambda *variant: Kernel(factory(*variant), variant))
+
+
+def _entry(task: int, scratch: Floats, words: Words) -> None:
+    body(task, scratch, *unpack(words))  # type: ignore[name-defined]  # noqa: F821
+
+
+def _compile(entry: Callable, folder: Path | None) -> Any:
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        return numba.cfunc(_SIGNATURE, cache=folder is not None, error_model="numpy")(entry)
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def _words(kinds: Sequence[Any], values: Sequence[Any], resolve: Callable[[Any, Any], Any]) -> Iterator[int]:
+    for kind, value in zip(kinds, values, strict=True):
+        if kind is int:
+            yield int(value)
+        elif kind is float:
+            yield struct.unpack("<I", struct.pack("<f", value))[0]
+        elif kind in POINTERS:
+            yield resolve(kind, value)
+        else:
+            yield from _words(_fields(kind), resolve(kind, value), resolve)
+
+
+@cache
+def _fields(named_tuple: type) -> list[Any]:
+    return list(get_type_hints(named_tuple).values())
+
+
+def _numba_type(kind: Any) -> types.Type:
+    if simple := {int: types.int64, float: types.float32, **POINTERS}.get(kind):
+        return simple
+    return types.BaseTuple.from_types([_numba_type(each) for each in _fields(kind)], kind)
+
+
+def _unpacker(kinds: Sequence[Any]) -> Callable:
+    @intrinsic
+    def unpack(typer: Any, words: Any) -> tuple:
+        def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: list) -> ir.Value:
+            places = iter(range(1 << 16))
+
+            def read(kind: types.Type) -> ir.Value:
+                if isinstance(kind, types.BaseTuple):
+                    return context.make_tuple(builder, kind, [read(each) for each in kind])
+                word = builder.load(builder.gep(values[0], [I64(next(places))]))
+                if kind == types.float32:
+                    return builder.bitcast(builder.trunc(word, I32), ir.FloatType())
+                return word if kind == types.int64 else builder.inttoptr(word, context.get_value_type(kind))
+
+            return read(signature.return_type)
+
+        return types.Tuple([_numba_type(kind) for kind in kinds])(words), generate
+
+    return unpack

@@ -1,0 +1,226 @@
+"""Batch norm, bias and activation, forward and backward.
+
+Each pass works from a small table with a column for every value of a sweep's row:
+``before = (z - MEAN) * GAIN + BIAS`` and ``dz = dy * slope(before) * GAIN + (z - MEAN) * TILT + SHIFT``.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from darknet_py import ops
+from darknet_py.cpu.compiler import Kernel, specialised
+from darknet_py.cpu.kernels.activation import family_of, functions_of
+from darknet_py.cpu.kernels.sweep import Rows, Sweep, get, rows_of, sum_partials
+from darknet_py.cpu.pointers import Floats, given
+from darknet_py.cpu.simd import full, load, store, store_first
+from darknet_py.cpu.steps import Context, Step, lowers, round_up
+from darknet_py.cpu.target import LINE
+from darknet_py.ops.normalization import EPSILON, ROLLING_RATE
+from darknet_py.scalar.common import Real, inlined
+from darknet_py.tensor import Tensor
+
+MEAN, GAIN, BIAS, TILT, SHIFT = range(5)
+
+
+class Channels(NamedTuple):
+    """A layer's per-channel parameters. Any may be None."""
+
+    count: int
+    bias: Floats
+    scale: Floats
+    mean: Floats
+    variance: Floats
+
+    @classmethod
+    def of(cls, count: int, bias: Tensor | None, norm: ops.Norm | None) -> "Channels":
+        return cls(count, bias, *((norm.scale, norm.mean, norm.variance) if norm else (None, None, None)))
+
+
+@Kernel
+def fill_table(
+    task: int, scratch: Floats, table: Rows, width: int, channels: Channels, fold_mean: int
+) -> None:
+    for channel in range(channels.count):
+        mean, gain, bias = 0.0, 1.0, channels.bias[channel] if given(channels.bias) else 0.0
+        if given(channels.scale):
+            mean = channels.mean[channel]
+            gain = channels.scale[channel] / math.sqrt(channels.variance[channel] + EPSILON)
+        for at in range(channel, width, channels.count):
+            table.data[MEAN * table.pitch + at] = mean
+            table.data[GAIN * table.pitch + at] = gain
+            table.data[BIAS * table.pitch + at] = bias - mean * gain if fold_mean else bias
+            table.data[TILT * table.pitch + at] = table.data[SHIFT * table.pitch + at] = 0
+
+
+def _table(op: ops.NormAct | ops.NormActGrad, sweep: Sweep, context: Context) -> tuple[Rows, Channels, Step]:
+    pitch, channels = round_up(sweep.width, LINE), Channels.of(op.z.shape.channels, op.bias, op.norm)
+    table = Rows(context.temporary(5 * pitch), pitch)
+    return table, channels, Step(fill_table, 1, (table, sweep.width, channels, False))
+
+
+def _sums(sweep: Sweep, context: Context) -> tuple[Tensor, Rows, Step]:
+    """Room for two sums of each column from each task, for their totals, and the step in between."""
+    pitch = round_up(sweep.width, LINE)
+    partials, totals = context.temporary(sweep.tasks * 2 * pitch), context.temporary(2 * pitch)
+    return partials, Rows(totals, pitch), sum_partials(partials, sweep.tasks, totals)
+
+
+@inlined
+def _cleared_sums(partials: Floats, task: int, width: int) -> Rows:
+    pitch = (width + LINE - 1) // LINE * LINE
+    sums = Rows(partials + task * 2 * pitch, pitch)
+    for at in range(0, 2 * pitch, LINE):
+        store(sums.data + at, full(LINE, 0))
+    return sums
+
+
+@inlined
+def _add_sums(sums: Rows, at: int, value: Real, factor: Real) -> None:
+    store(sums.data + at, get(sums, 0, at) + value)
+    store(sums.data + sums.pitch + at, get(sums, 1, at) + value * factor)
+
+
+@Kernel
+def _moments(task: int, scratch: Floats, sweep: Sweep, z: Rows, partials: Floats) -> None:
+    """About the values of one pixel, so that a large mean does not swamp the variance."""
+    sums, channels = _cleared_sums(partials, task, sweep.width), sweep.width // sweep.pixels_per_row
+    for first in range(0, sweep.width, channels):
+        for at in range(0, channels, LINE):
+            store(scratch + first + at, get(z, sweep.rows * 5 // 11, at))
+    for row in rows_of(sweep, task):
+        for at in range(0, sweep.width, LINE):
+            offset = get(z, row, at) - load(scratch + at, LINE)
+            _add_sums(sums, at, offset, offset)
+
+
+@inlined
+def _channel_totals(totals: Rows, channel: int, channels: int, width: int) -> tuple[float, float]:
+    first = second = 0.0
+    for at in range(channel, width, channels):
+        first, second = first + totals.data[at], second + totals.data[totals.pitch + at]
+    return first, second
+
+
+@Kernel
+def _statistics(
+    task: int, scratch: Floats, sweep: Sweep, z: Rows, totals: Rows, batch: Channels, rolling: Channels
+) -> None:
+    pixels = sweep.rows * sweep.pixels_per_row
+    for channel in range(batch.count):
+        offsets, squares = _channel_totals(totals, channel, batch.count, sweep.width)
+        mean = z.data[sweep.rows * 5 // 11 * z.pitch + channel] + offsets / pixels
+        variance = squares / pixels - (offsets / pixels) * (offsets / pixels)
+        variance = 0.0 if variance < 0 else variance
+        batch.mean[channel], batch.variance[channel] = mean, variance
+        if given(rolling.mean):
+            unbiased = variance * pixels / max(pixels - 1, 1)
+            rolling.mean[channel] += ROLLING_RATE * (mean - rolling.mean[channel])
+            rolling.variance[channel] += ROLLING_RATE * (unbiased - rolling.variance[channel])
+
+
+@lowers(ops.BatchStats)
+def _lower_batch_stats(op: ops.BatchStats, context: Context) -> Iterator[Step]:
+    sweep, count = Sweep.over(op.z), op.z.shape.channels
+    partials, totals, summing = _sums(sweep, context)
+    yield Step(_moments, sweep.tasks, (sweep, sweep.of(op.z), partials), scratch=sweep.width + LINE)
+    yield summing
+    batch = Channels(count, None, None, op.mean, op.variance)
+    rolling = Channels(count, None, None, op.rolling_mean, op.rolling_variance)
+    yield Step(_statistics, 1, (sweep, sweep.of(op.z), totals, batch, rolling))
+
+
+@specialised
+def _forward(family: str) -> Callable[..., None]:
+    activate = functions_of(family).value
+
+    def norm_act(
+        task: int, scratch: Floats, sweep: Sweep, z: Rows, y: Rows, table: Rows, below: float
+    ) -> None:
+        for row in rows_of(sweep, task):
+            for at in range(0, sweep.width, LINE):
+                before = (get(z, row, at) - get(table, MEAN, at)) * get(table, GAIN, at) + get(
+                    table, BIAS, at
+                )
+                store_first(y.data + row * y.pitch + at, activate(before, below), sweep.width - at)
+
+    return norm_act
+
+
+@lowers(ops.NormAct)
+def _lower_norm_act(op: ops.NormAct, context: Context) -> Iterator[Step]:
+    sweep, (family, below) = Sweep.over(op.z, op.y), family_of(op.activation)
+    table, _, filling = _table(op, sweep, context)
+    yield filling
+    yield Step(_forward(family), sweep.tasks, (sweep, sweep.of(op.z), sweep.of(op.y), table, below))
+
+
+@specialised
+def _backward(family: str) -> Callable[..., None]:
+    slope = functions_of(family).slope
+
+    def norm_act_grad(
+        task: int,
+        scratch: Floats,
+        sweep: Sweep,
+        dy: Rows,
+        z: Rows,
+        dz: Rows,
+        table: Rows,
+        below: float,
+        partials: Floats,
+    ) -> None:
+        """With ``partials`` it is the first pass, which only sums."""
+        sums = _cleared_sums(partials, task, sweep.width) if given(partials) else table
+        for row in rows_of(sweep, task):
+            for at in range(0, sweep.width, LINE):
+                centred, gain = get(z, row, at) - get(table, MEAN, at), get(table, GAIN, at)
+                inner = get(dy, row, at) * slope(centred * gain + get(table, BIAS, at), below)
+                if given(partials):
+                    _add_sums(sums, at, inner, centred)
+                else:
+                    value = inner * gain + (centred * get(table, TILT, at) + get(table, SHIFT, at))
+                    store_first(dz.data + row * dz.pitch + at, value, sweep.width - at)
+
+    return norm_act_grad
+
+
+@Kernel
+def _parameter_grads(
+    task: int,
+    scratch: Floats,
+    sweep: Sweep,
+    totals: Rows,
+    table: Rows,
+    channels: Channels,
+    dbias: Floats,
+    dscale: Floats,
+) -> None:
+    pixels = sweep.rows * sweep.pixels_per_row
+    for channel in range(channels.count):
+        plain, weighted = _channel_totals(totals, channel, channels.count, sweep.width)
+        if given(dbias):
+            dbias[channel] += plain
+        if given(dscale):
+            inverse, gain = (
+                1 / (channels.variance[channel] + EPSILON),
+                table.data[GAIN * table.pitch + channel],
+            )
+            dscale[channel] += weighted * math.sqrt(inverse)
+            for at in range(channel, sweep.width, channels.count):
+                table.data[TILT * table.pitch + at] = -gain * inverse * weighted / pixels
+                table.data[SHIFT * table.pitch + at] = -gain * plain / pixels
+
+
+@lowers(ops.NormActGrad)
+def _lower_norm_act_grad(op: ops.NormActGrad, context: Context) -> Iterator[Step]:
+    sweep, (family, below) = Sweep.over(op.dy, op.z, op.dz), family_of(op.activation)
+    table, channels, filling = _table(op, sweep, context)
+    operands = sweep, sweep.of(op.dy), sweep.of(op.z), sweep.of(op.dz), table, below
+    yield filling
+    if op.dbias or op.dscale:
+        partials, totals, summing = _sums(sweep, context)
+        yield Step(_backward(family), sweep.tasks, (*operands, partials))
+        yield summing
+        yield Step(_parameter_grads, 1, (sweep, totals, table, channels, op.dbias, op.dscale))
+    yield Step(_backward(family), sweep.tasks, (*operands, None))

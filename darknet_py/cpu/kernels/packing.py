@@ -1,0 +1,98 @@
+"""Weights rearranged into the panels that the register tile reads: [tap][depth][a tile's columns]."""
+
+from typing import NamedTuple
+
+from darknet_py.cpu.compiler import Kernel
+from darknet_py.cpu.kernels.activation import family_of
+from darknet_py.cpu.kernels.normalization import Channels, fill_table
+from darknet_py.cpu.kernels.sweep import Rows
+from darknet_py.cpu.pointers import Floats
+from darknet_py.cpu.simd import load, store
+from darknet_py.cpu.steps import Context, Step, round_up
+from darknet_py.cpu.target import LANES, LINE
+from darknet_py.ops import Norm
+from darknet_py.scalar.common import ZERO, inlined
+from darknet_py.tensor import Tensor
+
+
+class Matrix(NamedTuple):
+    """Some taps of some weights, each tap a ``depth`` by ``columns`` matrix for each group."""
+
+    data: Floats
+    first: int
+    taps_down: int
+    down_step: int
+    taps_across: int
+    across_step: int
+    depth: int
+    depth_step: int
+    columns: int
+    column_step: int
+    groups: int = 1
+    group_step: int = 0
+
+    @property
+    def taps(self) -> int:
+        return self.taps_down * self.taps_across
+
+
+class Epilogue(NamedTuple):
+    """``y = activation(sums * table[GAIN] + table[BIAS]) + residual``; ``residual.data`` may be None."""
+
+    table: Rows
+    below: float
+    residual: Rows
+
+
+class Finishing(NamedTuple):
+    """An epilogue, as an op gives it."""
+
+    bias: Tensor | None = None
+    norm: Norm | None = None
+    activation: str = "linear"
+    residual: Tensor | None = None
+
+    def prepared(self, channels: int, context: Context) -> tuple[str, Epilogue, Step]:
+        """The kernel's variant, its argument, and the step that fills the table."""
+        pitch, (family, below) = round_up(channels, LINE), family_of(self.activation)
+        table = Rows(context.derived(5 * pitch), pitch)
+        filling = Step(
+            fill_table, 1, (table, channels, Channels.of(channels, self.bias, self.norm), True), derives=True
+        )
+        residual = Rows(self.residual, self.residual.pitch if self.residual else 0)
+        return family, Epilogue(table, below, residual), filling
+
+
+@inlined
+def pack_panel(matrix: Matrix, panel: int, width: int, first: int, depth: int, target: Floats) -> None:
+    """``depth`` rows from ``first`` on, of each tap. Columns that the matrix lacks are zero."""
+    group, index = divmod(panel, (matrix.columns + width - 1) // width)
+    columns = min(width, matrix.columns - index * width)
+    corner = (
+        matrix.first
+        + group * matrix.group_step
+        + index * width * matrix.column_step
+        + first * matrix.depth_step
+    )
+    for u in range(matrix.taps_down):
+        for v in range(matrix.taps_across):
+            source = matrix.data + corner + u * matrix.down_step + v * matrix.across_step
+            if matrix.column_step == 1 and columns == width:
+                for k in range(depth):
+                    for column in range(0, width, LANES):
+                        store(
+                            target + k * width + column, load(source + k * matrix.depth_step + column, LANES)
+                        )
+            else:
+                for block in range(0, depth, LINE):  # Uses up each cache line of a transposed source at once.
+                    for column in range(width):
+                        for k in range(block, min(block + LINE, depth)):
+                            at = k * matrix.depth_step + column * matrix.column_step
+                            target[k * width + column] = source[at] if column < columns else ZERO
+            target = target + depth * width
+
+
+@Kernel
+def pack(panel: int, scratch: Floats, matrix: Matrix, width: int, packed: Floats) -> None:
+    size = matrix.taps_down * matrix.taps_across * matrix.depth * width
+    pack_panel(matrix, panel, width, 0, matrix.depth, packed + panel * size)

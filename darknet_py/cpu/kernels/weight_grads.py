@@ -1,0 +1,231 @@
+"""The gradient of a convolution's weights: a matrix product whose depth is the pixels.
+
+Tasks that share a part of the weights but not of the pixels each fill their own copy, and the copies are
+summed in order afterwards.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from darknet_py import ops
+from darknet_py.cpu.compiler import Kernel, specialised
+from darknet_py.cpu.kernels.sweep import Rows, put, sum_partials
+from darknet_py.cpu.pointers import Floats, View
+from darknet_py.cpu.simd import full, load, store
+from darknet_py.cpu.steps import Context, Step, even_size, parts, round_up
+from darknet_py.cpu.target import LANES, LINE
+from darknet_py.cpu.tile import TileShape, load_tile, multiply, spaced_rows, store_tile, sum_rows, tile_for
+from darknet_py.scalar.common import inlined
+from darknet_py.tensor import Tensor
+
+_DEPTH = 128  # Pixels that are packed at a time.
+_MOST_ROWS, _MOST_COLUMNS = 192, 256
+_UNROLL = 4
+_UNROLLED = _UNROLL * LANES
+
+
+class Shares(NamedTuple):
+    """A task takes this many rows and columns of the result, over this much of the depth."""
+
+    rows: int
+    columns: int
+    depth: int
+    target: Rows  # One copy of the weights for each share of the depth.
+    accumulate: int
+
+
+def split_depth(
+    depth: int, least: int, pieces: int, dweights: Tensor, context: Context
+) -> tuple[int, Rows, bool, list[Step]]:
+    """For a result already in ``pieces``: the last fields of ``Shares``, and a step to sum the copies."""
+    # Up to four threads split alike, and so give the same bits.
+    each = max(parts(depth, parts(max(8, 2 * context.threads), pieces)), least)
+    copies, size = parts(depth, each), dweights.shape.size
+    if copies == 1:
+        return each, Rows(dweights, size), True, []
+    partials = context.temporary(copies * size)
+    return each, Rows(partials, size), False, [sum_partials(partials, copies, dweights, accumulate=True)]
+
+
+def outer_product(shape: TileShape) -> Callable[..., None]:
+    """``sums (+)= a.T @ b``: ``a`` is [depth][rows], ``b`` is [panel][depth][a tile's columns]."""
+    (rows, width), cells = shape, shape.rows * shape.columns
+
+    def add_outer_product(
+        sums: Rows, a: Rows, height: int, b: Rows, panels: int, depth: int, fresh: bool
+    ) -> None:
+        for first in range(0, height, rows):
+            factors = spaced_rows(rows, a.data + first, 1, rows)
+            targets = spaced_rows(rows, sums.data + first * sums.pitch, sums.pitch, rows)
+            for panel in range(panels):
+                tile = multiply(
+                    full(cells, 0),
+                    factors,
+                    0,
+                    a.pitch,
+                    b.data + panel * b.pitch,
+                    depth,
+                    a.data + first + LINE,
+                    a.pitch,
+                )
+                if not fresh:
+                    tile += load_tile(targets, panel * width, width)
+                store_tile(targets, panel * width, tile, width)
+
+    return inlined(add_outer_product)
+
+
+@inlined
+def _pack_patches(
+    a: Rows,
+    x: View,
+    dy: View,
+    window: ops.Window,
+    first: int,
+    count: int,
+    row: int,
+    height: int,
+    channels: int,
+) -> None:
+    """Entries ``row`` on of the patch [tap][channel] of each pixel. A vector may spill past its tap."""
+    line, j = divmod(first, dy.width)
+    image, i = divmod(line, dy.height)
+    first_tap, first_channel = divmod(row, channels)
+    first_u, first_v = divmod(first_tap, window.width)
+    for pixel in range(count):
+        u, v, channel, filled = first_u, first_v, first_channel, 0
+        while filled < height:
+            r, c = (
+                i * window.stride_y - window.top + u * window.dilation,
+                j * window.stride_x - window.left + v * window.dilation,
+            )
+            inside, run = 0 <= r < x.height and 0 <= c < x.width, min(channels - channel, height - filled)
+            source = x.data + ((image * x.height + r) * x.width + c) * x.pitch + channel
+            for at in range(0, run, LANES):
+                store(
+                    a.data + pixel * a.pitch + filled + at,
+                    load(source + at, LANES) if inside else full(LANES, 0),
+                )
+            filled, channel = filled + run, 0
+            u, v = (u + 1, 0) if v + 1 == window.width else (u, v + 1)
+        j += 1
+        if j == dy.width:
+            image, i, j = (image + 1, 0, 0) if i + 1 == dy.height else (image, i + 1, 0)
+
+
+@inlined
+def odd_pitch(width: int) -> int:
+    """Room for ``width`` and a spare vector, in an odd number of cache lines: rows then use all the sets."""
+    return ((width + 2 * LINE - 1) // LINE | 1) * LINE
+
+
+@specialised
+def _dense(shape: TileShape) -> Callable[..., None]:
+    width, add_outer_product = shape.columns, outer_product(shape)
+
+    def weight_grad(
+        task: int, scratch: Floats, x: View, dy: View, window: ops.Window, groups: int, shares: Shares
+    ) -> None:
+        channels, filters = x.channels // groups, dy.channels // groups
+        all_rows, pixels = window.height * window.width * channels, dy.batch * dy.height * dy.width
+        rest, column = divmod(task, (filters + shares.columns - 1) // shares.columns)
+        rest, row = divmod(rest, (all_rows + shares.rows - 1) // shares.rows)
+        copy, group = divmod(rest, groups)
+        row, column = row * shares.rows, column * shares.columns
+        height, columns = min(shares.rows, all_rows - row), min(shares.columns, filters - column)
+        column, panels = column + group * filters, (columns + width - 1) // width
+        inputs = View(x.data + group * channels, x.batch, x.height, x.width, channels, x.pitch)
+        a = Rows(scratch, odd_pitch(shares.rows))
+        b = Rows(a.data + _DEPTH * a.pitch, (_DEPTH + 1) * width)
+        sums = Rows(b.data + panels * b.pitch, odd_pitch(shares.columns))
+
+        start, end = copy * shares.depth, min((copy + 1) * shares.depth, pixels)
+        for first in range(start, end, _DEPTH):
+            count = min(_DEPTH, end - first)
+            _pack_patches(a, inputs, dy, window, first, count, row, height, channels)
+            for pixel in range(count):
+                source = dy.data + (first + pixel) * dy.pitch + column
+                for panel in range(panels):
+                    store(b.data + panel * b.pitch + pixel * width, load(source + panel * width, width))
+            add_outer_product(sums, a, height, b, panels, count, first == start)
+        for index in range(height):
+            target = shares.target.data + copy * shares.target.pitch + (row + index) * dy.channels + column
+            for at in range(0, columns, LINE):
+                put(
+                    target + at,
+                    load(sums.data + index * sums.pitch + at, LINE),
+                    columns - at,
+                    shares.accumulate,
+                )
+
+    return weight_grad
+
+
+def dense_steps(op: ops.ConvGradWeights, context: Context) -> Iterator[Step]:
+    all_rows, filters, pixels = (
+        op.dweights.shape.pixels,
+        op.dy.shape.channels // op.groups,
+        op.dy.shape.pixels,
+    )
+    shape = tile_for(filters)
+    rows = round_up(even_size(all_rows, _MOST_ROWS), shape.rows)
+    columns = round_up(even_size(filters, _MOST_COLUMNS), shape.columns)
+    pieces = op.groups * parts(all_rows, rows) * parts(filters, columns)
+    each, target, accumulate, summing = split_depth(pixels, _DEPTH, pieces, op.dweights, context)
+    arguments = op.x, op.dy, op.window, op.groups, Shares(rows, columns, each, target, accumulate)
+    scratch = _DEPTH * odd_pitch(rows) + (_DEPTH + 1) * columns + rows * odd_pitch(columns)
+    yield Step(_dense(shape), pieces * parts(pixels, each), arguments, scratch)
+    yield from summing
+
+
+@Kernel
+def _depthwise_weight_grad(
+    copy: int, scratch: Floats, x: View, dy: View, window: ops.Window, shares: Shares
+) -> None:
+    """Here the depth is counted in rows of ``dy``."""
+    taps, pitch = window.height * window.width, odd_pitch(x.channels)
+    for at in range(0, taps * pitch, LANES):
+        store(scratch + at, full(LANES, 0))
+    for line in range(copy * shares.depth, min((copy + 1) * shares.depth, dy.batch * dy.height)):
+        image, i = divmod(line, dy.height)
+        for v in range(window.width):
+            shift, step = v * window.dilation - window.left, window.stride_x * x.pitch
+            first, end = (
+                max(-(shift // window.stride_x), 0),
+                min((x.width - 1 - shift) // window.stride_x + 1, dy.width),
+            )
+            for u in range(window.height):
+                r = i * window.stride_y - window.top + u * window.dilation
+                if not 0 <= r < x.height:
+                    continue
+                inputs, above = (
+                    x.data + ((image * x.height + r) * x.width + shift) * x.pitch,
+                    dy.data + line * dy.width * dy.pitch,
+                )
+                for at in range(0, x.channels, LANES):
+                    several, j = full(_UNROLLED, 0), first
+                    while j + _UNROLL <= end:
+                        values = load_tile(spaced_rows(_UNROLL, inputs + j * step, step, _UNROLL), at, LANES)
+                        several += values * load_tile(
+                            spaced_rows(_UNROLL, above + j * dy.pitch, dy.pitch, _UNROLL), at, LANES
+                        )
+                        j += _UNROLL
+                    total, sums = sum_rows(_UNROLL, several), scratch + (u * window.width + v) * pitch + at
+                    while j < end:
+                        total += load(inputs + j * step + at, LANES) * load(above + j * dy.pitch + at, LANES)
+                        j += 1
+                    store(sums, load(sums, LANES) + total)
+    for tap in range(taps):
+        target = shares.target.data + copy * shares.target.pitch + tap * x.channels
+        for at in range(0, x.channels, LINE):
+            put(target + at, load(scratch + tap * pitch + at, LINE), x.channels - at, shares.accumulate)
+
+
+def depthwise_steps(op: ops.ConvGradWeights, context: Context) -> Iterator[Step]:
+    lines, channels = op.dy.shape.batch * op.dy.shape.height, op.x.shape.channels
+    each, target, accumulate, summing = split_depth(lines, 2, 1, op.dweights, context)
+    arguments = op.x, op.dy, op.window, Shares(0, 0, each, target, accumulate)
+    yield Step(
+        _depthwise_weight_grad, parts(lines, each), arguments, op.dweights.shape.pixels * odd_pitch(channels)
+    )
+    yield from summing

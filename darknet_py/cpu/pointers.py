@@ -1,0 +1,85 @@
+"""Raw pointers as a Numba type. A kernel on these counts no references and checks no index."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple, NewType
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Pointer(types.CPointer):
+    """``p[i]`` reads or writes an element, and ``p + i`` points at it."""
+
+    def __init__(self, dtype: types.Type) -> None:
+        super().__init__(dtype)
+        self.name = f"Pointer({dtype})"
+
+
+register_model(Pointer)(models.PointerModel)
+
+# For annotations, from which ``compiler`` learns what a kernel takes.
+Floats: Any = NewType("Floats", int)  # type: ignore[misc]
+Bytes: Any = NewType("Bytes", int)  # type: ignore[misc]
+Counters: Any = NewType("Counters", int)  # type: ignore[misc]
+Words: Any = NewType("Words", int)  # type: ignore[misc]
+POINTERS = {
+    Floats: Pointer(types.float32),
+    Bytes: Pointer(types.uint8),
+    Counters: Pointer(types.uint32),
+    Words: Pointer(types.int64),
+}
+FLOATS, WORDS = POINTERS[Floats], POINTERS[Words]
+
+
+class View(NamedTuple):
+    """A tensor, as a kernel sees it."""
+
+    data: Floats
+    batch: int
+    height: int
+    width: int
+    channels: int
+    pitch: int
+
+
+@type_callable(operator.add)
+def _type_offset(context: Any) -> Callable:
+    return lambda left, right: (
+        left if isinstance(left, Pointer) and isinstance(right, types.Integer) else None
+    )
+
+
+@lower_builtin(operator.add, Pointer, types.Integer)
+def _offset(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list) -> ir.Value:
+    return builder.gep(arguments[0], [context.cast(builder, arguments[1], signature.args[1], types.int64)])
+
+
+def emitter(result: types.Type, arguments: tuple, emit: Callable[..., ir.Value | None]) -> tuple:
+    """What an ``@intrinsic`` returns, given ``emit(builder, *values)``."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: list) -> ir.Value:
+        value = emit(builder, *values)
+        return context.get_dummy_value() if result == types.void else value
+
+    return result(*arguments), generate
+
+
+@intrinsic
+def as_table(typer: Any, memory: Pointer) -> tuple:
+    """The same memory, for holding pointers to floats; each takes the room of two floats."""
+    kind = ir.FloatType().as_pointer().as_pointer()
+    return emitter(Pointer(FLOATS), (memory,), lambda builder, value: builder.bitcast(value, kind))
+
+
+@intrinsic
+def given(typer: Any, pointer: Pointer) -> tuple:
+    """False for an argument that was None."""
+    return emitter(
+        types.boolean,
+        (pointer,),
+        lambda builder, p: builder.icmp_unsigned("!=", builder.ptrtoint(p, I64), I64(0)),
+    )

@@ -1,0 +1,216 @@
+"""SIMD vectors as a Numba type, so that vector code reads like scalar code.
+
+A vector may be several registers wide. Loads are never masked: every allocation has room after its end,
+and the spare lanes hold garbage that is never stored or summed.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from darknet_py.cpu.pointers import FLOATS, I32, I64, emitter
+from darknet_py.cpu.target import LANES
+from darknet_py.scalar.common import where
+
+_FLOAT = ir.FloatType()
+
+
+class Vector(types.Type):
+    def __init__(self, lanes: int) -> None:
+        self.lanes, self.ir = lanes, ir.VectorType(_FLOAT, lanes)
+        super().__init__(name=f"float32x{lanes}")
+
+
+class Mask(types.Type):
+    def __init__(self, lanes: int) -> None:
+        self.lanes, self.ir = lanes, ir.VectorType(ir.IntType(1), lanes)
+        super().__init__(name=f"boolx{lanes}")
+
+
+@register_model(Vector)
+@register_model(Mask)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector | Mask) -> None:
+        super().__init__(manager, kind, kind.ir)
+
+
+def shuffle(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, picks: Any) -> ir.Value:
+    picks = list(picks)
+    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(picks))(picks))
+
+
+def broadcast(builder: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:
+    one = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, I32(0))
+    return shuffle(builder, one, one, [0] * lanes)
+
+
+def split(builder: ir.IRBuilder, vector: ir.Value, lanes: int) -> list[ir.Value]:
+    return [
+        shuffle(builder, vector, vector, range(at, at + lanes)) for at in range(0, vector.type.count, lanes)
+    ]
+
+
+def join(builder: ir.IRBuilder, parts: list[ir.Value]) -> ir.Value:
+    total = sum(part.type.count for part in parts)
+    while len(parts) > 1:
+        pairs = zip(parts[::2], [*parts[1::2], parts[-1].type(ir.Undefined)], strict=False)
+        parts = [shuffle(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
+    return shuffle(builder, parts[0], parts[0], range(total))
+
+
+def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def lanewise(builder: ir.IRBuilder, name: str, *arguments: ir.Value) -> ir.Value:
+    return call(builder, f"llvm.{name}.v{arguments[0].type.count}f32", arguments[0].type, *arguments)
+
+
+def emit_load(builder: ir.IRBuilder, pointer: ir.Value, lanes: int) -> ir.Value:
+    return builder.load(builder.bitcast(pointer, ir.VectorType(_FLOAT, lanes).as_pointer()), align=4)
+
+
+def emit_store(builder: ir.IRBuilder, pointer: ir.Value, vector: ir.Value) -> None:
+    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=4)
+
+
+def emit_store_rows(
+    builder: ir.IRBuilder, pointers: list[ir.Value], rows: list[ir.Value], count: ir.Value
+) -> None:
+    """The first ``count`` lanes of each row. A masked store is slow, so only a cut register gets one."""
+    lanes = rows[0].type.count
+    with builder.if_else(builder.icmp_signed(">=", count, I64(lanes)), likely=True) as (whole, cut):
+        with whole:
+            for pointer, row in zip(pointers, rows, strict=True):
+                emit_store(builder, pointer, row)
+        with cut:
+            registers = [split(builder, row, LANES) for row in rows]
+            for index, first in enumerate(range(0, lanes, LANES)):
+                left = builder.sub(count, I64(first))
+                targets = [builder.gep(pointer, [I64(first)]) for pointer in pointers]
+                _store_registers(builder, targets, [row[index] for row in registers], left)
+
+
+def _store_registers(builder: ir.IRBuilder, pointers: list, registers: list, count: ir.Value) -> None:
+    with builder.if_else(builder.icmp_signed(">=", count, I64(LANES))) as (whole, cut):
+        with whole:
+            for pointer, register in zip(pointers, registers, strict=True):
+                emit_store(builder, pointer, register)
+        with cut, builder.if_then(builder.icmp_signed(">", count, I64(0))):
+            limit = broadcast(builder, builder.trunc(count, I32), LANES)
+            mask = builder.icmp_signed("<", limit.type(list(range(LANES))), limit)
+            for pointer, register in zip(pointers, registers, strict=True):
+                target = builder.bitcast(pointer, register.type.as_pointer())
+                call(
+                    builder,
+                    f"llvm.masked.store.v{LANES}f32.p0",
+                    ir.VoidType(),
+                    register,
+                    target,
+                    I32(4),
+                    mask,
+                )
+
+
+@intrinsic(prefer_literal=True)
+def load(typer: Any, pointer: Any, lanes: Any) -> tuple:
+    count = lanes.literal_value
+    return emitter(Vector(count), (FLOATS, lanes), lambda builder, at, _: emit_load(builder, at, count))
+
+
+@intrinsic
+def store(typer: Any, pointer: Any, vector: Vector) -> tuple:
+    return emitter(types.void, (FLOATS, vector), emit_store)
+
+
+@intrinsic
+def store_first(typer: Any, pointer: Any, vector: Vector, count: Any) -> tuple:
+    """Stores ``count`` lanes, or all if that is fewer."""
+
+    def emit(builder: ir.IRBuilder, at: ir.Value, value: ir.Value, wanted: ir.Value) -> None:
+        emit_store_rows(builder, [at], [value], wanted)
+
+    return emitter(types.void, (FLOATS, vector, types.int64), emit)
+
+
+@intrinsic(prefer_literal=True)
+def full(typer: Any, lanes: Any, value: Any) -> tuple:
+    count = lanes.literal_value
+    return emitter(Vector(count), (lanes, types.float32), lambda builder, _, x: broadcast(builder, x, count))
+
+
+def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """2**n * exp(r), with |r| <= ln(2) / 2 and a polynomial for exp(r). For x from -87 to 88."""
+    kind, integers = x.type, ir.VectorType(I32, x.type.count)
+
+    def constant(value: float) -> ir.Value:
+        return kind([value] * kind.count)
+
+    rounder = constant(1.5 * 2**23 + 127)  # Leaves n, with the exponent's bias, in the low bits.
+    shifted = lanewise(builder, "fmuladd", x, constant(1 / math.log(2)), rounder)
+    whole, rest = builder.fsub(shifted, rounder), x
+    for part in (0.693359375, math.log(2) - 0.693359375):  # The first product is exact.
+        rest = lanewise(builder, "fmuladd", whole, constant(-part), rest)
+    result = constant(1 / math.factorial(6))
+    for power in reversed(range(6)):
+        result = lanewise(builder, "fmuladd", result, rest, constant(1 / math.factorial(power)))
+    scale = builder.shl(builder.bitcast(shifted, integers), integers([23] * kind.count))
+    return builder.fmul(result, builder.bitcast(scale, kind))
+
+
+def _define(
+    function: Callable, arity: int, result: type[Vector | Mask], emit: Callable[..., ir.Value]
+) -> None:
+    """Teach Numba ``function`` on vectors. A number among the arguments stands for a vector of itself."""
+
+    def typed(*kinds: types.Type) -> types.Type | None:
+        widths = {kind.lanes for kind in kinds if isinstance(kind, Vector | Mask)}
+        return result(widths.pop()) if len(widths) == 1 else None
+
+    def lowered(context: Any, builder: ir.IRBuilder, signature: Any, values: list) -> ir.Value:
+        operands = (
+            value
+            if isinstance(kind, Vector | Mask)
+            else broadcast(
+                builder, context.cast(builder, value, kind, types.float32), signature.return_type.lanes
+            )
+            for kind, value in zip(signature.args, values, strict=True)
+        )
+        return emit(builder, *operands)
+
+    typers = [lambda a: typed(a), lambda a, b: typed(a, b), lambda a, b, c: typed(a, b, c)]
+    type_callable(function)(lambda context: typers[arity - 1])
+    forms = [
+        [(Vector,)],
+        [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)],
+        [(Mask, types.Any, types.Any)],
+    ]
+    for form in forms[arity - 1]:
+        lower_builtin(function, *form)(lowered)
+
+
+def _arithmetic(instruction: str) -> Callable[..., ir.Value]:
+    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"])
+
+
+def _comparison(relation: str) -> Callable[..., ir.Value]:
+    return lambda builder, a, b: builder.fcmp_ordered(relation, a, b)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), 2, Vector, _arithmetic(_instruction))
+    _define(getattr(operator, f"i{_name}"), 2, Vector, _arithmetic(_instruction))
+for _name, _relation in {"lt": "<", "le": "<=", "gt": ">", "eq": "=="}.items():
+    _define(getattr(operator, _name), 2, Mask, _comparison(_relation))
+_define(operator.neg, 1, Vector, lambda builder, x: builder.fneg(x))
+_define(abs, 1, Vector, lambda builder, x: lanewise(builder, "fabs", x))
+_define(math.sqrt, 1, Vector, lambda builder, x: lanewise(builder, "sqrt", x))
+_define(math.exp, 1, Vector, _exp)
+_define(where, 3, Vector, lambda builder, mask, chosen, otherwise: builder.select(mask, chosen, otherwise))

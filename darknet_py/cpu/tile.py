@@ -1,0 +1,154 @@
+"""The register tile: a few rows of a matrix product, held in vector registers all along its depth.
+
+LLVM's auto-vectoriser will not keep a block of sums in registers, so that one loop is spelled out. A tile
+is one wide vector, row after row. Its rows in memory are a tuple of pointers, so they can lie anywhere.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from darknet_py.cpu.pointers import FLOATS, I32, I64, emitter
+from darknet_py.cpu.simd import Vector, broadcast, call, emit_load, emit_store_rows, join, lanewise, split
+from darknet_py.cpu.target import LANES
+
+
+class TileShape(NamedTuple):
+    rows: int
+    columns: int
+
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.columns}"
+
+
+# Each with the share of the peak that it reaches. AVX2 has 16 registers; AVX-512 and NEON have 32.
+_SHAPES = {
+    4: {TileShape(6, 16): 1.0, TileShape(8, 8): 0.85},
+    8: {TileShape(6, 16): 1.0, TileShape(8, 8): 0.8},
+    16: {TileShape(6, 64): 1.0, TileShape(8, 32): 0.92, TileShape(8, 16): 0.7},
+}[LANES]
+
+
+def tile_for(columns: int, multiple_of: int = 1) -> TileShape:
+    """The shape that gets through this many columns soonest."""
+    shapes = (shape for shape in _SHAPES if shape.columns % multiple_of == 0)
+    return min(shapes, key=lambda shape: math.ceil(columns / shape.columns) * shape.columns / _SHAPES[shape])
+
+
+def _moved(builder: ir.IRBuilder, rows: ir.Value, offset: ir.Value) -> list[ir.Value]:
+    return [builder.gep(row, [offset]) for row in cgutils.unpack_tuple(builder, rows)]
+
+
+@intrinsic(prefer_literal=True)
+def spaced_rows(typer: Any, rows: Any, first: Any, step: Any, count: Any) -> tuple:
+    """``rows`` pointers, ``step`` apart. Those past ``count`` repeat the last, and so do its work again."""
+
+    def emit(builder: ir.IRBuilder, _: ir.Value, at: ir.Value, apart: ir.Value, valid: ir.Value) -> ir.Value:
+        last = builder.sub(valid, I64(1))
+        places = (call(builder, "llvm.smin.i64", I64, I64(row), last) for row in range(1, rows.literal_value))
+        return cgutils.pack_array(
+            builder, [at, *(builder.gep(at, [builder.mul(row, apart)]) for row in places)]
+        )
+
+    return emitter(types.UniTuple(FLOATS, rows.literal_value), (rows, FLOATS, types.int64, types.int64), emit)
+
+
+@intrinsic(prefer_literal=True)
+def listed_rows(typer: Any, rows: Any, table: Any) -> tuple:
+    """The first ``rows`` pointers of a table."""
+
+    def emit(builder: ir.IRBuilder, _: ir.Value, at: ir.Value) -> ir.Value:
+        return cgutils.pack_array(
+            builder, [builder.load(builder.gep(at, [I64(i)])) for i in range(rows.literal_value)]
+        )
+
+    return emitter(types.UniTuple(FLOATS, rows.literal_value), (rows, table), emit)
+
+
+@intrinsic(prefer_literal=True)
+def load_tile(typer: Any, rows: Any, offset: Any, columns: Any) -> tuple:
+    width = columns.literal_value
+
+    def emit(builder: ir.IRBuilder, pointers: ir.Value, at: ir.Value, _: ir.Value) -> ir.Value:
+        return join(builder, [emit_load(builder, row, width) for row in _moved(builder, pointers, at)])
+
+    return emitter(Vector(len(rows) * width), (rows, types.int64, columns), emit)
+
+
+@intrinsic
+def store_tile(typer: Any, rows: Any, offset: Any, tile: Vector, count: Any) -> tuple:
+    """Stores the first ``count`` columns."""
+
+    def emit(
+        builder: ir.IRBuilder, pointers: ir.Value, at: ir.Value, value: ir.Value, wanted: ir.Value
+    ) -> None:
+        emit_store_rows(
+            builder, _moved(builder, pointers, at), split(builder, value, tile.lanes // len(rows)), wanted
+        )
+
+    return emitter(types.void, (rows, types.int64, tile, types.int64), emit)
+
+
+@intrinsic(prefer_literal=True)
+def repeat(typer: Any, rows: Any, row: Vector) -> tuple:
+    """A tile whose rows are all ``row``."""
+    count = rows.literal_value
+    return emitter(Vector(count * row.lanes), (rows, row), lambda builder, _, x: join(builder, [x] * count))
+
+
+@intrinsic(prefer_literal=True)
+def sum_rows(typer: Any, rows: Any, tile: Vector) -> tuple:
+    columns = tile.lanes // rows.literal_value
+
+    def emit(builder: ir.IRBuilder, _: ir.Value, value: ir.Value) -> ir.Value:
+        total, *others = split(builder, value, columns)
+        for row in others:
+            total = builder.fadd(total, row)
+        return total
+
+    return emitter(Vector(columns), (rows, tile), emit)
+
+
+@intrinsic
+def multiply(
+    typer: Any,
+    sums: Vector,
+    a: Any,
+    a_offset: Any,
+    a_step: Any,
+    b: Any,
+    depth: Any,
+    soon: Any,
+    soon_step: Any,
+) -> tuple:
+    """``sums[i, :] + sum(a[i][a_offset + k * a_step] * b[k, :] for k in range(depth))``; ``b`` is packed.
+
+    On the way it prefetches ``soon + k * soon_step``, so that memory delivers the next ``b`` meanwhile.
+    """
+    columns, number = sums.lanes // len(a), types.int64
+
+    def emit(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
+        start, a, a_offset, a_step, b, depth, soon, soon_step = values
+        cells = [cgutils.alloca_once_value(builder, cell) for cell in split(builder, start, LANES)]
+        a_rows = _moved(builder, a, a_offset)
+        with cgutils.for_range(builder, depth) as loop:
+            wanted = builder.bitcast(
+                builder.gep(soon, [builder.mul(loop.index, soon_step)]), cgutils.voidptr_t
+            )
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, I32(0), I32(2), I32(1))
+            b_at = builder.gep(b, [builder.mul(loop.index, I64(columns))])
+            b_row = [emit_load(builder, builder.gep(b_at, [I64(j)]), LANES) for j in range(0, columns, LANES)]
+            remaining = iter(cells)
+            for row in a_rows:
+                factor = broadcast(
+                    builder, builder.load(builder.gep(row, [builder.mul(loop.index, a_step)])), LANES
+                )
+                for register, cell in zip(b_row, remaining, strict=False):
+                    builder.store(lanewise(builder, "fmuladd", factor, register, builder.load(cell)), cell)
+        return join(builder, [builder.load(cell) for cell in cells])
+
+    return emitter(sums, (sums, a, number, number, FLOATS, number, FLOATS, number), emit)
