@@ -134,5 +134,6 @@ def average_precision(hits: np.ndarray, truths: int, points: int = 0) -> float:
     best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
     if not points:
         return float(best_from_here[hits].sum() / truths)
-    ranks = np.searchsorted(found / truths, np.arange(points) / (points - 1))
+    # Darknet as compiled multiplies by the step, so a recall of exactly 0.35 misses the point 35 * 0.01.
+    ranks = np.searchsorted(found / truths, np.arange(points) * (1 / (points - 1)))
     return float(np.append(best_from_here, 0)[ranks].mean())

@@ -7,8 +7,9 @@ from darknet_py.dataset.resize import letterbox_size
 
 def corners(boxes: np.ndarray) -> np.ndarray:
     """Left, top, right and bottom, along the first axis."""
-    x, y, width, height = np.moveaxis(boxes, -1, 0)
-    return np.stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2])
+    rows = np.ascontiguousarray(boxes.T)
+    centre, half = rows[:2], rows[2:] / 2
+    return np.concatenate([centre - half, centre + half])
 
 
 @np.errstate(all="ignore")

@@ -5,7 +5,7 @@ import numpy as np
 from darknet_py.inference.boxes import centre_distance, pairwise_iou
 
 _GREEDY_POWER = 0.6
-_PAIRS_AT_ONCE = 1 << 15  # Small enough to stay in the cache.
+_BLOCK = 64  # Boxes compared at a time.
 
 
 def suppress(
@@ -17,8 +17,11 @@ def suppress(
     Darknet sorts its one list again for each class; the result decides JSON order and map's counts.
     """
     scored = np.flatnonzero(scores.any(axis=1))
+    with np.errstate(all="ignore"):
+        areas = boxes[:, 2] * boxes[:, 3]
+    scored = scored[areas[scored].argsort()]
     power = {"greedynms": _GREEDY_POWER, "diounms": beta}.get(kind)
-    neighbours = _neighbours(boxes[scored], thresh, power)
+    neighbours = _neighbours(boxes[scored], areas[scored], thresh, power)
     by_class = np.ascontiguousarray(scores[scored].T)
     kept = np.zeros_like(scores)
     place, front = np.arange(len(boxes)), 0
@@ -34,19 +37,24 @@ def suppress(
     return order, kept[order]
 
 
-def _neighbours(boxes: np.ndarray, thresh: float, power: float | None) -> list[int]:
-    """For each box, those that it would suppress, as the bits of an integer. All classes share this."""
+def _neighbours(boxes: np.ndarray, areas: np.ndarray, thresh: float, power: float | None) -> list[int]:
+    """For each box, those that it would suppress, as the bits of an integer. All classes share this.
+
+    The boxes are in order of area. An IoU is at most the ratio of the areas, so only a band need be tried.
+    """
     neighbours: list[int] = []
-    rows = max(_PAIRS_AT_ONCE // max(len(boxes), 1), 16)
-    for start in range(0, len(boxes), rows):
-        block = boxes[start : start + rows]
-        iou = pairwise_iou(block, boxes)
+    ratio = max(0.99 * thresh, 1e-9)
+    firsts, ends = (areas.searchsorted(areas * np.float64(factor)) for factor in (ratio, 1 / ratio))
+    for start in range(0, len(boxes), _BLOCK):
+        block, first = boxes[start : start + _BLOCK], int(firsts[start])
+        band = boxes[first : ends[start + len(block) - 1]]
+        iou = pairwise_iou(block, band)
         close = iou > thresh
         if power is not None:  # The penalty only lowers the measure, so other pairs need none.
-            i, j = np.divmod(np.flatnonzero(close), len(boxes))
-            close[i, j] = iou[i, j] - centre_distance(block[i], boxes[j]) ** power > thresh
+            i, j = np.divmod(np.flatnonzero(close), len(band))
+            close[i, j] = iou[i, j] - centre_distance(block[i], band[j]) ** power > thresh
         packed = np.packbits(close, axis=1, bitorder="little")
-        neighbours += [int.from_bytes(row.tobytes(), "little") for row in packed]
+        neighbours += [int.from_bytes(row.tobytes(), "little") << first for row in packed]
     return neighbours
 
 

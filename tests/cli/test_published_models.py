@@ -2,10 +2,12 @@
 
 import json
 import re
+import zlib
 
 import numpy as np
 import pytest
 
+from darknet_py.model import Model
 from tests.cli.running import run
 
 FASTEST, XL = "yolo-fastest-1.1", "yolo-fastest-1.1-xl"
@@ -51,8 +53,24 @@ def test_detector_test_writes_darknets_json(real, tmp_path, monkeypatch):
 SETTINGS = {"default": [], "iou75": ["-iou_thresh", 0.75], "points101": ["-points", 101]}
 
 
+@pytest.fixture(scope="module")
+def predicting_once():
+    """The settings of map differ only in the scoring, so each network sees each batch once."""
+    remembered, candidates = {}, Model.candidates
+
+    def remembering(model, pixels, thresh):
+        key = model.architecture.path, zlib.crc32(pixels), thresh
+        if key not in remembered:
+            remembered[key] = candidates(model, pixels, thresh)
+        return remembered[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Model, "candidates", remembering)
+        yield
+
+
 @pytest.mark.parametrize("setting", SETTINGS)
-def test_map_is_darknets(real, setting):
+def test_map_is_darknets(real, predicting_once, setting):
     _, cfg, weights = model_files(real, XL)
     result = run("map", cfg, real / "coco" / "coco.data", weights, *SETTINGS[setting], "--json", "-")
     expected = (real / "expected" / f"{XL}-map-{setting}.txt").read_text()
@@ -63,7 +81,7 @@ def test_map_is_darknets(real, setting):
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
-def test_detector_map_prints_darknets_lines(real, setting):
+def test_detector_map_prints_darknets_lines(real, predicting_once, setting):
     _, cfg, weights = model_files(real, FASTEST)
     result = run(
         "detector", "map", real / "coco" / "coco.data", cfg, weights, "-dont_show", *SETTINGS[setting]

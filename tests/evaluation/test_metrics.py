@@ -28,6 +28,11 @@ def test_average_precision_uses_the_best_later_precision():
     assert average_precision(hits, 4, points=11) == pytest.approx((3 * 1 + 5 * 0.6) / 11)
 
 
+def test_recall_points_round_as_in_darknet():
+    # 35 * 0.01 is just above 7 / 20, so only the points from 0 to 0.34 are reached.
+    assert average_precision(np.ones(7, bool), 20, points=101) == pytest.approx(35 / 101)
+
+
 def test_a_class_with_no_labels_counts_as_zero():
     result = scored([(0, 0.9, A)], [(0, A)])
     assert (result.map, result.map_present) == (0.5, 1)
