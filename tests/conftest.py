@@ -11,3 +11,8 @@ def real():
     if not REAL.is_dir():
         pytest.skip("needs the published models and datasets in ../shared/real")
     return REAL
+
+
+@pytest.fixture(params=["reference", "cpu"])
+def device(request):
+    return request.param

@@ -1,0 +1,99 @@
+from dataclasses import dataclass
+
+from darknet_py import ops
+from darknet_py.formats.options import OptionError, option
+from darknet_py.layers.base import Layer, Parameter, Site
+from darknet_py.layers.finish import Finish, activation_option, norm_parameters
+from darknet_py.layers.sliding import Sliding, slide
+from darknet_py.limits import LARGEST_WINDOW
+from darknet_py.tensor import Shape, Tensor, vector
+
+LARGEST_FLOAT = 3.4e38
+FILTERS_FIRST = (3, 2, 0, 1)
+FILTERS_LAST = (2, 0, 1, 3)
+_BINARY = "binary networks are out of scope"
+_EXPERIMENT = "it is one of Darknet's experiments"
+
+
+@dataclass(frozen=True)
+class Convolutional(Sliding):
+    """``[convolutional]``: a convolution, then batch norm or a bias, then an activation."""
+
+    section = "convolutional"
+
+    filters: int = option(1, minimum=1)
+    size: int = option(1, minimum=1, maximum=LARGEST_WINDOW)
+    groups: int = option(1, minimum=0)
+    dilation: int = option(1, minimum=1, maximum=LARGEST_WINDOW)
+    pad: bool = False
+    padding: int = option(0, minimum=0, maximum=LARGEST_WINDOW)
+    activation: str = activation_option("logistic")
+    batch_normalize: bool = False
+    share_index: int | None = None
+    flipped: bool = False
+
+    ignored = frozenset({"angle", "stream", "wait_stream", "dot"})
+    refused = (
+        *Layer.refused,
+        *((key, 0, _BINARY) for key in ("xnor", "binary", "bin_output")),
+        *((key, 0, _EXPERIMENT) for key in ("coordconv", "sway", "rotate", "stretch", "stretch_sway")),
+        (
+            "cbn",
+            0,
+            "cross-mini-batch normalisation is out of scope; batch_normalize=1 reads the same weights",
+        ),
+    )
+    refused_in_training = tuple(
+        (key, 0, _EXPERIMENT) for key in ("assisted_excitation", "grad_centr", "reverse")
+    )
+
+    @property
+    def group_count(self) -> int:
+        return max(self.groups, 1)
+
+    @property
+    def window(self) -> ops.Window:
+        dilation = self.dilation if self.size > 1 else 1
+        border = self._padding * dilation
+        return ops.Window(self.size, self.size, *self.strides, border, border, dilation)
+
+    @property
+    def _padding(self) -> int:
+        return self.size // 2 if self.pad else self.padding
+
+    def sharp_shape(self, x: Shape) -> Shape:
+        if x.channels % self.group_count or self.filters % self.group_count:
+            both = f"the input's {x.channels} channels and filters={self.filters}"
+            raise OptionError("groups", f"must divide both {both}.")
+        return slide(x, self.size, self.strides, 2 * self._padding)._replace(channels=self.filters)
+
+    def parameters(self, inputs: list[Shape]) -> list[Parameter]:
+        shape = Shape(self.size, self.size, inputs[0].channels // self.group_count, self.filters)
+        return [
+            Parameter("bias", vector(self.filters)),
+            *(norm_parameters(self.filters) if self.batch_normalize else []),
+            Parameter("weights", shape, FILTERS_LAST if self.flipped else FILTERS_FIRST),
+        ]
+
+    def forward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
+        finish = Finish(site, y, self.activation)
+        product = ops.Conv(site.x, site.parameters["weights"], finish.z, self.window, self.group_count)
+        repair = [ops.Clamp(y, y, LARGEST_FLOAT)] if site.net.try_fix_nan else []
+        return [product, *finish.forward(), *repair]
+
+    def backward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
+        finish, weights, dy = Finish(site, y, self.activation), site.parameters["weights"], site.grad(y)
+        geometry = self.window, self.group_count
+        return [
+            *([ops.Clamp(dy, dy, 1.0)] if site.net.try_fix_nan else []),
+            *finish.backward(),
+            ops.ConvGradWeights(site.x, finish.dz, site.grad(weights), *geometry),
+            ops.ConvGradInput(finish.dz, weights, site.grad(site.x), *geometry, accumulate=True),
+        ]
+
+    def flops(self, inputs: list[Shape]) -> int:
+        return 2 * self.parameters(inputs)[-1].shape.size * self.sharp_shape(inputs[0]).pixels
+
+    def detail(self) -> str:
+        groups = f" groups={self.groups}" if self.groups > 1 else ""
+        return f"{self.describe_window(self.size)}{groups} {self.activation}"

@@ -1,0 +1,67 @@
+from dataclasses import dataclass
+
+from darknet_py import ops
+from darknet_py.formats.options import OptionError, trained
+from darknet_py.layers.base import Layer, Part, Site
+from darknet_py.tensor import Shape, Tensor
+
+_DEFAULT_BLOCK = 7
+
+
+@dataclass(frozen=True)
+class Dropout(Layer):
+    """``[dropout]``: in training, zeroes random values or blocks of them, and scales up the rest."""
+
+    section = "dropout"
+
+    probability: float = trained(0.2, minimum=0, maximum=1)
+    dropblock: bool = trained(False)
+    dropblock_size_abs: float = trained(0.0, minimum=0)
+    dropblock_size_rel: float = trained(0.0, minimum=0)
+    mask_stride: tuple[int, ...] = trained((1, 1, 1), minimum=0, maximum=1)  # Ours: X, Y, C.
+
+    def check_training(self) -> None:
+        if self.probability == 1 and not self.dropblock:
+            raise OptionError("probability", "would drop every value. It must be below 1.")
+        if len(self.mask_stride) != 3:
+            raise OptionError("mask_stride", "needs three values, X,Y,C, each 0 or 1.")
+        if self.dropblock and self.mask_stride[:2] != (1, 1):
+            raise OptionError("mask_stride", "can share blocks among channels only. Use 1,1,0 or 1,1,1.")
+
+    def parts(self, inputs: list[Shape], training: bool) -> list[Part]:
+        return [] if training and self.probability else [Part(0, 0, inputs[0].channels)]
+
+    def forward(self, site: Site) -> list[ops.Op]:
+        steps = self._mask(site, site.x, site.y, accumulate=False)
+        if not (site.training and self.probability and self.dropblock):
+            return steps
+        _, height, width, _ = site.x.shape
+        size, across_channels = self._block_size(min(height, width)), self.mask_stride[2]
+        draw = ops.DrawBlocks(
+            self._blocks(site), height, width, self.probability, size, site.clock, site.index, across_channels
+        )
+        return [draw, *steps]
+
+    def backward(self, site: Site) -> list[ops.Op]:
+        return self._mask(site, site.grad(site.y), site.grad(site.x), accumulate=True)
+
+    def _mask(self, site: Site, x: Tensor, y: Tensor, accumulate: bool) -> list[ops.Op]:
+        if not (site.training and self.probability):
+            return [] if x == y else [ops.Copy(x, y, accumulate=accumulate)]
+        if self.dropblock:
+            return [ops.DropBlock(x, self._blocks(site), y, accumulate)]
+        # The same stream in the same iteration draws the same mask again, so none is stored.
+        across, down, deep = self.mask_stride
+        return [ops.Dropout(x, y, self.probability, site.clock, site.index, (across, down, deep), accumulate)]
+
+    def _blocks(self, site: Site) -> Tensor:
+        return site.temporary("blocks", Shape(site.x.shape.batch, 1, 4, site.x.shape.channels))
+
+    def _block_size(self, shorter_side: int) -> float:
+        """At full strength. A size that was given is cut to the map, but the default is not."""
+        if absolute := int(self.dropblock_size_abs):
+            return min(absolute, shorter_side)
+        return self.dropblock_size_rel * shorter_side or _DEFAULT_BLOCK
+
+    def detail(self) -> str:
+        return f"{'dropblock ' if self.dropblock else ''}p={self.probability:g}"

@@ -1,0 +1,65 @@
+"""Layers that multiply an earlier layer by the previous one, the gate."""
+
+from dataclasses import dataclass
+
+from darknet_py import ops
+from darknet_py.formats.options import OptionError, option
+from darknet_py.layers.base import Layer, Site, describe
+from darknet_py.layers.finish import Finish, activation_option
+from darknet_py.tensor import Shape
+
+
+@dataclass(frozen=True)
+class _Gated(Layer):
+    source_key = "from"
+
+    from_: int = option()
+    activation: str = activation_option("linear")
+
+    def gate_shape(self, x: Shape) -> Shape:
+        raise NotImplementedError
+
+    def sources(self) -> tuple[int, ...]:
+        return (-1, self.from_)
+
+    def output_shape(self, inputs: list[Shape]) -> Shape:
+        gate, x = inputs
+        if gate != self.gate_shape(x):
+            needed = f"must be {describe(self.gate_shape(x))}, not {describe(gate)}"
+            raise OptionError("from", f"is {describe(x)}, so the previous layer {needed}.")
+        return x
+
+    def forward(self, site: Site) -> list[ops.Op]:
+        finish, (gate, x) = Finish(site, site.y, self.activation), site.inputs
+        return [ops.Multiply(x, gate, finish.z), *finish.forward()]
+
+    def backward(self, site: Site) -> list[ops.Op]:
+        finish, (gate, x) = Finish(site, site.y, self.activation), site.inputs
+        to_gate = ops.Multiply if gate.shape == x.shape else ops.SumProducts
+        return [
+            *finish.backward(),
+            ops.Multiply(finish.dz, gate, site.grad(x), accumulate=True),
+            to_gate(finish.dz, x, site.grad(gate), accumulate=True),
+        ]
+
+
+@dataclass(frozen=True)
+class Sam(_Gated):
+    """``[sam]``: a gate for every value."""
+
+    section = "sam"
+
+    def gate_shape(self, x: Shape) -> Shape:
+        return x
+
+
+@dataclass(frozen=True)
+class ScaleChannels(_Gated):
+    """``[scale_channels]``: a gate for each channel or, with ``scale_wh``, for each pixel."""
+
+    section = "scale_channels"
+
+    scale_wh: bool = False
+
+    def gate_shape(self, x: Shape) -> Shape:
+        return x._replace(channels=1) if self.scale_wh else x._replace(height=1, width=1)

@@ -1,0 +1,145 @@
+"""What the detection heads share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from darknet_py import ops
+from darknet_py.errors import FileError
+from darknet_py.formats.options import OptionError, option, trained
+from darknet_py.formats.text import read_lines
+from darknet_py.layers.base import Layer, Site
+from darknet_py.limits import MOST_ANCHORS, MOST_BOXES
+from darknet_py.tensor import Shape, Tensor, vector
+
+_MISSING_ANCHOR = 0.5
+
+
+class Candidates(NamedTuple):
+    """Boxes before NMS, in Darknet's order: head, row, column, anchor."""
+
+    boxes: np.ndarray  # (K, 4): centre x, centre y, width and height, relative to the network's input
+    objectness: np.ndarray  # (K,)
+    scores: np.ndarray  # (K, classes), zero where not above the threshold
+
+    @classmethod
+    def joined(cls, parts: list["Candidates"]) -> "Candidates":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class ChannelsError(OptionError):
+    """The head's input has the wrong number of channels, which the convolution before it sets."""
+
+    def __init__(self, needed: int, reason: str) -> None:
+        super().__init__(None, f"needs {needed} input channels for its {reason}.")
+        self.needed, self.reason = needed, reason
+
+
+@dataclass(frozen=True)
+class Head(Layer):
+    box_entries: ClassVar[int] = 4
+
+    classes: int = option(20, minimum=1)
+    num: int = option(1, minimum=1, maximum=MOST_ANCHORS)
+    anchors: tuple[float, ...] = option((), minimum=0)
+    nms_kind: Literal["default", "greedynms", "diounms", "cornersnms"] = "default"
+    beta_nms: float = option(0.6, above=0)
+    focal_loss: bool = trained(False)
+    map: str | None = trained(None)
+    max: int = trained(200, minimum=1, maximum=MOST_BOXES)
+    jitter: float = trained(0.2, minimum=0)
+    resize: float = trained(1.0, above=0)
+    random: float = trained(0.0, minimum=0)
+
+    @property
+    def anchor_sizes(self) -> np.ndarray:
+        """(anchors, 2), as listed."""
+        listed = self.anchors or (_MISSING_ANCHOR,) * (2 * self.num)
+        return np.array(listed[: len(listed) // 2 * 2], np.float32).reshape(-1, 2)
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        """The anchors that each cell predicts with."""
+        return tuple(range(self.num))
+
+    @property
+    def entries(self) -> int:
+        return self.box_entries + 1 + self.classes
+
+    def decoding(self) -> np.ndarray:
+        """(3, entries), for ``ops.Decode``."""
+        raise NotImplementedError
+
+    def loss(self, site: Site, truth: Tensor, delta: Tensor, totals: Tensor) -> ops.Op:
+        raise NotImplementedError
+
+    def candidates(self, output: np.ndarray, size: tuple[int, int], thresh: float) -> Candidates:
+        """From one image's (H, W, C) output; ``size`` is the network's input, as width and height."""
+        raise NotImplementedError
+
+    def cost(self, totals: np.ndarray) -> float:
+        return float(totals[ops.Total.BOX_SQUARES] + totals[ops.Total.CLASS_SQUARES])
+
+    @property
+    def delta_scale(self) -> float:
+        return 1.0
+
+    def output_shape(self, inputs: list[Shape]) -> Shape:
+        if inputs[0].channels != len(self.slots) * self.entries:
+            kind = "anchors" if self.section == "region" else "masks"
+            raise ChannelsError(
+                len(self.slots) * self.entries, f"{self.classes} classes and {len(self.slots)} {kind}"
+            )
+        return inputs[0]
+
+    def decode(self, site: Site, y: Tensor) -> list[ops.Op]:
+        return [ops.Decode(site.x, Tensor.constant("decoding", np.tile(self.decoding(), len(self.slots))), y)]
+
+    def forward(self, site: Site) -> list[ops.Op]:
+        steps = self.decode(site, site.y)
+        if site.truth:
+            delta, totals = (
+                site.temporary("delta", site.y.shape),
+                site.temporary("totals", vector(len(ops.Total))),
+            )
+            steps.append(self.loss(site, site.truth, delta, totals))
+        return steps
+
+    def backward(self, site: Site) -> list[ops.Op]:
+        # A layer that reads a head adds to its delta, which Darknet passes on with no derivative.
+        deltas = [site.temporaries["delta"], *([site.grad(site.y)] if site.has_readers else [])]
+        return [ops.Copy(delta, site.grad(site.x), self.delta_scale, accumulate=True) for delta in deltas]
+
+    def renumbering(self) -> list[int]:
+        """The class that each label's class stands for, from the file that ``map`` names."""
+        if self.map is None:
+            return list(range(self.classes))
+        path, numbers = Path(self.map), []
+        for line, text in read_lines(path):
+            if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text) < self.classes):
+                raise FileError(path, f"{text[:40]!r} is not a class from 0 to {self.classes - 1}.", line)
+            numbers.append(int(text))
+        return [*numbers, *range(len(numbers), self.classes)][: self.classes]
+
+    def warnings(self) -> Iterator[OptionError]:
+        if self.anchors and len(self.anchors) != 2 * self.num:
+            found = f"{len(self.anchors)} numbers in anchors=, not {2 * self.num}"
+            yield OptionError("num", f"but there are {found}. The anchors are used as listed.")
+
+    def check_runnable(self) -> None:
+        listed = len(self.anchor_sizes)
+        if missing := [slot for slot in self.slots if slot >= listed]:
+            key = "num" if self.slots == tuple(range(self.num)) else "mask"
+            raise OptionError(
+                key, f"needs anchor {missing[0]}, counting from 0, but anchors= has {listed} pairs."
+            )
+
+    def check_training(self) -> None:
+        if 0 in self.anchors:
+            raise OptionError("anchors", "has a side of 0, which cannot be trained. Make it at least 1.")
+
+    def detail(self) -> str:
+        return f"{self.classes} classes, {len(self.slots)} anchors"

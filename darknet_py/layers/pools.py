@@ -1,0 +1,121 @@
+import math
+from dataclasses import dataclass
+
+from darknet_py import ops
+from darknet_py.formats.options import OptionError, option
+from darknet_py.layers.base import Layer, Site
+from darknet_py.layers.sliding import Sliding, slide
+from darknet_py.limits import LARGEST_WINDOW
+from darknet_py.tensor import Shape, Tensor
+
+
+@dataclass(frozen=True)
+class _Pool(Sliding):
+    size: int | None = option(None, minimum=1, maximum=LARGEST_WINDOW)
+    padding: int | None = option(None, minimum=0)  # Of both sides together.
+
+    @property
+    def side(self) -> int:
+        return self.size or self.stride
+
+    @property
+    def window(self) -> ops.Window:
+        return ops.Window(self.side, self.side, *self.strides, self._padding // 2, self._padding // 2)
+
+    @property
+    def _padding(self) -> int:
+        return self.side - 1 if self.padding is None else self.padding
+
+    def sharp_shape(self, x: Shape) -> Shape:
+        if self._padding > 2 * (self.side - 1):
+            raise OptionError("padding", f"leaves windows with no input. Use at most {2 * (self.side - 1)}.")
+        return slide(x, self.side, self.strides, self._padding)
+
+    def flops(self, inputs: list[Shape]) -> int:
+        return self.side**2 * self.sharp_shape(inputs[0]).pixels * inputs[0].channels
+
+    def detail(self) -> str:
+        return self.describe_window(self.side)
+
+
+@dataclass(frozen=True)
+class Maxpool(_Pool):
+    """``[maxpool]``: the largest value in each window or, with ``maxpool_depth``, across channels."""
+
+    section = "maxpool"
+
+    maxpool_depth: bool = False
+    out_channels: int = option(1, minimum=1)
+
+    ignored = frozenset({"pad"})
+    refused = (*Layer.refused, ("maxpool_zero_nonmax", 0, "it is one of Darknet's experiments"))
+
+    def sharp_shape(self, x: Shape) -> Shape:
+        if not self.maxpool_depth:
+            return super().sharp_shape(x)
+        if self.out_channels > x.channels:
+            raise OptionError("out_channels", f"is more than the input's {x.channels} channels.")
+        return x._replace(channels=self.out_channels)
+
+    def forward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
+        if not self.maxpool_depth:
+            return [ops.MaxPool(site.x, y, self.window, self._winners(site, y))]
+        padded, columns, pooled, window = self._as_columns(site, y)
+        return [
+            ops.Fill(padded, -math.inf),
+            ops.Copy(site.x, padded.channels(0, site.x.shape.channels)),
+            ops.MaxPool(columns, pooled, window, self._winners(site, pooled)),
+        ]
+
+    def backward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
+        winners, dx = site.temporaries["winners"], site.grad(site.x)
+        if not self.maxpool_depth:
+            return [ops.MaxPoolGrad(site.grad(y), winners, dx, self.window, accumulate=True)]
+        padded, columns, pooled, window = self._as_columns(site, y)
+        return [
+            ops.MaxPoolGrad(site.grad(pooled), winners, site.grad(columns), window, accumulate=True),
+            ops.Copy(site.grad(padded).channels(0, dx.shape.channels), dx, accumulate=True),
+        ]
+
+    def _winners(self, site: Site, y: Tensor) -> Tensor | None:
+        return site.temporary("winners", y.shape) if site.truth else None
+
+    def _as_columns(self, site: Site, y: Tensor) -> tuple[Tensor, Tensor, Tensor, ops.Window]:
+        """Pooling across channels is an ordinary pool once each pixel is seen as an image one column wide."""
+        rows, pixels = math.ceil(site.x.shape.channels / self.out_channels), y.shape.pixels
+        padded = site.temporary("padded", y.shape._replace(channels=rows * self.out_channels))
+        pooled = Tensor(y.buffer, y.offset, Shape(pixels, 1, 1, self.out_channels), y.pitch)
+        return padded, padded.reshaped(Shape(pixels, rows, 1, self.out_channels)), pooled, ops.Window(rows, 1)
+
+
+@dataclass(frozen=True)
+class LocalAvgpool(_Pool):
+    """``[local_avgpool]``: the mean of each window's values inside the image."""
+
+    section = "local_avgpool"
+    refused = (*Layer.refused, ("antialiasing", 0, "Darknet does not blur an average either"))
+
+    def forward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
+        return [ops.AvgPool(site.x, y, self.window)]
+
+    def backward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
+        return [ops.AvgPoolGrad(site.grad(y), site.grad(site.x), self.window, accumulate=True)]
+
+
+@dataclass(frozen=True)
+class Avgpool(Layer):
+    """``[avgpool]``: each channel's mean over the whole image."""
+
+    section = "avgpool"
+
+    def output_shape(self, inputs: list[Shape]) -> Shape:
+        return inputs[0]._replace(height=1, width=1)
+
+    def forward(self, site: Site) -> list[ops.Op]:
+        return [ops.AvgPool(site.x, site.y, self._whole(site))]
+
+    def backward(self, site: Site) -> list[ops.Op]:
+        return [ops.AvgPoolGrad(site.grad(site.y), site.grad(site.x), self._whole(site), accumulate=True)]
+
+    def _whole(self, site: Site) -> ops.Window:
+        return ops.Window(site.x.shape.height, site.x.shape.width)

@@ -1,0 +1,76 @@
+"""Layers that trade pixels for channels. Darknet defines both on its planar layout, so they go through it."""
+
+from dataclasses import dataclass
+
+from darknet_py import ops
+from darknet_py.formats.options import OptionError, option
+from darknet_py.layers.base import Layer, Site, SizeError, describe
+from darknet_py.layers.planar import from_planar, to_planar
+from darknet_py.limits import LARGEST_WINDOW
+from darknet_py.tensor import Shape, Tensor
+
+
+@dataclass(frozen=True)
+class _Reorg(Layer):
+    stride: int = option(1, minimum=1, maximum=LARGEST_WINDOW)
+    reverse: bool = False
+
+    @property
+    def true_blocks(self) -> bool:
+        """Whether it moves real blocks of pixels, and not those of the same memory seen in another shape."""
+        raise NotImplementedError
+
+    def output_shape(self, inputs: list[Shape]) -> Shape:
+        (batch, height, width, channels), side = inputs[0], self.stride
+        if channels % side**2 and (self.reverse or not self.true_blocks):
+            raise OptionError("stride", f"needs a multiple of {side**2} channels, not {channels}.")
+        if self.reverse:
+            return Shape(batch, height * side, width * side, channels // side**2)
+        if height % side or width % side:
+            raise SizeError("stride", f"does not divide the input of {describe(inputs[0])}.")
+        return Shape(batch, height // side, width // side, channels * side**2)
+
+    def forward(self, site: Site) -> list[ops.Op]:
+        return self._move(site, site.x, site.y, to_depth=not self.reverse, accumulate=False)
+
+    def backward(self, site: Site) -> list[ops.Op]:
+        return self._move(site, site.grad(site.y), site.grad(site.x), to_depth=self.reverse, accumulate=True)
+
+    def _move(self, site: Site, x: Tensor, y: Tensor, to_depth: bool, accumulate: bool) -> list[ops.Op]:
+        (batch, height, width, channels), side = (x if to_depth else y).shape, self.stride
+        if self.true_blocks:
+            height, width = height // side, width // side
+        else:
+            channels //= side**2
+        plane, image = height * width, x.shape.size // batch
+        sizes = (batch, channels, height, side, width, side)
+        space = (image, plane * side**2, width * side**2, width * side, side, 1)
+        depth = (image, plane, width, side * channels * plane, 1, channels * plane)
+        before, after = site.temporary(f"from {to_depth}", x.shape), site.temporary(f"to {to_depth}", y.shape)
+        shuffle = ops.Permute(before, after, sizes, *((space, depth) if to_depth else (depth, space)))
+        return [to_planar(x, before), shuffle, from_planar(after, y, accumulate)]
+
+    def detail(self) -> str:
+        return f"{'x' if self.reverse else '/'}{self.stride}"
+
+
+@dataclass(frozen=True)
+class Reorg3d(_Reorg):
+    """``[reorg3d]``: space to depth."""
+
+    section = "reorg3d"
+
+    @property
+    def true_blocks(self) -> bool:
+        return not self.reverse
+
+
+@dataclass(frozen=True)
+class Reorg(_Reorg):
+    """``[reorg]``: YOLOv2's shuffle, which is not space to depth. Its weights depend on that."""
+
+    section = "reorg"
+
+    @property
+    def true_blocks(self) -> bool:
+        return self.reverse

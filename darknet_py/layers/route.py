@@ -1,0 +1,53 @@
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from darknet_py import ops
+from darknet_py.formats.options import OptionError, option
+from darknet_py.layers.base import Layer, Part, Site, SizeError, describe
+from darknet_py.tensor import Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Route(Layer):
+    """``[route]``: one group of channels from each listed layer, side by side."""
+
+    section = "route"
+    source_key = "layers"
+
+    layers: tuple[int, ...] = option()
+    groups: int = option(1, minimum=1)
+    group_id: int = option(0, minimum=0)
+
+    def sources(self) -> tuple[int, ...]:
+        return self.layers
+
+    def output_shape(self, inputs: list[Shape]) -> Shape:
+        if self.group_id >= self.groups:
+            raise OptionError("group_id", f"must be below groups={self.groups}; the first group is 0.")
+        if uneven := [x.channels for x in inputs if x.channels % self.groups]:
+            raise OptionError("groups", f"does not divide the {uneven[0]} channels of its input.")
+        if len({(x.height, x.width) for x in inputs}) > 1:
+            raise SizeError("layers", f"joins maps of different sizes: {', '.join(map(describe, inputs))}.")
+        return inputs[0]._replace(channels=sum(x.channels for x in inputs) // self.groups)
+
+    def parts(self, inputs: list[Shape], training: bool) -> list[Part]:
+        widths = (x.channels // self.groups for x in inputs)
+        return [Part(position, self.group_id * width, width) for position, width in enumerate(widths)]
+
+    def forward(self, site: Site) -> list[ops.Op]:
+        return [ops.Copy(x, y) for x, y in self._pairs(site)]
+
+    def backward(self, site: Site) -> list[ops.Op]:
+        return [ops.Copy(site.grad(y), site.grad(x), accumulate=True) for x, y in self._pairs(site)]
+
+    def _pairs(self, site: Site) -> Iterator[tuple[Tensor, Tensor]]:
+        """The parts that the plan has not already put in place."""
+        filled = 0
+        for position, first, channels in self.parts([x.shape for x in site.inputs], site.training):
+            x, y = site.inputs[position].channels(first, channels), site.y.channels(filled, channels)
+            if x != y:
+                yield x, y
+            filled += channels
+
+    def detail(self) -> str:
+        return f"group {self.group_id} of {self.groups}" if self.groups > 1 else ""

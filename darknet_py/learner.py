@@ -1,0 +1,207 @@
+"""One iteration of training: the mini-batches, the update, and the running average of the weights."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from darknet_py import ops
+from darknet_py.backend import Program
+from darknet_py.errors import OutOfMemory
+from darknet_py.layers.convolutional import Convolutional
+from darknet_py.model import Model
+from darknet_py.nodes import Node
+from darknet_py.plan.build import Request, frozen_layers
+from darknet_py.schedule import learning_rate
+from darknet_py.tensor import Shape, Tensor
+
+_AVERAGE_REPLACES_WEIGHTS = 1000  # This many iterations before the end.
+
+
+class HeadReport(NamedTuple):
+    node: Node
+    cost: float
+    totals: np.ndarray  # Indexed by ``ops.Total``.
+
+
+class StepReport(NamedTuple):
+    loss: float
+    rate: float
+    heads: list[list[HeadReport]]  # For each subdivision.
+
+
+class Learner:
+    def __init__(self, model: Model) -> None:
+        architecture = model.architecture
+        architecture.check_trainable()
+        self.model, self.net, self.nodes = model, architecture.net, architecture.nodes
+        self.averaging = False
+        # train_only_bn leaves its layer and all before it with nothing but their rolling statistics.
+        untrained = max((node.index + 1 for node in self.nodes if node.layer.train_only_bn), default=0)
+        self._untrained = max(untrained, frozen_layers(architecture))
+        self._state = {"gradients": model.parameters.gradients, "velocity": self._like_parameters("velocity")}
+        if self.net.adam:
+            self._state["squares"] = self._like_parameters("squares")
+        if self.net.ema_alpha:
+            self._state["average"] = self._like_parameters("average")
+        self._programs: dict[Hashable, Program] = {}
+
+    def step(self, images: np.ndarray, truth: np.ndarray, planar: bool = False) -> StepReport:
+        model, heads = self.model, self.model.architecture.heads
+        size, left_over = divmod(len(images), self.net.subdivisions)
+        assert size and not left_over and len(truth) == len(images)
+        shape, form = model.describe(images[:size], planar)
+        with model.lock:
+            request = replace(self.request(shape, truth.shape[1]), form=form)
+            try:
+                reports = [
+                    self._accumulate(request, images, truth, first) for first in range(0, len(images), size)
+                ]
+                self._update(len(images))
+            except OutOfMemory as error:
+                raise self._with_advice(error, request) from None
+        loss = sum(head.cost for report in reports for head in report) / len(heads) / len(images)
+        return StepReport(loss, learning_rate(self.net, model.iteration), reports)
+
+    def request(self, shape: Shape, boxes: int = 0) -> Request:
+        """The next iteration's plan for a mini-batch of this shape."""
+        architecture, completed = self.model.architecture, self.model.iteration
+        stops = (
+            n.index
+            for n in self.nodes
+            if n.layer.stopbackward == 1 or n.layer.stopbackward > max(completed, 1)
+        )
+        totals = tuple((node.index, "totals") for node in architecture.heads)
+        stop = max(self._untrained - 1, max(stops, default=-1))
+        return Request(shape, "bytes", totals, True, max(boxes, architecture.head.max), stop)
+
+    def reserve(self, width: int, height: int, batch: int) -> None:
+        """Size the arena now for the largest shape to come, so that it never has to grow."""
+        request = self.request(Shape(batch // self.net.subdivisions, height, width, self.net.channels))
+        with self.model.lock:
+            self.model.reserve(self.model.plan(request).layout.size)
+
+    def bytes_needed(self, request: Request) -> int:
+        """For the parameters, the optimiser and the arena; a back end's own workspace comes on top."""
+        plan = self.model.plan(request)
+        return (
+            4 * (plan.layout.size + (1 + len(self._state)) * self.model.parameters.trained.shape.size)
+            + plan.images.shape.size
+        )
+
+    def update_op(self, batch: int) -> ops.Update:
+        net, state = self.net, self._state
+        return ops.Update(
+            *(self.model.parameters.trained, state["gradients"], state["velocity"], tuple(self._segments())),
+            *(
+                self.model.clock,
+                batch,
+                net.momentum,
+                net.nesterov,
+                state.get("squares"),
+                net.b1,
+                net.b2,
+                net.eps,
+            ),
+        )
+
+    def save_average(self, path: Path) -> None:
+        self.model.save(path, replaced=dict(self._averaged()))
+
+    def state(self) -> dict[str, np.ndarray]:
+        with self.model.lock:
+            arrays = {name: self.model.backend.read(tensor).ravel() for name, tensor in self._state.items()}
+        return {**arrays, "averaging": np.array(self.averaging)}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        with self.model.lock:
+            for name, tensor in self._state.items():
+                self.model.backend.write(tensor, state[name])
+        self.averaging = bool(state["averaging"])
+
+    def _like_parameters(self, name: str) -> Tensor:
+        return Tensor.new(name, self.model.parameters.trained.shape)
+
+    def _accumulate(
+        self, request: Request, images: np.ndarray, truth: np.ndarray, first: int
+    ) -> list[HeadReport]:
+        model, backend, size = self.model, self.model.backend, request.shape.batch
+        plan, program = model.runnable(request)
+        assert plan.truth is not None
+        padded = np.zeros((size, request.boxes, 5), np.float32)
+        padded[:, : truth.shape[1]] = truth[first : first + size]
+        model.set_clock(first, size)
+        backend.write(plan.images, images[first : first + size])
+        backend.write(plan.truth, padded)
+        program.run()
+        totals = [backend.read(result).ravel().astype(np.float64) for result in plan.results]
+        return [
+            HeadReport(node, node.head.cost(sums), sums)
+            for node, sums in zip(model.architecture.heads, totals, strict=True)
+        ]
+
+    def _update(self, batch: int) -> None:
+        model, net = self.model, self.net
+        self._run(("update", batch), lambda: [self.update_op(batch)])
+        model.seen = (model.iteration + 1) * net.images_per_iteration
+        model.weights_changed()
+        if not net.ema_alpha or model.iteration < net.max_batches // 2:
+            return
+        weights, average, alpha = model.parameters.trained, self._state["average"], net.ema_alpha
+        if not self.averaging:
+            self._run("start", lambda: [ops.Copy(weights, average)])
+            self.averaging = True
+        if model.iteration < net.max_batches - _AVERAGE_REPLACES_WEIGHTS:
+            self._run(
+                "blend",
+                lambda: [ops.Copy(average, average, alpha), ops.Copy(weights, average, 1 - alpha, True)],
+            )
+        elif model.iteration == net.max_batches - _AVERAGE_REPLACES_WEIGHTS:
+            self._run("replace", lambda: [ops.Copy(mean, live) for live, mean in self._averaged()])
+
+    def _run(self, key: Hashable, steps: Callable[[], list[ops.Op]]) -> None:
+        if key not in self._programs:
+            self._programs[key] = self.model.backend.compile(steps())
+        self._programs[key].run()
+
+    def _trained(self) -> Iterator[tuple[Node, str, Tensor]]:
+        for node in self.nodes[self._untrained :]:
+            for parameter in node.parameters:
+                if not parameter.rolling:
+                    yield node, parameter.name, self.model.parameters.of(node)[parameter.name]
+
+    def _averaged(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each tensor that Darknet averages, with its average."""
+        for node, _, tensor in self._trained():
+            if isinstance(node.layer, Convolutional):
+                yield tensor, replace(tensor, buffer=self._state["average"].buffer)
+
+    def _segments(self) -> Iterator[ops.Segment]:
+        for node, name, tensor in self._trained():
+            layer, convolution = node.layer, isinstance(node.layer, Convolutional)
+            adam = self.net.adam and convolution
+            yield ops.Segment(
+                tensor.offset,
+                tensor.shape.size,
+                rate=layer.learning_rate,
+                decay=self.net.decay if name == "weights" or adam else 0.0,
+                adam=int(adam),
+                wait=min(max(layer.dont_update, layer.burnin_update * self.net.burn_in - 1), 2**31 - 1),
+                step_limit=1.0 if name == "shares" else math.inf,
+                weight_limit=layer.clip if layer.clip and convolution and name == "weights" else math.inf,
+            )
+
+    def _with_advice(self, error: OutOfMemory, request: Request) -> OutOfMemory:
+        """Names the fewest subdivisions that need less memory by at least the shortfall."""
+        batch, needed = self.net.images_per_iteration, self.bytes_needed(request)
+        room = needed - max(error.needed_bytes - error.free_bytes, 1)
+        for size in range(request.shape.batch - 1, 0, -1):
+            smaller = replace(request, shape=request.shape._replace(batch=size))
+            if batch % size == 0 and self.bytes_needed(smaller) <= room:
+                fix = f"Set subdivisions={batch // size} in {self.model.architecture.path}."
+                return OutOfMemory(error.needed_bytes, error.free_bytes, fix)
+        fix = "Even one image at a time does not fit: lower width and height, or use a smaller network."
+        return OutOfMemory(error.needed_bytes, error.free_bytes, fix)

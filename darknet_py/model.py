@@ -1,0 +1,162 @@
+"""An architecture with parameters on a device, and the programs that run it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from darknet_py import ops
+from darknet_py.architecture import Architecture
+from darknet_py.backend import Program
+from darknet_py.devices import open_backend
+from darknet_py.errors import DarknetError
+from darknet_py.formats.weights import open_weights
+from darknet_py.layers.head import Candidates
+from darknet_py.locks import fork_safe_lock
+from darknet_py.parameters import Parameters, fit_file
+from darknet_py.plan.build import ImageForm, Passes, Plan, Request, build_plan
+from darknet_py.schedule import dropblock_ramp, learning_rate
+from darknet_py.tensor import Buffer, Shape, Tensor
+
+_KEPT_PROGRAMS = 4
+_LARGEST_COUNTER = 2**32 - 1
+
+
+class Runnable(NamedTuple):
+    plan: Plan
+    program: Program
+
+
+class Model:
+    def __init__(
+        self,
+        architecture: Architecture,
+        device: str = "auto",
+        precision: str = "auto",
+        seed: int = 0,
+        passes: Passes = Passes(),  # noqa: B008
+    ) -> None:
+        if not isinstance(seed, int | np.integer) or not 0 <= seed <= _LARGEST_COUNTER:
+            raise DarknetError(f"The seed must be a whole number from 0 to {_LARGEST_COUNTER}, not {seed!r}.")
+        architecture.check_runnable()
+        self.architecture, self.seed, self.passes = architecture, int(seed), passes
+        self.backend = open_backend(device, precision)
+        self.parameters, self.clock = Parameters(architecture), ops.Clock.new()
+        self.lock = fork_safe_lock()  # All programs share the arena, so one runs at a time.
+        self.seen = 0
+        self._arena = Buffer("arena", 0)
+        self._runnables: dict[Request, Runnable] = {}
+        self._stale: set[Request] = set()  # Those that have not run since the weights changed.
+        self._has_values = False
+
+    @property
+    def iteration(self) -> int:
+        return self.seen // self.architecture.net.images_per_iteration
+
+    def load(self, path: Path, partial: bool = False, fresh: bool = False) -> int:
+        """Returns the number of layers loaded. ``fresh`` honours ``dontload`` even if the file has it all."""
+        with self.lock, open_weights(Path(path)) as file:
+            fit = fit_file(self.architecture, file, partial)
+            self.parameters.initialise(
+                self.backend, self.seed, self.parameters.load(self.backend, file, fit, fresh)
+            )
+            self.seen, self._has_values = fit.header.seen, True
+            self.weights_changed()
+        return fit.layers
+
+    def save(
+        self,
+        path: Path,
+        layers: int | None = None,
+        seen: int | None = None,
+        replaced: dict[Tensor, Tensor] | None = None,
+    ) -> None:
+        """``replaced`` gives tensors to store in the place of some parameters."""
+        with self.lock:
+            self.ensure_values()
+            self.parameters.save(
+                self.backend, Path(path), self.seen if seen is None else seen, layers, replaced or {}
+            )
+
+    def outputs(
+        self, images: np.ndarray, layers: Sequence[int], planar: bool = False, training: bool = False
+    ) -> list[np.ndarray]:
+        """The NHWC outputs of ``layers``. With ``training``, as the next iteration would see them."""
+        if training:
+            self.architecture.check_training_options()
+        request = Request(*self.describe(images, planar), tuple((index, "y") for index in layers), training)
+        with self.lock:
+            plan, program = self.runnable(request)
+            if training:
+                self.set_clock()
+            self.backend.write(plan.images, images)
+            program.run()
+            return [self.backend.read(result) for result in plan.results]
+
+    def candidates(self, pixels: np.ndarray, thresh: float) -> list[Candidates]:
+        """For each NHWC image, the boxes whose objectness is above ``thresh``."""
+        self.architecture.check_classes()
+        heads, size = self.architecture.heads, (pixels.shape[2], pixels.shape[1])
+        outputs = self.outputs(pixels, [node.index for node in heads])
+        with np.errstate(over="ignore", invalid="ignore"):
+            return [
+                Candidates.joined(
+                    [
+                        node.head.candidates(y[image], size, thresh)
+                        for node, y in zip(heads, outputs, strict=True)
+                    ]
+                )
+                for image in range(len(pixels))
+            ]
+
+    def describe(self, images: np.ndarray, planar: bool) -> tuple[Shape, ImageForm]:
+        shape = Shape(*(images.transpose(0, 2, 3, 1) if planar else images).shape)
+        assert shape.channels == self.architecture.net.channels
+        return shape, "planar" if planar else "bytes" if images.dtype == np.uint8 else "pixels"
+
+    def plan(self, request: Request) -> Plan:
+        return build_plan(self.architecture, self.parameters, self.clock, request, self.passes)
+
+    def runnable(self, request: Request) -> Runnable:
+        self.ensure_values()
+        found = self._runnables.pop(request, None)
+        if found is None:
+            while len(self._runnables) >= _KEPT_PROGRAMS:
+                del self._runnables[next(iter(self._runnables))]
+            plan = self.plan(request)
+            self.reserve(plan.layout.size)
+            plan = plan.placed(self._arena)
+            found = Runnable(plan, self.backend.compile(plan.ops, constant_weights=not request.training))
+        elif request in self._stale:
+            found.program.refresh()
+        self._stale.discard(request)
+        self._runnables[request] = found  # The most recently used is last.
+        return found
+
+    def reserve(self, size: int) -> None:
+        """Make the arena at least this many elements. The programs that use a smaller one are dropped."""
+        if size > self._arena.size:
+            self._runnables.clear()
+            self._arena = Buffer("arena", size)
+
+    def weights_changed(self) -> None:
+        self._stale = set(self._runnables)
+
+    def ensure_values(self) -> None:
+        """Random weights are drawn only when they are needed, since most models load theirs."""
+        if not self._has_values:
+            self.parameters.initialise(self.backend, self.seed, set())
+            self._has_values = True
+
+    def set_clock(self, first_image: int = 0, images: int = 0) -> None:
+        """For the mini-batch of the next iteration that has these images."""
+        net, completed = self.architecture.net, self.iteration
+        seen = completed * net.images_per_iteration + first_image + images
+        counters = [self.seed, completed & _LARGEST_COUNTER, first_image, min(seen, _LARGEST_COUNTER)]
+        corrections = [1 / (1 - beta ** (completed + 1)) for beta in (net.b1, net.b2)]
+        values = [learning_rate(net, completed + 1), dropblock_ramp(net, completed), *corrections]
+        self.backend.write(self.clock.counters, np.array(counters, np.uint32))
+        self.backend.write(self.clock.values, np.array(values))

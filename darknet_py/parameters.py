@@ -1,0 +1,165 @@
+"""Where a network's parameters lie on the device, and how they go to and from a .weights file."""
+
+import math
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from darknet_py.architecture import Architecture
+from darknet_py.backend import Backend
+from darknet_py.errors import FileError
+from darknet_py.formats.weights import Header, WeightsFile, open_weights, write_weights
+from darknet_py.layers.base import Parameter
+from darknet_py.layers.connected import Connected
+from darknet_py.layers.convolutional import FILTERS_LAST
+from darknet_py.nodes import Node
+from darknet_py.tensor import Tensor, vector
+
+_ALIGNMENT = 16  # Each array starts a cache line.
+
+
+class Parameters:
+    """Flat buffers: what the optimiser trains, its gradients, and batch norm's rolling statistics."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        self.nodes = architecture.nodes
+        ends, starts = {False: 0, True: 0}, {}
+        for node in self.nodes:
+            for parameter in node.parameters:
+                starts[node.index, parameter.name] = ends[parameter.rolling]
+                ends[parameter.rolling] += math.ceil(parameter.shape.size / _ALIGNMENT) * _ALIGNMENT
+        self.trained = Tensor.new("parameters", vector(max(ends[False], 1)))
+        self.gradients = Tensor.new("gradients", self.trained.shape)
+        self.rolling = Tensor.new("rolling statistics", vector(max(ends[True], 1)))
+        self._tensors: list[dict[str, Tensor]] = [
+            {
+                each.name: (self.rolling if each.rolling else self.trained).window(
+                    starts[node.index, each.name], each.shape
+                )
+                for each in node.parameters
+            }
+            for node in self.nodes
+        ]
+
+    def of(self, node: Node) -> dict[str, Tensor]:
+        return self._tensors[node.owner]
+
+    def initialise(self, backend: Backend, seed: int, loaded: set[tuple[int, str]]) -> None:
+        """Give Darknet's starting values to every array but those in ``loaded``."""
+        for node in self.nodes:
+            for name, shape, _ in node.parameters:
+                if (node.index, name) in loaded:
+                    continue
+                if name == "weights":
+                    values = np.random.default_rng([seed, node.index]).random(shape.size, np.float32)
+                    values = (2 * values - 1) * np.float32(math.sqrt(2 / shape.pixels))
+                else:
+                    values = np.full(shape.size, name in ("scale", "shares"), np.float32)
+                backend.write(self.of(node)[name], values)
+
+    def load(self, backend: Backend, file: WeightsFile, fit: "Fit", fresh: bool) -> set[tuple[int, str]]:
+        """Returns the (layer, name) of each array loaded. Nothing changes if the file is refused."""
+        file.file.seek(fit.header.size)
+        arrays = {}
+        for node, parameter in fit.arrays:
+            values = file.read(parameter.shape.size)
+            if fresh and _left_out(node, parameter):
+                continue
+            if not np.isfinite(values).all():
+                where = f"the {parameter.name} of layer {node.index}"
+                raise FileError(
+                    file.path, f"{where} hold NaN or infinity: the run diverged. Use an earlier checkpoint."
+                )
+            inputs_first = (
+                fit.header.transposed and isinstance(node.layer, Connected) and parameter.name == "weights"
+            )
+            axes = FILTERS_LAST if inputs_first else parameter.file_axes
+            stored = values.reshape([parameter.shape[axis] for axis in axes])
+            arrays[node.index, parameter.name] = stored.transpose(np.argsort(axes))
+        loaded = set(arrays)
+        while arrays:
+            (index, name), values = arrays.popitem()
+            backend.write(self._tensors[index][name], _reordered(values))
+        return loaded
+
+    def save(
+        self, backend: Backend, path: Path, seen: int, layers: int | None, replaced: dict[Tensor, Tensor]
+    ) -> None:
+        def arrays() -> Iterator[np.ndarray]:
+            for node in self.nodes[:layers]:
+                for parameter in node.parameters:
+                    tensor = self.of(node)[parameter.name]
+                    yield backend.read(replaced.get(tensor, tensor)).transpose(parameter.file_axes)
+
+        write_weights(path, seen, arrays())
+
+
+def _reordered(weights: np.ndarray) -> np.ndarray:
+    """A contiguous copy, made a few filters at a time: NumPy's own transposition thrashes the cache."""
+    result = np.empty(weights.shape, np.float32)
+    for first in range(0, weights.shape[3], 32):
+        result[..., first : first + 32] = weights[..., first : first + 32]
+    return result
+
+
+class Fit(NamedTuple):
+    header: Header
+    layers: int  # How many leading layers the file covers.
+    arrays: list[tuple[Node, Parameter]]
+
+
+def fit_weights(architecture: Architecture, path: Path, partial: bool = False) -> Fit:
+    with open_weights(path) as file:
+        return fit_file(architecture, file, partial)
+
+
+def fit_file(architecture: Architecture, file: WeightsFile, partial: bool) -> Fit:
+    """A file has no shapes in it, so its length is the only evidence that it belongs to the cfg."""
+    nodes, needed = architecture.nodes, architecture.weights_bytes
+    sizes = f"has {file.size:,} bytes, but {architecture.path} needs {needed:,}"
+    if not file.headers:
+        cause = (
+            "It is empty."
+            if file.size == 0
+            else "It does not start as a .weights file does; is it a web page?"
+        )
+        raise FileError(file.path, f"{sizes}. {cause} Download or copy it again.")
+    everything = [[(node, parameter) for parameter in node.parameters] for node in nodes]
+    # dontload means "absent from the file", but a file that was saved with this cfg has it all.
+    present = [[array for array in arrays if not _left_out(*array)] for arrays in everything]
+    for header in file.headers:
+        for layout, whole_only in (everything, True), (present, False):
+            ends = list(
+                accumulate(
+                    (4 * sum(p.shape.size for _, p in arrays) for arrays in layout), initial=header.size
+                )
+            )
+            layers = max((count for count, end in enumerate(ends) if end == file.size), default=0)
+            if partial and not whole_only and file.size > ends[-1] and _ends_unloaded(nodes):
+                layers = len(nodes)
+            if layers == len(nodes) or (layers and partial and not whole_only):
+                return Fit(header, layers, [array for arrays in layout[:layers] for array in arrays])
+            if layers and not whole_only and file.size > header.size:
+                problem = f"{sizes}. It is a backbone, with only the first {layers} of {len(nodes)} layers."
+                raise FileError(
+                    file.path, f"{problem} Train from it, then use the weights that training saves."
+                )
+    cause = "It is cut short, or belongs" if file.size < needed else "It belongs"
+    fix = "Use the cfg that it was trained with."
+    if partial:
+        fix = "To train from its leading layers, cut it: darknet-py partial ITS_CFG WEIGHTS OUT LAYERS."
+    raise FileError(file.path, f"{sizes}. {cause} to another cfg or number of classes. {fix}")
+
+
+def _left_out(node: Node, parameter: Parameter) -> bool:
+    return node.layer.dontload or (
+        node.layer.dontloadscales and (parameter.rolling or parameter.name == "scale")
+    )
+
+
+def _ends_unloaded(nodes: tuple[Node, ...]) -> bool:
+    """Then the rest of a file, such as a head for other classes, is meant to stay unread."""
+    return next((node.layer.dontload for node in reversed(nodes) if node.parameters), False)

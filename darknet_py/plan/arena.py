@@ -1,0 +1,48 @@
+"""Lays the temporary buffers out in one arena, where those that are never alive together overlap."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from darknet_py.ops import Op
+from darknet_py.tensor import Buffer, Tensor
+
+_ALIGNMENT = 32  # In elements: a cache line of a GPU, or two of a CPU.
+
+
+@dataclass(frozen=True)
+class Layout:
+    offsets: dict[Buffer, int]
+    size: int
+
+    def moved(self, tensor: Tensor, arena: Buffer) -> Tensor:
+        if tensor.buffer not in self.offsets:
+            return tensor
+        return replace(tensor, buffer=arena, offset=self.offsets[tensor.buffer] + tensor.offset)
+
+
+def lay_out(steps: list[Op], inputs: Iterable[Tensor], results: Iterable[Tensor]) -> Layout:
+    """Largest first, each at the lowest offset that is free for all of its life."""
+    uses = [
+        *((-1, tensor) for tensor in inputs),
+        *((time, tensor) for time, op in enumerate(steps) for _, tensor in op.tensors()),
+        *((len(steps), tensor) for tensor in results),
+    ]
+    lives: dict[Buffer, list[int]] = {}
+    for time, tensor in uses:
+        if tensor.buffer.temporary:
+            lives.setdefault(tensor.buffer, [time, time])[1] = time
+
+    buffers = sorted(lives, key=lambda buffer: -buffer.size)
+    born, dies = np.array([lives[buffer] for buffer in buffers]).reshape(-1, 2).T
+    starts, ends = np.zeros((2, len(buffers)), np.int64)
+    for index, buffer in enumerate(buffers):
+        size = -(-buffer.size // _ALIGNMENT) * _ALIGNMENT
+        rivals = np.flatnonzero((born[:index] <= dies[index]) & (dies[:index] >= born[index]))
+        rivals = rivals[np.argsort(starts[rivals])]
+        gap_starts = np.maximum.accumulate(np.append(0, ends[rivals]))
+        fits = np.append(gap_starts[:-1] + size <= starts[rivals], True)
+        starts[index] = gap_starts[fits.argmax()]
+        ends[index] = starts[index] + size
+    return Layout(dict(zip(buffers, starts.tolist(), strict=True)), int(ends.max(initial=0)))

@@ -1,0 +1,148 @@
+"""Asks the layers for their ops, and runs the passes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from darknet_py import ops
+from darknet_py.architecture import Architecture
+from darknet_py.errors import DarknetError
+from darknet_py.layers.base import Site, describe
+from darknet_py.layers.planar import from_planar
+from darknet_py.limits import MOST_VALUES
+from darknet_py.parameters import Parameters
+from darknet_py.plan.arena import Layout, lay_out
+from darknet_py.plan.fuse import fuse
+from darknet_py.plan.gradients import Gradients
+from darknet_py.plan.prune import prune
+from darknet_py.plan.views import place_outputs
+from darknet_py.tensor import Buffer, Shape, Tensor
+
+# How the images arrive: float32 NHWC, uint8 NHWC or float32 NCHW.
+ImageForm = Literal["pixels", "bytes", "planar"]
+
+
+@dataclass(frozen=True)
+class Passes:
+    views: bool = True
+    prune: bool = True
+    fuse: bool = True
+    overwrite: bool = True
+    arena: bool = True
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a plan is to do with one mini-batch."""
+
+    shape: Shape
+    form: ImageForm = "pixels"
+    results: tuple[tuple[int, str], ...] = ()  # A layer, and "y" or the name of one of its temporaries.
+    training: bool = False
+    boxes: int = 0  # Rows of truth for each image. With any, the plan has the loss and the backward pass.
+    stop: int = -1  # The backward pass leaves out this layer and all before it.
+
+
+@dataclass(frozen=True)
+class Plan:
+    ops: list[ops.Op]
+    backward_from: int  # The index of the first op of the backward pass.
+    images: Tensor
+    truth: Tensor | None
+    results: list[Tensor]
+    layout: Layout
+
+    def placed(self, arena: Buffer) -> Plan:
+        def move(tensor: Tensor) -> Tensor:
+            return self.layout.moved(tensor, arena)
+
+        return replace(
+            self,
+            ops=[op.map_tensors(move) for op in self.ops],
+            images=move(self.images),
+            results=[move(tensor) for tensor in self.results],
+        )
+
+
+def build_plan(
+    architecture: Architecture,
+    parameters: Parameters,
+    clock: ops.Clock,
+    request: Request,
+    passes: Passes = Passes(),  # noqa: B008
+) -> Plan:
+    architecture = architecture.resized(request.shape.width, request.shape.height)
+    nodes, batch = architecture.nodes, request.shape.batch
+    _check_size(architecture, batch)
+    images, pixels, forward = _load_images(request)
+    truth = Tensor.new("truth", Shape(batch, 1, request.boxes, 5)) if request.boxes else None
+    gradients = Gradients({parameters.trained.buffer: parameters.gradients.buffer})
+    outputs = [*place_outputs(nodes, batch, request.training, passes.views), pixels]
+    frozen = frozen_layers(architecture)
+    read = {source for node in nodes for source in node.sources}
+    sites = [
+        Site(
+            node.index,
+            architecture.net,
+            [outputs[source] for source in node.sources],
+            outputs[node.index],
+            parameters.of(node),
+            gradients.of,
+            clock,
+            truth,
+            training=request.training,
+            batch_statistics=request.training and node.index >= frozen,
+            has_readers=node.index in read,
+        )
+        for node in nodes
+    ]
+
+    backward: list[ops.Op] = []
+    for node, site in zip(nodes, sites, strict=True):
+        forward += [replace(op, layer=node.index) for op in node.layer.forward(site)]
+    for node in reversed(nodes[request.stop + 1 :] if truth else ()):
+        if not node.layer.onlyforward:
+            backward += [replace(op, layer=node.index) for op in node.layer.backward(sites[node.index])]
+    results = [
+        sites[index].y if name == "y" else sites[index].temporaries[name] for index, name in request.results
+    ]
+
+    if passes.prune:
+        backward = prune(backward, results)
+    backward = gradients.start_sums(backward, passes.overwrite)
+    needed = [*results, *(x for op in backward for x in op.reads())]
+    if passes.prune:
+        forward = prune(forward, needed)
+    if passes.fuse:
+        forward = fuse(forward, needed)
+    steps = forward + backward
+    layout = lay_out(steps, [images], results) if passes.arena else Layout({}, 0)
+    return Plan(steps, len(forward), images, truth, results, layout)
+
+
+def frozen_layers(architecture: Architecture) -> int:
+    """How many leading layers ``stopbackward=1`` freezes."""
+    return max((node.index for node in architecture.nodes if node.layer.stopbackward == 1), default=0)
+
+
+def _load_images(request: Request) -> tuple[Tensor, Tensor, list[ops.Op]]:
+    """Where the host puts the images, where the first layer reads them, and the ops between."""
+    pixels = Tensor.new("pixels", request.shape, temporary=True)
+    if request.form == "bytes":
+        images = Tensor.new("images", request.shape, "uint8")
+        return images, pixels, [ops.LoadImage(images, pixels)]
+    if request.form == "planar":
+        images = Tensor.new("images", request.shape, temporary=True)
+        return images, pixels, [from_planar(images, pixels)]
+    return pixels, pixels, []
+
+
+def _check_size(architecture: Architecture, batch: int) -> None:
+    largest = max(
+        (architecture.input_shape, *(node.shape for node in architecture.nodes)), key=lambda s: s.size
+    )
+    if largest.size * batch > MOST_VALUES:
+        problem = f"{batch} images at once give a map of {describe(largest)} more than {MOST_VALUES:,} values"
+        fix = f"Run at most {MOST_VALUES // largest.size} at a time; in training, raise subdivisions."
+        raise DarknetError(f"{architecture.path}: {problem}, which is the limit. {fix}")
