@@ -6,7 +6,7 @@ import shutil
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
@@ -29,6 +29,14 @@ def echo(text: str = "", *, err: bool = False, end: str = "\n") -> None:
     with _lock:
         status("")
         print(printable(text), end=end, file=sys.stderr if err else sys.stdout, flush=True)
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
+    """The lines of a table. ``sides`` has a < or a > for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = zip(row, sides, widths, strict=True)
+        yield "  ".join(f"{text:{side}{width}}" for text, side, width in cells).rstrip()
 
 
 def status(text: str) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from darknet_py.cli import options
+from darknet_py.cli.console import aligned
 from darknet_py.errors import FileError
 
 if TYPE_CHECKING:
@@ -69,10 +70,7 @@ def _table(architecture: "Architecture", facts: dict[str, Any]) -> Iterator[str]
             f"{node.flops / 1e9:.3f}" * bool(node.flops),
         )
         rows.append((str(node.index), node.name, sources, node.detail, shape, *costs))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = zip(row, "><<<>>>", widths, strict=True)
-        yield "  ".join(f"{text:{align}{width}}" for text, align, width in cells).rstrip()
+    yield from aligned(rows, "><<<>>>")
     yield (
         "\nInput {width} x {height} x {channels}: {parameters:,} parameters, {bflops:.3f} BFLOPs, "
         "{weights_bytes:,} bytes of weights."

@@ -1,0 +1,97 @@
+"""One engine on one piece of work, in a process of its own, so that its threads and memory are its own."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection
+
+OURS = "darknet-py"
+_SETTLE = 0.3  # Seconds for the last engine's threads to stop spinning.
+
+
+@dataclass(frozen=True)
+class Work:
+    cfg: str
+    train: bool
+    batch: int
+    threads: int
+    device: str = "cpu"
+
+    def __str__(self) -> str:
+        return f"{self.cfg}, {'training step' if self.train else 'forward pass'}, batch {self.batch}"
+
+
+class Contender:
+    def __init__(self, engine: str, work: Work) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(engine, work, theirs), daemon=True)
+        self._process.start()
+        theirs.close()
+        self.times: list[float] = []
+        self.peak_bytes = self._pipe.recv()
+
+    def take_turn(self, seconds: float) -> None:
+        time.sleep(_SETTLE)
+        self._pipe.send(seconds)
+        times, self.peak_bytes = self._pipe.recv()
+        self.times += times
+
+    def close(self) -> None:
+        self._pipe.send(None)
+        self._process.join()
+
+
+def _serve(engine: str, work: Work, pipe: Connection) -> None:
+    call = _prepare(engine, work)
+    call()
+    call()
+    pipe.send(_peak_bytes())
+    while (seconds := pipe.recv()) is not None:
+        times: list[float] = []
+        while not times or sum(times) < seconds:
+            start = time.perf_counter()
+            call()
+            times.append(time.perf_counter() - start)
+        pipe.send((times, _peak_bytes()))
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _prepare(engine: str, work: Work) -> Callable[[], object]:
+    import numpy as np
+
+    from darknet_py.architecture import Architecture
+    from darknet_py.learner import Learner
+    from darknet_py.model import Model
+    from darknet_py.profiling.stand_in import give_stand_in_weights, random_batch
+    from darknet_py.threads import set_threads
+
+    architecture = Architecture.load(work.cfg)
+    architecture = replace(architecture, net=replace(architecture.net, batch=work.batch, subdivisions=1))
+    pixels, truth = random_batch(architecture, work.batch)
+    images = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32) / 255
+    if engine == OURS:
+        set_threads(work.threads)
+        model = Model(architecture, work.device)
+        give_stand_in_weights(model)
+        if work.train:
+            learner = Learner(model)
+            return lambda: learner.step(images, truth, planar=True)
+        heads = [node.index for node in architecture.heads]
+        return lambda: model.outputs(images, heads, planar=True)
+
+    import peers
+
+    if engine.startswith("torch"):
+        return peers.torch_call(
+            architecture, images, work.train, engine == "torch.compile", work.device, work.threads
+        )
+    return {"onnxruntime": peers.onnxruntime_call, "openvino": peers.openvino_call}[engine](
+        architecture, images, work.threads
+    )

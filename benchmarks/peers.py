@@ -1,0 +1,151 @@
+"""The same networks in PyTorch, ONNX Runtime and OpenVINO.
+
+The training step has a stand-in loss, the mean square of the heads, which favours PyTorch.
+"""
+
+import io
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from darknet_py.architecture import Architecture
+from darknet_py.layers.convolutional import Convolutional
+from darknet_py.layers.dropout import Dropout
+from darknet_py.layers.head import Head
+from darknet_py.layers.pools import Maxpool
+from darknet_py.layers.route import Route
+from darknet_py.layers.shortcut import Shortcut
+from darknet_py.layers.upsample import Upsample
+from darknet_py.nodes import Node
+
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "linear": nn.Identity,
+    "leaky": lambda: nn.LeakyReLU(0.1, inplace=True),
+    "relu": lambda: nn.ReLU(inplace=True),
+    "mish": nn.Mish,
+    "swish": nn.SiLU,
+    "logistic": nn.Sigmoid,
+}
+
+
+class Net(nn.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.nodes = architecture.nodes
+        self.blocks = nn.ModuleList(map(_block, self.nodes))
+        self.sources = [node.sources for node in self.nodes]
+        self.heads = [node.index for node in architecture.heads]
+        self.last_reader = {source: node.index for node in self.nodes for source in node.sources}
+
+    def forward(self, image: torch.Tensor) -> list[torch.Tensor]:
+        outputs = {-1: image}
+        for index, (block, sources) in enumerate(zip(self.blocks, self.sources, strict=True)):
+            outputs[index] = block(*(outputs[source] for source in sources))
+            for source in set(sources):
+                if self.last_reader[source] == index and source not in self.heads:
+                    del outputs[source]  # As a network written by hand would let it go.
+        return [outputs[index] for index in self.heads]
+
+
+class Join(nn.Module):
+    def __init__(self, layer: Route) -> None:
+        super().__init__()
+        self.groups, self.group = layer.groups, layer.group_id
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        parts = [x.chunk(self.groups, 1)[self.group] if self.groups > 1 else x for x in inputs]
+        return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+
+
+class Sum(nn.Module):
+    def forward(self, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return a + b
+
+
+class PadAfter(nn.Module):
+    """Darknet pads a pool of size 2 on the right and at the bottom only."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return functional.pad(x, (0, 1, 0, 1), mode="replicate")
+
+
+def _block(node: Node) -> nn.Module:
+    match layer := node.layer:
+        case Convolutional(batch_normalize=normalised):
+            sizes = node.inputs[0].channels, layer.filters, layer.size, layer.stride, layer.window.top
+            convolution = nn.Conv2d(*sizes, groups=layer.group_count, bias=not normalised)
+            nn.init.kaiming_normal_(convolution.weight, nonlinearity="linear")  # No denormals in a deep net.
+            norm = [nn.BatchNorm2d(layer.filters)] if normalised else []
+            return nn.Sequential(convolution, *norm, ACTIVATIONS[layer.activation]())
+        case Maxpool():
+            pool = nn.MaxPool2d(layer.side, layer.stride, (layer.side - 1) // 2)
+            return nn.Sequential(PadAfter(), pool) if (layer.side, layer.stride) == (2, 1) else pool
+        case Route():
+            return Join(layer)
+        case Shortcut(activation="linear", weighted=False):
+            return Sum()
+        case Upsample():
+            return nn.Upsample(scale_factor=layer.stride)
+        case Dropout():
+            return nn.Dropout(layer.probability)
+        case Head():
+            return nn.Identity()
+    raise SystemExit(f"The peers have no form of layer {node.index}, [{node.name}].")
+
+
+def torch_call(
+    architecture: Architecture, images: np.ndarray, train: bool, compiled: bool, device: str, threads: int
+) -> Callable[[], object]:
+    torch.set_num_threads(threads)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False  # float32 against float32.
+    net = Net(architecture).to(device, memory_format=torch.channels_last).train(train)
+    model = torch.compile(net) if compiled else net
+    x = torch.from_numpy(images).contiguous(memory_format=torch.channels_last)
+    sgd = torch.optim.SGD(net.parameters(), 1e-4, 0.9, weight_decay=5e-4, fused=True)
+
+    def step() -> float:
+        sgd.zero_grad()
+        loss = torch.stack([head.square().mean() for head in model(x.to(device))]).sum()
+        loss.backward()
+        sgd.step()
+        return loss.item()
+
+    @torch.no_grad()
+    def forward() -> list[torch.Tensor]:
+        return [head.cpu() for head in model(x.to(device))]
+
+    return step if train else forward
+
+
+def _onnx(architecture: Architecture, images: np.ndarray) -> bytes:
+    model = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        example = (torch.from_numpy(images),)
+        torch.onnx.export(
+            Net(architecture).eval(), example, model, input_names=["x"], dynamo=False, opset_version=18
+        )
+    return model.getvalue()
+
+
+def onnxruntime_call(architecture: Architecture, images: np.ndarray, threads: int) -> Callable[[], object]:
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(_onnx(architecture, images), settings)
+    return lambda: session.run(None, {"x": images})
+
+
+def openvino_call(architecture: Architecture, images: np.ndarray, threads: int) -> Callable[[], object]:
+    import openvino
+
+    core, hints = openvino.Core(), {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    request = core.compile_model(
+        core.read_model(_onnx(architecture, images)), "CPU", hints
+    ).create_infer_request()
+    return lambda: request.infer([images], share_inputs=True, share_outputs=True)

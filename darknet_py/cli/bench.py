@@ -1,0 +1,153 @@
+"""``darknet-py bench``."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from darknet_py.cli import options
+from darknet_py.cli.console import aligned, status
+
+if TYPE_CHECKING:
+    from darknet_py.architecture import Architecture
+    from darknet_py.profiling.timing import Cost
+
+_PASSES = ("detect", "forward", "backward")
+_LARGEST_DEFAULT_BATCH = 8
+
+
+@click.command()
+@click.argument("cfg", type=options.PATH)
+@click.option(
+    "--batch",
+    type=click.IntRange(1, 1 << 16),
+    metavar="N",
+    help="Images in a training mini-batch. The default is the cfg's, up to 8.",
+)
+@click.option(
+    "--data",
+    type=options.PATH,
+    help="Time the loader on this .data file's training images, not on generated ones.",
+)
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, 3600),
+    default=2.0,
+    metavar="S",
+    help="How long to time each pass (2).",
+)
+@click.option("--kernels", is_flag=True, help="Name the kernels that each layer runs.")
+@options.size_option
+@options.device_options
+@options.json_option
+def bench(
+    cfg: Path,
+    batch: int | None,
+    data: Path | None,
+    seconds: float,
+    kernels: bool,
+    size: tuple[int, int] | None,
+    device: str,
+    precision: str,
+    json_file: Path | None,
+) -> None:
+    """Time each layer of CFG: detecting in one image, and forward and backward in training."""
+    from darknet_py.architecture import Architecture
+    from darknet_py.model import Model
+    from darknet_py.profiling.network import profile_detection, profile_training
+    from darknet_py.profiling.stand_in import give_stand_in_weights
+    from darknet_py.profiling.timing import Cost, peaks
+    from darknet_py.threads import thread_count
+
+    architecture = Architecture.load(cfg, size)
+    options.check_output(json_file, [architecture.path, data])
+    batch = batch or min(architecture.net.mini_batch, _LARGEST_DEFAULT_BATCH)
+    # A cfg in its form for testing has batch=1, but its training is still worth timing.
+    model = Model(
+        replace(architecture, net=replace(architecture.net, batch=batch, subdivisions=1)), device, precision
+    )
+    give_stand_in_weights(model)
+    facts: dict[str, Any] = {"device": model.backend.name, "threads": thread_count(), "batch": batch}
+    if architecture.heads:
+        status("Timing the loader")
+        facts["loader_images_per_second"] = _loader_rate(architecture, data, seconds)
+    status("Timing the network")
+    facts["peak_gflops"], facts["peak_gigabytes_per_second"] = peaks(model.backend, seconds / 4)
+    passes = {"detect": profile_detection(model, 1, seconds)}
+    if architecture.heads:
+        training = profile_training(model, batch, seconds)
+        passes |= {"forward": training.forward, "backward": training.backward}
+        facts["update"] = _figures(training.update)
+    facts |= {name: _figures(Cost.total(costs)) for name, costs in passes.items()}
+    facts["layers"] = [
+        {
+            "index": node.index,
+            "section": node.name,
+            **{name: _figures(costs[node.index]) for name, costs in passes.items()},
+        }
+        for node in architecture.nodes
+    ]
+    options.report([*_table(architecture, facts, kernels), "", *_totals(facts)], facts, json_file)
+
+
+def _loader_rate(architecture: "Architecture", data: Path | None, seconds: float) -> float:
+    from darknet_py.dataset.samples import read_samples
+    from darknet_py.formats.data import read_data
+    from darknet_py.profiling.loading import generated_samples, loader_rate
+    from darknet_py.threads import thread_count
+
+    classes = architecture.head.classes
+    with TemporaryDirectory() as folder:
+        samples = (
+            read_samples(read_data(data).path_of("train"), classes)
+            if data
+            else generated_samples(Path(folder), classes)
+        )
+        return loader_rate(architecture, samples, thread_count(), seconds)
+
+
+def _figures(cost: "Cost") -> dict[str, Any]:
+    rates = {"gflops": cost.gflops, "gigabytes_per_second": cost.gigabytes_per_second}
+    return {"milliseconds": 1000 * cost.seconds, **rates, "kernels": list(cost.kernels)}
+
+
+def _table(architecture: "Architecture", facts: dict[str, Any], kernels: bool) -> Iterator[str]:
+    passes = [name for name in _PASSES if name in facts]
+
+    def cells(figures: dict[str, Any]) -> Iterator[str]:
+        for name in passes:
+            for key, digits in ("milliseconds", 3), ("gflops", 0), ("gigabytes_per_second", 1):
+                yield f"{figures[name][key]:.{digits}f}" if figures[name][key] else ""
+
+    rows = [
+        (
+            "",
+            "layer",
+            "output",
+            *(title for name in passes for title in (f"{name} ms", "GFLOP/s", "GB/s")),
+            "",
+        )
+    ]
+    for node, layer in zip(architecture.nodes, facts["layers"], strict=True):
+        names = dict.fromkeys(kernel for name in passes for kernel in layer[name]["kernels"] if kernels)
+        output = f"{node.shape.width}x{node.shape.height}x{node.shape.channels}"
+        rows.append((str(node.index), f"{node.name} {node.detail}", output, *cells(layer), " ".join(names)))
+    rows.append(("", "all", "", *cells(facts), ""))
+    return aligned(rows, "><>" + ">>>" * len(passes) + "<")
+
+
+def _totals(facts: dict[str, Any]) -> Iterator[str]:
+    threads = f", {facts['threads']} threads" if facts["device"] == "cpu" else ""
+    yield f"Peaks on {facts['device']}{threads}: {facts['peak_gflops']:.0f} GFLOP/s, {facts['peak_gigabytes_per_second']:.1f} GB/s."
+    yield f"Detection: {facts['detect']['milliseconds']:.2f} ms an image, without reading it or NMS."
+    if "update" in facts:
+        passes, update = (
+            facts["forward"]["milliseconds"] + facts["backward"]["milliseconds"],
+            facts["update"]["milliseconds"],
+        )
+        rate = 1000 * facts["batch"] / (passes + update)
+        yield f"Training: {passes:.1f} ms for {facts['batch']} images and {update:.1f} ms for the update, {rate:.1f} images/s."
+        yield f"Loader: {facts['loader_images_per_second']:.0f} images/s with the cores to itself, decoding each afresh."

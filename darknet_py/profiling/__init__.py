@@ -1,0 +1,1 @@
+"""Measures where a network's time goes, on any device."""

@@ -1,0 +1,45 @@
+"""How many augmented images the loader makes in a second."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from darknet_py.architecture import Architecture
+from darknet_py.dataset.augment import Augmenter
+from darknet_py.dataset.loader import batches
+from darknet_py.dataset.multiscale import BatchShape
+from darknet_py.dataset.samples import Sample
+from darknet_py.dataset.store import ImageStore
+from darknet_py.formats.atomic import write_bytes
+from darknet_py.quickstart.shapes import draw_picture
+
+_BATCH = 16
+
+
+def generated_samples(folder: Path, classes: int) -> list[Sample]:
+    """A few 640x480 JPEG files with boxes."""
+    rng, samples = np.random.default_rng(0), []
+    for index in range(16):
+        pixels, boxes = draw_picture(rng)
+        boxes[:, 0] %= classes
+        samples.append(Sample(folder / f"{index}.jpg", boxes.astype(np.float32)))
+        write_bytes(samples[-1].image, cv2.imencode(".jpg", cv2.resize(pixels, (640, 480)))[1].tobytes())
+    return samples
+
+
+def loader_rate(architecture: Architecture, samples: Sequence[Sample], threads: int, seconds: float) -> float:
+    """With every image decoded afresh, as in a dataset too large to keep in memory."""
+    net = architecture.net
+    augmenter = Augmenter(samples, net, architecture.head, 0, ImageStore(net.channels, 0))
+    start, made = time.perf_counter(), 0
+    with closing(
+        batches(augmenter, lambda _: BatchShape(net.width, net.height, _BATCH), count(1), threads)
+    ) as loader:
+        while not made or time.perf_counter() - start < seconds:
+            made += len(next(loader).images)
+        return made / (time.perf_counter() - start)

@@ -1,0 +1,79 @@
+"""The time of each op, with its arithmetic and its memory traffic."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from darknet_py import ops
+from darknet_py.backend import Backend, Program
+from darknet_py.tensor import Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float = 0.0
+    flops: int = 0  # Of convolutions, counted as if done directly, so Winograd can seem to pass the peak.
+    bytes: int = 0  # Every operand once.
+    kernels: tuple[str, ...] = ()
+
+    @classmethod
+    def total(cls, costs: Iterable["Cost"]) -> "Cost":
+        found = list(costs)
+        kernels = tuple(dict.fromkeys(name for cost in found for name in cost.kernels))
+        return cls(
+            sum(c.seconds for c in found), sum(c.flops for c in found), sum(c.bytes for c in found), kernels
+        )
+
+    @property
+    def gflops(self) -> float:
+        return self.flops / self.seconds / 1e9 if self.seconds else 0.0
+
+    @property
+    def gigabytes_per_second(self) -> float:
+        return self.bytes / self.seconds / 1e9 if self.seconds else 0.0
+
+
+def time_ops(steps: Sequence[ops.Op], program: Program, seconds: float) -> list[Cost]:
+    """Each op's median over whole runs, so that it finds the cache as it would in use."""
+    runs: list[list[float]] = []
+    deadline = time.perf_counter() + seconds
+    while len(runs) < 2 or time.perf_counter() < deadline:
+        runs.append(program.profile())
+    medians = np.median(runs[1:], axis=0).tolist()  # The first also pays for fresh pages.
+    return [
+        Cost(median, _flops(op), _bytes(op), tuple(names.split(" + ")))
+        for op, median, names in zip(steps, medians, program.kernels, strict=True)
+    ]
+
+
+def peaks(backend: Backend, seconds: float) -> tuple[float, float]:
+    """The GFLOP/s of a large matrix product, and the GB/s of a copy too large for the cache."""
+    pixels, channels = 96 * 128, 384
+    x, y = (Tensor.new(name, Shape(1, 1, pixels, channels)) for name in "xy")
+    weights = Tensor.new("weights", Shape(1, 1, channels, channels))
+    source, target = (Tensor.new(name, Shape(1, 1, 1 << 16, 256)) for name in ("source", "target"))
+    steps = [
+        ops.Fill(x, 1.0),
+        ops.Fill(source, 1.0),
+        ops.Conv(x, weights, y, ops.Window(1, 1)),
+        ops.Copy(source, target),
+    ]
+    *_, product, copy = time_ops(steps, backend.compile(steps, constant_weights=True), seconds)
+    return product.gflops, copy.gigabytes_per_second
+
+
+def _flops(op: ops.Op) -> int:
+    match op:
+        case (
+            ops.Conv(weights=weights, y=y)
+            | ops.ConvGradInput(weights=weights, dy=y)
+            | ops.ConvGradWeights(dweights=weights, dy=y)
+        ):
+            return 2 * weights.shape.size * y.shape.pixels
+    return 0
+
+
+def _bytes(op: ops.Op) -> int:
+    return sum(tensor.shape.size * np.dtype(tensor.buffer.dtype).itemsize for _, tensor in op.tensors())
