@@ -14,7 +14,7 @@ from darknet_py.dataset.images import image_size, read_image
 from darknet_py.errors import FileError
 from darknet_py.formats.data import DataFile
 from darknet_py.formats.labels import label_paths, read_labels
-from darknet_py.formats.lists import CVAT_PREFIX, Listed, Locator, read_list
+from darknet_py.formats.lists import CVAT_PREFIX, Listed, Locator, existing_file, read_list
 from darknet_py.formats.names import read_names
 from darknet_py.threads import available_cores
 
@@ -155,8 +155,8 @@ def _with_labels(images: list[Path], classes: int, names: Sequence[str], finding
 def _label_file(image: Path, locator: Locator) -> Path | None:
     # The parallel folder may be above the current one, where only the absolute path shows it.
     places = label_paths(image) + label_paths(image.absolute())
-    exact = (path for path in places if path.is_file())
-    return next(exact, None) or next(filter(None, map(locator.ignoring_case, places)), None)
+    found = (exists(place) for exists in (existing_file, locator.ignoring_case) for place in places)
+    return next(filter(None, found), None)
 
 
 def _compare_class_list(path: Path, names: Sequence[str], findings: Findings) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from darknet_py.errors import FileError, raise_all, suggestion
@@ -22,6 +22,7 @@ _KEYS = frozenset(
 class DataFile:
     path: Path
     entries: dict[str, Entry]
+    _shortened: list[str] = field(default_factory=list)  # The key that drew the warning about data/.
 
     def has(self, key: str) -> bool:
         return key in self.entries
@@ -44,10 +45,10 @@ class DataFile:
         found = self._find(key)
         if found is None:
             raise self.error(key, "is not a file in the current folder or beside this one. Correct the path.")
-        if found.without_prefix:
-            log.warning(
-                "%s", self.error(key, f"is not there, so {found.path} is used, without {CVAT_PREFIX}/.")
-            )
+        if found.without_prefix and not self._shortened:
+            done = f"The {CVAT_PREFIX}/ is dropped from this path and any like it: {found.path} is used."
+            log.warning("%s", self.error(key, f"is not there. {done}"))
+            self._shortened.append(key)
         return found.path
 
     def folder_of(self, key: str, default: str) -> Path:

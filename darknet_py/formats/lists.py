@@ -40,7 +40,7 @@ class Locator:
 
     def find(self, text: str) -> Found | None:
         path = as_path(text)
-        for exists in _is_file, self.ignoring_case:
+        for exists in existing_file, self.ignoring_case:
             for candidate, without_prefix in self._candidates(path):
                 if found := exists(candidate):
                     return Found(found, without_prefix)
@@ -54,7 +54,7 @@ class Locator:
             if part not in names and len(names) != 1:
                 return None
             found /= part if part in names else names[0]
-        return _is_file(found)
+        return existing_file(found)
 
     def _candidates(self, path: Path) -> Iterator[Found]:
         for folder in self._folders:
@@ -79,7 +79,7 @@ class Locator:
         return self._listings[folder]
 
 
-def _is_file(path: Path) -> Path | None:
+def existing_file(path: Path) -> Path | None:
     with suppress(OSError):  # Such as a line too long to be a file's name.
         if path.is_file():
             return path

@@ -50,11 +50,18 @@ def test_layouts_give_the_clean_result(listed, image, label, folder, monkeypatch
 
 
 def test_a_cvat_export_works_with_warnings(caplog):
-    write({"job/obj.data": "train = data/train.txt", "job/train.txt": "data/obj_train_data/a.jpg"})
+    write(
+        {
+            "job/obj.data": "train=data/train.txt\nvalid=data/train.txt",
+            "job/train.txt": "data/obj_train_data/a.jpg",
+        }
+    )
     write({"job/obj_train_data/a.jpg": JPEG, "job/obj_train_data/a.txt": ROW})
-    (sample,) = read_samples(read_data("job/obj.data").path_of("train"), 2)
+    data = read_data("job/obj.data")
+    assert data.path_of("valid") == Path("job/train.txt")
+    (sample,) = read_samples(data.path_of("train"), 2)
     assert sample.image == Path("job/obj_train_data/a.jpg")
-    assert ["without" in message and "data/" in message for message in caplog.messages] == [True, True]
+    assert [" data/ " in message for message in caplog.messages] == [True, True]
 
 
 def test_one_warning_of_each_kind_gives_the_count_and_the_first_places(caplog):
