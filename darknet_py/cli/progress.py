@@ -26,7 +26,7 @@ def training_display() -> Iterator[events.Callback]:
 
 class _Lines:
     def __init__(self) -> None:
-        self.total = 0
+        self.first = self.total = 0
         self.latest: events.Stepped | None = None
         self.map = ""
         self._printed_at = -math.inf
@@ -36,8 +36,8 @@ class _Lines:
             case events.Progress():
                 self.count(f"{event.task} {event.done}/{event.total}" if event.done < event.total else "")
             case events.Started():
-                self.total = event.max_batches
-                span = f"iterations {event.iteration + 1} to {event.max_batches}"
+                self.first, self.total = event.iteration + 1, event.max_batches
+                span = f"iterations {self.first} to {self.total}"
                 echo(
                     f"Training on {event.device}: {event.images} images, batch {event.batch}, {span}.",
                     err=True,
@@ -53,9 +53,12 @@ class _Lines:
                 self.count("")
 
     def figures(self, step: events.Stepped) -> str:
+        figures = f"loss {step.average_loss:.3f}{self.map}"
+        if step.iteration == self.first:
+            return figures  # Its time is mostly the compiler's.
         speed = f"{step.images_per_second:.{0 if step.images_per_second >= 10 else 1}f} images/s"
         left = timedelta(seconds=round(step.seconds_left))
-        return f"loss {step.average_loss:.3f}{self.map}  {speed}  {left} left"
+        return f"{figures}  {speed}  {left} left"
 
     def count(self, text: str) -> None:
         status(text)

@@ -216,6 +216,8 @@ def _load_model(settings: Settings, architecture: Architecture, resumed: bool) -
         return model
     loaded = model.load(weights, partial=True, fresh=not resumed)
     if loaded < len(architecture.nodes):
+        # Layers without weights that follow the cut would make the count differ from the file's name.
+        loaded = max((node.index + 1 for node in architecture.nodes[:loaded] if node.parameters), default=0)
         log.info("Loaded the first %d of %d layers from %s.", loaded, len(architecture.nodes), weights)
     if settings.clear:
         model.seen = 0
