@@ -18,50 +18,41 @@ from darknet_py.cpu.pointers import FLOATS, I32, I64, emitter
 from darknet_py.cpu.target import LANES
 from darknet_py.scalar.common import where
 
-_FLOAT = ir.FloatType()
+REGISTER = ir.VectorType(ir.FloatType(), LANES)
 
 
-class Vector(types.Type):
+class _Registers(types.Type):
+    """An array of registers, since LLVM breaks one vector of 96 lanes into scalars at every branch."""
+
+    register: ir.Type
+
     def __init__(self, lanes: int) -> None:
-        self.lanes, self.ir = lanes, ir.VectorType(_FLOAT, lanes)
-        super().__init__(name=f"float32x{lanes}")
+        self.lanes, self.ir = lanes, ir.ArrayType(self.register, lanes // LANES)
+        super().__init__(name=f"{type(self).__name__}{lanes}")
 
 
-class Mask(types.Type):
-    def __init__(self, lanes: int) -> None:
-        self.lanes, self.ir = lanes, ir.VectorType(ir.IntType(1), lanes)
-        super().__init__(name=f"boolx{lanes}")
+class Vector(_Registers):
+    register = REGISTER
+
+
+class Mask(_Registers):
+    register = ir.VectorType(ir.IntType(1), LANES)
 
 
 @register_model(Vector)
 @register_model(Mask)
 class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector | Mask) -> None:
+    def __init__(self, manager: Any, kind: _Registers) -> None:
         super().__init__(manager, kind, kind.ir)
 
 
-def shuffle(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, picks: Any) -> ir.Value:
-    picks = list(picks)
-    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(picks))(picks))
+def registers(builder: ir.IRBuilder, vector: ir.Value) -> list[ir.Value]:
+    return cgutils.unpack_tuple(builder, vector)
 
 
-def broadcast(builder: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:
-    one = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, I32(0))
-    return shuffle(builder, one, one, [0] * lanes)
-
-
-def split(builder: ir.IRBuilder, vector: ir.Value, lanes: int) -> list[ir.Value]:
-    return [
-        shuffle(builder, vector, vector, range(at, at + lanes)) for at in range(0, vector.type.count, lanes)
-    ]
-
-
-def join(builder: ir.IRBuilder, parts: list[ir.Value]) -> ir.Value:
-    total = sum(part.type.count for part in parts)
-    while len(parts) > 1:
-        pairs = zip(parts[::2], [*parts[1::2], parts[-1].type(ir.Undefined)], strict=False)
-        parts = [shuffle(builder, low, high, range(2 * low.type.count)) for low, high in pairs]
-    return shuffle(builder, parts[0], parts[0], range(total))
+def broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
+    one = builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, I32(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(I32, LANES)(None))
 
 
 def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
@@ -70,53 +61,52 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
 
 
 def lanewise(builder: ir.IRBuilder, name: str, *arguments: ir.Value) -> ir.Value:
-    return call(builder, f"llvm.{name}.v{arguments[0].type.count}f32", arguments[0].type, *arguments)
+    return call(builder, f"llvm.{name}.v{LANES}f32", REGISTER, *arguments)
+
+
+def _register_at(builder: ir.IRBuilder, pointer: ir.Value, index: int) -> ir.Value:
+    return builder.bitcast(builder.gep(pointer, [I64(index * LANES)]), REGISTER.as_pointer())
+
+
+def load_registers(builder: ir.IRBuilder, pointer: ir.Value, lanes: int) -> list[ir.Value]:
+    return [builder.load(_register_at(builder, pointer, index), align=4) for index in range(lanes // LANES)]
 
 
 def emit_load(builder: ir.IRBuilder, pointer: ir.Value, lanes: int) -> ir.Value:
-    return builder.load(builder.bitcast(pointer, ir.VectorType(_FLOAT, lanes).as_pointer()), align=4)
+    return cgutils.pack_array(builder, load_registers(builder, pointer, lanes))
 
 
 def emit_store(builder: ir.IRBuilder, pointer: ir.Value, vector: ir.Value) -> None:
-    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=4)
+    for index, register in enumerate(registers(builder, vector)):
+        builder.store(register, _register_at(builder, pointer, index), align=4)
 
 
 def emit_store_rows(
-    builder: ir.IRBuilder, pointers: list[ir.Value], rows: list[ir.Value], count: ir.Value
+    builder: ir.IRBuilder, pointers: list[ir.Value], vector: ir.Value, count: ir.Value
 ) -> None:
-    """The first ``count`` lanes of each row. A masked store is slow, so only a cut register gets one."""
-    lanes = rows[0].type.count
-    with builder.if_else(builder.icmp_signed(">=", count, I64(lanes)), likely=True) as (whole, cut):
+    """A row of the vector at each pointer, up to ``count`` lanes. Only a cut register gets a slow masked store."""
+    values, width = registers(builder, vector), vector.type.count // len(pointers)
+    targets = [_register_at(builder, pointer, index) for pointer in pointers for index in range(width)]
+    with builder.if_else(builder.icmp_signed(">=", count, I64(width * LANES)), likely=True) as (whole, cut):
         with whole:
-            for pointer, row in zip(pointers, rows, strict=True):
-                emit_store(builder, pointer, row)
+            for target, value in zip(targets, values, strict=True):
+                builder.store(value, target, align=4)
         with cut:
-            registers = [split(builder, row, LANES) for row in rows]
-            for index, first in enumerate(range(0, lanes, LANES)):
-                left = builder.sub(count, I64(first))
-                targets = [builder.gep(pointer, [I64(first)]) for pointer in pointers]
-                _store_registers(builder, targets, [row[index] for row in registers], left)
+            for index in range(width):
+                left = builder.sub(count, I64(index * LANES))
+                _store_column(builder, targets[index::width], values[index::width], left)
 
 
-def _store_registers(builder: ir.IRBuilder, pointers: list, registers: list, count: ir.Value) -> None:
+def _store_column(builder: ir.IRBuilder, targets: list, values: list, count: ir.Value) -> None:
     with builder.if_else(builder.icmp_signed(">=", count, I64(LANES))) as (whole, cut):
         with whole:
-            for pointer, register in zip(pointers, registers, strict=True):
-                emit_store(builder, pointer, register)
+            for target, value in zip(targets, values, strict=True):
+                builder.store(value, target, align=4)
         with cut, builder.if_then(builder.icmp_signed(">", count, I64(0))):
-            limit = broadcast(builder, builder.trunc(count, I32), LANES)
+            limit = broadcast(builder, builder.trunc(count, I32))
             mask = builder.icmp_signed("<", limit.type(list(range(LANES))), limit)
-            for pointer, register in zip(pointers, registers, strict=True):
-                target = builder.bitcast(pointer, register.type.as_pointer())
-                call(
-                    builder,
-                    f"llvm.masked.store.v{LANES}f32.p0",
-                    ir.VoidType(),
-                    register,
-                    target,
-                    I32(4),
-                    mask,
-                )
+            for target, value in zip(targets, values, strict=True):
+                call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), value, target, I32(4), mask)
 
 
 @intrinsic(prefer_literal=True)
@@ -135,15 +125,17 @@ def store_first(typer: Any, pointer: Any, vector: Vector, count: Any) -> tuple:
     """Stores ``count`` lanes, or all if that is fewer."""
 
     def emit(builder: ir.IRBuilder, at: ir.Value, value: ir.Value, wanted: ir.Value) -> None:
-        emit_store_rows(builder, [at], [value], wanted)
+        emit_store_rows(builder, [at], value, wanted)
 
     return emitter(types.void, (FLOATS, vector, types.int64), emit)
 
 
 @intrinsic(prefer_literal=True)
 def full(typer: Any, lanes: Any, value: Any) -> tuple:
-    count = lanes.literal_value
-    return emitter(Vector(count), (lanes, types.float32), lambda builder, _, x: broadcast(builder, x, count))
+    def emit(builder: ir.IRBuilder, _: ir.Value, scalar: ir.Value) -> ir.Value:
+        return cgutils.pack_array(builder, [broadcast(builder, scalar)] * (lanes.literal_value // LANES))
+
+    return emitter(Vector(lanes.literal_value), (lanes, types.float32), emit)
 
 
 def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
@@ -165,25 +157,22 @@ def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     return builder.fmul(result, builder.bitcast(scale, kind))
 
 
-def _define(
-    function: Callable, arity: int, result: type[Vector | Mask], emit: Callable[..., ir.Value]
-) -> None:
+def _define(function: Callable, arity: int, result: type[_Registers], emit: Callable[..., ir.Value]) -> None:
     """Teach Numba ``function`` on vectors. A number among the arguments stands for a vector of itself."""
 
     def typed(*kinds: types.Type) -> types.Type | None:
-        widths = {kind.lanes for kind in kinds if isinstance(kind, Vector | Mask)}
+        widths = {kind.lanes for kind in kinds if isinstance(kind, _Registers)}
         return result(widths.pop()) if len(widths) == 1 else None
 
     def lowered(context: Any, builder: ir.IRBuilder, signature: Any, values: list) -> ir.Value:
+        count = signature.return_type.ir.count
         operands = (
-            value
-            if isinstance(kind, Vector | Mask)
-            else broadcast(
-                builder, context.cast(builder, value, kind, types.float32), signature.return_type.lanes
-            )
+            registers(builder, value)
+            if isinstance(kind, _Registers)
+            else [broadcast(builder, context.cast(builder, value, kind, types.float32))] * count
             for kind, value in zip(signature.args, values, strict=True)
         )
-        return emit(builder, *operands)
+        return cgutils.pack_array(builder, [emit(builder, *each) for each in zip(*operands, strict=True)])
 
     typers = [lambda a: typed(a), lambda a, b: typed(a, b), lambda a, b, c: typed(a, b, c)]
     type_callable(function)(lambda context: typers[arity - 1])

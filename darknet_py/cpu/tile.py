@@ -5,6 +5,7 @@ is one wide vector, row after row. Its rows in memory are a tuple of pointers, s
 """
 
 import math
+from functools import reduce
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -13,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from darknet_py.cpu.pointers import FLOATS, I32, I64, emitter
-from darknet_py.cpu.simd import Vector, broadcast, call, emit_load, emit_store_rows, join, lanewise, split
+from darknet_py.cpu.simd import Vector, broadcast, call, emit_store_rows, lanewise, load_registers, registers
 from darknet_py.cpu.target import LANES
 
 
@@ -74,7 +75,8 @@ def load_tile(typer: Any, rows: Any, offset: Any, columns: Any) -> tuple:
     width = columns.literal_value
 
     def emit(builder: ir.IRBuilder, pointers: ir.Value, at: ir.Value, _: ir.Value) -> ir.Value:
-        return join(builder, [emit_load(builder, row, width) for row in _moved(builder, pointers, at)])
+        loaded = (load_registers(builder, row, width) for row in _moved(builder, pointers, at))
+        return cgutils.pack_array(builder, [register for row in loaded for register in row])
 
     return emitter(Vector(len(rows) * width), (rows, types.int64, columns), emit)
 
@@ -86,9 +88,7 @@ def store_tile(typer: Any, rows: Any, offset: Any, tile: Vector, count: Any) -> 
     def emit(
         builder: ir.IRBuilder, pointers: ir.Value, at: ir.Value, value: ir.Value, wanted: ir.Value
     ) -> None:
-        emit_store_rows(
-            builder, _moved(builder, pointers, at), split(builder, value, tile.lanes // len(rows)), wanted
-        )
+        emit_store_rows(builder, _moved(builder, pointers, at), value, wanted)
 
     return emitter(types.void, (rows, types.int64, tile, types.int64), emit)
 
@@ -96,8 +96,11 @@ def store_tile(typer: Any, rows: Any, offset: Any, tile: Vector, count: Any) -> 
 @intrinsic(prefer_literal=True)
 def repeat(typer: Any, rows: Any, row: Vector) -> tuple:
     """A tile whose rows are all ``row``."""
-    count = rows.literal_value
-    return emitter(Vector(count * row.lanes), (rows, row), lambda builder, _, x: join(builder, [x] * count))
+
+    def emit(builder: ir.IRBuilder, _: ir.Value, value: ir.Value) -> ir.Value:
+        return cgutils.pack_array(builder, registers(builder, value) * rows.literal_value)
+
+    return emitter(Vector(rows.literal_value * row.lanes), (rows, row), emit)
 
 
 @intrinsic(prefer_literal=True)
@@ -105,10 +108,8 @@ def sum_rows(typer: Any, rows: Any, tile: Vector) -> tuple:
     columns = tile.lanes // rows.literal_value
 
     def emit(builder: ir.IRBuilder, _: ir.Value, value: ir.Value) -> ir.Value:
-        total, *others = split(builder, value, columns)
-        for row in others:
-            total = builder.fadd(total, row)
-        return total
+        cells, width = registers(builder, value), columns // LANES
+        return cgutils.pack_array(builder, [reduce(builder.fadd, cells[j::width]) for j in range(width)])
 
     return emitter(Vector(columns), (rows, tile), emit)
 
@@ -133,7 +134,7 @@ def multiply(
 
     def emit(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
         start, a, a_offset, a_step, b, depth, soon, soon_step = values
-        cells = [cgutils.alloca_once_value(builder, cell) for cell in split(builder, start, LANES)]
+        cells = [cgutils.alloca_once_value(builder, cell) for cell in registers(builder, start)]
         a_rows = _moved(builder, a, a_offset)
         with cgutils.for_range(builder, depth) as loop:
             wanted = builder.bitcast(
@@ -141,14 +142,12 @@ def multiply(
             )
             call(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, I32(0), I32(2), I32(1))
             b_at = builder.gep(b, [builder.mul(loop.index, I64(columns))])
-            b_row = [emit_load(builder, builder.gep(b_at, [I64(j)]), LANES) for j in range(0, columns, LANES)]
+            b_row = load_registers(builder, b_at, columns)
             remaining = iter(cells)
             for row in a_rows:
-                factor = broadcast(
-                    builder, builder.load(builder.gep(row, [builder.mul(loop.index, a_step)])), LANES
-                )
+                factor = broadcast(builder, builder.load(builder.gep(row, [builder.mul(loop.index, a_step)])))
                 for register, cell in zip(b_row, remaining, strict=False):
                     builder.store(lanewise(builder, "fmuladd", factor, register, builder.load(cell)), cell)
-        return join(builder, [builder.load(cell) for cell in cells])
+        return cgutils.pack_array(builder, [builder.load(cell) for cell in cells])
 
     return emitter(sums, (sums, a, number, number, FLOATS, number, FLOATS, number), emit)
