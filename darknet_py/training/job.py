@@ -216,9 +216,9 @@ def _load_model(settings: Settings, architecture: Architecture, resumed: bool) -
         return model
     loaded = model.load(weights, partial=True, fresh=not resumed)
     if loaded < len(architecture.nodes):
-        # Layers without weights that follow the cut would make the count differ from the file's name.
-        loaded = max((node.index + 1 for node in architecture.nodes[:loaded] if node.parameters), default=0)
-        log.info("Loaded the first %d of %d layers from %s.", loaded, len(architecture.nodes), weights)
+        # Only these are counted, since a file cannot show how many weightless layers its cut took in.
+        filled = [node.index < loaded for node in architecture.nodes if node.parameters]
+        log.info("Loaded %d of the %d layers that have weights from %s.", sum(filled), len(filled), weights)
     if settings.clear:
         model.seen = 0
     if model.iteration >= (limit := architecture.net.max_batches) > 0:

@@ -132,7 +132,7 @@ def test_a_backbone_is_loaded_and_the_rest_starts_random(pets, caplog):
     Model(Architecture.load(pets.cfg), "cpu", seed=7).save(backbone, layers=1)
     filters = backbone.read_bytes()[-16 * 27 * 4 :]
     assert filters in run(pets, backbone).paths["final"].read_bytes()
-    assert "Loaded the first 1 of 4 layers" in caplog.text
+    assert "Loaded 1 of the 3 layers that have weights" in caplog.text
 
 
 def test_finished_weights_are_refused_and_nothing_is_written(pets):
