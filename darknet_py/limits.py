@@ -1,6 +1,13 @@
-"""The largest networks that are accepted. Each is checked before anything is allocated."""
+"""The largest inputs that are accepted. Each is checked before anything is allocated."""
 
+LARGEST_TEXT_FILE = 16 * 2**20  # In bytes: a cfg, .data, names or label file.
+LARGEST_LIST_FILE = 256 * 2**20
+LARGEST_IMAGE_FILE = 2**30
+MOST_PIXELS = 170_000_000  # In an image. Just under the point at which Pillow refuses a file.
+
+LONGEST_SIDE = 16_384  # Of a network's input.
 MOST_LAYERS = 10_000
+MOST_CHANNELS = 2**20  # The value of channels, filters, output or classes.
 MOST_PARAMETERS = 2**31 - 1
 MOST_VALUES = 2**31 - 1  # In one layer's output, for a whole mini-batch.
 LARGEST_WINDOW = 4096  # The size, stride, dilation or padding of a convolution or a pool.

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from darknet_py.dataset.samples import read_samples
+from darknet_py.dataset.samples import declared_classes, read_samples
 from darknet_py.errors import DarknetError
 from darknet_py.formats.data import DataFile
-from darknet_py.formats.names import read_names
+from darknet_py.limits import MOST_CHANNELS
 
 _STARTS, _ROUNDS = 5, 1000
 _MOST_BOXES = 50_000  # A larger set is sampled, to keep the search to seconds.
-_ANY_CLASS = 100_000
 
 
 @dataclass(frozen=True)
@@ -23,10 +22,8 @@ class Anchors:
 
 def dataset_anchors(data: DataFile, count: int, size: tuple[int, int]) -> Anchors:
     """For the .data file's ``train`` list, in pixels of an input of ``size``."""
-    classes = data.integer("classes", 0)
-    if not classes and data.has("names"):
-        classes = len(read_names(data.path_of("names")))
-    samples = read_samples(data.path_of("train"), classes or _ANY_CLASS, folders=[data.path.parent])
+    classes = declared_classes(data)
+    samples = read_samples(data.path_of("train"), classes or MOST_CHANNELS, folders=[data.path.parent])
     boxes = np.concatenate([sample.boxes for sample in samples])
     sizes = boxes[:, 3:] * size
     sizes = sizes[sizes.all(axis=1)]

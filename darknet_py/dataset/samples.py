@@ -16,6 +16,7 @@ from darknet_py.formats.data import DataFile
 from darknet_py.formats.labels import label_paths, read_labels
 from darknet_py.formats.lists import CVAT_PREFIX, Listed, Locator, existing_file, read_list
 from darknet_py.formats.names import read_names
+from darknet_py.limits import MOST_CHANNELS
 from darknet_py.threads import available_cores
 
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
@@ -25,6 +26,14 @@ _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 class Sample:
     image: Path
     boxes: np.ndarray  # float32 (n, 5), unfiltered: class, then centre and size as fractions of the image.
+
+
+def declared_classes(data: DataFile) -> int:
+    """The number of classes where there is no cfg to ask; 0 if the .data file does not tell."""
+    classes = data.integer("classes", 0)
+    if classes > MOST_CHANNELS:
+        raise data.error("classes", f"is past the limit of {MOST_CHANNELS:,}.")
+    return classes or (len(read_names(data.path_of("names"))) if data.has("names") else 0)
 
 
 def read_class_names(data: DataFile, classes: int, cfg_path: Path) -> list[str]:

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Integral
 from pathlib import Path
 
@@ -10,11 +9,12 @@ import numpy as np
 
 from darknet_py.architecture import Architecture
 from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.inspection import Inspection
 from darknet_py.dataset.multiscale import MultiScale
-from darknet_py.dataset.samples import Sample, read_class_names, read_samples
+from darknet_py.dataset.samples import Sample
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.evaluation.evaluate import read_difficult
-from darknet_py.formats.data import DataFile, read_data
+from darknet_py.formats.data import read_data
 from darknet_py.model import Model
 from darknet_py.net_options import NetOptions
 from darknet_py.training.backup import Backup
@@ -70,24 +70,28 @@ class Job:
     resumed: bool  # It starts from a checkpoint in its own backup folder.
 
 
-def prepare(settings: Settings, notify: Callback) -> Job:
-    """Raises all the problems that it can find as one error."""
-    findings = Findings()
+def prepare(settings: Settings, notify: Callback, inspection: Inspection | None = None) -> Job:
+    """Raises all the problems that it can find as one error. ``inspection`` keeps what was read."""
+    inspection = inspection or Inspection()
+    findings = inspection.findings
     architecture = data = None
     with findings.gathering():
-        architecture = _load_architecture(settings)
+        architecture = inspection.architecture = _load_architecture(settings)
+    if architecture:
+        scales = MultiScale(architecture.net, architecture.head.random, settings.seed)
+        _check_cfg(architecture, scales, findings)
     with findings.gathering():
         data = read_data(settings.data)
+        inspection.read_dataset(
+            data, settings.map, settings.skip_bad, lambda *count: notify(Progress("Checking", *count))
+        )
     if architecture is None or data is None:
-        raise findings.error()
+        findings.report()
+    assert architecture and data
 
-    scales = MultiScale(architecture.net, architecture.head.random, settings.seed)
-    _check_cfg(architecture, scales, findings)
-    names = _class_names(architecture, data, findings)
-    train, valid = _read_lists(settings, architecture, data, names, findings, notify)
+    names, train, valid = inspection.names, inspection.train, inspection.valid
     difficult = None
     if valid and not findings.problems:
-        _warn_of_absent_classes(valid, names, findings)
         with findings.gathering():
             difficult = read_difficult(data, len(valid), architecture.head.classes)
     with findings.gathering():
@@ -151,63 +155,6 @@ def _check_cfg(architecture: Architecture, scales: MultiScale, findings: Finding
             fix = "Set resize_step to the network's largest stride, such as 64."
             findings.problems.append(error("resize_step", f"{problem} {fix}"))
             break
-
-
-def _class_names(architecture: Architecture, data: DataFile, findings: Findings) -> list[str]:
-    """Training needs no names, so the ids stand in if the .data file gives none."""
-    classes = architecture.head.classes
-    with findings.gathering():
-        if data.has("names"):
-            return read_class_names(data, classes, architecture.path)
-        if data.integer("classes", classes) != classes:
-            raise data.error(
-                "classes", f"disagrees with classes={classes} in {architecture.path}. Make them the same."
-            )
-    return [str(class_id) for class_id in range(classes)]
-
-
-def _read_lists(
-    settings: Settings,
-    architecture: Architecture,
-    data: DataFile,
-    names: list[str],
-    findings: Findings,
-    notify: Callback,
-) -> tuple[list[Sample], list[Sample]]:
-    read = partial(
-        read_samples,
-        classes=architecture.head.classes,
-        names=names if data.has("names") and not findings.problems else (),
-        folders=[data.path.parent],
-        skip_bad=bool(settings.skip_bad),
-        findings=findings,
-        progress=lambda done, total: notify(Progress("Checking", done, total)),
-    )
-    train: list[Sample] = []
-    valid: list[Sample] = []
-    with findings.gathering():
-        train = read(data.path_of("train"))
-    most = architecture.head.max
-    for sample in train:
-        if len(sample.boxes) > most:
-            kind = f"Images with more boxes than max={most}, of which only {most} are used at a time"
-            findings.warn(
-                f"{kind}; raise max= in every detection layer", f"{sample.image} has {len(sample.boxes)}"
-            )
-    if settings.map and data.has("valid"):
-        with findings.gathering():
-            valid = read(data.path_of("valid"))
-    elif settings.map:
-        log.warning("%s has no line valid = PATH, so the mAP is that of the training images.", data.path)
-        valid = train
-    return train, valid
-
-
-def _warn_of_absent_classes(valid: list[Sample], names: list[str], findings: Findings) -> None:
-    present = {int(class_id) for sample in valid for class_id in sample.boxes[:, 0]}
-    for class_id, name in enumerate(names):
-        if class_id not in present:
-            findings.warn("Classes with no label in the validation list, each counted as 0 in the mAP", name)
 
 
 def _load_model(settings: Settings, architecture: Architecture, resumed: bool) -> Model:

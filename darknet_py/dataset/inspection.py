@@ -1,0 +1,87 @@
+"""Reads a whole dataset for training, and keeps what it has read even if there are problems."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from darknet_py.architecture import Architecture
+from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.samples import Sample, declared_classes, read_class_names, read_samples
+from darknet_py.formats.data import DataFile
+from darknet_py.formats.names import read_names
+from darknet_py.limits import MOST_CHANNELS
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Inspection:
+    findings: Findings = field(default_factory=Findings)
+    architecture: Architecture | None = None  # None if the cfg is at fault.
+    names: list[str] = field(default_factory=list)  # The ids stand in if the .data file gives none.
+    train: list[Sample] = field(default_factory=list)
+    valid: list[Sample] = field(default_factory=list)
+
+    def read_dataset(
+        self, data: DataFile, with_valid: bool, skip_bad: bool, progress: Callable[[int, int], object]
+    ) -> None:
+        named = self._read_names(data)
+        read = partial(
+            read_samples,
+            classes=len(self.names) or MOST_CHANNELS,
+            names=self.names if named else (),
+            folders=[data.path.parent],
+            skip_bad=bool(skip_bad),
+            findings=self.findings,
+            progress=progress,
+        )
+        with self.findings.gathering():
+            self.train = read(data.path_of("train"))
+        self._warn_of_crowded_images()
+        if with_valid and data.has("valid"):
+            with self.findings.gathering():
+                self.valid = read(data.path_of("valid"))
+        elif with_valid:
+            log.warning("%s has no line valid = PATH, so the mAP is that of the training images.", data.path)
+            self.valid = self.train
+        if self.valid and not self.findings.problems:
+            self._warn_of_absent_classes()
+
+    def _read_names(self, data: DataFile) -> bool:
+        """Whether the names come from a file. Without a cfg, the .data file gives the number of classes."""
+        architecture = self.architecture
+        classes = architecture.head.classes if architecture else 0
+        with self.findings.gathering():
+            classes = classes or declared_classes(data)
+            if data.has("names"):
+                if architecture:
+                    self.names = read_class_names(data, classes, architecture.path)
+                    return True
+                if len(names := read_names(data.path_of("names"))) != classes:
+                    counts = f"disagrees with the {len(names)} names in {data.path_of('names')}."
+                    raise data.error("classes", f"{counts} Make them the same.")
+                self.names = names
+                return True
+            if architecture and data.integer("classes", classes) != classes:
+                counts = f"disagrees with classes={classes} in {architecture.path}."
+                raise data.error("classes", f"{counts} Make them the same.")
+        self.names = [str(class_id) for class_id in range(classes)]
+        return False
+
+    def _warn_of_crowded_images(self) -> None:
+        if not self.architecture:
+            return
+        most = self.architecture.head.max
+        kind = f"Images with more boxes than max={most}, of which only {most} are used at a time"
+        for sample in self.train:
+            if len(sample.boxes) > most:
+                place = f"{sample.image} has {len(sample.boxes)}"
+                self.findings.warn(f"{kind}; raise max= in every detection layer", place)
+
+    def _warn_of_absent_classes(self) -> None:
+        present = {int(class_id) for sample in self.valid for class_id in sample.boxes[:, 0]}
+        kind = "Classes with no label in the validation list, each counted as 0 in the mAP"
+        for class_id, name in enumerate(self.names):
+            if class_id not in present:
+                self.findings.warn(kind, name)
