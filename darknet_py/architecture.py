@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from darknet_py.errors import DarknetError, FileError, raise_all
-from darknet_py.formats.cfg import Section, read_cfg
-from darknet_py.formats.options import OptionError, Problems, read_options
+from darknet_py.formats.cfg import Problems, Section, merge_repeats, read_cfg
+from darknet_py.formats.options import OptionError, read_options
 from darknet_py.formats.shipped import find_cfg
 from darknet_py.formats.weights import HEADER_BYTES
 from darknet_py.layers.base import Layer, SizeError
 from darknet_py.layers.head import Head
 from darknet_py.layers.registry import layer_kind
-from darknet_py.limits import MOST_LAYERS, MOST_PARAMETERS
+from darknet_py.limits import MOST_LAYERS, MOST_PARAMETERS, MOST_VALUES
 from darknet_py.net_options import NetOptions
 from darknet_py.nodes import Node, connect, shape_nodes
 from darknet_py.tensor import Shape
@@ -23,6 +23,7 @@ from darknet_py.tensor import Shape
 log = logging.getLogger(__name__)
 
 _SIZE_STEP = 32
+_SEARCHED_SIZES = 16
 
 
 @dataclass(frozen=True)
@@ -35,22 +36,31 @@ class Architecture:
     @classmethod
     def load(cls, cfg: str | Path, size: tuple[int, int] | None = None) -> Architecture:
         """``cfg`` is a file or the name of a shipped one; ``size`` replaces its width and height."""
-        first, *sections = read_cfg(find_cfg(cfg))
+        problems = Problems()
+        try:
+            return cls._read(find_cfg(cfg), size, problems)
+        finally:  # A misspelt key is often the cause of an error.
+            for warning in merge_repeats(problems.warnings):
+                log.warning("%s", warning)
+
+    @classmethod
+    def _read(cls, path: Path, size: tuple[int, int] | None, problems: Problems) -> Architecture:
+        first, *sections = read_cfg(path, problems.warnings)
         if first.name not in ("net", "network"):
             raise first.error(None, "comes first, but a cfg starts with [net].")
         if not 0 < len(sections) <= MOST_LAYERS:
             raise FileError(first.path, f"has {len(sections)} layers; a network has from 1 to {MOST_LAYERS}.")
-        problems = Problems()
         net = read_options(NetOptions, first, problems)
         layers = list(_read_layers(sections, problems))
-        raise_all(problems.always)
+        raise_all(merge_repeats(problems.always))
         assert net is not None
-        unshaped = cls(first, net, connect(sections, layers), tuple(problems.in_training))
-        architecture = unshaped._at(*(size or (net.width, net.height)), from_cfg=size is None)
-        for node in architecture.nodes:
-            for warning in node.layer.warnings():
-                log.warning("%s", node.error(warning))
-        return architecture
+        unshaped = cls(first, net, connect(sections, layers), tuple(merge_repeats(problems.in_training)))
+        shaped = unshaped._at(*(size or (net.width, net.height)), from_cfg=size is None)
+        nodes = tuple(
+            replace(node, layer=node.layer.settled(list(node.inputs), path)) for node in shaped.nodes
+        )
+        problems.warnings += [node.error(warning) for node in nodes for warning in node.layer.warnings()]
+        return replace(shaped, nodes=nodes)
 
     @property
     def path(self) -> Path:
@@ -79,6 +89,11 @@ class Architecture:
     def weights_bytes(self) -> int:
         return HEADER_BYTES + 4 * sum(node.parameter_count for node in self.nodes)
 
+    @property
+    def most_images(self) -> int:
+        """How many can run at once before some layer's output passes the limit on values."""
+        return MOST_VALUES // max(self.input_shape.size, *(node.shape.size for node in self.nodes))
+
     def resized(self, width: int, height: int) -> Architecture:
         if (width, height) == (self.net.width, self.net.height):
             return self
@@ -91,28 +106,23 @@ class Architecture:
         return resized
 
     def check_runnable(self) -> None:
-        problems = []
-        for node in self.nodes:
-            try:
-                node.layer.check_runnable()
-            except OptionError as error:
-                problems.append(node.error(error))
-        raise_all(problems)
+        raise_all(_faults(self.nodes, lambda node: node.layer.check_runnable()))
 
     def check_classes(self) -> None:
-        """Boxes from all heads are pooled, so the heads must agree on the classes."""
-        classes, line = self.head.classes, self.heads[-1].section.line
-        problem = f"differs from classes={classes} of the last head, at line {line}. Make them equal."
-        raise_all(
-            node.section.error("classes", problem) for node in self.heads if node.head.classes != classes
-        )
+        raise_all(self._class_problems())
 
     def check_training_options(self) -> None:
         raise_all(self.training_problems)
 
     def check_trainable(self) -> None:
-        self.check_training_options()
-        self.check_classes()
+        maps = _faults(self.heads, lambda node: node.head.renumbering())
+        raise_all([*self.training_problems, *self._class_problems(), *maps])
+
+    def _class_problems(self) -> list[FileError]:
+        """Boxes from all heads are pooled, so the heads must agree on the classes."""
+        classes, line = self.head.classes, self.heads[-1].section.line
+        problem = f"differs from classes={classes} of the last head, at line {line}. Make them equal."
+        return [node.section.error("classes", problem) for node in self.heads if node.head.classes != classes]
 
     def _at(self, width: int, height: int, from_cfg: bool) -> Architecture:
         if min(width, height) < 1:
@@ -122,10 +132,8 @@ class Architecture:
         try:
             nodes = shape_nodes(self.nodes, Shape(1, height, width, self.net.channels))
         except FileError as error:
-            if isinstance(error.__cause__, SizeError) and (
-                better := self._size_error(width, height, from_cfg, error)
-            ):
-                raise better from None
+            if isinstance(error.__cause__, SizeError):
+                raise_all(self._size_problems(width, height, from_cfg, error))
             raise
         total = 0
         for node in nodes:
@@ -135,34 +143,27 @@ class Architecture:
                 )
         return replace(self, net=replace(self.net, width=width, height=height), nodes=nodes)
 
-    def _size_error(self, width: int, height: int, from_cfg: bool, cause: FileError) -> FileError | None:
-        """Names the side that is at fault and its nearest values that work, if any do."""
-        good = next(
-            (side for side in self._near(max(width, height), up=True) if self._takes(side, side)), None
-        )
-        if good is None:
-            return None
-        key, side = ("height", height) if self._takes(width, good) else ("width", width)
-        searches = (
-            filter(lambda other: self._takes(other, other), self._near(side, up)) for up in (False, True)
-        )
-        nearest = " and ".join(str(found) for search in searches if (found := next(search, None)))
-        problem = f"does not fit this network. The nearest that work are {nearest}. At line {cause.line}, "
-        problem += cause.problem
-        return (
-            self.net_section.error(key, problem)
-            if from_cfg
-            else FileError(self.path, f"a {key} of {side} {problem}")
-        )
+    def _size_problems(
+        self, width: int, height: int, from_cfg: bool, cause: FileError
+    ) -> Iterator[FileError]:
+        """Each side that is at fault, with its nearest values that work. Nothing if no size would."""
+        if not (good := self._nearest(max(width, height), _SIZE_STEP)):
+            return
+        for key, side, alone in ("width", width, (width, good)), ("height", height, (good, height)):
+            if not self._takes(*alone):
+                nearest = filter(None, (self._nearest(side, step) for step in (-_SIZE_STEP, _SIZE_STEP)))
+                problem = (
+                    f"does not fit this network. The nearest that work are {' and '.join(map(str, nearest))}."
+                )
+                problem += f" At line {cause.line}, {cause.problem}"
+                given = FileError(self.path, f"a {key} of {side} {problem}")
+                yield self.net_section.error(key, problem) if from_cfg else given
 
-    def _near(self, side: int, up: bool) -> range:
-        below = side // _SIZE_STEP * _SIZE_STEP
-        reach = 16 * _SIZE_STEP
-        return (
-            range(below + _SIZE_STEP, below + reach, _SIZE_STEP)
-            if up
-            else range(below, max(below - reach, 0), -_SIZE_STEP)
-        )
+    def _nearest(self, side: int, step: int) -> int | None:
+        """The first multiple of ``step`` beyond ``side``, in its direction, that works for both sides."""
+        first = (side // step + 1) * step
+        sides = range(first, max(first + _SEARCHED_SIZES * step, 0), step)
+        return next((other for other in sides if self._takes(other, other)), None)
 
     def _takes(self, width: int, height: int) -> bool:
         try:
@@ -181,3 +182,13 @@ def _read_layers(sections: Sequence[Section], problems: Problems) -> Iterator[La
         else:
             if layer is not None:
                 yield layer
+
+
+def _faults(nodes: Iterable[Node], check: Callable[[Node], object]) -> Iterator[FileError]:
+    for node in nodes:
+        try:
+            check(node)
+        except OptionError as error:
+            yield node.error(error)
+        except FileError as error:
+            yield error

@@ -1,6 +1,7 @@
 """One iteration of training: the mini-batches, the update, and the running average of the weights."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +11,9 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.backend import Program
-from darknet_py.errors import OutOfMemory
+from darknet_py.errors import DarknetError, OutOfMemory
 from darknet_py.layers.convolutional import Convolutional
+from darknet_py.limits import MOST_VALUES
 from darknet_py.model import Model
 from darknet_py.nodes import Node
 from darknet_py.plan.build import Request, frozen_layers
@@ -19,6 +21,7 @@ from darknet_py.schedule import learning_rate
 from darknet_py.tensor import Shape, Tensor
 
 _AVERAGE_REPLACES_WEIGHTS = 1000  # This many iterations before the end.
+_WITH_WORKSPACE = 1.25
 
 
 class HeadReport(NamedTuple):
@@ -48,6 +51,7 @@ class Learner:
         if self.net.ema_alpha:
             self._state["average"] = self._like_parameters("average")
         self._programs: dict[Hashable, Program] = {}
+        self._reserved: set[Request] = set()
 
     def step(self, images: np.ndarray, truth: np.ndarray, planar: bool = False) -> StepReport:
         model, heads = self.model, self.model.architecture.heads
@@ -56,13 +60,15 @@ class Learner:
         shape, form = model.describe(images[:size], planar)
         with model.lock:
             request = replace(self.request(shape, truth.shape[1]), form=form)
+            self._reserve(request)
             try:
                 reports = [
                     self._accumulate(request, images, truth, first) for first in range(0, len(images), size)
                 ]
                 self._update(len(images))
             except OutOfMemory as error:
-                raise self._with_advice(error, request) from None
+                room = self.bytes_needed(request) - (error.needed_bytes - error.free_bytes)
+                raise OutOfMemory(error.needed_bytes, error.free_bytes, self._advice(request, room)) from None
         loss = sum(head.cost for report in reports for head in report) / len(heads) / len(images)
         return StepReport(loss, learning_rate(self.net, model.iteration), reports)
 
@@ -79,33 +85,31 @@ class Learner:
         return Request(shape, "bytes", totals, True, max(boxes, architecture.head.max), stop)
 
     def reserve(self, width: int, height: int, batch: int) -> None:
-        """Size the arena now for the largest shape to come, so that it never has to grow."""
+        """Size the arena now for the largest shape to come, or say which ``subdivisions`` would fit."""
         request = self.request(Shape(batch // self.net.subdivisions, height, width, self.net.channels))
         with self.model.lock:
-            self.model.reserve(self.model.plan(request).layout.size)
+            self._reserve(request)
 
     def bytes_needed(self, request: Request) -> int:
         """For the parameters, the optimiser and the arena; a back end's own workspace comes on top."""
-        plan = self.model.plan(request)
-        return (
-            4 * (plan.layout.size + (1 + len(self._state)) * self.model.parameters.trained.shape.size)
-            + plan.images.shape.size
-        )
+        plan, parameters = self.model.plan(request), self.model.parameters.trained.shape.size
+        return 4 * (plan.layout.size + (1 + len(self._state)) * parameters) + plan.images.shape.size
 
     def update_op(self, batch: int) -> ops.Update:
         net, state = self.net, self._state
         return ops.Update(
-            *(self.model.parameters.trained, state["gradients"], state["velocity"], tuple(self._segments())),
-            *(
-                self.model.clock,
-                batch,
-                net.momentum,
-                net.nesterov,
-                state.get("squares"),
-                net.b1,
-                net.b2,
-                net.eps,
-            ),
+            self.model.parameters.trained,
+            state["gradients"],
+            state["velocity"],
+            tuple(self._segments()),
+            self.model.clock,
+            batch,
+            net.momentum,
+            net.nesterov,
+            state.get("squares"),
+            net.b1,
+            net.b2,
+            net.eps,
         )
 
     def save_average(self, path: Path) -> None:
@@ -194,14 +198,37 @@ class Learner:
                 weight_limit=layer.clip if layer.clip and convolution and name == "weights" else math.inf,
             )
 
-    def _with_advice(self, error: OutOfMemory, request: Request) -> OutOfMemory:
-        """Names the fewest subdivisions that need less memory by at least the shortfall."""
-        batch, needed = self.net.images_per_iteration, self.bytes_needed(request)
-        room = needed - max(error.needed_bytes - error.free_bytes, 1)
-        for size in range(request.shape.batch - 1, 0, -1):
-            smaller = replace(request, shape=request.shape._replace(batch=size))
-            if batch % size == 0 and self.bytes_needed(smaller) <= room:
-                fix = f"Set subdivisions={batch // size} in {self.model.architecture.path}."
-                return OutOfMemory(error.needed_bytes, error.free_bytes, fix)
-        fix = "Even one image at a time does not fit: lower width and height, or use a smaller network."
-        return OutOfMemory(error.needed_bytes, error.free_bytes, fix)
+    def _reserve(self, request: Request) -> None:
+        if request in self._reserved:
+            return
+        model, shape = self.model, request.shape
+        size, free = model.plan(request).layout.size, model.backend.free_bytes()
+        if size > model.arena_size:
+            # What is free leaves out the old arena, the weights and, after a first step, the optimiser.
+            copies = 1 + len(self._state) * bool(self._programs)
+            held = 4 * (model.arena_size + copies * model.parameters.trained.shape.size)
+            needed, room = self.bytes_needed(request), math.inf if free is None else free + held
+            if needed > room:
+                raise OutOfMemory(needed, int(room), self._advice(request, room))
+            if shape.batch > model.architecture.resized(shape.width, shape.height).most_images:
+                problem = (
+                    f"A mini-batch of {shape.batch} takes a layer past the limit of {MOST_VALUES:,} values"
+                )
+                raise DarknetError(f"{problem}. {self._advice(request, room)}")
+            model.reserve(size)
+        self._reserved.add(request)
+
+    def _advice(self, request: Request, room: float) -> str:
+        """Names the fewest subdivisions that leave part of ``room`` for the back end's own workspace."""
+        shape, batch = request.shape, self.net.images_per_iteration
+        most = min(shape.batch - 1, self.model.architecture.resized(shape.width, shape.height).most_images)
+        divisors = [each for each in range(1, math.isqrt(batch) + 1) if batch % each == 0]
+        sizes = sorted({size for each in divisors for size in (each, batch // each) if size <= most})
+
+        def needed(size: int) -> float:
+            spare = 1 if size == 1 else _WITH_WORKSPACE
+            return spare * self.bytes_needed(replace(request, shape=shape._replace(batch=size)))
+
+        if fitting := bisect_right(sizes, room, key=needed):
+            return f"Set subdivisions={batch // sizes[fitting - 1]} in {self.model.architecture.path}."
+        return "Even one image at a time does not fit: lower width and height, or use a smaller network."

@@ -12,9 +12,10 @@ from darknet_py import ops
 from darknet_py.architecture import Architecture
 from darknet_py.backend import Program
 from darknet_py.devices import open_backend
-from darknet_py.errors import DarknetError
+from darknet_py.errors import DarknetError, OutOfMemory
 from darknet_py.formats.weights import open_weights
 from darknet_py.layers.head import Candidates
+from darknet_py.limits import MOST_VALUES
 from darknet_py.locks import fork_safe_lock
 from darknet_py.parameters import Parameters, fit_file
 from darknet_py.plan.build import ImageForm, Passes, Plan, Request, build_plan
@@ -45,6 +46,11 @@ class Model:
         self.architecture, self.seed, self.passes = architecture, int(seed), passes
         self.backend = open_backend(device, precision)
         self.parameters, self.clock = Parameters(architecture), ops.Clock.new()
+        needed, free = 4 * self.parameters.trained.shape.size, self.backend.free_bytes()
+        if free is not None and needed > free:
+            raise OutOfMemory(
+                needed, free, f"That is for the weights alone: lower filters in {architecture.path}."
+            )
         self.lock = fork_safe_lock()  # All programs share the arena, so one runs at a time.
         self.seen = 0
         self._arena = Buffer("arena", 0)
@@ -55,6 +61,10 @@ class Model:
     @property
     def iteration(self) -> int:
         return self.seen // self.architecture.net.images_per_iteration
+
+    @property
+    def arena_size(self) -> int:
+        return self._arena.size
 
     def load(self, path: Path, partial: bool = False, fresh: bool = False) -> int:
         """Returns the number of layers loaded. ``fresh`` honours ``dontload`` even if the file has it all."""
@@ -124,8 +134,10 @@ class Model:
         self.ensure_values()
         found = self._runnables.pop(request, None)
         if found is None:
-            while len(self._runnables) >= _KEPT_PROGRAMS:
-                del self._runnables[next(iter(self._runnables))]
+            self._check_batch(request.shape)
+            # Multi-scale training seldom returns to a size soon, and each program has its own workspace.
+            kept = [other for other in self._runnables if not (request.boxes and other.boxes)]
+            self._runnables = {other: self._runnables[other] for other in kept[1 - _KEPT_PROGRAMS :]}
             plan = self.plan(request)
             self.reserve(plan.layout.size)
             plan = plan.placed(self._arena)
@@ -160,3 +172,8 @@ class Model:
         values = [learning_rate(net, completed + 1), dropblock_ramp(net, completed), *corrections]
         self.backend.write(self.clock.counters, np.array(counters, np.uint32))
         self.backend.write(self.clock.values, np.array(values))
+
+    def _check_batch(self, shape: Shape) -> None:
+        if shape.batch > (most := self.architecture.resized(shape.width, shape.height).most_images):
+            problem = f"{shape.batch} images at once take a layer past the limit of {MOST_VALUES:,} values"
+            raise DarknetError(f"{self.architecture.path}: {problem}. Run at most {most} at a time.")

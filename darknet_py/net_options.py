@@ -4,23 +4,25 @@ from dataclasses import dataclass
 from typing import Literal
 
 from darknet_py.formats.options import OptionError, Options, option, trained
+from darknet_py.limits import MOST_CHANNELS
 
 Policy = Literal["constant", "steps", "step", "exp", "poly", "sigmoid", "sgdr", "random"]
 _SEQUENCES = "training on sequences is for recurrent layers"
 _CONTRASTIVE = "contrastive training is out of scope"
-_EXPERIMENT = "it is one of Darknet's experiments"
+EXPERIMENT = "it is one of Darknet's experiments"
 
 
 @dataclass(frozen=True)
 class NetOptions(Options):
     width: int = option(minimum=1)
     height: int = option(minimum=1)
-    channels: int = option(minimum=1)
+    channels: int = option(minimum=1, maximum=MOST_CHANNELS)
     letter_box: bool = False
     try_fix_nan: bool = False
 
     batch: int = trained(1, minimum=1)
     subdivisions: int = trained(1, minimum=1)
+    sequential_subdivisions: int = trained(0, minimum=0)
     max_batches: int = trained(0, minimum=0)
     dynamic_minibatch: bool = trained(False)
 
@@ -63,7 +65,7 @@ class NetOptions(Options):
     ignored = frozenset(
         {"angle", "aspect", "min_crop", "max_crop", "min_ratio", "max_ratio", "label_smooth_eps", "inputs"}
         | {"optimized_memory", "workspace_size_limit_mb", "use_cuda_graph", "show_receptive_field"}
-        | {"loss_scale", "max_epochs", "seen", "augment_speed", "sequential_subdivisions", "seq_scales"}
+        | {"loss_scale", "max_epochs", "seen", "augment_speed", "seq_scales"}
     )
     refused_in_training = (
         ("time_steps", 1, _SEQUENCES),
@@ -72,12 +74,12 @@ class NetOptions(Options):
         ("contrastive_jit_flip", 0, _CONTRASTIVE),
         ("contrastive_color", 0, _CONTRASTIVE),
         ("unsupervised", 0, _CONTRASTIVE),
-        ("adversarial_lr", 0, _EXPERIMENT),
-        ("attention", 0, _EXPERIMENT),
-        ("weights_reject_freq", 0, _EXPERIMENT),
-        ("equidistant_point", 0, _EXPERIMENT),
-        ("badlabels_rejection_percentage", 0, _EXPERIMENT),
-        ("num_sigmas_reject_badlabels", 0, _EXPERIMENT),
+        ("adversarial_lr", 0, EXPERIMENT),
+        ("attention", 0, EXPERIMENT),
+        ("weights_reject_freq", 0, EXPERIMENT),
+        ("equidistant_point", 0, EXPERIMENT),
+        ("badlabels_rejection_percentage", 0, EXPERIMENT),
+        ("num_sigmas_reject_badlabels", 0, EXPERIMENT),
     )
 
     @property
@@ -93,6 +95,9 @@ class NetOptions(Options):
         if self.subdivisions > self.batch:
             fix = "Lower subdivisions or raise batch."
             raise OptionError("subdivisions", f"is more than batch={self.batch}. {fix}")
+        # Darknet divides its steps by the ratio of the two, even without track=1.
+        if self.sequential_subdivisions and self.subdivisions // self.sequential_subdivisions > 1:
+            raise OptionError("sequential_subdivisions", f"is not supported: {_SEQUENCES}. Remove the line.")
         if self.policy == "random":
             raise OptionError("policy", "is not supported: a run could not be repeated. Use steps or sgdr.")
         if self.policy == "steps" and not 0 < len(self.steps) <= len(self.scales):

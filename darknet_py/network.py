@@ -3,16 +3,15 @@
 import logging
 from collections.abc import Iterable
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from darknet_py.architecture import Architecture
 from darknet_py.errors import DarknetError
+from darknet_py.inference.arguments import as_path
 from darknet_py.learner import Learner
 from darknet_py.model import Model
-
 
 log = logging.getLogger(__name__)
 
@@ -28,14 +27,11 @@ class Network:
         precision: str = "auto",
         seed: int = 0,
     ) -> None:
-        self._model = Model(Architecture.load(Path(cfg)), device, precision, seed)
+        self._model = Model(Architecture.load(as_path("cfg", cfg)), device, precision, seed)
         self._learner: Learner | None = None
         if weights is not None:
-            loaded, layers = (
-                self._model.load(Path(weights), partial=True),
-                len(self._model.architecture.nodes),
-            )
-            if loaded < layers:
+            loaded = self._model.load(as_path("weights", weights), partial=True)
+            if loaded < (layers := len(self._model.architecture.nodes)):
                 log.warning("%s has the first %d of %d layers. The rest are random.", weights, loaded, layers)
 
     def forward(
@@ -74,7 +70,7 @@ class Network:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a .weights file that Darknet reads."""
-        self._model.save(Path(path))
+        self._model.save(as_path("path", path))
 
     def _checked(self, images: ArrayLike) -> np.ndarray:
         array, channels = _numbers(images, "images"), self._model.architecture.net.channels

@@ -1,5 +1,6 @@
 """Where a network's parameters lie on the device, and how they go to and from a .weights file."""
 
+import logging
 import math
 from collections.abc import Iterator
 from itertools import accumulate
@@ -17,6 +18,8 @@ from darknet_py.layers.connected import Connected
 from darknet_py.layers.convolutional import FILTERS_LAST
 from darknet_py.nodes import Node
 from darknet_py.tensor import Tensor, vector
+
+log = logging.getLogger(__name__)
 
 _ALIGNMENT = 16  # Each array starts a cache line.
 
@@ -55,7 +58,8 @@ class Parameters:
                     continue
                 if name == "weights":
                     values = np.random.default_rng([seed, node.index]).random(shape.size, np.float32)
-                    values = (2 * values - 1) * np.float32(math.sqrt(2 / shape.pixels))
+                    values -= 0.5
+                    values *= 2 * math.sqrt(2 / shape.pixels)
                 else:
                     values = np.full(shape.size, name in ("scale", "shares"), np.float32)
                 backend.write(self.of(node)[name], values)
@@ -79,6 +83,7 @@ class Parameters:
             axes = FILTERS_LAST if inputs_first else parameter.file_axes
             stored = values.reshape([parameter.shape[axis] for axis in axes])
             arrays[node.index, parameter.name] = stored.transpose(np.argsort(axes))
+        _warn_of_oddities(file.path, fit, arrays)
         loaded = set(arrays)
         while arrays:
             (index, name), values = arrays.popitem()
@@ -152,6 +157,19 @@ def fit_file(architecture: Architecture, file: WeightsFile, partial: bool) -> Fi
     if partial:
         fix = "To train from its leading layers, cut it: darknet-py partial ITS_CFG WEIGHTS OUT LAYERS."
     raise FileError(file.path, f"{sizes}. {cause} to another cfg or number of classes. {fix}")
+
+
+def _warn_of_oddities(path: Path, fit: Fit, arrays: dict[tuple[int, str], np.ndarray]) -> None:
+    if negative := [
+        index for (index, name), values in arrays.items() if name == "variance" and values.min() < 0
+    ]:
+        cause = "It is damaged, or belongs to another cfg of the same size"
+        log.warning("%s: layer %d has a negative variance. %s.", path, negative[0], cause)
+    if kept := [
+        node.index for node, each in fit.arrays if _left_out(node, each) and (node.index, each.name) in arrays
+    ]:
+        cause = "so what dontload and dontloadscales leave out, from layer %d on, is loaded too"
+        log.warning(f"%s has every array of this cfg, {cause}.", path, kept[0])
 
 
 def _left_out(node: Node, parameter: Parameter) -> bool:

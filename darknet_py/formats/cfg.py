@@ -1,7 +1,7 @@
 """The grammar of a .cfg file: sections of keys and values, still as text."""
 
-import logging
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +9,9 @@ from typing import NamedTuple
 from darknet_py.errors import FileError, raise_all
 from darknet_py.formats.text import read_lines
 
-log = logging.getLogger(__name__)
+# Darknet stops reading a number at any other sign, so people also put notes behind ; and //.
+_COMMENT = re.compile(r"#|^;|(^|\s)(;|//)(?!\s*[-\d.])")
+_SHOWN = 40  # Characters of a value or a line that a message repeats.
 
 
 class Entry(NamedTuple):
@@ -28,33 +30,59 @@ class Section:
         """``problem`` continues a sentence that starts with the key and its value, or with the section."""
         if key in self.entries:
             value, line = self.entries[key]
-            return FileError(self.path, f"{key}={value} {problem}", line)
+            shown = value if len(value) <= _SHOWN else f"{value[:_SHOWN]}..."
+            return FileError(self.path, f"{key}={shown} {problem}", line)
         return FileError(self.path, f"[{self.name}] {f'{key} ' if key else ''}{problem}", self.line)
 
 
-def read_cfg(path: Path) -> list[Section]:
+@dataclass
+class Problems:
+    always: list[FileError] = field(default_factory=list)
+    in_training: list[FileError] = field(default_factory=list)
+    warnings: list[FileError] = field(default_factory=list)
+
+
+def merge_repeats(problems: Iterable[FileError]) -> list[FileError]:
+    """One message for a problem, however many layers have it."""
+    groups: dict[str, list[FileError]] = {}
+    for problem in problems:
+        groups.setdefault(problem.problem, []).append(problem)
+    merged = []
+    for first, *others in groups.values():
+        lines = ", ".join(str(other.line) for other in others[:5]) + (", ..." if others[5:] else "")
+        also = f" ({len(others) + 1} times; also at line {lines})" if others else ""
+        merged.append(FileError(first.path, first.problem + also, first.line))
+    return merged
+
+
+def read_cfg(path: Path, warnings: list[FileError] | None = None) -> list[Section]:
+    """Adds what deserves a warning to ``warnings``."""
+    warnings = [] if warnings is None else warnings
     sections: list[Section] = []
     problems: list[FileError] = []
     for number, line in read_lines(path):
-        text = line.partition("#")[0].strip()
-        if not text or text.startswith(";"):
+        if not (text := _COMMENT.split(line, maxsplit=1)[0].strip()):
             continue
         if header := re.fullmatch(r"\[\s*(\w+)\s*\]", text):
             sections.append(Section(path, number, header[1].lower()))
             continue
         if not sections:
-            found = f"a cfg starts with [net], but this starts with {text[:40]!r}"
+            found = f"a cfg starts with [net], but this starts with {text[:_SHOWN]!r}"
             raise FileError(path, f"{found}. Is this the right file?", number)
         key, equals, value = (part.strip() for part in text.partition("="))
         if not equals or not key:
-            problems.append(FileError(path, f"{text[:40]!r} is neither [section] nor key=value.", number))
+            problem = f"{text[:_SHOWN]!r} is neither [section] nor key=value."
+            if text.isalpha():  # Such as "Training", which lost its # along with the lines below it.
+                warnings.append(FileError(path, f"{problem} As in Darknet, it is skipped.", number))
+            else:
+                problems.append(FileError(path, f"{problem} Correct it, or start it with #.", number))
         elif not value:
-            log.warning("%s:%d: %s has no value, so its default is used.", path, number, key)
+            warnings.append(FileError(path, f"{key} has no value, so its default is used.", number))
         else:
             first = sections[-1].entries.setdefault(key.lower(), Entry(value, number))
             if first.value != value:
-                message = "%s:%d: %s is set twice. As in Darknet, line %d wins, with %s."
-                log.warning(message, path, number, key, first.line, first.value)
+                winner = f"As in Darknet, line {first.line} wins, with {first.value}."
+                warnings.append(FileError(path, f"{key} is set twice. {winner}", number))
     raise_all(problems[:20])
     if not sections:
         raise FileError(path, "this cfg is empty. It needs a [net] section and some layers.")

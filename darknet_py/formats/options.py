@@ -1,6 +1,5 @@
 """Turns a cfg section into a dataclass, guided by the annotations of its fields."""
 
-import logging
 import math
 import operator
 import re
@@ -9,12 +8,11 @@ from dataclasses import MISSING, Field, dataclass, field, fields
 from types import UnionType
 from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
-from darknet_py.errors import FileError, suggestion
-from darknet_py.formats.cfg import Section
+from darknet_py.errors import suggestion
+from darknet_py.formats.cfg import Problems, Section
 
-log = logging.getLogger(__name__)
-
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?f?", re.IGNORECASE | re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?f?", re.IGNORECASE | re.ASCII)
+_MISSING_COMMA = re.compile(r"(?<=\d)\s+(?=[-\d.])")
 _LARGEST = {int: 2**31 - 1, float: 3.4e38}
 _BOUNDS = {
     "minimum": (operator.ge, "at least"),
@@ -47,6 +45,7 @@ class Options:
     """The keys of one section. A field named ``from_`` reads the key ``from``."""
 
     ignored: ClassVar[frozenset[str]] = frozenset()  # Keys that have no effect in Darknet either.
+    unread: ClassVar[frozenset[str]] = frozenset()  # Inherited fields that are not keys of this section.
     # Keys that would change Darknet's result and that we lack: (key, its harmless value, the reason).
     refused: ClassVar[tuple[tuple[str, int | None, str], ...]] = ()
     refused_in_training: ClassVar[tuple[tuple[str, int | None, str], ...]] = ()
@@ -55,26 +54,26 @@ class Options:
         """Raise ``OptionError`` if the options that only training reads do not fit together."""
 
 
-@dataclass
-class Problems:
-    always: list[FileError] = field(default_factory=list)
-    in_training: list[FileError] = field(default_factory=list)
-
-
 Kind = TypeVar("Kind", bound=Options)
 
 
 def read_options(kind: type[Kind], section: Section, problems: Problems) -> Kind | None:
     """The section's options, or None if a problem that stops every use of the cfg was found."""
-    known = {each.name.rstrip("_"): each for each in fields(kind)}
+    known = {each.name.rstrip("_"): each for each in fields(kind) if each.name not in kind.unread}
     before = len(problems.always)
     _check_other_keys(kind, section, known, problems)
     values = {}
     for key, each in known.items():
         found = problems.in_training if each.metadata.get("training") else problems.always
         if key in section.entries:
+            text = section.entries[key].value
+            if get_origin(each.type) is tuple and (gap := _MISSING_COMMA.search(text)):
+                where = f"lacks a comma before {text[gap.end() :][:12]!r}"
+                effect = "It is read as if it had one; Darknet would join the digits."
+                problems.warnings.append(section.error(key, f"{where}. {effect}"))
+                text = _MISSING_COMMA.sub(",", text)
             try:
-                values[each.name] = _convert(section.entries[key].value, each.type, each.metadata)
+                values[each.name] = _convert(text, each.type, each.metadata)
             except ValueError as error:
                 found.append(section.error(key, str(error)))
         elif each.default is MISSING:
@@ -101,7 +100,7 @@ def _check_other_keys(
     for key in section.entries:
         if key not in keys:
             problem = f"is not a key of [{section.name}], so it has no effect.{suggestion(key, known)}"
-            log.warning("%s", section.error(key, problem))
+            found.warnings.append(section.error(key, problem))
 
 
 def _convert(text: str, kind: Any, rules: Mapping[str, Any]) -> Any:
@@ -113,18 +112,17 @@ def _convert(text: str, kind: Any, rules: Mapping[str, Any]) -> Any:
         )
     if choices := (get_args(kind) if get_origin(kind) is Literal else rules.get("choices")):
         if text.lower() not in choices:
-            raise ValueError(
-                f"is unknown.{suggestion(text.lower(), choices) or f' Use: {_listed(choices)}.'}"
-            )
+            fix = suggestion(text.lower(), choices) or f" Use: {', '.join(choices)}."
+            raise ValueError(f"is unknown.{fix}")
         return text.lower()
     if kind is str:
         return text
     if not _NUMBER.fullmatch(text):
         hint = " Write decimals with a point." if re.fullmatch(r"-?\d*,\d+", text) else ""
-        raise ValueError(f"cannot be read: {text!r} is not a number.{hint}")
+        raise ValueError(f"cannot be read: {text[:40]!r} is not a number.{hint}")
     number = _number(text)
-    if not abs(number) <= _LARGEST[float if kind is float else int]:
-        raise ValueError("is too large.")
+    if abs(number) > (largest := _LARGEST[float if kind is float else int]):
+        raise ValueError(f"is too large: the limit is {largest}.")
     if kind is not float and not re.fullmatch(r"[+-]?\d+(\.0*)?", text):
         raise ValueError(f"must be a whole number in plain digits, such as {math.trunc(number)}.")
     for rule, (holds, words) in _BOUNDS.items():
@@ -135,7 +133,3 @@ def _convert(text: str, kind: Any, rules: Mapping[str, Any]) -> Any:
 
 def _number(text: str) -> float:
     return float(text.rstrip("fF"))
-
-
-def _listed(words: tuple[str, ...]) -> str:
-    return ", ".join(words)

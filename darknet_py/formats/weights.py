@@ -54,14 +54,14 @@ def _headers(start: bytes) -> list[Header]:
     if max(major, minor, revision) >= _LARGEST_VERSION:
         return []
     transposed = max(major, minor) > 1000
-    sizes = [HEADER_BYTES if 10 * major + minor >= 2 else _OLD_HEADER_BYTES] + [
-        _OLD_HEADER_BYTES
-    ] * transposed
+    sizes = [HEADER_BYTES if 10 * major + minor >= 2 else _OLD_HEADER_BYTES]
+    if transposed:  # pjreddie's Darknet gives these the old header.
+        sizes.append(_OLD_HEADER_BYTES)
     return [Header(size, int.from_bytes(start[12:size], "little"), transposed) for size in sizes]
 
 
 def write_weights(path: Path, seen: int, arrays: Iterable[np.ndarray]) -> None:
     with atomic_writer(path) as file:
-        file.write(struct.pack("<3iQ", *_VERSION, seen))
+        file.write(struct.pack("<3iQ", *_VERSION, min(seen, 2**64 - 1)))
         for array in arrays:
             file.write(np.ascontiguousarray(array, "<f4").data)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, NamedTuple
+from pathlib import Path
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from darknet_py.formats.options import OptionError, Options, trained
 from darknet_py.net_options import NetOptions
@@ -87,6 +88,10 @@ class Layer(Options):
     def output_shape(self, inputs: list[Shape]) -> Shape:
         """Raises ``OptionError`` if the options do not fit these inputs."""
         return inputs[0]
+
+    def settled(self, inputs: list[Shape], cfg: Path) -> Self:
+        """With the options that depend on the cfg's own size or folder fixed, for every size to come."""
+        return self
 
     def parameters(self, inputs: list[Shape]) -> list[Parameter]:
         """In the order of a .weights file."""

@@ -11,6 +11,7 @@ class Batchnorm(Layer):
     """``[batchnorm]``: batch norm on its own."""
 
     section = "batchnorm"
+    unread = frozenset({"dontloadscales"})
 
     def parameters(self, inputs: list[Shape]) -> list[Parameter]:
         return [Parameter("bias", vector(inputs[0].channels)), *norm_parameters(inputs[0].channels)]

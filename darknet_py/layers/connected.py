@@ -5,6 +5,7 @@ from darknet_py.formats.options import option
 from darknet_py.layers.base import Layer, Parameter, Site
 from darknet_py.layers.convolutional import FILTERS_FIRST
 from darknet_py.layers.finish import Finish, activation_option, norm_parameters
+from darknet_py.limits import MOST_CHANNELS
 from darknet_py.tensor import Shape, Tensor, vector
 
 _POINT = ops.Window(1, 1)
@@ -16,7 +17,7 @@ class Connected(Layer):
 
     section = "connected"
 
-    output: int = option(1, minimum=1)
+    output: int = option(1, minimum=1, maximum=MOST_CHANNELS)
     activation: str = activation_option("logistic")
     batch_normalize: bool = False
 

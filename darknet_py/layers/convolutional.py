@@ -5,14 +5,15 @@ from darknet_py.formats.options import OptionError, option
 from darknet_py.layers.base import Layer, Parameter, Site
 from darknet_py.layers.finish import Finish, activation_option, norm_parameters
 from darknet_py.layers.sliding import Sliding, slide
-from darknet_py.limits import LARGEST_WINDOW
+from darknet_py.limits import LARGEST_WINDOW, MOST_CHANNELS
+from darknet_py.net_options import EXPERIMENT
 from darknet_py.tensor import Shape, Tensor, vector
 
 LARGEST_FLOAT = 3.4e38
 FILTERS_FIRST = (3, 2, 0, 1)
 FILTERS_LAST = (2, 0, 1, 3)
 _BINARY = "binary networks are out of scope"
-_EXPERIMENT = "it is one of Darknet's experiments"
+_CBN = "cross-mini-batch normalisation is out of scope"
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,14 @@ class Convolutional(Sliding):
 
     section = "convolutional"
 
-    filters: int = option(1, minimum=1)
+    filters: int = option(1, minimum=1, maximum=MOST_CHANNELS)
     size: int = option(1, minimum=1, maximum=LARGEST_WINDOW)
     groups: int = option(1, minimum=0)
     dilation: int = option(1, minimum=1, maximum=LARGEST_WINDOW)
     pad: bool = False
     padding: int = option(0, minimum=0, maximum=LARGEST_WINDOW)
     activation: str = activation_option("logistic")
-    batch_normalize: bool = False
+    batch_normalize: int = 0
     share_index: int | None = None
     flipped: bool = False
 
@@ -36,16 +37,27 @@ class Convolutional(Sliding):
     refused = (
         *Layer.refused,
         *((key, 0, _BINARY) for key in ("xnor", "binary", "bin_output")),
-        *((key, 0, _EXPERIMENT) for key in ("coordconv", "sway", "rotate", "stretch", "stretch_sway")),
-        (
-            "cbn",
-            0,
-            "cross-mini-batch normalisation is out of scope; batch_normalize=1 reads the same weights",
-        ),
+        ("coordconv", 0, EXPERIMENT),
+        ("cbn", 0, f"{_CBN}; batch_normalize=1 reads the same weights"),
     )
     refused_in_training = tuple(
-        (key, 0, _EXPERIMENT) for key in ("assisted_excitation", "grad_centr", "reverse")
+        (key, 0, EXPERIMENT)
+        for key in (
+            "assisted_excitation",
+            "grad_centr",
+            "reverse",
+            "sway",
+            "rotate",
+            "stretch",
+            "stretch_sway",
+        )
     )
+
+    def check_training(self) -> None:
+        if self.batch_normalize == 2:
+            raise OptionError(
+                "batch_normalize", f"is not supported: it means cbn=1, and {_CBN}. Set it to 1."
+            )
 
     @property
     def group_count(self) -> int:
@@ -78,17 +90,19 @@ class Convolutional(Sliding):
     def forward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
         finish = Finish(site, y, self.activation)
         product = ops.Conv(site.x, site.parameters["weights"], finish.z, self.window, self.group_count)
-        repair = [ops.Clamp(y, y, LARGEST_FLOAT)] if site.net.try_fix_nan else []
-        return [product, *finish.forward(), *repair]
+        rolled = ("mean", "variance") if self.batch_normalize and site.batch_statistics and site.truth else ()
+        return [product, *finish.forward(), *_repairs(site, [y, *(site.parameters[name] for name in rolled)])]
 
     def backward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
         finish, weights, dy = Finish(site, y, self.activation), site.parameters["weights"], site.grad(y)
         geometry = self.window, self.group_count
+        trained = [site.parameters[each.name] for each in self.parameters([site.x.shape]) if not each.rolling]
         return [
-            *([ops.Clamp(dy, dy, 1.0)] if site.net.try_fix_nan else []),
+            *_repairs(site, [dy], limit=1.0),
             *finish.backward(),
             ops.ConvGradWeights(site.x, finish.dz, site.grad(weights), *geometry),
             ops.ConvGradInput(finish.dz, weights, site.grad(site.x), *geometry, accumulate=True),
+            *_repairs(site, [site.grad(tensor) for tensor in trained]),
         ]
 
     def flops(self, inputs: list[Shape]) -> int:
@@ -97,3 +111,8 @@ class Convolutional(Sliding):
     def detail(self) -> str:
         groups = f" groups={self.groups}" if self.groups > 1 else ""
         return f"{self.describe_window(self.size)}{groups} {self.activation}"
+
+
+def _repairs(site: Site, tensors: list[Tensor], limit: float = LARGEST_FLOAT) -> list[ops.Op]:
+    """Under ``try_fix_nan``, what is not finite becomes zero."""
+    return [ops.Clamp(tensor, tensor, limit) for tensor in tensors if site.net.try_fix_nan]

@@ -1,8 +1,11 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
 
 from darknet_py import ops
 from darknet_py.formats.options import OptionError, trained
 from darknet_py.layers.base import Layer, Part, Site
+from darknet_py.limits import LARGEST_WINDOW
 from darknet_py.tensor import Shape, Tensor
 
 _DEFAULT_BLOCK = 7
@@ -17,7 +20,7 @@ class Dropout(Layer):
     probability: float = trained(0.2, minimum=0, maximum=1)
     dropblock: bool = trained(False)
     dropblock_size_abs: float = trained(0.0, minimum=0)
-    dropblock_size_rel: float = trained(0.0, minimum=0)
+    dropblock_size_rel: float = trained(0.0, minimum=0, maximum=LARGEST_WINDOW)
     mask_stride: tuple[int, ...] = trained((1, 1, 1), minimum=0, maximum=1)  # Ours: X, Y, C.
 
     def check_training(self) -> None:
@@ -27,6 +30,11 @@ class Dropout(Layer):
             raise OptionError("mask_stride", "needs three values, X,Y,C, each 0 or 1.")
         if self.dropblock and self.mask_stride[:2] != (1, 1):
             raise OptionError("mask_stride", "can share blocks among channels only. Use 1,1,0 or 1,1,1.")
+
+    def settled(self, inputs: list[Shape], cfg: Path) -> Self:
+        """A block size that was given is cut to the map, but the default is not."""
+        size = min(int(self.dropblock_size_abs), inputs[0].height, inputs[0].width)
+        return replace(self, dropblock_size_abs=size)
 
     def parts(self, inputs: list[Shape], training: bool) -> list[Part]:
         return [] if training and self.probability else [Part(0, 0, inputs[0].channels)]
@@ -58,10 +66,8 @@ class Dropout(Layer):
         return site.temporary("blocks", Shape(site.x.shape.batch, 1, 4, site.x.shape.channels))
 
     def _block_size(self, shorter_side: int) -> float:
-        """At full strength. A size that was given is cut to the map, but the default is not."""
-        if absolute := int(self.dropblock_size_abs):
-            return min(absolute, shorter_side)
-        return self.dropblock_size_rel * shorter_side or _DEFAULT_BLOCK
+        """At full strength."""
+        return self.dropblock_size_abs or self.dropblock_size_rel * shorter_side or _DEFAULT_BLOCK
 
     def detail(self) -> str:
         return f"{'dropblock ' if self.dropblock else ''}p={self.probability:g}"

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from darknet_py import ops
-from darknet_py.formats.options import OptionError, option
-from darknet_py.layers.base import Layer, Site, describe
+from darknet_py.formats.options import option
+from darknet_py.layers.base import Layer, Site, SizeError, describe
 from darknet_py.layers.finish import Finish, activation_option
 from darknet_py.tensor import Shape
 
@@ -26,7 +26,7 @@ class _Gated(Layer):
         gate, x = inputs
         if gate != self.gate_shape(x):
             needed = f"must be {describe(self.gate_shape(x))}, not {describe(gate)}"
-            raise OptionError("from", f"is {describe(x)}, so the previous layer {needed}.")
+            raise SizeError("from", f"is {describe(x)}, so the previous layer {needed}.")
         return x
 
     def forward(self, site: Site) -> list[ops.Op]:

@@ -1,18 +1,19 @@
 """What the detection heads share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from darknet_py import ops
 from darknet_py.errors import FileError
+from darknet_py.formats.lists import Locator, existing_file
 from darknet_py.formats.options import OptionError, option, trained
 from darknet_py.formats.text import read_lines
 from darknet_py.layers.base import Layer, Site
-from darknet_py.limits import MOST_ANCHORS, MOST_BOXES
+from darknet_py.limits import MOST_ANCHORS, MOST_BOXES, MOST_CHANNELS
 from darknet_py.tensor import Shape, Tensor, vector
 
 _MISSING_ANCHOR = 0.5
@@ -42,11 +43,11 @@ class ChannelsError(OptionError):
 class Head(Layer):
     box_entries: ClassVar[int] = 4
 
-    classes: int = option(20, minimum=1)
+    classes: int = option(20, minimum=1, maximum=MOST_CHANNELS)
     num: int = option(1, minimum=1, maximum=MOST_ANCHORS)
     anchors: tuple[float, ...] = option((), minimum=0)
     nms_kind: Literal["default", "greedynms", "diounms", "cornersnms"] = "default"
-    beta_nms: float = option(0.6, above=0)
+    beta_nms: float = option(0.6, minimum=0)
     focal_loss: bool = trained(False)
     map: str | None = trained(None)
     max: int = trained(200, minimum=1, maximum=MOST_BOXES)
@@ -95,6 +96,10 @@ class Head(Layer):
             )
         return inputs[0]
 
+    def settled(self, inputs: list[Shape], cfg: Path) -> Self:
+        found = Locator([cfg.parent]).find(self.map) if self.map else None
+        return replace(self, map=str(found.path.absolute())) if found else self
+
     def decode(self, site: Site, y: Tensor) -> list[ops.Op]:
         return [ops.Decode(site.x, Tensor.constant("decoding", np.tile(self.decoding(), len(self.slots))), y)]
 
@@ -118,6 +123,8 @@ class Head(Layer):
         if self.map is None:
             return list(range(self.classes))
         path, numbers = Path(self.map), []
+        if not existing_file(path):
+            raise OptionError("map", "names no file, in the current folder or beside the cfg.")
         for line, text in read_lines(path):
             if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text) < self.classes):
                 raise FileError(path, f"{text[:40]!r} is not a class from 0 to {self.classes - 1}.", line)

@@ -6,6 +6,7 @@ from darknet_py.formats.options import OptionError, option
 from darknet_py.layers.base import Layer, Site
 from darknet_py.layers.sliding import Sliding, slide
 from darknet_py.limits import LARGEST_WINDOW
+from darknet_py.net_options import EXPERIMENT
 from darknet_py.tensor import Shape, Tensor
 
 
@@ -48,7 +49,7 @@ class Maxpool(_Pool):
     out_channels: int = option(1, minimum=1)
 
     ignored = frozenset({"pad"})
-    refused = (*Layer.refused, ("maxpool_zero_nonmax", 0, "it is one of Darknet's experiments"))
+    refused = (*Layer.refused, ("maxpool_zero_nonmax", 0, EXPERIMENT))
 
     def sharp_shape(self, x: Shape) -> Shape:
         if not self.maxpool_depth:
@@ -93,7 +94,7 @@ class LocalAvgpool(_Pool):
     """``[local_avgpool]``: the mean of each window's values inside the image."""
 
     section = "local_avgpool"
-    refused = (*Layer.refused, ("antialiasing", 0, "Darknet does not blur an average either"))
+    unread = frozenset({"antialiasing"})
 
     def forward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
         return [ops.AvgPool(site.x, y, self.window)]

@@ -25,6 +25,7 @@ class Region(Head):
     noobject_scale: float = trained(1.0)
     class_scale: float = trained(1.0)
 
+    unread = frozenset({"nms_kind", "beta_nms"})
     ignored = frozenset({"absolute", "log", "sqrt", "mask_scale"})
     refused = (
         *Layer.refused,

@@ -18,6 +18,8 @@ class Route(Layer):
     groups: int = option(1, minimum=1)
     group_id: int = option(0, minimum=0)
 
+    ignored = frozenset({"stream", "wait_stream"})
+
     def sources(self) -> tuple[int, ...]:
         return self.layers
 

@@ -150,6 +150,8 @@ class GaussianYolo(_Anchored):
     yolo_point: Literal["center", "left_top", "right_bottom"] = "center"
     uc_normalizer: float = trained(1.0)
 
+    unread = frozenset({"focal_loss"})
+
     def rules(self) -> ops.YoloRules:
         point, _ = _POINTS[self.yolo_point]
         return super().rules()._replace(gaussian=1, yolo_point=point, uc_normalizer=self.uc_normalizer)

@@ -7,10 +7,8 @@ from typing import Literal
 
 from darknet_py import ops
 from darknet_py.architecture import Architecture
-from darknet_py.errors import DarknetError
-from darknet_py.layers.base import Site, describe
+from darknet_py.layers.base import Site
 from darknet_py.layers.planar import from_planar
-from darknet_py.limits import MOST_VALUES
 from darknet_py.parameters import Parameters
 from darknet_py.plan.arena import Layout, lay_out
 from darknet_py.plan.fuse import fuse
@@ -70,11 +68,10 @@ def build_plan(
     parameters: Parameters,
     clock: ops.Clock,
     request: Request,
-    passes: Passes = Passes(),  # noqa: B008
+    passes: Passes = Passes(),
 ) -> Plan:
     architecture = architecture.resized(request.shape.width, request.shape.height)
     nodes, batch = architecture.nodes, request.shape.batch
-    _check_size(architecture, batch)
     images, pixels, forward = _load_images(request)
     truth = Tensor.new("truth", Shape(batch, 1, request.boxes, 5)) if request.boxes else None
     gradients = Gradients({parameters.trained.buffer: parameters.gradients.buffer})
@@ -136,13 +133,3 @@ def _load_images(request: Request) -> tuple[Tensor, Tensor, list[ops.Op]]:
         images = Tensor.new("images", request.shape, temporary=True)
         return images, pixels, [from_planar(images, pixels)]
     return pixels, pixels, []
-
-
-def _check_size(architecture: Architecture, batch: int) -> None:
-    largest = max(
-        (architecture.input_shape, *(node.shape for node in architecture.nodes)), key=lambda s: s.size
-    )
-    if largest.size * batch > MOST_VALUES:
-        problem = f"{batch} images at once give a map of {describe(largest)} more than {MOST_VALUES:,} values"
-        fix = f"Run at most {MOST_VALUES // largest.size} at a time; in training, raise subdivisions."
-        raise DarknetError(f"{architecture.path}: {problem}, which is the limit. {fix}")
