@@ -2,16 +2,29 @@
 
 import atexit
 import hashlib
+import logging
 import os
 import shutil
 import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import platformdirs
 
+from darknet_py.errors import FileError
+from darknet_py.formats.atomic import write_bytes
+
+log = logging.getLogger(__name__)
+
 _PACKAGE = Path(__file__).parent
+_DIGITS = 16
+_KEPT_FOLDERS = 8  # For each back end. Several installs, or machines with one home, each need their own.
+_DAY = 24 * 3600
 
 
 @cache
@@ -21,19 +34,68 @@ def kernel_folder(backend: str, target: str = "") -> Path:
     Its name covers every source that a kernel can use, because Numba notices a change only in the
     file of the function that it cached.
     """
-    digest = hashlib.sha256(f"{target} {version('numba')}".encode())
-    for subpackage in (backend, "scalar", "ops"):
-        for source in sorted((_PACKAGE / subpackage).rglob("*.py")):
-            digest.update(source.read_bytes())
-    root = os.environ.get("DARKNET_PY_CACHE") or platformdirs.user_cache_dir("darknet-py", appauthor=False)
-    folder = Path(root) / "kernels" / f"{backend}-{digest.hexdigest()[:16]}"
+    sources = (path for part in (backend, "scalar", "ops") for path in (_PACKAGE / part).rglob("*.py"))
+    digest = _digest(sources, f"{target} {version('numba')} {version('llvmlite')}")
     try:
+        root = os.environ.get("DARKNET_PY_CACHE") or platformdirs.user_cache_dir("darknet-py", False)
+        folder = Path(root).expanduser().absolute() / "kernels" / f"{backend}-{digest[:_DIGITS]}"
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
+    except (OSError, RuntimeError) as error:  # The second is for a user with no home.
+        fix = "Set DARKNET_PY_CACHE to a folder that can be written."
+        log.warning("Kernels cannot be kept, so every run compiles them (%s). %s", error, fix)
         folder = Path(tempfile.mkdtemp(prefix="darknet-py-"))
         atexit.register(_remove, folder, os.getpid())
+        return folder
+    with suppress(OSError):  # Another process may be tidying too.
+        os.utime(folder)
+        _remove_unused(folder.parent.glob(f"{backend}-{'[0-9a-f]' * _DIGITS}"))
     return folder
+
+
+@dataclass(frozen=True)
+class SavedKernel:
+    """One kernel's files and their digest. Numba would run damaged machine code without noticing."""
+
+    folder: Path
+    name: str
+    pattern: str
+
+    def intact(self) -> bool:
+        with suppress(OSError):
+            return self._seal.read_bytes() == self._digest()
+        return False
+
+    def seal(self) -> None:
+        with suppress(OSError, FileError):
+            write_bytes(self._seal, self._digest())
+
+    def discard(self) -> None:
+        for path in [self._seal, *self.folder.glob(self.pattern)]:
+            with suppress(OSError):
+                path.unlink()
+
+    @property
+    def _seal(self) -> Path:
+        return self.folder / f"{self.name}.sha256"
+
+    def _digest(self) -> bytes:
+        return _digest(self.folder.glob(self.pattern)).encode()
+
+
+def _digest(files: Iterable[Path], start: str = "") -> str:
+    digest = hashlib.sha256(start.encode())
+    for path in sorted(files):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _remove_unused(folders: Iterable[Path]) -> None:
+    """Those unused for a month, and all but the latest few. One used today may still be in use."""
+    idle = sorted((time.time() - folder.stat().st_mtime, folder) for folder in folders)
+    for place, (seconds, folder) in enumerate(idle):
+        if seconds > (30 * _DAY if place < _KEPT_FOLDERS else _DAY):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _remove(folder: Path, owner: int) -> None:

@@ -8,7 +8,6 @@ import inspect
 import logging
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from types import FunctionType
@@ -19,7 +18,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from darknet_py.cache import kernel_folder
+from darknet_py.cache import SavedKernel, kernel_folder
 from darknet_py.cpu import target
 from darknet_py.cpu.pointers import FLOATS, I32, I64, POINTERS, WORDS, Floats, Words
 from darknet_py.locks import fork_safe_lock
@@ -59,16 +58,19 @@ class Kernel:
         entry.__qualname__ = symbol
 
         folder = kernel_folder("cpu", f"{target.TRIPLE} {target.NAME} {target.FEATURES} {target.LANES}")
-        if not (saved := list(folder.glob(f"*/compiler.{symbol}-*"))):
+        saved = SavedKernel(folder, symbol, f"*/compiler.{symbol}-*.nb[ic]")
+        if not saved.intact():
+            saved.discard()
             log.info("Compiling %s", self.name)
         try:
-            return _compile(entry, folder)
+            compiled = _compile(entry, folder)
         except Exception:
-            # A cut file fails in any of a dozen ways, and so does a full disk. A real fault comes again.
-            for path in saved:
-                with suppress(OSError):
-                    path.unlink()
+            # A full disk fails in any of several ways. A real fault comes again.
+            saved.discard()
             return _compile(entry, None)
+        if not compiled.cache_hits:
+            saved.seal()
+        return compiled
 
 
 def specialised(factory: Callable[..., Callable[..., None]]) -> Callable[..., Kernel]:
