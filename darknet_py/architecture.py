@@ -15,7 +15,7 @@ from darknet_py.formats.weights import HEADER_BYTES
 from darknet_py.layers.base import Layer, SizeError
 from darknet_py.layers.head import Head
 from darknet_py.layers.registry import layer_kind
-from darknet_py.limits import MOST_LAYERS, MOST_PARAMETERS, MOST_VALUES
+from darknet_py.limits import LONGEST_SIDE, MOST_LAYERS, MOST_PARAMETERS, MOST_VALUES
 from darknet_py.net_options import NetOptions
 from darknet_py.nodes import Node, connect, shape_nodes
 from darknet_py.tensor import Shape
@@ -129,6 +129,11 @@ class Architecture:
             raise DarknetError(
                 f"An input size of {width}x{height} is not possible: both sides must be positive."
             )
+        if max(width, height) > LONGEST_SIDE:
+            problem = f"is past the limit of {LONGEST_SIDE:,} pixels for a side of the input. Lower it."
+            if from_cfg:
+                raise self.net_section.error("width" if width > LONGEST_SIDE else "height", problem)
+            raise FileError(self.path, f"a size of {width}x{height} {problem}")
         try:
             nodes = shape_nodes(self.nodes, Shape(1, height, width, self.net.channels))
         except FileError as error:

@@ -1,10 +1,12 @@
 """Results go to standard output; warnings and progress go to standard error."""
 
 import logging
+import math
 import re
 import shutil
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_BAR_WIDTH = 30
+_SECONDS_BETWEEN_BARS = 0.1
 _lock = threading.RLock()  # Images are read, and so warned about, on other threads.
 _status_width = 0
 
@@ -50,8 +54,18 @@ def status(text: str) -> None:
 
 
 def counter(label: str) -> Callable[[int, int], None]:
-    """A ``progress(done, total)`` callback that keeps the status line up to date."""
-    return lambda done, total: status(f"{label} {done}/{total}" if done < total else "")
+    """A ``progress(done, total)`` callback that draws a bar on the status line."""
+    drawn_at = -math.inf
+
+    def draw(done: int, total: int) -> None:
+        nonlocal drawn_at
+        if done >= total:
+            status("")
+        elif not _status_width or time.monotonic() - drawn_at > _SECONDS_BETWEEN_BARS:
+            drawn_at = time.monotonic()
+            status(f"{label} [{'#' * (_BAR_WIDTH * done // total):{_BAR_WIDTH}}] {done}/{total}")
+
+    return draw
 
 
 @cache

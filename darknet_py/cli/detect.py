@@ -1,5 +1,6 @@
 """``darknet-py detect``."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -101,22 +102,24 @@ def _detect_all(
 
     if drawings:
         make_folder(drawings[0].parent)
-    frames, problems = [], []
-    progress = counter("Detecting")
-    for index, (image, result) in enumerate(zip(images, finder.try_all(images), strict=True)):
-        if isinstance(result, FileError):
-            problems.append(result)
-            continue
-        if json_file != STANDARD_OUTPUT:
-            lines = list(result_lines(result, names, coordinates))
-            echo("\n".join([f"{image}: {len(lines)} object{'s' * (len(lines) != 1)}", *lines]))
-        if json_file:
-            frames.append(json_frame(result, names, index + 1, str(image)))
-        if result.pixels is not None:
-            write_image(drawings[index], draw_detections(result.pixels, result.detections(names)))
-        progress(index + 1, len(images))
-    if json_file and frames:
-        options.write_result(json_file, json_document(frames))
+    problems = []
+
+    def frames() -> Iterator[str]:
+        progress = counter("Detecting")
+        for index, (image, result) in enumerate(zip(images, finder.try_all(images), strict=True)):
+            if isinstance(result, FileError):
+                problems.append(FileError(result.path, result.problem))  # Its traceback holds the pixels.
+                continue
+            if json_file != STANDARD_OUTPUT:
+                lines = list(result_lines(result, names, coordinates))
+                echo("\n".join([f"{image}: {len(lines)} object{'s' * (len(lines) != 1)}", *lines]))
+            if result.pixels is not None:
+                write_image(drawings[index], draw_detections(result.pixels, result.detections(names)))
+            progress(index + 1, len(images))
+            if json_file:
+                yield json_frame(result, names, index + 1, str(image))
+
+    options.write_pieces(json_file or STANDARD_OUTPUT, json_document(frames()))
     if drawings and len(problems) < len(images):
         echo(f"Drawn in {drawings[0] if len(drawings) == 1 else drawings[0].parent}", err=True)
     raise_all(problems)

@@ -3,15 +3,17 @@
 import json
 import math
 import re
+import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Any, TypeVar
 
 import click
 
 from darknet_py.cli.console import echo
 from darknet_py.errors import FileError
-from darknet_py.formats.atomic import write_text
+from darknet_py.formats.atomic import atomic_writer, write_text
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -113,6 +115,22 @@ def write_result(path: Path, text: str) -> None:
         echo(text, end="")
     else:
         write_text(path, text)
+
+
+def write_pieces(path: Path, pieces: Iterable[str]) -> None:
+    """For ASCII text that may not fit in memory. Nothing is written if there is none."""
+    with SpooledTemporaryFile(2**20) as spool:
+        for piece in pieces:
+            spool.write(piece.encode())
+        if not spool.tell():
+            return
+        spool.seek(0)
+        if path == STANDARD_OUTPUT:
+            while chunk := spool.read(2**16):
+                echo(chunk.decode(), end="")
+        else:
+            with atomic_writer(path) as file:
+                shutil.copyfileobj(spool, file)
 
 
 def write_json(path: Path, value: object) -> None:

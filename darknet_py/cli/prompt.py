@@ -10,7 +10,7 @@ from pathlib import Path
 from darknet_py.architecture import Architecture
 from darknet_py.cli.console import echo
 from darknet_py.cli.detect import PREDICTIONS
-from darknet_py.cli.options import write_result
+from darknet_py.cli.options import write_pieces
 from darknet_py.dataset.images import read_image, write_image
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.atomic import write_text
@@ -87,8 +87,8 @@ def answer_paths(
             else:
                 write_image(PREDICTIONS, draw_detections(pixels, result.detections(names)))
     finally:  # Ctrl-C is the usual way to leave the prompt.
-        if json_file and frames:
-            write_result(json_file, json_document(frames))
+        if json_file:
+            write_pieces(json_file, json_document(frames))
     if not number:
         raise DarknetError("No image was given. Name one, or list their paths on standard input.")
     if failed:

@@ -10,11 +10,18 @@ from darknet_py.dataset import resize
 from darknet_py.dataset.images import read_image
 from darknet_py.errors import DarknetError
 from darknet_py.inference.arguments import PathLike, as_path
+from darknet_py.limits import MOST_PIXELS
+
+
+def _check_size(w: int, h: int, c: int) -> None:
+    if min(w, h, c) < 1:
+        raise DarknetError(f"An image's width, height and channels must be above 0, not {w}, {h} and {c}.")
+    if w * h > MOST_PIXELS:
+        raise DarknetError(f"An image of {w}x{h} is past the limit of {MOST_PIXELS:,} pixels.")
 
 
 def make_image(w: int, h: int, c: int) -> IMAGE:
-    if min(w, h, c) < 1:
-        raise DarknetError(f"An image's width, height and channels must be above 0, not {w}, {h} and {c}.")
+    _check_size(w, h, c)
     return image_from(np.zeros((h, w, c), np.float32))
 
 
@@ -22,6 +29,7 @@ def load_image(path: PathLike, w: int = 0, h: int = 0) -> IMAGE:
     """RGB. A size of 0 keeps the file's."""
     pixels = read_image(as_path("path", path), 3)
     size = (w, h) if w > 0 and h > 0 else (pixels.shape[1], pixels.shape[0])
+    _check_size(size[0], size[1], 3)
     return image_from(resize.resize_image(pixels, *size))
 
 
@@ -38,6 +46,7 @@ def copy_image_from_bytes(im: IMAGE, data: bytes) -> None:
 
 
 def letterbox_image(im: IMAGE, w: int, h: int) -> IMAGE:
+    _check_size(w, h, im.c)
     return image_from(resize.letterbox_image(floats_of(im).transpose(1, 2, 0), w, h))
 
 

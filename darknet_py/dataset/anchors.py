@@ -45,10 +45,10 @@ def fit_anchors(sizes: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
 
 
 def average_iou(sizes: np.ndarray, anchors: np.ndarray) -> float:
-    return float(_size_iou(sizes, anchors).max(axis=1).mean())
+    return float(size_iou(sizes, anchors).max(axis=1).mean())
 
 
-def _size_iou(sizes: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+def size_iou(sizes: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     widths, heights = sizes[:, :1], sizes[:, 1:]
     shared = np.minimum(widths, anchors[:, 0]) * np.minimum(heights, anchors[:, 1])
     return shared / (widths * heights + anchors.prod(axis=1) - shared)
@@ -60,7 +60,7 @@ def _spread_out(sizes: np.ndarray, count: int, rng: np.random.Generator) -> np.n
     distance = np.ones(len(sizes))
     for index in range(count):
         centres[index] = rng.choice(sizes, p=distance / distance.sum())
-        latest = np.square(1 - _size_iou(sizes, centres[index : index + 1])[:, 0])
+        latest = np.square(1 - size_iou(sizes, centres[index : index + 1])[:, 0])
         distance = np.minimum(distance, latest + np.finfo(float).eps)
     return centres
 
@@ -68,7 +68,7 @@ def _spread_out(sizes: np.ndarray, count: int, rng: np.random.Generator) -> np.n
 def _k_means(sizes: np.ndarray, centres: np.ndarray) -> np.ndarray:
     previous = None
     for _ in range(_ROUNDS):
-        nearest = _size_iou(sizes, centres).argmax(axis=1)
+        nearest = size_iou(sizes, centres).argmax(axis=1)
         if previous is not None and np.array_equal(nearest, previous):
             break
         previous = nearest

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import cv2
@@ -10,10 +11,12 @@ import numpy as np
 from darknet_py.dataset import photometric
 from darknet_py.dataset.mosaic import Tile, draw_tiles
 from darknet_py.dataset.samples import Sample
-from darknet_py.dataset.store import ImageStore
+from darknet_py.dataset.store import Decoded, ImageStore
 from darknet_py.dataset.streams import Stream, generator
 from darknet_py.dataset.window import Rect, Size, draw_window
 from darknet_py.net_options import NetOptions
+
+_MOST_LOST = 100
 
 
 class HeadOptions(Protocol):
@@ -71,8 +74,7 @@ class Augmenter:
     def _single(self, rng: np.random.Generator, size: Size, tile: Tile | None = None) -> Example:
         """One source image, drawn with replacement. For a tile, only the part that it shows."""
         net = self.net
-        sample = self.samples[int(rng.integers(len(self.samples)))]
-        source, mean = self.store.get(sample.image)
+        sample, (source, mean) = self._draw(rng)
         window = draw_window(rng, source.shape[1::-1], self.head.jitter, self.head.resize, net.flip)
         if net.letter_box:
             window = window.letterboxed(size)
@@ -93,6 +95,18 @@ class Augmenter:
         if tile:
             boxes = tile.boxes(boxes, part, size, net.mosaic_bound)
         return Example(np.atleast_3d(pixels), boxes)
+
+    def _draw(self, rng: np.random.Generator) -> tuple[Sample, Decoded]:
+        while True:
+            sample = self.samples[int(rng.integers(len(self.samples)))]
+            if decoded := self.store.try_get(sample.image, self._most_lost):
+                return sample, decoded
+
+    @cached_property
+    def _most_lost(self) -> int:
+        """A twentieth of the images, but at least one, and never all."""
+        images = len({sample.image for sample in self.samples})
+        return min(max(images // 20, 1), images - 1, _MOST_LOST)
 
     def _recolour(self, rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
         hue = rng.uniform(-self.net.hue, self.net.hue)

@@ -36,19 +36,26 @@ class Findings:
 
     def report(self) -> None:
         """Log one warning of each kind, then raise all the problems together."""
+        self.log_warnings()
+        if self.problems:
+            raise self.error()
+
+    def log_warnings(self) -> None:
         for kind, places in self.warnings.items():
             first = [place.rstrip(".") for place in list(places)[:_PLACES_SHOWN]]
             more = f"; and {len(places) - len(first)} more" if len(places) > len(first) else ""
             log.warning("%s (%d): %s%s.", kind, len(places), "; ".join(first), more)
         self.warnings.clear()
-        if self.problems:
-            raise self.error()
+
+    def lines(self) -> list[str]:
+        """Each problem once."""
+        texts = (_HEADING.sub("", str(problem)) for problem in self.problems)
+        return list(dict.fromkeys(line for text in texts for line in text.split("\n")))
 
     def error(self) -> DarknetError:
         """All the problems as one, a line each."""
-        problems = {str(problem): problem for problem in self.problems}
-        if len(problems) == 1:
+        if len(set(map(str, self.problems))) == 1:
             return self.problems[0]
-        lines = [line for text in problems for line in _HEADING.sub("", text).splitlines()]
+        lines = self.lines()
         cut = f", of which these are the first {_PROBLEMS_SHOWN}" if len(lines) > _PROBLEMS_SHOWN else ""
         return DarknetError("\n".join([f"{len(lines)} problems{cut}:", *lines[:_PROBLEMS_SHOWN]]))

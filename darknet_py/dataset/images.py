@@ -3,7 +3,10 @@
 Pillow reads every header and every lossless format. Ordinary JPEG goes to OpenCV, which is faster.
 """
 
+import io
 import logging
+import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +17,8 @@ from PIL import ExifTags, Image, TiffImagePlugin
 
 from darknet_py.errors import FileError
 from darknet_py.formats.atomic import write_bytes
-from darknet_py.formats.text import read_bytes, unreadable
+from darknet_py.formats.text import read_bytes, too_large, unreadable
+from darknet_py.limits import LARGEST_IMAGE_FILE, MOST_PIXELS
 
 log = logging.getLogger(__name__)
 
@@ -22,14 +26,15 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"}
     | {".ppm", ".pgm", ".pbm", ".pnm"}
 )
-MAX_PIXELS = 170_000_000  # Just under the point at which Pillow refuses a file.
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_JPEG_END = b"\xff\xd9"
+_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_GREY = 128  # What a JPEG decoder fills in once its data has run out.
+_LONG_RUN = bytes(256)
 _NEARLY_BLACK = 16  # Where 12 bits of data in a 16-bit file end up.
 _DAMAGED = "this image is cut short or damaged. Copy or download it again."
-_TOO_LARGE = f"this image has more than the limit of {MAX_PIXELS:,} pixels. Scale it down or cut it up."
+_TOO_LARGE = f"this image has more than the limit of {MOST_PIXELS:,} pixels. Scale it down or cut it up."
 
 
 def image_size(path: Path) -> tuple[int, int]:
@@ -45,16 +50,38 @@ def image_size(path: Path) -> tuple[int, int]:
     return (height, width) if orientation in (5, 6, 7, 8) else (width, height)
 
 
+def check_image(path: Path) -> None:
+    """Raise what ``read_image`` would, as far as that is quick. Many JPEGs take minutes to decode."""
+    if looks_whole(path):
+        image_size(path)
+    else:
+        read_image(path)
+
+
+def looks_whole(path: Path) -> bool:
+    """Whether it is a JPEG with its end, which may still be damaged inside."""
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(2)
+        file.seek(-2, os.SEEK_END)
+        return (start, file.read(2)) == (_JPEG_START, _JPEG_END)
+    return False
+
+
 def read_image(path: Path, channels: int = 3) -> np.ndarray:
     """uint8 (height, width, channels): grey for 1, RGB for 3 and RGBA for 4."""
     if channels not in _MODES:
         raise FileError(path, f"an image has 1, 3 or 4 channels, but the cfg has channels={channels}.")
     with _opened(path) as image:
         orientation = _orientation(image)
-        plain_jpeg = image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB")
+        data = read_bytes(path) if image.format in ("JPEG", "MPO") else b""
+        # An unfinished download may have its full length, in zeros, which decode as if they were a picture.
+        if data.endswith(_LONG_RUN) and image.fp and data.find(_JPEG_END, image.fp.tell()) < 0:
+            raise FileError(path, _DAMAGED)
         # OpenCV may fill the rest of a cut JPEG with grey, so it gets only those that have their end.
-        if plain_jpeg and (data := read_bytes(path)).endswith(_JPEG_END):
+        if data.endswith(_JPEG_END) and image.mode in ("L", "RGB"):
             pixels = _decode_jpeg(data, channels)
+            if (np.atleast_3d(pixels)[-1, -1, :3] == _GREY).all() and not image.info.get("progressive"):
+                _check_enough_data(data)
         else:
             pixels = _decode(path, image, channels)
     return _upright(pixels.reshape(*pixels.shape[:2], channels), orientation)
@@ -81,9 +108,11 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     with file:
         if not file.peek(1):
             raise FileError(path, "this image is empty (0 bytes). Copy or download it again.")
+        if os.fstat(file.fileno()).st_size > LARGEST_IMAGE_FILE:
+            raise too_large(path, LARGEST_IMAGE_FILE)
         try:
             with Image.open(file, formats=_FORMATS) as image:
-                if image.width * image.height > MAX_PIXELS:
+                if image.width * image.height > MOST_PIXELS:
                     raise FileError(path, _TOO_LARGE)
                 yield image
         except Image.DecompressionBombError:
@@ -91,16 +120,19 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         except Image.UnidentifiedImageError:
             problem = f"this is not an image in a known format, or is damaged. Use: {', '.join(_FORMATS)}."
             raise FileError(path, problem) from None
-        except (OSError, SyntaxError, ValueError, EOFError, TypeError, cv2.error):
+        except (FileError, MemoryError):
+            raise
+        except Exception:  # Pillow's readers fail on a damaged file with errors of every kind.
             raise FileError(path, _DAMAGED) from None
 
 
 def _orientation(image: Image.Image) -> int:
     """The EXIF turn that is left to us. A TIFF has none, since Pillow turns it while loading."""
     exif = Image.Exif()
-    with suppress(SyntaxError, ValueError, OSError):  # Viewers too show the image if its EXIF is broken.
+    with suppress(SyntaxError, ValueError, OSError, struct.error):  # Viewers too ignore a broken EXIF.
         exif.load(image.info.get("exif", b""))
-    return exif.get(ExifTags.Base.Orientation, 1)
+        return exif.get(ExifTags.Base.Orientation, 1)
+    return 1
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -121,6 +153,12 @@ def _decode_jpeg(data: bytes, channels: int) -> np.ndarray:
     if channels == 1:
         return pixels
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if channels == 3 else cv2.COLOR_BGR2RGBA)
+
+
+def _check_enough_data(jpeg: bytes) -> None:
+    """Tells a picture with a grey corner from one that has lost data: without its end, that is cut short."""
+    with Image.open(io.BytesIO(jpeg.removesuffix(_JPEG_END) + bytes(16))) as image:
+        image.load()
 
 
 def _decode(path: Path, image: Image.Image, channels: int) -> np.ndarray:

@@ -1,25 +1,30 @@
 """From a .data file's names and lists to checked images with their boxes."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.images import image_size, read_image
+from darknet_py.dataset.images import check_image
 from darknet_py.errors import FileError
 from darknet_py.formats.data import DataFile
 from darknet_py.formats.labels import label_paths, read_labels
-from darknet_py.formats.lists import CVAT_PREFIX, Listed, Locator, existing_file, read_list
+from darknet_py.formats.lists import WITHOUT_PREFIX, Found, ImageList, Locator, existing_file
 from darknet_py.formats.names import read_names
+from darknet_py.formats.text import Line
 from darknet_py.limits import MOST_CHANNELS
 from darknet_py.threads import available_cores
 
-_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_AT_A_TIME = 256
+_NO_BOXES = np.zeros((0, 5), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,100 +70,95 @@ def read_samples(
     classes.txt among the labels. Warnings are logged and problems raised, unless ``findings`` is given.
     ``skip_bad`` is None for a command that has no such flag to suggest.
     """
-    list_file = Path(list_file)
+    listed = ImageList(Path(list_file), folders)
     found = Findings() if findings is None else findings
-    entries = read_list(list_file, folders)
-    images = _usable_images(list_file, entries, skip_bad, found, progress)
-    problems_before = len(found.problems)
-    samples = _with_labels(images, classes, names, found)
-    if not entries:
-        found.problems.append(
-            FileError(list_file, "this list is empty. Write one image's path on each line.")
-        )
-    elif not images and skip_bad:
-        found.problems.append(FileError(list_file, "none of the images in this list can be read."))
-    elif images and len(found.problems) == problems_before and not any(len(each.boxes) for each in samples):
-        sought = " or ".join(map(str, label_paths(images[0])))
-        problem = f"no image in this list has a box. The labels of {images[0]} were sought in {sought}."
-        found.problems.append(FileError(list_file, problem))
+    labels, samples = _LabelReader(classes, found), []
+    for done, (line, image) in enumerate(_checked(listed), 1):
+        if isinstance(image, Found):
+            samples.append(Sample(image.path, labels.boxes_of(image.path)))
+            if image.without_prefix:
+                found.warn(WITHOUT_PREFIX, f"{listed.path}:{line.number}")
+        elif skip_bad:
+            found.warn("Bad images, left out", image)
+        else:
+            hint = "" if skip_bad is None else " Or use --skip-bad."
+            found.problems.append(FileError(image.path, image.problem + hint, image.line))
+        if progress:
+            progress(done, len(listed.lines))
+    found.problems += labels.problems
+    for folder in labels.folders if names else ():
+        _compare_class_list(folder / "classes.txt", names, found)
+    if not samples and skip_bad:
+        found.problems.append(FileError(listed.path, "none of the images in this list can be read."))
+    elif samples and not labels.problems and not any(len(each.boxes) for each in samples):
+        found.problems.append(_no_boxes(listed.path, samples[0].image))
     if findings is None:
         found.report()
     return samples
 
 
-def _usable_images(
-    list_file: Path,
-    entries: list[Listed],
-    skip_bad: bool | None,
-    findings: Findings,
-    progress: Callable[[int, int], object] | None,
-) -> list[Path]:
-    images = []
+def _checked(listed: ImageList) -> Iterator[tuple[Line, Found | FileError]]:
+    """Each line with its image, or with why that cannot be used."""
+
+    def check(line: Line) -> tuple[Line, Found | FileError]:
+        try:
+            found = listed.find(line)
+        except FileError as error:
+            return line, error.with_traceback(None)
+        try:
+            check_image(found.path)
+        except FileError as error:
+            return line, FileError(listed.path, str(error), line.number)
+        return line, found
+
+    return on_threads(check, listed.lines)
+
+
+def on_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
+    """As ``map``, a few hundred at a time, since a future for each of a million items takes gigabytes."""
     pool = ThreadPoolExecutor(min(available_cores(), 8))
     try:
-        for done, (entry, fault) in enumerate(zip(entries, pool.map(_fault, entries), strict=True), 1):
-            if entry.found and not fault:
-                images.append(entry.found.path)
-                if entry.found.without_prefix:
-                    kind = (
-                        f"Images found only without the {CVAT_PREFIX}/ that their paths start with, and used"
-                    )
-                    findings.warn(kind, f"{list_file}:{entry.line}")
-            elif skip_bad:
-                findings.warn("Bad images, left out", FileError(list_file, fault, entry.line))
-            else:
-                hint = "" if skip_bad is None else " Or use --skip-bad."
-                findings.problems.append(FileError(list_file, fault + hint, entry.line))
-            if progress:
-                progress(done, len(entries))
+        for start in range(0, len(items), _AT_A_TIME):
+            yield from pool.map(function, items[start : start + _AT_A_TIME])
     finally:
         pool.shutdown(cancel_futures=True)
-    return images
 
 
-def _fault(entry: Listed) -> str:
-    """Why the listed image cannot be used; empty if it can."""
-    if entry.found is None:
-        fix = "Correct or remove the line."
-        return f"{entry.text[:300]} is not a file in the current folder or beside this list. {fix}"
-    try:
-        # Decoding every photograph of a large set takes minutes, and a JPEG with its end is not cut.
-        if _is_whole_jpeg(entry.found.path):
-            image_size(entry.found.path)
-        else:
-            read_image(entry.found.path, 3)
-    except FileError as error:
-        return str(error)
-    return ""
+class _LabelReader:
+    def __init__(self, classes: int, findings: Findings) -> None:
+        self.problems: list[FileError] = []
+        self.folders: dict[Path, None] = {}
+        self._classes, self._findings, self._locator = classes, findings, Locator()
+        self._owners: dict[Path, str] = {}  # The name of the first image that each label file was read for.
+
+    def boxes_of(self, image: Path) -> np.ndarray:
+        if not (path := _label_file(image, self._locator)):
+            self._findings.warn("Images with no label file, treated as background", image)
+            return _NO_BOXES
+        self.folders[path.parent] = None
+        if self._owners.setdefault(path, image.name) != image.name:
+            self._findings.warn(
+                "Label files that serve two images, as for a.jpg and a.png, used for both", path
+            )
+        try:
+            boxes, oddities, problems = read_labels(path, self._classes)
+        except FileError as error:
+            self.problems.append(error)
+            return _NO_BOXES
+        self.problems += problems
+        for oddity, line in oddities:
+            self._findings.warn(oddity.value, f"{path}:{line}")
+        return boxes
 
 
-def _is_whole_jpeg(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        start = file.read(2)
-        file.seek(-2, os.SEEK_END)
-        return (start, file.read(2)) == (_JPEG_START, _JPEG_END)
-    return False
-
-
-def _with_labels(images: list[Path], classes: int, names: Sequence[str], findings: Findings) -> list[Sample]:
-    locator = Locator()
-    samples = []
-    label_folders: dict[Path, None] = {}
-    for image in images:
-        boxes = np.zeros((0, 5), np.float32)
-        if path := _label_file(image, locator):
-            label_folders[path.parent] = None
-            with findings.gathering():
-                boxes, oddities, problems = read_labels(path, classes)
-                findings.problems += problems
-                for oddity, line in oddities:
-                    findings.warn(oddity.value, f"{path}:{line}")
-        else:
-            findings.warn("Images with no label file, treated as background", image)
-        samples.append(Sample(image, boxes))
-    for folder in label_folders if names else ():
-        _compare_class_list(folder / "classes.txt", names, findings)
-    return samples
+def _no_boxes(list_file: Path, image: Path) -> FileError:
+    places = label_paths(image)
+    problem = f"no image in this list has a box. The labels of {image} were sought in "
+    problem += f"{' or '.join(map(str, places))}."
+    others = (existing_file(place.with_suffix(suffix)) for place in places for suffix in (".xml", ".json"))
+    if other := next(filter(None, others), None):
+        problem += f" {other} is in another format: export the labels as YOLO text files."
+    return FileError(list_file, problem)
 
 
 def _label_file(image: Path, locator: Locator) -> Path | None:

@@ -1,5 +1,6 @@
 """Decoded images, kept in memory as far as a budget allows."""
 
+import logging
 import threading
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,9 @@ import cv2
 import numpy as np
 
 from darknet_py.dataset.images import read_image
+from darknet_py.errors import DarknetError, FileError
+
+log = logging.getLogger(__name__)
 
 BUDGET = 512 * 2**20
 _LONGEST_SIDE = 32000  # OpenCV 4 warps with 16-bit coordinates.
@@ -25,7 +29,25 @@ class ImageStore:
         self.channels = channels
         self._room = budget
         self._kept: dict[Path, Decoded] = {}
+        self._lost: set[Path] = set()
         self._lock = threading.Lock()
+
+    def try_get(self, path: Path, most_lost: int) -> Decoded | None:
+        """None for an image that has gone bad since the check. Many of them mean that a disk has gone."""
+        try:
+            return self.get(path)
+        except FileError as error:
+            with self._lock:
+                is_news = path not in self._lost
+                self._lost.add(path)
+                lost = len(self._lost)
+            if lost > most_lost:
+                problem = f"Training stopped, since {lost} of its images can no longer be read."
+                fix = "Reconnect their disk, or find them with darknet-py check. Then resume."
+                raise DarknetError(f"{problem} {fix} The latest is {error}") from None
+            if is_news:
+                log.warning("%s Training goes on with other images in its place.", error)
+            return None
 
     def get(self, path: Path) -> Decoded:
         if kept := self._kept.get(path):

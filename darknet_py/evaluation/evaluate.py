@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from darknet_py.dataset.samples import Sample, read_class_names, read_samples
-from darknet_py.errors import DarknetError, raise_all
+from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.samples import Sample, declared_classes, read_class_names, read_samples
+from darknet_py.errors import DarknetError, FileError, raise_all
 from darknet_py.evaluation.metrics import Evaluation, Tally
 from darknet_py.formats.data import DataFile, read_data
 from darknet_py.formats.labels import label_paths, read_labels
@@ -17,6 +18,8 @@ from darknet_py.formats.lists import as_path as typed_path
 from darknet_py.formats.text import read_lines
 from darknet_py.inference.arguments import PathLike, Size, as_fraction, as_path, load_detector_cfg
 from darknet_py.inference.finder import Finder, load_model
+from darknet_py.inference.results import Result
+from darknet_py.limits import LARGEST_LIST_FILE, MOST_CHANNELS
 from darknet_py.model import Model
 
 log = logging.getLogger(__name__)
@@ -52,14 +55,25 @@ def evaluate(
         raise DarknetError(f"points must be {choices}, not {points!r}.")
     if progress is not None and not callable(progress):
         raise DarknetError(f"progress must be a function of (done, total), not {progress!r}.")
-    architecture = load_detector_cfg(cfg, size)
-    data_file = read_data(as_path("data", data))
-    names = read_class_names(data_file, architecture.head.classes, architecture.path)
-    model = load_model(architecture, as_path("weights", weights), device, precision)
-    listed = data_file.path_of("valid") if list_file is None else as_path("list_file", list_file)
-    samples = read_samples(listed, len(names), names=names, folders=[data_file.path.parent])
-    difficult = read_difficult(data_file, len(samples), len(names)) if list_file is None else None
-    result = score(model, samples, names, iou_thresh, int(points), thresh, progress, difficult)
+    findings = Findings()
+    architecture = None
+    with findings.gathering():
+        architecture = load_detector_cfg(cfg, size)
+        model = load_model(architecture, as_path("weights", weights), device, precision)
+    with findings.gathering():
+        data_file, names = read_data(as_path("data", data)), []
+        classes = architecture.head.classes if architecture else declared_classes(data_file) or MOST_CHANNELS
+        if architecture:
+            with findings.gathering():
+                names = read_class_names(data_file, classes, architecture.path)
+        listed = data_file.path_of("valid") if list_file is None else as_path("list_file", list_file)
+        samples = read_samples(
+            listed, classes, names=names, folders=[data_file.path.parent], findings=findings
+        )
+    findings.report()
+    difficult = read_difficult(data_file, len(samples), classes) if list_file is None else None
+    result = score(model, samples, names, iou_thresh, int(points), thresh, progress, difficult, findings)
+    findings.report()
     _warn_of_absent_classes(result, listed)
     return result
 
@@ -73,14 +87,27 @@ def score(
     thresh: float = 0.25,
     progress: Progress | None = None,
     difficult: Sequence[np.ndarray] | None = None,
+    findings: Findings | None = None,
 ) -> Evaluation:
-    """``difficult`` holds, for each sample, boxes that count neither for nor against the detector."""
+    """``difficult`` holds, for each sample, boxes that count neither for nor against the detector.
+
+    An image that cannot be read is a problem for ``findings``. Without those it only draws a warning,
+    since it must not end a training run.
+    """
     tally = Tally(names, iou_thresh, points, thresh)
-    results = Finder(model, _LOWEST_SCORE, _NMS).find_all(sample.image for sample in samples)
+    results = Finder(model, _LOWEST_SCORE, _NMS).try_all(sample.image for sample in samples)
+    lost = Findings()
     for index, (sample, result) in enumerate(zip(samples, results, strict=True)):
+        if isinstance(result, FileError):
+            if findings is None:
+                lost.warn("Validation images that cannot be read, their labels counted as missed", result)
+            else:
+                findings.problems.append(result)
+            result = Result.empty(len(names))
         tally.add(result, sample.boxes, difficult[index] if difficult else None)
         if progress:
             progress(index + 1, len(samples))
+    lost.report()
     return tally.evaluation()
 
 
@@ -89,7 +116,7 @@ def read_difficult(data: DataFile, images: int, classes: int) -> list[np.ndarray
     if not data.has("difficult"):
         return None
     path = data.path_of("difficult")
-    lines = read_lines(path)
+    lines = read_lines(path, LARGEST_LIST_FILE)
     if len(lines) != images:
         counts = f"has {len(lines)} lines, but the valid list has {images}."
         raise data.error("difficult", f"{counts} They must match line for line.")

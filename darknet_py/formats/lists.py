@@ -1,26 +1,25 @@
 """Lists of images, and how a path that one file gives for another is found."""
 
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from darknet_py.formats.text import read_lines
+from darknet_py.errors import FileError
+from darknet_py.formats.text import Line, read_lines
+from darknet_py.limits import LARGEST_LIST_FILE
 
 CVAT_PREFIX = "data"
+WITHOUT_PREFIX = f"Images found only without the {CVAT_PREFIX}/ that their paths start with, and used"
+_LONGEST_PATH = 4096
 
 
 class Found(NamedTuple):
     path: Path
     without_prefix: bool  # It exists only without the data/ that CVAT puts in front.
-
-
-class Listed(NamedTuple):
-    line: int
-    text: str
-    found: Found | None
 
 
 def as_path(text: str) -> Path:
@@ -39,6 +38,8 @@ class Locator:
         self._listings: dict[Path, dict[str, list[str]]] = {}
 
     def find(self, text: str) -> Found | None:
+        if len(text) > _LONGEST_PATH:
+            return None
         path = as_path(text)
         for exists in existing_file, self.ignoring_case:
             for candidate, without_prefix in self._candidates(path):
@@ -47,10 +48,10 @@ class Locator:
         return None
 
     def ignoring_case(self, path: Path) -> Path | None:
-        """The one file that differs from ``path`` in letter case at most, as Windows would find it."""
+        """The one file that differs from ``path`` at most in case and in how accents are encoded."""
         found = Path(path.anchor)
         for part in path.parts[bool(path.anchor) :]:
-            names = [part] if part == ".." else self._listing(found).get(part.lower(), [])
+            names = [part] if part == ".." else self._listing(found).get(_folded(part), [])
             if part not in names and len(names) != 1:
                 return None
             found /= part if part in names else names[0]
@@ -72,11 +73,16 @@ class Locator:
 
     def _listing(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._listings:
-            names = self._listings[folder] = defaultdict(list)
+            names = defaultdict(list)
             with suppress(OSError):
                 for entry in folder.iterdir():
-                    names[entry.name.lower()].append(entry.name)
+                    names[_folded(entry.name)].append(entry.name)
+            self._listings[folder] = names
         return self._listings[folder]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).lower()
 
 
 def existing_file(path: Path) -> Path | None:
@@ -86,7 +92,17 @@ def existing_file(path: Path) -> Path | None:
     return None
 
 
-def read_list(path: Path, folders: Sequence[Path] = ()) -> list[Listed]:
-    """Each line with the file that it names, sought from here, the list's folder, then ``folders``."""
-    locator = Locator([path.parent, *folders])
-    return [Listed(number, text, locator.find(text)) for number, text in read_lines(path)]
+class ImageList:
+    """A file with an image's path on each line, sought from here, the list's folder, then ``folders``."""
+
+    def __init__(self, path: Path, folders: Sequence[Path] = ()) -> None:
+        self.path, self.lines = path, read_lines(path, LARGEST_LIST_FILE)
+        self._locator = Locator([path.parent, *folders])
+        if not self.lines:
+            raise FileError(path, "this list is empty. Write one image's path on each line.")
+
+    def find(self, line: Line) -> Found:
+        if found := self._locator.find(line.text):
+            return found
+        problem = f"{line.text[:300]} is not a file in the current folder or beside this list."
+        raise FileError(self.path, f"{problem} Correct or remove the line.", line.number)

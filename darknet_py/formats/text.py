@@ -1,5 +1,6 @@
 """The one place where users' files are opened and their bytes become lines."""
 
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +8,12 @@ from typing import NamedTuple
 import charset_normalizer
 
 from darknet_py.errors import FileError
+from darknet_py.limits import LARGEST_TEXT_FILE
+
+_FIRST_BYTES = 1 << 16
+_NOT_TEXT = "this is not readable text. If it is the right file, save it as UTF-8."
+# Joining files leaves a BOM between them and Ctrl-Z at the end. The rest come with text that is pasted.
+_INVISIBLE = re.compile("[\ufeff\x1a\u200b\u202a\u202c]")
 
 
 class Line(NamedTuple):
@@ -17,9 +24,14 @@ class Line(NamedTuple):
 def unreadable(path: Path, error: OSError) -> FileError:
     if isinstance(error, FileNotFoundError):
         return FileError(path, "no such file. Check the path and the current folder.")
-    if path.is_dir():
+    if os.path.isdir(path):  # noqa: PTH112  (pathlib's raises if the name is too long)
         return FileError(path, "this is a folder, but a file is needed here.")
     return FileError(path, f"cannot be read: {error.strerror}.")
+
+
+def too_large(path: Path, limit: int) -> FileError:
+    problem = f"this file is past the limit of {limit // 2**20:,} MiB for its kind."
+    return FileError(path, f"{problem} Is this the right file?")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -29,11 +41,29 @@ def read_bytes(path: Path) -> bytes:
         raise unreadable(path, error) from None
 
 
-def read_lines(path: Path) -> list[Line]:
-    """The lines that are not blank, stripped, with their numbers in the file."""
+def read_lines(path: Path, limit: int = LARGEST_TEXT_FILE) -> list[Line]:
+    """The lines that are not blank, stripped, with their numbers in the file. ``limit`` is in bytes."""
     encodings = ["ascii", "utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=encodings).best()
-    if text is None or "\0" in str(text):
-        raise FileError(path, "this is not readable text. If it is the right file, save it as UTF-8.")
-    lines = (line.strip() for line in re.split(r"\r*\n|\r", str(text)))
+    match = charset_normalizer.from_bytes(_text_bytes(path, limit), cp_isolation=encodings).best()
+    if match is None or "\0" in (text := str(match)):
+        raise FileError(path, _NOT_TEXT)
+    lines = (line.strip() for line in re.split(r"\r{0,2}\n|\r", _INVISIBLE.sub("", text)))
     return [Line(number, line) for number, line in enumerate(lines, 1) if line]
+
+
+def _text_bytes(path: Path, limit: int) -> bytes:
+    """Weights or a video, given in the wrong place, are refused without being read to their end."""
+    try:
+        with path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size > limit:
+                raise too_large(path, limit)
+            data = file.read(_FIRST_BYTES)
+            if b"\0\0\0" in data:  # Not even UTF-16 has these.
+                raise FileError(path, _NOT_TEXT)
+            if len(data) == _FIRST_BYTES:
+                data += file.read(limit)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    if len(data) > limit:  # A pipe does not tell its size.
+        raise too_large(path, limit)
+    return data

@@ -17,6 +17,7 @@ Rectangle = tuple[int, int, int, int]  # Left, top, right, bottom.
 
 _GOLDEN_TURN = 0.618034  # Steps of this size keep the hues apart, however many classes there are.
 _MOST_LABELS = 500  # More would cover the image. The weaker boxes get only an outline.
+_LONGEST_NAME = 100
 _SHADES = ((0.85, 1.0), (0.95, 0.72), (0.5, 1.0))  # Saturation and value.
 
 
@@ -26,7 +27,7 @@ def class_colour(class_id: int) -> Colour:
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
-def draw_detections(pixels: np.ndarray, detections: Sequence[Detection]) -> np.ndarray:
+def draw_detections(pixels: np.ndarray, detections: Sequence[Detection], scores: bool = True) -> np.ndarray:
     """An RGB copy of uint8 (H, W, C) ``pixels``, with ``detections`` (best first) drawn on it."""
     canvas = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3].copy()
     height, width = canvas.shape[:2]
@@ -39,7 +40,7 @@ def draw_detections(pixels: np.ndarray, detections: Sequence[Detection]) -> np.n
     labels: list[np.ndarray] = []
     taken = np.zeros((min(len(detections), _MOST_LABELS), 4), np.int64)
     for index, (detection, outline) in enumerate(zip(detections[:_MOST_LABELS], outlines, strict=False)):
-        text = f"{detection.name} {detection.confidence:.0%}"
+        text = detection.name[:_LONGEST_NAME] + f" {detection.confidence:.0%}" * scores
         labels.append(_label(text, class_colour(detection.class_id), font_size)[:height, :width])
         taken[index] = _freest_place(labels[-1], outline, taken[:index], width, height)
     for label, (left, top, right, bottom) in reversed(list(zip(labels, taken, strict=True))):

@@ -13,18 +13,21 @@ import numpy as np
 from darknet_py.architecture import Architecture
 from darknet_py.dataset.images import read_image
 from darknet_py.dataset.resize import letterbox_image, resize_image
-from darknet_py.errors import FileError
+from darknet_py.errors import FileError, OutOfMemory
 from darknet_py.inference.boxes import undo_letterbox
 from darknet_py.inference.nms import suppress
 from darknet_py.inference.results import Result
 from darknet_py.layers.head import Candidates
 from darknet_py.model import Model
+from darknet_py.plan.build import Request
+from darknet_py.system_memory import available_bytes
 from darknet_py.threads import thread_count
 
 Source = Path | np.ndarray  # A file, or uint8 (H, W, C) pixels in RGB order with the network's channels.
 
 _LARGEST_BATCH = 4  # Whole source images wait in memory, two batches' worth of them.
 _BATCH_PIXELS = 1 << 20
+_IMAGE_COPIES = 3  # Of one input at a time: in strips, resized, and in its batch.
 
 
 class _Prepared(NamedTuple):
@@ -35,8 +38,22 @@ class _Prepared(NamedTuple):
 
 def load_model(architecture: Architecture, weights: Path, device: str, precision: str) -> Model:
     model = Model(architecture, device, precision)
+    _check_memory(model)
     model.load(weights)
     return model
+
+
+def _check_memory(model: Model) -> None:
+    """Refuse an input size that cannot fit, before an image is resized to it."""
+    architecture, free = model.architecture, available_bytes()
+    image = architecture.input_shape
+    needed = 4 * _IMAGE_COPIES * image.size
+    # Planning takes a moment, and is of no use if every layer could have memory of its own.
+    if model.backend.name == "cpu" and needed + 4 * sum(n.shape.size for n in architecture.nodes) > free:
+        heads = tuple((node.index, "y") for node in architecture.heads)
+        needed += 4 * model.plan(Request(image, "pixels", heads)).layout.size
+    if needed > free:
+        raise OutOfMemory(needed, free, f"Use an input size below {image.width}x{image.height}.")
 
 
 @dataclass(frozen=True)

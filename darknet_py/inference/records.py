@@ -20,8 +20,14 @@ def json_frame(result: Result, names: Sequence[str], frame_id: int, filename: st
     return f'{heading} "objects": [ \n{objects}\n ] \n}}'
 
 
-def json_document(frames: Iterable[str]) -> str:
-    return "[\n" + ", \n".join(frames) + "\n]\n"
+def json_document(frames: Iterable[str]) -> Iterator[str]:
+    """In pieces, and none if there are no frames."""
+    started = False
+    for frame in frames:
+        yield (", \n" if started else "[\n") + frame
+        started = True
+    if started:
+        yield "\n]\n"
 
 
 def label_file(result: Result) -> str:

@@ -45,6 +45,12 @@ class Result:
     scores: np.ndarray  # float32 (n, classes); zero where suppressed or not above the threshold.
     pixels: np.ndarray | None = None  # The source image, if it was asked for.
 
+    @classmethod
+    def empty(cls, classes: int) -> "Result":
+        return cls(
+            1, 1, np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros((0, classes), np.float32)
+        )
+
     def entries(self, names: Sequence[str] | None = None) -> Iterator[Entry]:
         """Every score that is not zero. With ``names``, hidden classes are left out."""
         rows, classes = self.scores.nonzero()

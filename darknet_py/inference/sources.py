@@ -8,7 +8,7 @@ from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import SUFFIXES
 from darknet_py.errors import FileError
 from darknet_py.formats.labels import label_paths
-from darknet_py.formats.lists import CVAT_PREFIX, read_list
+from darknet_py.formats.lists import WITHOUT_PREFIX, ImageList
 from darknet_py.formats.text import unreadable
 
 # What usually lies among images, and is left out without a word.
@@ -36,16 +36,14 @@ def find_images(sources: Sequence[Path], folders: Sequence[Path] = ()) -> list[P
 
 
 def listed_images(list_file: Path, folders: Sequence[Path], findings: Findings) -> list[Path]:
-    entries = read_list(list_file, folders)
-    if not entries:
-        raise FileError(list_file, "this list is empty. Write one image's path on each line.")
-    for line, text, found in entries:
-        if not found:
-            problem = f"{text[:300]} is not a file in the current folder or beside this list."
-            findings.problems.append(FileError(list_file, problem, line))
-        elif found.without_prefix:
-            findings.warn(f"Images found only without their {CVAT_PREFIX}/, and used", f"{list_file}:{line}")
-    return [entry.found.path for entry in entries if entry.found]
+    listed, images = ImageList(list_file, folders), []
+    for line in listed.lines:
+        with findings.gathering():
+            image, without_prefix = listed.find(line)
+            images.append(image)
+            if without_prefix:
+                findings.warn(WITHOUT_PREFIX, f"{list_file}:{line.number}")
+    return images
 
 
 def _in_folder(folder: Path, findings: Findings) -> list[Path]:

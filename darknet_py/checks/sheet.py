@@ -1,0 +1,38 @@
+"""A sheet of images as training will see them, with their boxes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from darknet_py.architecture import Architecture
+from darknet_py.dataset.augment import Augmenter
+from darknet_py.dataset.samples import Sample
+from darknet_py.dataset.store import ImageStore
+from darknet_py.inference.drawing import draw_detections
+from darknet_py.inference.results import Box, Detection
+
+_COLUMNS, _ROWS = 4, 3
+_LONGER_SIDE = 480  # Of each image, whatever the input's size: names stay legible, and the sheet small.
+_GAP = 6
+
+
+def draw_sheet(
+    architecture: Architecture, samples: Sequence[Sample], names: Sequence[str], seed: int
+) -> np.ndarray:
+    """RGB. It shows the first images that a run with this seed makes."""
+    net = architecture.net
+    augmenter = Augmenter(samples, net, architecture.head, seed, ImageStore(net.channels, budget=0))
+    scale = _LONGER_SIDE / max(net.width, net.height)
+    width, height = (max(round(side * scale), 32) for side in (net.width, net.height))
+    sheet = np.full((_ROWS * (height + _GAP) + _GAP, _COLUMNS * (width + _GAP) + _GAP, 3), 255, np.uint8)
+    for index in range(_ROWS * _COLUMNS):
+        earlier, place = divmod(index, net.images_per_iteration)
+        pixels, boxes = augmenter.example(earlier + 1, place, (width, height))
+        labels = [
+            Detection(int(kind), names[int(kind)], 1.0, Box(x - w / 2, y - h / 2, w, h))
+            for kind, x, y, w, h in (boxes * (1, width, height, width, height)).tolist()
+        ]
+        row, column = divmod(index, _COLUMNS)
+        top, left = _GAP + row * (height + _GAP), _GAP + column * (width + _GAP)
+        sheet[top : top + height, left : left + width] = draw_detections(pixels, labels, scores=False)
+    return sheet
