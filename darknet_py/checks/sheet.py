@@ -19,7 +19,7 @@ _GAP = 6
 def draw_sheet(
     architecture: Architecture, samples: Sequence[Sample], names: Sequence[str], seed: int
 ) -> np.ndarray:
-    """RGB. It shows the first images that a run with this seed makes."""
+    """RGB, from the loader that training uses."""
     net = architecture.net
     augmenter = Augmenter(samples, net, architecture.head, seed, ImageStore(net.channels, budget=0))
     scale = _LONGER_SIDE / max(net.width, net.height)
