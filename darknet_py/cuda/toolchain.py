@@ -53,7 +53,7 @@ def cache_folder() -> Path:
 
 
 def jit(function: Callable[..., None], signature: tuple, options: dict[str, Any]) -> Any:
-    """``cuda.jit`` for the current GPU, with Numba's disk cache moved to a folder that follows our sources."""
+    """``cuda.jit`` for the current GPU, with Numba's disk cache in a folder that follows our sources."""
     folder = cache_folder() / function.__name__
     # With link-time optimisation the GPU would not get the PTX that the emulator has checked.
     decorator = cuda.jit(signature, lto=False, cache=True, **options)

@@ -170,11 +170,11 @@ class GlobalMemory:
         active: Value,
         writing: bool,
     ) -> None:
-        if dtype.itemsize < 4:
+        if writing and dtype.itemsize < 4:
             raise Fault("not modelled: outputs narrower than a word")
-        words = dtype.itemsize // 4
+        first, words = (region.start + index * dtype.itemsize) >> 2, -(-count * dtype.itemsize // 4)
         log = self.logs.setdefault(region.allocation, ([], []))[writing]
-        log.append(Access(index * words + region.start // 4, count * words, thread, active))
+        log.append(Access(first, words, thread, active))
 
 
 class SharedMemory:

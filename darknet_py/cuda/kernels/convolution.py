@@ -11,7 +11,7 @@ from darknet_py.cuda.kernels import depthwise
 from darknet_py.cuda.kernels.indexing import Slide, slides
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.cuda.kernels.normalization import finish_launch
-from darknet_py.cuda.kernels.product import DEPTH, PRODUCTS, ROWS, TILES, Placement, Sizes, Tile
+from darknet_py.cuda.kernels.product import DEPTH, PRODUCTS, TILES, Placement, Sizes, Tile
 from darknet_py.cuda.kernels.sums import finish, take_parts
 from darknet_py.tensor import Shape, Tensor
 
@@ -43,7 +43,7 @@ class _Product:
 
     @property
     def blocks(self) -> tuple[int, int]:
-        return -(-self.extents[0] // ROWS), -(-self.columns // self.tile.columns) * self.groups
+        return -(-self.extents[0] // self.tile.rows), -(-self.columns // self.tile.columns) * self.groups
 
     @property
     def parts(self) -> int:

@@ -27,7 +27,7 @@ def dropout(
     y: Out,
     shape: Shape,
     counters: Words,
-    stream: np.uint32,
+    stream: int,
     mask_stride: tuple[int, int, int],
     threshold: np.uint32,
     scale: float,
@@ -54,7 +54,7 @@ class _Maps(NamedTuple):
 
     shape: Shape
     counters: Words
-    stream: np.uint32
+    stream: int
     channel_stride: int
 
 
@@ -119,7 +119,7 @@ def scale_blocks(count: int, shape: Shape, blocks: FloatsOut) -> None:
 @lower.register
 def _draw_blocks(op: ops.DrawBlocks, scratch: Scratch) -> Launches:
     shape = op.blocks.shape._replace(height=op.height, width=op.width)
-    maps = _Maps(shape, op.clock.counters, np.uint32(op.stream), op.channel_stride)
+    maps = _Maps(shape, op.clock.counters, op.stream, op.channel_stride)
     count, area = shape.batch * shape.channels, op.height * op.width
     run = -(-area // min(count_parts(area, count), _MOST_PARTS))
     parts = -(-area // run)

@@ -45,8 +45,8 @@ class Finish(NamedTuple):
 
 
 def finish_of(op: ops.Conv | ops.NormAct | ops.NormActGrad) -> Finish:
-    norm = (op.norm.scale, op.norm.mean, op.norm.variance) if op.norm else (None, None, None)
-    return Finish(*norm, op.bias, ACTIVATIONS.index(op.activation))
+    scale, mean, variance = (op.norm.scale, op.norm.mean, op.norm.variance) if op.norm else (None, None, None)
+    return Finish(scale, mean, variance, op.bias, ACTIVATIONS.index(op.activation))
 
 
 class _Channel(NamedTuple):

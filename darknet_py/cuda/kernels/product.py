@@ -16,19 +16,21 @@ from darknet_py.cuda.kernels.indexing import Slide, input_at, place_of, split
 from darknet_py.cuda.toolchain import unroll
 from darknet_py.scalar.common import ZERO, inlined
 
-ROWS, DEPTH = 128, 8  # Of a block's tile.
-_OWN_ROWS = 8  # Of a thread's.
+DEPTH = 8
 _RUN = 4  # Floats that a thread reads from shared memory in one instruction.
-_PITCH = ROWS + _RUN  # The padding spreads a column of the tile over the banks.
 _OUTSIDE = -(2**29)  # A row that no image has.
 
 
 class Tile(NamedTuple):
+    """A block's part of the result, and one thread's own part of that."""
+
+    rows: int
     columns: int
+    own_rows: int
     own_columns: int
 
 
-TILES = (Tile(32, 4), Tile(64, 8), Tile(128, 8))
+TILES = (Tile(64, 16, 2, 4), Tile(128, 32, 8, 4), Tile(128, 64, 8, 8), Tile(128, 128, 8, 8))
 
 
 class Patches(NamedTuple):
@@ -74,12 +76,13 @@ def _tap(patches: Patches, index: int, count: int) -> tuple[int, int, int]:
 
 def _make(tile: Tile, transposed: bool) -> Kernel:
     """``patches @ matrix``, or ``patches.T @ matrix``. The grid is (rows, groups x columns, parts)."""
-    columns, own_columns = tile
+    rows, columns, own_rows, own_columns = tile
     threads_across = columns // own_columns
-    threads = threads_across * ROWS // _OWN_ROWS
+    threads = threads_across * rows // own_rows
     loaders = threads // DEPTH  # The threads that fetch one term of every row and column.
-    left_loads, right_loads = ROWS // loaders, columns // loaders
-    left_size, right_size = DEPTH * _PITCH, DEPTH * columns
+    left_loads, right_loads = rows // loaders, columns // loaders
+    left_pitch = rows + _RUN  # The padding spreads a column of the tile over the banks.
+    left_size, right_size = DEPTH * left_pitch, DEPTH * columns
     locate_row, locate_term = (_tap, _pixel) if transposed else (_pixel, _tap)
 
     def product(
@@ -95,7 +98,7 @@ def _make(tile: Tile, transposed: bool) -> Kernel:
         right = cuda.shared.array(right_size, float32, alignment=16)
         me = uint32(cuda.threadIdx.x) & (threads - 1)
         group, column_tile = split(cuda.blockIdx.y, (sizes.columns + columns - 1) // columns)
-        first_row, first_column = int32(cuda.blockIdx.x * ROWS), int32(column_tile * columns)
+        first_row, first_column = int32(cuda.blockIdx.x * rows), int32(column_tile * columns)
         start = int32(cuda.blockIdx.z * sizes.part_depth)
         end = int32(min(start + sizes.part_depth, sizes.depth))
 
@@ -108,8 +111,8 @@ def _make(tile: Tile, transposed: bool) -> Kernel:
             places[i, 0], places[i, 1], places[i, 2] = row, column, offset + group * patches.channels
             unroll()
 
-        sums = cuda.local.array((_OWN_ROWS, own_columns), float32)
-        for i in range(_OWN_ROWS * own_columns):
+        sums = cuda.local.array((own_rows, own_columns), float32)
+        for i in range(own_rows * own_columns):
             sums[i // own_columns, i % own_columns] = ZERO
             unroll()
         next_left, next_right = cuda.local.array(left_loads, float32), cuda.local.array(right_loads, float32)
@@ -137,8 +140,8 @@ def _make(tile: Tile, transposed: bool) -> Kernel:
                             k * columns + (j // _RUN * threads_across + across) * _RUN + j % _RUN
                         ]
                         unroll()
-                    for i in range(_OWN_ROWS):
-                        value = left[k * _PITCH + down * _OWN_ROWS + i]
+                    for i in range(own_rows):
+                        value = left[k * left_pitch + down * own_rows + i]
                         for j in range(own_columns):
                             sums[i, j] = cuda.fma(value, factors[j], sums[i, j])
                             unroll()
@@ -149,7 +152,7 @@ def _make(tile: Tile, transposed: bool) -> Kernel:
 
             cuda.syncthreads()
             for i in range(left_loads):
-                left[left_term * _PITCH + left_row + i * loaders] = next_left[i]
+                left[left_term * left_pitch + left_row + i * loaders] = next_left[i]
                 unroll()
             for i in range(right_loads):
                 # A thread's columns lie apart in the result, for coalesced stores, but side by side here.
@@ -162,8 +165,8 @@ def _make(tile: Tile, transposed: bool) -> Kernel:
             term = int32(term + DEPTH)
 
         room = int32(sizes.columns - first_column - across)
-        for i in range(_OWN_ROWS):
-            row = int32(first_row + down * _OWN_ROWS + i)
+        for i in range(own_rows):
+            row = int32(first_row + down * own_rows + i)
             if row < sizes.rows:
                 at = int32(row * steps.pixel)
                 if not transposed:
@@ -180,7 +183,7 @@ def _make(tile: Tile, transposed: bool) -> Kernel:
                     unroll()
             unroll()
 
-    return Kernel(product, threads, f"{'transposed_' * transposed}product_{ROWS}x{columns}", resident=2)
+    return Kernel(product, threads, f"{'transposed_' * transposed}product_{rows}x{columns}", resident=2)
 
 
 PRODUCTS = {(tile, transposed): _make(tile, transposed) for tile in TILES for transposed in (False, True)}

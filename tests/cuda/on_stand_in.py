@@ -1,0 +1,161 @@
+"""The real driver's tests. test_gpu.py runs them in a process that has the stand-in."""
+
+import gc
+import logging
+import re
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numba.cuda.core.errors import NumbaPerformanceWarning
+
+from darknet_py import Network, devices, ops
+from darknet_py.cuda import gpu, toolchain
+from darknet_py.cuda.emulator.driver import ptx_of
+from darknet_py.cuda.kernel import KERNELS
+from darknet_py.errors import DeviceError, OutOfMemory
+from darknet_py.selftest import cases
+from darknet_py.selftest.runner import check_case
+from darknet_py.tensor import Tensor, vector
+from tests.cuda.stand_in import CUDA, Result
+from tests.test_golden import GOLDEN
+
+
+def unchecked(device="cuda"):
+    return devices.open_backend(device, check_new_gpu=False)
+
+
+def doubled(backend, values):
+    x, y = Tensor.constant("x", values), Tensor.new("y", vector(len(values)))
+    backend.compile([ops.Copy(x, y, 2.0)]).run()
+    return backend.read(y).ravel().tolist()
+
+
+def test_the_first_use_checks_every_op_and_is_remembered(caplog):
+    devices._pass_mark(devices.probe.survey().gpus[0]).unlink(missing_ok=True)
+    with caplog.at_level(logging.INFO), warnings.catch_warnings():
+        warnings.simplefilter("error", NumbaPerformanceWarning)
+        assert devices.open_backend("auto").name == "cuda:0"
+    assert "Checking the kernels on this Pretend A" in caplog.text
+    launches = len(CUDA.launches)
+    assert launches > 30
+    assert re.match(
+        r"cuda:0 \(Pretend A, sm_80, 1.0 GiB, 1.0 GiB free\)", devices.describe(devices.open_backend("cuda"))
+    )
+    assert len(CUDA.launches) == launches
+
+
+def test_a_mismatch_stops_the_first_use_every_time(monkeypatch):
+    case = next(case for case in cases.CASES.values() if case.quick and case.name.startswith("copy"))
+    monkeypatch.setattr(cases, "CASES", {case.name: case})
+    monkeypatch.setattr(gpu.GpuDriver, "launch", lambda self, calls: None)
+    for _ in range(2):
+        with pytest.raises(
+            DeviceError, match=r"cuda:1 \(Pretend B\) gives wrong results: copy.*--device cpu"
+        ):
+            devices.open_backend("cuda:1")
+
+
+def test_the_gpu_gets_the_ptx_that_the_emulator_runs():
+    def instructions(ptx):
+        return re.sub(
+            r"_ZN[\w$]+|_cudapy_smem_\d+", "name", re.sub("//.*", "", ptx.split(".entry")[1])
+        ).split()
+
+    backend = unchecked()
+    for name in ("product_128x32", "norm_act", "yolo_loss", "update"):
+        with backend.driver._context():
+            (ptx,) = gpu._compiled(KERNELS[name], 0).inspect_asm().values()
+        assert instructions(ptx) == instructions(ptx_of(KERNELS[name]))
+
+
+def test_each_gpu_works_from_any_thread():
+    backends = [unchecked("cuda:0"), unchecked("cuda:1")] * 4
+    CUDA.launches.clear()
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(doubled, backends, np.arange(16.0).reshape(8, 2)))
+    assert results == (2 * np.arange(16.0).reshape(8, 2)).tolist()
+    assert sorted(CUDA.launches) == [0] * 4 + [1] * 4
+    assert CUDA.stack == []
+
+
+def test_profile_times_each_op():
+    x = Tensor.new("x", vector(5))
+    backend = unchecked()
+    seconds = backend.compile([ops.Fill(x, 2.0), ops.Copy(x, x, 3.0)]).profile()
+    assert len(seconds) == 2 and backend.read(x).ravel().tolist() == [6.0] * 5
+
+
+def test_memory_is_freed_with_its_buffer():
+    backend = unchecked()
+    gc.collect()
+    free = backend.free_bytes()
+    x = Tensor.new("x", vector(1000))
+    assert not backend.read(x).any()
+    assert backend.free_bytes() == free - 4000
+    del x
+    assert backend.free_bytes() == free
+
+
+def test_too_little_memory_reports_the_whole_need_and_keeps_nothing(monkeypatch):
+    backend = unchecked()
+    gc.collect()
+    monkeypatch.setattr(CUDA, "capacity", CUDA.capacity - backend.free_bytes() + 6000)
+    x, y = Tensor.new("x", vector(1000)), Tensor.new("y", vector(1000))
+    with pytest.raises(OutOfMemory) as caught:
+        backend.compile([ops.Copy(x, y)])
+    assert 8000 <= caught.value.needed_bytes < 8100 and caught.value.free_bytes == 6000
+    assert backend.free_bytes() == 6000
+
+
+def test_the_subdivisions_that_are_suggested_fit(monkeypatch, tmp_path):
+    text = re.sub(r"(?m)^batch\s*=.*", "batch=16", (GOLDEN / "conv_wide" / "net.cfg").read_text())
+    case = np.load(GOLDEN / "conv_wide" / "case.npz")
+    images, truth = (np.resize(case[key], (16, *case[key].shape[1:])) for key in ("input", "truth"))
+
+    def train(subdivisions):
+        (tmp_path / "net.cfg").write_text(re.sub(r"subdivisions\s*=.*", f"subdivisions={subdivisions}", text))
+        gc.collect()
+        network = Network(tmp_path / "net.cfg", device="cuda")
+        assert np.isfinite(network.train_step(images, truth))
+        return CUDA.capacity - unchecked().free_bytes()
+
+    monkeypatch.setattr(CUDA, "capacity", train(1) * 2 // 3)
+    with pytest.raises(OutOfMemory, match=r"subdivisions=\d+") as caught:
+        train(1)
+    subdivisions = int(re.search(r"subdivisions=(\d+)", str(caught.value))[1])
+    del caught
+    assert train(subdivisions) <= CUDA.capacity
+
+
+def test_a_step_moves_only_images_labels_the_clock_and_totals():
+    folder = GOLDEN / "yolo_ciou"
+    case, network = np.load(folder / "case.npz"), Network(folder / "net.cfg", folder / "init.weights", "cuda")
+    losses = [network.train_step(case["input"], case["truth"])]
+    CUDA.copies.clear()
+    losses.append(network.train_step(case["input"], case["truth"]))
+    np.testing.assert_allclose(losses, case["loss"][:2], rtol=1e-4)
+    assert [way for way, _ in CUDA.copies].count("up") == 4
+    assert {size for way, size in CUDA.copies if way == "down"} == {4 * len(ops.Total)}
+
+
+def test_an_error_on_the_gpu_gets_a_message():
+    backend = unchecked()
+    CUDA.failure = Result.CUDA_ERROR_ILLEGAL_ADDRESS
+    with pytest.raises(DeviceError, match=r"CUDA_ERROR_ILLEGAL_ADDRESS.*selftest --device cuda:0"):
+        doubled(backend, np.ones(3))
+    assert CUDA.stack == []
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_kernels_come_from_the_disk_cache_unless_it_is_damaged(damaged, caplog):
+    backend, case = unchecked(), next(c for c in cases.CASES.values() if c.name.startswith("sum-products"))
+    assert check_case(backend, case).passed
+    for path in (toolchain.cache_folder() / "add_parts").rglob("*.nb?") if damaged else ():
+        path.write_bytes(path.read_bytes()[:50])
+    gpu._compiled.cache_clear()
+    with caplog.at_level(logging.INFO):
+        assert check_case(backend, case).passed
+    assert ("Compiling add_parts" in caplog.text) == damaged
+    assert sum(gpu._compiled(KERNELS["add_parts"], 0).stats.cache_hits.values()) == (not damaged)
