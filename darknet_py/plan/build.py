@@ -14,6 +14,7 @@ from darknet_py.plan.arena import Layout, lay_out
 from darknet_py.plan.fuse import fuse
 from darknet_py.plan.gradients import Gradients
 from darknet_py.plan.prune import prune
+from darknet_py.plan.recompute import recompute
 from darknet_py.plan.views import place_outputs
 from darknet_py.tensor import Buffer, Shape, Tensor
 
@@ -27,6 +28,7 @@ class Passes:
     prune: bool = True
     fuse: bool = True
     overwrite: bool = True
+    recompute: bool = True
     arena: bool = True
 
 
@@ -108,6 +110,8 @@ def build_plan(
     if passes.prune:
         backward = prune(backward, results)
     backward = gradients.start_sums(backward, passes.overwrite)
+    if passes.recompute:
+        backward = recompute(forward, backward)
     needed = [*results, *(x for op in backward for x in op.reads())]
     if passes.prune:
         forward = prune(forward, needed)
