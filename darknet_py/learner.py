@@ -1,7 +1,6 @@
 """One iteration of training: the mini-batches, the update, and the running average of the weights."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,16 +11,16 @@ import numpy as np
 from darknet_py import ops
 from darknet_py.backend import Program
 from darknet_py.errors import DarknetError, OutOfMemory
+from darknet_py.footprint import Footprint
 from darknet_py.layers.convolutional import Convolutional
 from darknet_py.limits import MOST_VALUES
 from darknet_py.model import Model
 from darknet_py.nodes import Node
-from darknet_py.plan.build import Request, frozen_layers
+from darknet_py.plan.build import Request, untrained_layers
 from darknet_py.schedule import learning_rate
 from darknet_py.tensor import Shape, Tensor
 
 _AVERAGE_REPLACES_WEIGHTS = 1000  # This many iterations before the end.
-_WITH_WORKSPACE = 1.25
 
 
 class HeadReport(NamedTuple):
@@ -42,18 +41,23 @@ class Learner:
         architecture.check_trainable()
         self.model, self.net, self.nodes = model, architecture.net, architecture.nodes
         self.averaging = False
-        # train_only_bn leaves its layer and all before it with nothing but their rolling statistics.
-        untrained = max((node.index + 1 for node in self.nodes if node.layer.train_only_bn), default=0)
-        self._untrained = max(untrained, frozen_layers(architecture))
-        self._state = {"gradients": model.parameters.gradients, "velocity": self._like_parameters("velocity")}
+        self._untrained = untrained_layers(architecture)
+        # With ``averaging`` and the model, these are all that a resumed run needs.
+        self.buffers = {
+            "gradients": model.parameters.gradients,
+            "velocity": self._like_parameters("velocity"),
+        }
         if self.net.adam:
-            self._state["squares"] = self._like_parameters("squares")
+            self.buffers["squares"] = self._like_parameters("squares")
         if self.net.ema_alpha:
-            self._state["average"] = self._like_parameters("average")
+            self.buffers["average"] = self._like_parameters("average")
         self._programs: dict[Hashable, Program] = {}
         self._reserved: set[Request] = set()
 
-    def step(self, images: np.ndarray, truth: np.ndarray, planar: bool = False) -> StepReport:
+    def step(
+        self, images: np.ndarray, truth: np.ndarray, planar: bool = False, careful: bool = False
+    ) -> StepReport:
+        """With ``careful``, a loss that is not finite leaves the weights as they were, to be examined."""
         model, heads = self.model, self.model.architecture.heads
         size, left_over = divmod(len(images), self.net.subdivisions)
         assert size and not left_over and len(truth) == len(images)
@@ -65,11 +69,14 @@ class Learner:
                 reports = [
                     self._accumulate(request, images, truth, first) for first in range(0, len(images), size)
                 ]
-                self._update(len(images))
+                loss = sum(head.cost for report in reports for head in report) / len(heads) / len(images)
+                if math.isfinite(loss) or not careful:
+                    self._update(len(images))
             except OutOfMemory as error:
-                room = self.bytes_needed(request) - (error.needed_bytes - error.free_bytes)
-                raise OutOfMemory(error.needed_bytes, error.free_bytes, self._advice(request, room)) from None
-        loss = sum(head.cost for report in reports for head in report) / len(heads) / len(images)
+                footprint = self._footprint(shape)
+                room = footprint.bytes_for(size) - max(error.needed_bytes - error.free_bytes, 1)
+                fix = footprint.advice(lambda batch: room)
+                raise OutOfMemory(error.needed_bytes, error.free_bytes, fix) from None
         return StepReport(loss, learning_rate(self.net, model.iteration), reports)
 
     def request(self, shape: Shape, boxes: int = 0) -> Request:
@@ -90,13 +97,8 @@ class Learner:
         with self.model.lock:
             self._reserve(request)
 
-    def bytes_needed(self, request: Request) -> int:
-        """For the parameters, the optimiser and the arena; a back end's own workspace comes on top."""
-        plan, parameters = self.model.plan(request), self.model.parameters.trained.shape.size
-        return 4 * (plan.layout.size + (1 + len(self._state)) * parameters) + plan.images.shape.size
-
     def update_op(self, batch: int) -> ops.Update:
-        net, state = self.net, self._state
+        net, state = self.net, self.buffers
         return ops.Update(
             self.model.parameters.trained,
             state["gradients"],
@@ -117,12 +119,12 @@ class Learner:
 
     def state(self) -> dict[str, np.ndarray]:
         with self.model.lock:
-            arrays = {name: self.model.backend.read(tensor).ravel() for name, tensor in self._state.items()}
+            arrays = {name: self.model.backend.read(tensor).ravel() for name, tensor in self.buffers.items()}
         return {**arrays, "averaging": np.array(self.averaging)}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         with self.model.lock:
-            for name, tensor in self._state.items():
+            for name, tensor in self.buffers.items():
                 self.model.backend.write(tensor, state[name])
         self.averaging = bool(state["averaging"])
 
@@ -154,7 +156,7 @@ class Learner:
         model.weights_changed()
         if not net.ema_alpha or model.iteration < net.max_batches // 2:
             return
-        weights, average, alpha = model.parameters.trained, self._state["average"], net.ema_alpha
+        weights, average, alpha = model.parameters.trained, self.buffers["average"], net.ema_alpha
         if not self.averaging:
             self._run("start", lambda: [ops.Copy(weights, average)])
             self.averaging = True
@@ -181,7 +183,7 @@ class Learner:
         """Each tensor that Darknet averages, with its average."""
         for node, _, tensor in self._trained():
             if isinstance(node.layer, Convolutional):
-                yield tensor, replace(tensor, buffer=self._state["average"].buffer)
+                yield tensor, replace(tensor, buffer=self.buffers["average"].buffer)
 
     def _segments(self) -> Iterator[ops.Segment]:
         for node, name, tensor in self._trained():
@@ -205,30 +207,19 @@ class Learner:
         size, free = model.plan(request).layout.size, model.backend.free_bytes()
         if size > model.arena_size:
             # What is free leaves out the old arena, the weights and, after a first step, the optimiser.
-            copies = 1 + len(self._state) * bool(self._programs)
+            copies = 1 + len(self.buffers) * bool(self._programs)
             held = 4 * (model.arena_size + copies * model.parameters.trained.shape.size)
-            needed, room = self.bytes_needed(request), math.inf if free is None else free + held
+            footprint, room = self._footprint(shape), math.inf if free is None else free + held
+            needed, fix = footprint.bytes_for(shape.batch), footprint.advice(lambda batch: room)
             if needed > room:
-                raise OutOfMemory(needed, int(room), self._advice(request, room))
-            if shape.batch > model.architecture.resized(shape.width, shape.height).most_images:
+                raise OutOfMemory(needed, int(room), fix)
+            if shape.batch > footprint.architecture.most_images:
                 problem = (
                     f"A mini-batch of {shape.batch} takes a layer past the limit of {MOST_VALUES:,} values"
                 )
-                raise DarknetError(f"{problem}. {self._advice(request, room)}")
+                raise DarknetError(f"{problem}. {fix}")
             model.reserve(size)
         self._reserved.add(request)
 
-    def _advice(self, request: Request, room: float) -> str:
-        """Names the fewest subdivisions that leave part of ``room`` for the back end's own workspace."""
-        shape, batch = request.shape, self.net.images_per_iteration
-        most = min(shape.batch - 1, self.model.architecture.resized(shape.width, shape.height).most_images)
-        divisors = [each for each in range(1, math.isqrt(batch) + 1) if batch % each == 0]
-        sizes = sorted({size for each in divisors for size in (each, batch // each) if size <= most})
-
-        def needed(size: int) -> float:
-            spare = 1 if size == 1 else _WITH_WORKSPACE
-            return spare * self.bytes_needed(replace(request, shape=shape._replace(batch=size)))
-
-        if fitting := bisect_right(sizes, room, key=needed):
-            return f"Set subdivisions={batch // sizes[fitting - 1]} in {self.model.architecture.path}."
-        return "Even one image at a time does not fit: lower width and height, or use a smaller network."
+    def _footprint(self, shape: Shape) -> Footprint:
+        return Footprint.of(self.model.architecture.resized(shape.width, shape.height))

@@ -8,7 +8,7 @@ from darknet_py.cli.console import counter, echo
 from darknet_py.cli.map import darknet_report
 from darknet_py.cli.prompt import head_lines
 from darknet_py.errors import FileError
-from darknet_py.formats.atomic import write_bytes
+from darknet_py.formats.atomic import remove_partials, write_bytes
 from darknet_py.formats.text import read_bytes
 from darknet_py.layers.yolo import GaussianYolo, Yolo
 from darknet_py.learner import HeadReport
@@ -38,6 +38,7 @@ class DarknetLog:
                 counter(event.task)(event.done, event.total)
             case events.Started():
                 net = self._net
+                remove_partials(Path(), "chart.png", self._job.backup.chart.name)
                 echo(
                     f"Learning Rate: {net.learning_rate:g}, Momentum: {net.momentum:g}, Decay: {net.decay:g}"
                 )

@@ -23,7 +23,7 @@ class Verb(NamedTuple):
 
 
 VERBS = {
-    "train": Verb("DATA CFG [WEIGHTS]", "clear map map_epochs thresh iou_thresh seed"),
+    "train": Verb("DATA CFG [WEIGHTS]", "clear resume map map_epochs thresh iou_thresh seed"),
     "test": Verb("DATA CFG WEIGHTS [IMAGE]", "thresh ext_output out save_labels overwrite letter_box"),
     "map": Verb("DATA CFG WEIGHTS", "points iou_thresh thresh"),
     "valid": Verb("DATA CFG WEIGHTS", "out"),
@@ -86,6 +86,7 @@ _USAGE = "\b\n" + "\n".join(f"detector {name} {verb.files}" for name, verb in VE
 @click.argument("verb")
 @click.argument("files", type=PATH, nargs=-1)
 @click.option("-clear", is_flag=True, help="train: count iterations from 0.")
+@click.option("--resume", is_flag=True, help="train: continue the run in the backup folder, or start it.")
 @click.option("-map", is_flag=True, help="train: score the valid list, and keep the best weights.")
 @click.option("-mAP_epochs", "map_epochs", default=4, metavar="N", help="train: epochs between scores (4).")
 @click.option("--seed", default=0, metavar="N", help="train: one seed, one result (0).")

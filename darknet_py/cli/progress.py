@@ -35,6 +35,9 @@ class _Lines:
         match event:
             case events.Progress():
                 self.count(f"{event.task} {event.done}/{event.total}" if event.done < event.total else "")
+            case events.Started() if event.iteration == event.max_batches:
+                self.total = event.max_batches
+                echo(f"This run has done its {self.total} iterations.", err=True)
             case events.Started():
                 self.first, self.total = event.iteration + 1, event.max_batches
                 span = f"iterations {self.first} to {self.total}"

@@ -1,8 +1,5 @@
 """``darknet-py quickstart``."""
 
-import os
-import shlex
-import subprocess
 from pathlib import Path
 
 import click
@@ -17,26 +14,27 @@ from darknet_py.cli.options import PATH, device_options
 def quickstart(out: Path, device: str, precision: str) -> None:
     """Draw a small labelled dataset, train a detector on it from scratch, and show what it finds."""
     from darknet_py.cli.progress import training_display
+    from darknet_py.cli.stopping import command_line, run_or_stop
     from darknet_py.quickstart.preview import draw_unseen
     from darknet_py.quickstart.project import PICTURES, write_project
-    from darknet_py.training.train import train
+    from darknet_py.training.settings import Settings
+    from darknet_py.training.trainer import Trainer
 
     echo(f"Drawing {sum(PICTURES.values())} labelled pictures of shapes in {out}.", err=True)
     project = write_project(out)
+    settings = Settings(cfg=project.cfg, data=project.data, map=True, device=device, precision=precision)
     with training_display() as display:
-        result = train(
-            project.cfg, project.data, map=True, callbacks=[display], device=device, precision=precision
-        )
+        result = run_or_stop(Trainer(settings, [display]), "train", project.cfg, project.data)
     weights = result.paths["final"]
     draw_unseen(project, weights, device, precision)
 
     echo(f"\nmAP@0.5 = {result.history[-1].map:.4f} on {PICTURES['valid']} images that it did not train on")
     echo(f"Detections: {project.detections}\nChart:      {result.paths['chart']}\nWeights:    {weights}")
     echo("\nThese commands do the same, and take your own files too:")
-    echo(_command("train", project.cfg, project.data, "--map"))
-    echo(_command("map", project.cfg, project.data, weights))
+    echo(command_line("train", project.cfg, project.data, "--map"))
+    echo(command_line("map", project.cfg, project.data, weights))
     echo(
-        _command(
+        command_line(
             "detect",
             project.cfg,
             weights,
@@ -47,9 +45,3 @@ def quickstart(out: Path, device: str, precision: str) -> None:
             project.detections,
         )
     )
-
-
-def _command(*words: str | Path) -> str:
-    """Quoted for the user's shell. It is only ever printed."""
-    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return f"  darknet-py {quote(map(str, words))}"

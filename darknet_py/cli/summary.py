@@ -8,7 +8,7 @@ import click
 
 from darknet_py.cli import options
 from darknet_py.cli.console import aligned
-from darknet_py.errors import FileError
+from darknet_py.errors import DarknetError, FileError
 
 if TYPE_CHECKING:
     from darknet_py.architecture import Architecture
@@ -34,6 +34,7 @@ def summary(cfg: Path, weights: Path | None, size: tuple[int, int] | None, json_
         "parameters": sum(node.parameter_count for node in architecture.nodes),
         "bflops": architecture.bflops,
         "weights_bytes": architecture.weights_bytes,
+        **_training(architecture),
         "layers": [_layer(node) for node in architecture.nodes],
     }
     lines = list(_table(architecture, facts))
@@ -46,6 +47,17 @@ def summary(cfg: Path, weights: Path | None, size: tuple[int, int] | None, json_
             raise
         lines.append(_fit_line(architecture, weights, **facts["weights"]))
     options.report(lines, facts, json_file)
+
+
+def _training(architecture: "Architecture") -> dict[str, Any]:
+    from darknet_py.training.memory import MemoryNeed
+
+    try:
+        architecture.check_runnable()
+        architecture.check_trainable()
+        return {"training_bytes": MemoryNeed.of(architecture).total}
+    except DarknetError as error:
+        return {"training_bytes": None, "training_problem": str(error)}
 
 
 def _layer(node: "Node") -> dict[str, Any]:
@@ -75,6 +87,12 @@ def _table(architecture: "Architecture", facts: dict[str, Any]) -> Iterator[str]
         "\nInput {width} x {height} x {channels}: {parameters:,} parameters, {bflops:.3f} BFLOPs, "
         "{weights_bytes:,} bytes of weights."
     ).format(**facts)
+    if (needed := facts["training_bytes"]) is None:
+        yield f"It cannot be trained as it is. {facts['training_problem']}"
+    else:
+        net = architecture.net
+        batching = f"batch={net.batch} and subdivisions={net.subdivisions}"
+        yield f"Training with {batching} needs {needed / 2**30:.2f} GiB of memory ({needed:,} bytes)."
 
 
 def _fit(architecture: "Architecture", weights: Path) -> dict[str, int]:

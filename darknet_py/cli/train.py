@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from darknet_py.cli.console import echo
 from darknet_py.cli.options import PATH, cfg_and_data, device_options
@@ -16,8 +17,9 @@ _COUNT = click.IntRange(min=1)
 @click.argument("data", type=PATH)
 @click.argument("weights", type=PATH, required=False)
 @click.option("--clear", "-clear", is_flag=True, help="Count iterations from 0, whatever WEIGHTS have seen.")
+@click.option("--resume", is_flag=True, help="Continue the run in the backup folder, or start it.")
 @click.option("--map", "-map", is_flag=True, help="Score the validation list, and keep the best weights.")
-@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="One seed, one result.")
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="One seed, one result (0).")
 @click.option("--save-every", type=_COUNT, metavar="N", help="Write the _last weights every N iterations.")
 @click.option("--skip-bad", is_flag=True, help="Leave out images that are missing or cannot be read.")
 @click.option("--backup", type=PATH, metavar="DIR", help="Where weights go, in place of DATA's folder.")
@@ -26,11 +28,21 @@ _COUNT = click.IntRange(min=1)
 def train(cfg: Path, data: Path, weights: Path | None, **options: Any) -> None:
     """Train the network of CFG on the images that DATA lists, from scratch or from WEIGHTS."""
     from darknet_py.cli.progress import training_display
-    from darknet_py.training.train import train as run
+    from darknet_py.cli.stopping import run_or_stop
+    from darknet_py.training.settings import Settings
+    from darknet_py.training.trainer import Trainer
 
+    cfg, data = cfg_and_data(cfg, data)
+    settings = Settings.of(cfg=cfg, data=data, weights=weights, **typed(options))
     with training_display() as display:
-        result = run(*cfg_and_data(cfg, data), weights, callbacks=[display], **options)
+        result = run_or_stop(Trainer(settings, [display]), "train", cfg, data)
     echo(f"Final weights: {result.paths['final']}")
     if result.best_map is not None:
         echo(f"Best weights:  {result.paths['best']} (mAP@0.5 {result.best_map:.4f})")
     echo(f"Chart:         {result.paths['chart']}")
+
+
+def typed(flags: dict[str, Any]) -> dict[str, Any]:
+    """Those that the user gave. A resumed run takes the others from its state."""
+    source = click.get_current_context().get_parameter_source
+    return {name: value for name, value in flags.items() if source(name) is not ParameterSource.DEFAULT}

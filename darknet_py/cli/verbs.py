@@ -12,6 +12,7 @@ from darknet_py.cli.console import counter, echo
 from darknet_py.cli.map import darknet_report
 from darknet_py.cli.options import check_output
 from darknet_py.cli.prompt import answer_paths, asked_paths
+from darknet_py.cli.train import typed
 from darknet_py.dataset.anchors import dataset_anchors
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.samples import read_class_names, read_samples
@@ -28,16 +29,18 @@ from darknet_py.inference.sources import LabelTargets, listed_images, make_folde
 
 def run_train(flags: Flags, data: Path, cfg: Path, weights: Path | None = None) -> None:
     from darknet_py.cli.darknet_log import DarknetLog
-    from darknet_py.training.job import Settings
-    from darknet_py.training.train import Trainer
+    from darknet_py.cli.stopping import run_or_stop
+    from darknet_py.training.settings import Settings
+    from darknet_py.training.trainer import Trainer
 
-    shared = ("seed", "clear", "map", "map_epochs", "iou_thresh", "thresh", "device", "precision")
-    settings = Settings(cfg=cfg, data=data, weights=weights, **{key: getattr(flags, key) for key in shared})
+    shared = ("seed", "clear", "resume", "map", "map_epochs", "iou_thresh", "thresh", "precision")
+    given = typed({key: getattr(flags, key) for key in shared})
+    settings = Settings.of(cfg=cfg, data=data, weights=weights, device=flags.device, **given)
     log = DarknetLog()
     trainer = Trainer(settings, [log])
     log.follow(trainer.job)
     try:
-        trainer.run()
+        run_or_stop(trainer, "detector", "train", data, cfg)
     finally:
         log.copy_chart()
 

@@ -1,36 +1,70 @@
 """The one place where files are written: whole, or not at all."""
 
 import os
+import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from darknet_py.errors import FileError
 
+_KEPT_OF_NAME = 32  # Characters. With more, a long name's partial file could pass the system's limit.
+
 
 @contextmanager
 def atomic_writer(path: Path) -> Iterator[BinaryIO]:
     """Write beside ``path`` and rename at the end, so that a kill or a full disk leaves the old file."""
-    # Renaming over /dev/stdout or a pipe would replace it, so those are written directly.
-    direct = path.exists() and not path.is_file()
-    target = path if direct else path.resolve()
-    partial = target if direct else target.with_name(f".{secrets.token_hex(6)}.partial")
-    try:
-        with partial.open("wb") as file:
+    with _writing(path):
+        # Renaming over /dev/stdout or a pipe would replace it, so those are written directly.
+        if path.exists() and not path.is_file():
+            with path.open("wb") as file:
+                yield file
+            return
+        with written_together([path]) as (partial,), partial.open("wb") as file:
             yield file
-            if not direct:
-                file.flush()
-                os.fsync(file.fileno())
-        if not direct:
-            partial.replace(target)
-    except OSError as error:
-        raise FileError(path, f"cannot be written: {error.strerror or error}.") from None
+            file.flush()
+            os.fsync(file.fileno())
+
+
+@contextmanager
+def written_together(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """A file to write in the place of each path. Only once all are whole do they replace them, in order."""
+    targets = [Path(os.path.realpath(path)) for path in paths]
+    partials = [each.with_name(f"{_start(each.name)}.{secrets.token_hex(6)}.partial") for each in targets]
+    try:
+        yield partials
+        for path, partial, target in zip(paths, partials, targets, strict=True):
+            with _writing(path):
+                partial.replace(target)
+    except FileError as error:
+        if error.path in partials:
+            raise FileError(paths[partials.index(Path(error.path))], error.problem) from None
+        raise
     finally:
-        if not direct:
+        for partial in partials:
             with suppress(OSError):
                 partial.unlink()
+
+
+def remove_partials(folder: Path, *starts: str) -> None:
+    """Remove what a kill left of files whose names start so. Nobody else may be writing them."""
+    name = re.compile(rf"({'|'.join(re.escape(_start(each)) for each in starts)}).*\.[0-9a-f]{{12}}\.partial")
+    with suppress(OSError):
+        for path in folder.iterdir():
+            if name.fullmatch(path.name):
+                path.unlink()
+
+
+def sync_folder(folder: Path) -> None:
+    """Make its renames outlast a power cut. Windows and some file systems cannot be asked to."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write_bytes(path: Path, data: bytes) -> None:
@@ -40,3 +74,15 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode(errors="surrogateescape"))
+
+
+def _start(name: str) -> str:
+    return f".{name.lstrip('.')[:_KEPT_OF_NAME]}"
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(path, f"cannot be written: {error.strerror or error}.") from None

@@ -127,6 +127,12 @@ def frozen_layers(architecture: Architecture) -> int:
     return max((node.index for node in architecture.nodes if node.layer.stopbackward == 1), default=0)
 
 
+def untrained_layers(architecture: Architecture) -> int:
+    """Also those up to a ``train_only_bn``, which are left with nothing but their rolling statistics."""
+    ends = [node.index + 1 for node in architecture.nodes if node.layer.train_only_bn]
+    return max([frozen_layers(architecture), *ends])
+
+
 def _load_images(request: Request) -> tuple[Tensor, Tensor, list[ops.Op]]:
     """Where the host puts the images, where the first layer reads them, and the ops between."""
     pixels = Tensor.new("pixels", request.shape, temporary=True)

@@ -11,9 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from darknet_py.errors import FileError
+from darknet_py.formats.atomic import remove_partials
 
 log = logging.getLogger(__name__)
 
+SUFFIX = re.compile(r"[0-9]{1,20}|last|best|ema|final")
+LOCK_NAME = ".darknet-py.lock"
 _FIX = "Choose another with backup = in the .data file, or with --backup."
 
 
@@ -30,18 +33,25 @@ class Backup:
     def chart(self) -> Path:
         return self.folder / f"chart_{self.base}.png"
 
+    @property
+    def state(self) -> Path:
+        return self.folder / f"{self.base}.state"
+
     def weights(self, suffix: str) -> Path:
         return self.folder / f"{self.base}_{suffix}.weights"
 
-    def checkpoints(self) -> list[Path]:
+    def checkpoints(self) -> dict[str, Path]:
+        """By suffix, as the files spell it."""
         # Any case, since on Windows and macOS another case is the same file.
-        name = re.compile(rf"{re.escape(self.base)}_(\d+|last|best|ema|final)\.weights", re.IGNORECASE)
+        name = re.compile(rf"{re.escape(self.base)}_({SUFFIX.pattern})\.weights", re.IGNORECASE)
         with self._errors():
-            found = self.folder.iterdir() if self.folder.is_dir() else ()
-            return sorted(path for path in found if name.fullmatch(path.name) and path.is_file())
+            paths = sorted(self.folder.iterdir()) if self.folder.is_dir() else ()
+            return {
+                found[1]: path for path in paths if (found := name.fullmatch(path.name)) and path.is_file()
+            }
 
     def holds(self, weights: Path) -> bool:
-        return weights.is_file() and any(map(weights.samefile, self.checkpoints()))
+        return weights.is_file() and any(map(weights.samefile, self.checkpoints().values()))
 
     def check(self) -> None:
         """Refuse a folder that plainly cannot be used, without making it."""
@@ -52,20 +62,36 @@ class Backup:
         if not os.access(nearest, os.W_OK):
             raise FileError(self.folder, f"cannot be the backup folder: {nearest} is not writable. {_FIX}")
 
-    def create(self) -> None:
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Make the folder, and keep other runs out of it. The system frees the lock of a killed process."""
+        from filelock import FileLock, Timeout  # Late, because it is slow and a refusal should not be.
+
         with self._errors():
             self.folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryFile(dir=self.folder, buffering=0) as probe:
-                probe.write(b"\0")
+            tempfile.TemporaryFile(dir=self.folder).close()
+        lock = FileLock(self.folder / LOCK_NAME, timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            problem = f"cannot be the backup folder while another run is training into it. {_FIX}"
+            raise FileError(self.folder, problem) from None
+        except (OSError, NotImplementedError) as error:
+            log.warning("%s cannot be locked (%s). Make sure that no other run uses it.", self.folder, error)
+        try:
+            remove_partials(self.folder, f"{self.base}_", self.state.name, self.chart.name)
+            yield
+        finally:
+            lock.release()
 
     def move_earlier_run_aside(self) -> None:
-        if not (earlier := self.checkpoints()):
+        if not (earlier := list(self.checkpoints().values())):
             return
         folders = (self.folder / f"{self.base}_earlier_{number}" for number in itertools.count(1))
         with self._errors():
             aside = next(folder for folder in folders if not os.path.lexists(folder))
             aside.mkdir()
-            for path in filter(Path.is_file, [*earlier, self.chart]):
+            for path in filter(Path.is_file, [*earlier, self.chart, self.state]):
                 path.rename(aside / path.name)
         log.warning("%s held the weights of an earlier run. They were moved to %s.", self.folder, aside)
 

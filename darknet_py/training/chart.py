@@ -1,13 +1,17 @@
 """The picture of a run's loss and mAP."""
 
+import logging
 import time
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from darknet_py.errors import FileError
 from darknet_py.formats.atomic import atomic_writer
 from darknet_py.net_options import NetOptions
 from darknet_py.training.history import Record
+
+log = logging.getLogger(__name__)
 
 _SECONDS_APART = 20  # Drawing takes as long as several iterations of a small network.
 _MOST_POINTS = 2000
@@ -17,7 +21,7 @@ _LOSS_COLOUR, _MAP_COLOUR = "#2563eb", "#dc2626"
 class Chart:
     def __init__(self, path: Path, title: str, net: NetOptions) -> None:
         self.path, self._title, self._net = path, title, net
-        self._drawn_at = time.monotonic()
+        self._drawn_at, self._failed = time.monotonic(), False
 
     def refresh(self, records: Sequence[Record]) -> None:
         """Draw, unless that was done a moment ago."""
@@ -25,6 +29,17 @@ class Chart:
             self.draw(records)
 
     def draw(self, records: Sequence[Record]) -> None:
+        """A chart that cannot be written is no reason to end the run."""
+        try:
+            if records:
+                self._draw(records)
+        except FileError as error:
+            if not self._failed:
+                log.warning("%s The run does not depend on it.", error)
+            self._failed = True
+        self._drawn_at = time.monotonic()
+
+    def _draw(self, records: Sequence[Record]) -> None:
         # Imported late because it is slow, and without pyplot, which keeps state and wants a display.
         from matplotlib.figure import Figure
         from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
@@ -58,4 +73,3 @@ class Chart:
         with atomic_writer(self.path) as file, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # The cfg's name may be in any script.
             figure.savefig(file, format="png")
-        self._drawn_at = time.monotonic()

@@ -1,18 +1,51 @@
 """Tells when, and where, a run's values have blown up."""
 
+import math
+from contextlib import suppress
+
 import numpy as np
 
+from darknet_py.errors import OutOfMemory
+from darknet_py.learner import StepReport
 from darknet_py.model import Model
 from darknet_py.nodes import Node
 
 _HOPELESS = 1e19  # Its square overflows float32, so the next pass through it cannot be finite.
+_LAYERS_AT_ONCE = 16  # All the outputs together might not fit in memory.
 
 
-def first_blown_layer(model: Model) -> Node | None:
-    """The first layer whose weights or rolling statistics are NaN, infinite or nearly so."""
+def blown_weights(model: Model) -> str | None:
+    """Names the first layer whose weights or rolling statistics are NaN, infinite or nearly so."""
+    return next(filter(None, (_blown_parameter(model, node) for node in model.architecture.nodes)), None)
+
+
+def blown_values(model: Model, images: np.ndarray, report: StepReport) -> str:
+    """Runs the first mini-batch whose loss was not finite again, with the same weights, layer by layer."""
+    nodes, costs = model.architecture.nodes, [[head.cost for head in heads] for heads in report.heads]
+    worst = np.nan_to_num(costs, nan=math.inf).argmax()
+    subdivision, head = divmod(int(worst), len(model.architecture.heads))
+    mini_batch = np.split(images, len(costs))[subdivision]
+    with suppress(OutOfMemory):
+        for first in range(0, len(nodes), _LAYERS_AT_ONCE):
+            some = nodes[first : first + _LAYERS_AT_ONCE]
+            outputs = model.outputs(mini_batch, [node.index for node in some], training=True)
+            for node, output in zip(some, outputs, strict=True):
+                if found := _blown_parameter(model, node) or (_is_blown(output) and _named(node, "output")):
+                    return found
+    return blown_weights(model) or _named(model.architecture.heads[head], "loss")
+
+
+def _blown_parameter(model: Model, node: Node) -> str | None:
     with model.lock:
-        for node in model.architecture.nodes:
-            for tensor in model.parameters.of(node).values():
-                if not np.abs(model.backend.read(tensor)).max() < _HOPELESS:
-                    return node
+        for name, tensor in model.parameters.of(node).items():
+            if _is_blown(model.backend.read(tensor)):
+                return _named(node, name)
     return None
+
+
+def _is_blown(values: np.ndarray) -> bool:
+    return not -_HOPELESS < values.min() <= values.max() < _HOPELESS
+
+
+def _named(node: Node, part: str) -> str:
+    return f"{node.index}, [{node.name}] at {node.section.path}:{node.section.line}, in its {part}"

@@ -20,6 +20,7 @@ class Record(NamedTuple):
 class History:
     records: list[Record] = field(default_factory=list)
     best_map: float | None = None
+    scored_at: int = 0  # The iteration of the latest score, or the one that the run started from.
 
     def add_step(self, iteration: int, loss: float, rate: float) -> Record:
         average = 0.9 * self.records[-1].average_loss + 0.1 * loss if self.records else loss
@@ -29,6 +30,7 @@ class History:
     def add_map(self, value: float) -> float:
         """Put the mAP on the latest record, and return the best so far."""
         self.records[-1] = self.records[-1]._replace(map=value)
+        self.scored_at = self.records[-1].iteration
         self.best_map = max(value, self.best_map or 0.0)
         return self.best_map
 

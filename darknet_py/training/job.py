@@ -1,9 +1,8 @@
 """Everything that is read and checked before the first iteration. Nothing here writes a file."""
 
 import logging
+import math
 from dataclasses import dataclass, replace
-from numbers import Integral
-from pathlib import Path
 
 import numpy as np
 
@@ -12,62 +11,45 @@ from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.inspection import Inspection
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample
-from darknet_py.errors import DarknetError, FileError
+from darknet_py.errors import DarknetError
 from darknet_py.evaluation.evaluate import read_difficult
 from darknet_py.formats.data import read_data
+from darknet_py.learner import Learner
 from darknet_py.model import Model
 from darknet_py.net_options import NetOptions
+from darknet_py.parameters import fit_weights
 from darknet_py.training.backup import Backup
+from darknet_py.training.changes import fingerprint
 from darknet_py.training.events import Callback, Progress
+from darknet_py.training.history import History
+from darknet_py.training.memory import MemoryNeed
+from darknet_py.training.origin import Origin, find_origin, inherited
+from darknet_py.training.settings import Settings
+from darknet_py.training.start import announce, load_state, load_weights, starting_history
 from darknet_py.training.timetable import Timetable, read_timetable
 
 log = logging.getLogger(__name__)
 
-_LARGEST = 2**31 - 1
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """What was asked for. See ``train``; the last three are Darknet's flags for the mAP."""
-
-    cfg: Path
-    data: Path
-    weights: Path | None = None
-    seed: int = 0
-    clear: bool = False
-    map: bool = False
-    save_every: int | None = None
-    backup: Path | None = None
-    iterations: int | None = None
-    skip_bad: bool = False
-    device: str = "auto"
-    precision: str = "auto"
-    map_epochs: int = 4
-    iou_thresh: float = 0.5
-    thresh: float = 0.25
-
-    def __post_init__(self) -> None:
-        for name, least in ("seed", 0), ("save_every", 1), ("iterations", 1), ("map_epochs", 0):
-            value = getattr(self, name)
-            optional = value is None and name in ("save_every", "iterations")
-            if not optional and not (isinstance(value, Integral) and least <= int(value) <= _LARGEST):
-                raise DarknetError(
-                    f"{name} must be a whole number from {least} to {_LARGEST}, not {value!r}."
-                )
-
 
 @dataclass(frozen=True)
 class Job:
-    settings: Settings
-    model: Model
+    settings: Settings  # With the flags of the run that it resumes.
+    learner: Learner
+    history: History
+    origin: Origin
     names: list[str]
     train: list[Sample]
     valid: list[Sample]  # Empty unless the mAP is wanted.
     difficult: list[np.ndarray] | None
+    fingerprints: tuple[str, str]  # Of what it trains on, and of how it is scored.
     scales: MultiScale
     timetable: Timetable
     backup: Backup
-    resumed: bool  # It starts from a checkpoint in its own backup folder.
+    cache_bytes: int  # For decoded images.
+
+    @property
+    def model(self) -> Model:
+        return self.learner.model
 
 
 def prepare(settings: Settings, notify: Callback, inspection: Inspection | None = None) -> Job:
@@ -75,13 +57,23 @@ def prepare(settings: Settings, notify: Callback, inspection: Inspection | None 
     inspection = inspection or Inspection()
     findings = inspection.findings
     architecture = data = None
+    origin = Origin()
     with findings.gathering():
-        architecture = inspection.architecture = _load_architecture(settings)
-    if architecture:
-        scales = MultiScale(architecture.net, architecture.head.random, settings.seed)
-        _check_cfg(architecture, scales, findings)
+        architecture = _load_detector(settings)
     with findings.gathering():
         data = read_data(settings.data)
+    if architecture and data:
+        folder = data.folder_of("backup", "backup") if settings.backup is None else settings.backup
+        backup = Backup.for_cfg(folder, architecture.path)
+        with findings.gathering():
+            origin = find_origin(settings, architecture, backup)
+            settings = inherited(settings, origin)
+    if architecture:
+        architecture = replace(architecture, net=_rescheduled(architecture.net, settings.iterations))
+        inspection.architecture = architecture
+        scales = MultiScale(architecture.net, architecture.head.random, settings.seed)
+        plannable = _check_cfg(architecture, scales, findings)
+    if data:
         inspection.read_dataset(
             data, settings.map, settings.skip_bad, lambda *count: notify(Progress("Checking", *count))
         )
@@ -97,37 +89,55 @@ def prepare(settings: Settings, notify: Callback, inspection: Inspection | None 
     with findings.gathering():
         map_images = settings.map_epochs * len(train) if settings.map else None
         timetable = read_timetable(architecture.net, data, settings.save_every, map_images)
-    folder = data.folder_of("backup", "backup") if settings.backup is None else settings.backup
-    backup = Backup.for_cfg(folder, architecture.path)
-    resumed = False
     with findings.gathering():
         backup.check()
-        resumed = settings.weights is not None and not settings.clear and backup.holds(settings.weights)
+    learner = None
     with findings.gathering():
-        model = _load_model(settings, architecture, resumed)
+        if plannable:
+            learner, cache_bytes = _learner_that_fits(settings, architecture, scales)
+    with findings.gathering():
+        if learner and origin.exact:
+            load_state(learner, settings, origin.exact)
+        elif learner:
+            load_weights(learner.model, settings, origin)
+        elif origin.weights:
+            fit_weights(architecture, origin.weights, partial=True)
     findings.report()
-    return Job(settings, model, names, train, valid, difficult, scales, timetable, backup, resumed)
+    assert learner
+
+    scoring = (
+        f"{fingerprint(valid)}, {architecture.net.width}x{architecture.net.height}, IoU {settings.iou_thresh}"
+    )
+    fingerprints = fingerprint(train), scoring
+    history = starting_history(learner.model, origin, backup, scoring)
+    announce(learner.model, settings, origin, fingerprints[0])
+    dataset = names, train, valid, difficult, fingerprints
+    return Job(settings, learner, history, origin, *dataset, scales, timetable, backup, cache_bytes)
 
 
-def _rescheduled(net: NetOptions, iterations: int) -> NetOptions:
+def _rescheduled(net: NetOptions, iterations: int | None) -> NetOptions:
     """The same schedule over another number of iterations."""
+    if iterations is None:
+        return net
     factor = iterations / net.max_batches if net.max_batches else 1
     steps = tuple(round(step * factor) for step in net.steps)
     return replace(net, max_batches=iterations, burn_in=round(net.burn_in * factor), steps=steps)
 
 
-def _load_architecture(settings: Settings) -> Architecture:
+def _load_detector(settings: Settings) -> Architecture:
     architecture = Architecture.load(settings.cfg)
     _ = architecture.head  # Refuses a network that detects nothing.
-    if settings.iterations is None:
-        return architecture
-    return replace(architecture, net=_rescheduled(architecture.net, settings.iterations))
+    return architecture
 
 
-def _check_cfg(architecture: Architecture, scales: MultiScale, findings: Findings) -> None:
+def _check_cfg(architecture: Architecture, scales: MultiScale, findings: Findings) -> bool:
+    """Whether it is sound enough for its memory to be worked out."""
     net, error = architecture.net, architecture.net_section.error
-    with findings.gathering():
-        architecture.check_trainable()
+    earlier = len(findings.problems)
+    for check in architecture.check_runnable, architecture.check_trainable:
+        with findings.gathering():
+            check()
+    sound = len(findings.problems) == earlier
     if net.channels not in (1, 3, 4):
         findings.problems.append(error("channels", "does not fit images, which have 1, 3 or 4 channels."))
     if net.batch == 1:
@@ -154,21 +164,17 @@ def _check_cfg(architecture: Architecture, scales: MultiScale, findings: Finding
             problem = f"lets random= pick {width}x{height}, a size that this network cannot take."
             fix = "Set resize_step to the network's largest stride, such as 64."
             findings.problems.append(error("resize_step", f"{problem} {fix}"))
-            break
+            return False
+    return sound
 
 
-def _load_model(settings: Settings, architecture: Architecture, resumed: bool) -> Model:
+def _learner_that_fits(
+    settings: Settings, architecture: Architecture, scales: MultiScale
+) -> tuple[Learner, int]:
+    """And the bytes that are left for decoded images. Nothing is allocated yet."""
     model = Model(architecture, settings.device, settings.precision, settings.seed)
-    if (weights := settings.weights) is None:
-        return model
-    loaded = model.load(weights, partial=True, fresh=not resumed)
-    if loaded < len(architecture.nodes):
-        # Only these are counted, since a file cannot show how many weightless layers its cut took in.
-        filled = [node.index < loaded for node in architecture.nodes if node.parameters]
-        log.info("Loaded %d of the %d layers that have weights from %s.", sum(filled), len(filled), weights)
-    if settings.clear:
-        model.seen = 0
-    if model.iteration >= (limit := architecture.net.max_batches) > 0:
-        found = f"these weights are at iteration {model.iteration}, and the run ends at {limit}."
-        raise FileError(weights, f"{found} Add --clear to count from 0, or raise max_batches.")
-    return model
+    cache_bytes = MemoryNeed.of(architecture).check(model.backend, scoring=settings.map)
+    learner = Learner(model)
+    # With dynamic_minibatch, the most pixels need not come with the largest images.
+    learner.reserve(*max(scales.all_shapes(), key=math.prod))
+    return learner, cache_bytes

@@ -56,4 +56,4 @@ def test_a_missing_image_is_refused_unless_skipped(pets):
     assert not pets.backup.exists()
     skipped = train(pets.cfg, pets.data, "--skip-bad", "--save-every", 2)
     assert "Warning: Bad images, left out (1)" in skipped.stderr
-    assert pets.saved() == ["chart_pets.png", "pets_final.weights", "pets_last.weights"]
+    assert pets.saved() == ["chart_pets.png", "pets.state", "pets_final.weights", "pets_last.weights"]

@@ -6,6 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from darknet_py.training.backup import LOCK_NAME
+
 NET = {"width": 32, "height": 32, "channels": 3, "batch": 4, "max_batches": 6, "hue": 0.1, "mosaic": 1}
 HEAD = {"mask": 0, "anchors": "12,12", "num": 1, "classes": 2}
 DATA = {"classes": 2, "train": "train.txt", "valid": "valid.txt", "names": "pets.names", "backup": "backup"}
@@ -48,4 +50,4 @@ class Pets:
         self.data.write_text(_lines(DATA, keys))
 
     def saved(self):
-        return sorted(path.name for path in self.backup.iterdir())
+        return sorted(path.name for path in self.backup.iterdir() if path.name != LOCK_NAME)

@@ -102,9 +102,11 @@ def test_an_earlier_run_is_moved_aside(pets, caplog):
     run(pets)
     assert (pets.backup / "pets_earlier_1/pets_final.weights").read_bytes() == first
     assert (pets.backup / "pets_earlier_1/pets_last.weights").is_file()
+    assert (pets.backup / "pets_earlier_1/pets.state").is_file()
     assert pets.saved() == [
         "chart_pets.png",
         "other_final.weights",
+        "pets.state",
         "pets_earlier_1",
         "pets_earlier_2",
         "pets_final.weights",
@@ -119,7 +121,7 @@ def test_a_checkpoint_of_the_folder_resumes_and_keeps_the_best_weights(pets):
     best = first.paths["best"].read_bytes()
     pets.write_cfg(max_batches=3)
     second = run(pets, first.paths["1"], map=True)
-    assert [record.iteration for record in second.history] == [2, 3]
+    assert [record.iteration for record in second.history] == [1, 2, 3]
     assert second.history[-1].map < second.best_map == first.best_map
     assert second.paths["best"].read_bytes() == best
     assert not (pets.backup / "pets_earlier_1").exists()
@@ -149,7 +151,7 @@ def test_divergence_stops_the_run_and_keeps_a_good_checkpoint(pets):
         DarknetError, match=r"diverged at iteration 3.*is 0, \[conv.*pets_last\.weights.*learning_rate"
     ):
         run(pets, save_every=1)
-    assert pets.saved() == ["chart_pets.png", "pets_last.weights"]
+    assert pets.saved() == ["chart_pets.png", "pets.state", "pets_last.weights"]
     assert np.abs(np.fromfile(pets.backup / "pets_last.weights", np.float32, offset=20)).max() < 1e3
 
 

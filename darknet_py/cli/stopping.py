@@ -1,0 +1,82 @@
+"""What the training commands do on Ctrl-C and SIGTERM."""
+
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from click.exceptions import Exit
+
+from darknet_py.cli.console import echo, rich_console
+from darknet_py.threads import available_cores, thread_count
+from darknet_py.training.interrupts import Interrupted
+from darknet_py.training.settings import Settings
+from darknet_py.training.trainer import Trainer, TrainingResult
+
+_KILLED_BY = 128  # Plus the signal's number, as a shell reports it.
+
+
+def command_line(*words: str | Path) -> str:
+    """Quoted for the user's shell. It is only ever printed."""
+    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    # A path that starts with a dash would be read as a flag.
+    safe = (f"./{each}" if isinstance(each, Path) and str(each)[0] == "-" else str(each) for each in words)
+    return f"  darknet-py {quote(safe)}"
+
+
+def run_or_stop(trainer: Trainer, *command: str | Path) -> TrainingResult:
+    """``command`` is the start of the one that resumes: its name and its files."""
+    try:
+        with _watching_signals():
+            return trainer.run()
+    except Interrupted as stop:
+        resume = command_line(*command, "--resume", *_flags_outside_the_state(trainer.job.settings))
+        echo(f"{stop} To resume:\n{resume}", err=True)
+        raise Exit(_KILLED_BY + stop.signal) from None
+
+
+def _flags_outside_the_state(settings: Settings) -> Iterator[str | Path]:
+    for name in "backup", "device", "precision":
+        if (value := getattr(settings, name)) != getattr(Settings, name):
+            yield from (f"--{name}", value)
+    if thread_count() != available_cores():
+        yield from ("--threads", str(thread_count()))
+
+
+@contextmanager
+def _watching_signals() -> Iterator[None]:
+    """Python's handlers wait for the running kernels, which can take many seconds. A thread need not."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    watcher = threading.Thread(target=_watch, args=(reader,), daemon=True)
+    watcher.start()
+    earlier = signal.set_wakeup_fd(writer.fileno())
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(earlier)
+        writer.close()
+        watcher.join()
+        reader.close()
+
+
+def _watch(reader: socket.socket) -> None:
+    asked = False
+    while number := reader.recv(1):
+        if asked and number[0] == signal.SIGINT:
+            with suppress(OSError):
+                echo("Left at once. --resume goes on from the last save.", err=True)
+                rich_console().show_cursor()
+            os._exit(_KILLED_BY + signal.SIGINT)
+        if not asked and number[0] in (signal.SIGINT, signal.SIGTERM):
+            asked = True
+            with suppress(OSError):
+                echo("Finishing this iteration, then saving. Ctrl-C now leaves at once.", err=True)

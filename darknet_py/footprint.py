@@ -1,0 +1,72 @@
+"""The memory that a training step takes on its device, worked out without allocating or compiling."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from darknet_py import ops
+from darknet_py.architecture import Architecture
+from darknet_py.parameters import Parameters
+from darknet_py.plan.build import Request, build_plan, untrained_layers
+
+_FLOAT = 4
+_WINOGRAD = 4  # The CPU turns a 3x3 filter into a 6x6 one.
+_ADVISED_SHARE = 0.9  # Of the free memory, which will not be quite the same on the next try.
+
+
+@dataclass(frozen=True)
+class Footprint:
+    architecture: Architecture
+    parameters: int  # Bytes, as are the rest. With the gradients and the optimiser's buffers.
+    workspace: int
+    per_image: int  # The arena and the input, for each image of a mini-batch.
+    packed_weights: int  # What the CPU keeps beside all that, once it has run the network to detect.
+
+    @classmethod
+    def of(cls, architecture: Architecture) -> "Footprint":
+        """At the architecture's own size, once every ``stopbackward=N`` has let go."""
+        net, parameters = architecture.net, Parameters(architecture)
+        totals = tuple((node.index, "totals") for node in architecture.heads)
+        stops = [node.index for node in architecture.nodes if node.layer.stopbackward == 1]
+        stop = max([untrained_layers(architecture) - 1, *stops])
+        request = Request(architecture.input_shape, "bytes", totals, True, architecture.head.max, stop)
+        plan = build_plan(architecture, parameters, ops.Clock.new(), request)
+        copies = 3 + net.adam + bool(net.ema_alpha)
+        packed = [_packed_size(op) for op in plan.ops if isinstance(op, ops.Conv)]
+        return cls(
+            architecture,
+            parameters=_FLOAT * copies * parameters.trained.shape.size,
+            workspace=_FLOAT * max(packed, default=0),
+            per_image=_FLOAT * (plan.layout.size + 5 * request.boxes) + plan.images.shape.size,
+            packed_weights=_FLOAT * sum(packed),
+        )
+
+    def bytes_for(self, mini_batch: int) -> int:
+        return self.parameters + self.workspace + mini_batch * self.per_image
+
+    def advice(self, room_for: Callable[[int], float]) -> str:
+        """The least change to the cfg that fits. ``room_for`` gives the room that a ``batch`` leaves."""
+        architecture = self.architecture
+        whole = architecture.net.images_per_iteration
+        for share in _ADVISED_SHARE, 1:
+            for batch, mini_batch in _splits(whole):
+                if mini_batch <= architecture.most_images and self.bytes_for(mini_batch) <= share * room_for(
+                    batch
+                ):
+                    smaller = f"batch={batch} and " if batch < whole else ""
+                    return f"Set {smaller}subdivisions={batch // mini_batch} in {architecture.path}."
+        return "Even one image at a time does not fit: lower width and height, or use a smaller network."
+
+
+def _packed_size(op: ops.Conv) -> int:
+    winograd = op.window[:4] == (3, 3, 1, 1) and op.groups == 1
+    return op.weights.shape.size * (_WINOGRAD if winograd else 1)
+
+
+def _splits(batch: int) -> Iterator[tuple[int, int]]:
+    """Each batch and mini-batch to try, best first. A smaller batch changes the training, so it is last."""
+    while True:
+        low = [each for each in range(1, math.isqrt(batch) + 1) if batch % each == 0]
+        yield from ((batch, size) for size in sorted({*low, *(batch // each for each in low)}, reverse=True))
+        if (batch := batch // 2) < 2:
+            return

@@ -1,0 +1,38 @@
+"""Turns Ctrl-C and SIGTERM into a request that the loop answers between iterations."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+
+class Interrupted(KeyboardInterrupt):
+    """The run was asked to stop, and has saved."""
+
+    def __init__(self, number: int, iteration: int, folder: Path) -> None:
+        super().__init__(number, iteration, folder)
+        self.signal, self.iteration, self.folder = number, iteration, folder
+
+    def __str__(self) -> str:
+        return f"Stopped after iteration {self.iteration}, and saved in {self.folder}."
+
+
+class StopRequest:
+    signal: int | None = None
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        with ExitStack() as restore:
+            if threading.current_thread() is threading.main_thread():
+                for number in signal.SIGINT, signal.SIGTERM:
+                    # None is a handler set outside Python, which could not be put back.
+                    if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                        restore.callback(signal.signal, number, signal.signal(number, self._handle))
+            yield
+
+    def _handle(self, number: int, frame: object) -> None:
+        if self.signal is None:
+            self.signal = number
+        elif number == signal.SIGINT:  # Not SIGTERM, which wrappers and schedulers often send twice.
+            raise KeyboardInterrupt

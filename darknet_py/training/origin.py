@@ -1,0 +1,89 @@
+"""Works out where a run starts from: scratch, some weights, or an earlier run. Nothing here writes."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from darknet_py.architecture import Architecture
+from darknet_py.errors import DarknetError, FileError, raise_all
+from darknet_py.formats.state import damaged, file_checksum
+from darknet_py.parameters import fit_weights
+from darknet_py.training.backup import Backup
+from darknet_py.training.changes import check_network
+from darknet_py.training.settings import Settings
+from darknet_py.training.state import State
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Origin:
+    weights: Path | None = None
+    state: State | None = None  # With ``weights``, it is of another moment and gives only the history.
+    at_home: bool = False  # The backup folder holds this run's earlier files, so they stay.
+
+    @property
+    def exact(self) -> State | None:
+        return None if self.weights else self.state
+
+
+def find_origin(settings: Settings, architecture: Architecture, backup: Backup) -> Origin:
+    if settings.resume:
+        if earlier := _earlier_run(architecture, backup):
+            return earlier
+        log.info("%s holds no earlier run of %s, so one is started.", backup.folder, architecture.path.name)
+    weights = settings.weights
+    if weights is None or settings.clear:
+        return Origin(weights)
+    at_home = backup.holds(weights)
+    beside = backup if at_home else replace(backup, folder=weights.parent)
+    if not (weights.is_file() and beside.state.is_file() and beside.holds(weights)):
+        return Origin(weights, None, at_home)
+    state = State.read(beside.state)
+    live = [checksum for suffix, checksum in state.facts.written.items() if suffix != "ema"]
+    if file_checksum(weights) in (*live, *state.facts.last):
+        check_network(state, architecture)
+        return Origin(None, state, at_home)
+    return Origin(weights, state if at_home else None, at_home)
+
+
+def inherited(settings: Settings, origin: Origin) -> Settings:
+    """``settings``, with the earlier run's flags where none were given."""
+    if (state := origin.exact) is None:
+        return settings
+    flags = dict(state.facts.flags)
+    if "final" in state.facts.written and not settings.resume:
+        flags.pop("iterations", None)  # Whoever names the weights of a finished run wants more of it.
+    try:
+        return settings.continuing(flags)
+    except DarknetError as error:
+        raise damaged(state.file.path, f"its {str(error)[:200].rstrip('.')}") from None
+
+
+def _earlier_run(architecture: Architecture, backup: Backup) -> Origin | None:
+    if not backup.state.is_file():
+        weights = _furthest(architecture, backup)
+        return Origin(weights, None, True) if weights else None
+    state, last = State.read(backup.state), backup.weights("last")
+    check_network(state, architecture)
+    with suppress(FileError):  # The state has weights of its own.
+        if fit_weights(architecture, last).header.seen > state.facts.seen:
+            return Origin(last, state, True)  # Darknet itself has taken the run further.
+    return Origin(None, state, True)
+
+
+def _furthest(architecture: Architecture, backup: Backup) -> Path | None:
+    """The whole checkpoint that has seen most. A kill during one of Darknet's saves leaves a cut one."""
+    seen, problems = {}, []
+    for suffix, path in backup.checkpoints().items():
+        try:
+            if suffix != "ema":
+                seen[path] = fit_weights(architecture, path).header.seen, suffix == "last"
+        except FileError as error:
+            problems.append(error)
+    if not seen:
+        raise_all(problems)
+    for problem in problems:
+        log.warning("A checkpoint is passed over: %s", problem)
+    return max(seen, key=seen.__getitem__, default=None)

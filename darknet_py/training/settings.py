@@ -1,0 +1,77 @@
+"""What was asked of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from darknet_py.errors import DarknetError
+
+_LARGEST = 2**31 - 1
+# What a resumed run takes from its state, unless it is given again. The device belongs to the machine.
+_LASTING: dict[str, type] = {
+    "seed": int,
+    "map": bool,
+    "iterations": int,
+    "save_every": int,
+    "skip_bad": bool,
+    "map_epochs": int,
+    "iou_thresh": float,
+    "thresh": float,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """See ``train``. ``map_epochs`` and the two thresholds are Darknet's flags for the mAP."""
+
+    cfg: Path
+    data: Path
+    weights: Path | None = None
+    seed: int = 0
+    clear: bool = False
+    resume: bool = False
+    map: bool = False
+    save_every: int | None = None
+    backup: Path | None = None
+    iterations: int | None = None
+    skip_bad: bool = False
+    device: str = "auto"
+    precision: str = "auto"
+    map_epochs: int = 4
+    iou_thresh: float = 0.5
+    thresh: float = 0.25
+    given: frozenset[str] = frozenset()  # The names of those that are not merely defaults.
+
+    @classmethod
+    def of(cls, **values: Any) -> Settings:
+        """None stands for what was not given."""
+        given = {name: value for name, value in values.items() if value is not None}
+        return cls(**given, given=frozenset(given))
+
+    def __post_init__(self) -> None:
+        for name, least in ("seed", 0), ("save_every", 1), ("iterations", 1), ("map_epochs", 0):
+            value = getattr(self, name)
+            optional = value is None and name in ("save_every", "iterations")
+            if not optional and not (isinstance(value, Integral) and least <= int(value) <= _LARGEST):
+                raise DarknetError(
+                    f"{name} must be a whole number from {least} to {_LARGEST}, not {value!r}."
+                )
+        for name in "iou_thresh", "thresh":
+            if not (isinstance(value := getattr(self, name), Real) and 0 <= value <= 1):  # type: ignore[operator]
+                raise DarknetError(f"{name} must be a number from 0 to 1, not {value!r}.")
+
+    def lasting(self) -> dict[str, Any]:
+        """For the state, in JSON's types. Defaults are left out."""
+        values = {name: getattr(self, name) for name in _LASTING}
+        return {
+            name: _LASTING[name](value) for name, value in values.items() if value != getattr(Settings, name)
+        }
+
+    def continuing(self, earlier: Mapping[str, Any]) -> Settings:
+        return replace(
+            self, **{name: earlier[name] for name in earlier.keys() & _LASTING.keys() - self.given}
+        )

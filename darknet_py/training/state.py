@@ -1,0 +1,120 @@
+"""A run's state: the weights, and all else that makes a resumed run equal to one that never stopped."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from darknet_py.formats.state import StateFile, damaged, read_state, write_state
+from darknet_py.learner import Learner
+from darknet_py.tensor import Tensor
+from darknet_py.training.history import Record
+
+_WEIGHTS = "weights"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """The JSON of format 1. Random streams need no place: they follow from the seed and the iteration."""
+
+    seen: int
+    batch: int
+    flags: dict[str, Any]
+    averaging: bool
+    buffers: list[str]  # The optimiser's. An array of theirs that is all zeros is not stored.
+    best_map: float | None
+    scored_at: int  # The iteration of the latest score, or the one that the run started from.
+    written: dict[str, int]  # The weights files of this iteration, by suffix, and their checksums.
+    last: list[int]  # Checksums that this run's _last.weights has, or has if a kill cut this save short.
+    layers: list[str]  # These four are explained in ``changes.py``.
+    options: list[dict[str, str]]
+    train: str
+    valid: str
+
+    @property
+    def iteration(self) -> int:
+        return self.seen // self.batch
+
+
+@dataclass(frozen=True)
+class State:
+    file: StateFile
+    facts: Facts
+
+    @classmethod
+    def read(cls, path: Path) -> State:
+        file = read_state(path)
+        found = file.facts if isinstance(file.facts, dict) else {}
+        for name, kind in get_type_hints(Facts).items():
+            if name not in found or not _is(found[name], kind):
+                raise damaged(path, f"its {name} is missing or of the wrong kind")
+        facts = Facts(**{field.name: found[field.name] for field in fields(Facts)})
+        if not (facts.batch and facts.scored_at <= facts.iteration and 0 <= (facts.best_map or 0) <= 1):
+            raise damaged(path, "its counts do not agree")
+        return cls(file, facts)
+
+    def records(self) -> list[Record]:
+        values = self.file.read("history")
+        if len(values) % len(Record._fields):
+            raise damaged(self.file.path, "its history is cut short")
+        rows = values.reshape(-1, len(Record._fields))
+        if not (np.abs(rows[:, :-1]) < 1e100).all() or (np.abs(rows[:, -1]) > 1).any():
+            raise damaged(self.file.path, "its history holds impossible values")
+        return [
+            Record(int(iteration), loss, average, rate, None if math.isnan(score) else score)
+            for iteration, loss, average, rate, score in rows.tolist()
+        ]
+
+    def restore(self, learner: Learner) -> None:
+        """Into a new learner. What the cfg has turned on since the save starts from zeros."""
+        model, buffers = learner.model, {_WEIGHTS, *self.facts.buffers}
+        if ("squares" in buffers) != ("squares" in learner.buffers):
+            buffers.discard("velocity")  # Adam's is on another scale than SGD's.
+        with model.lock:
+            model.ensure_values()
+            for buffer, name, tensor in _tensors(learner):
+                if buffer == _WEIGHTS or (buffer in buffers and name in self.file.places):
+                    model.backend.write(tensor, self.file.read(name, tensor.shape.size))
+            model.seen = self.facts.seen
+            model.weights_changed()
+        learner.averaging = self.facts.averaging and "average" in learner.buffers
+
+
+def save_state(path: Path, facts: Facts, learner: Learner, records: list[Record]) -> None:
+    def arrays() -> Iterator[tuple[str, np.ndarray]]:
+        yield "history", np.array(records, np.float64)  # None becomes NaN.
+        for buffer, name, tensor in _tensors(learner):
+            values = np.ascontiguousarray(learner.model.backend.read(tensor), np.float32)
+            if buffer == _WEIGHTS or values.view(np.uint32).any():
+                yield name, values
+
+    with learner.model.lock:
+        learner.model.ensure_values()
+        write_state(path, vars(facts), arrays())
+
+
+def _tensors(learner: Learner) -> Iterator[tuple[str, str, Tensor]]:
+    """An array for each parameter, so that the file does not depend on how the buffers are padded."""
+    for node in learner.nodes:
+        for parameter in node.parameters:
+            tensor, name = learner.model.parameters.of(node)[parameter.name], f"{node.index}/{parameter.name}"
+            yield _WEIGHTS, f"{_WEIGHTS}/{name}", tensor
+            for buffer, whole in () if parameter.rolling else learner.buffers.items():
+                yield buffer, f"{buffer}/{name}", replace(tensor, buffer=whole.buffer)
+
+
+def _is(value: Any, kind: Any) -> bool:
+    """Whether a value from JSON has this type. Every integer here is a count."""
+    container, parts = get_origin(kind), get_args(kind)
+    if container is UnionType:
+        return any(_is(value, part) for part in parts)
+    if container:
+        items = value.values() if isinstance(value, dict) else value
+        return isinstance(value, container) and all(_is(item, parts[-1]) for item in items)
+    return kind is Any or (type(value) is kind and (kind is not int or 0 <= value < 2**63))
