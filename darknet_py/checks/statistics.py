@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 PERCENTILES = (0, 5, 50, 95, 100)
 _POOR_IOU = 0.3
 _OVERHANG = 0.05  # Of the image's side. Careless drawing stays within this.
-_NOTABLE_SHARE = 0.2
+_NOTABLE_SHARE, _NOTABLE_COUNT = 0.2, 5
 _BOXES_AT_A_TIME = 8192
 
 
@@ -115,7 +115,7 @@ def warn_of_doubts(classes: Sequence[ClassCount], sizes: BoxSizes | None, findin
         (sizes.poorly_matched, "are far from every anchor.", "Fit others with darknet-py anchors."),
         (sizes.over_the_edge, "reach well past the edge.", "Labels give the centre and size, not corners."),
     ):
-        if count > _NOTABLE_SHARE * sizes.boxes:
+        if count > max(_NOTABLE_SHARE * sizes.boxes, _NOTABLE_COUNT):
             log.warning("%d of the %d training boxes %s %s", count, sizes.boxes, doubt, fix)
 
 

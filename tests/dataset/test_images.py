@@ -125,3 +125,13 @@ def test_a_huge_header_is_refused_with_the_limit(tmp_path, side):
     path.write_bytes(data)
     with pytest.raises(FileError, match="170,000,000 pixels"):
         read_image(path)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"progressive": True}, {"optimize": True}, {"restart_marker_rows": 1}]
+)
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_a_grey_corner_is_not_taken_for_damage(tmp_path, picture, mode, options):
+    picture[16:] = 128
+    Image.fromarray(picture).convert(mode).save(tmp_path / "a.jpg", **options)
+    assert (read_image(tmp_path / "a.jpg")[-1] == 128).all()

@@ -1,0 +1,34 @@
+"""Images that go bad after the check has passed."""
+
+from pathlib import Path
+
+import pytest
+
+from darknet_py import DarknetError, train
+from tests.inference import toy
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(toy.write_project(tmp_path))
+
+
+def train_without(*names):
+    def remove(event):
+        if event.kind == "started":
+            for name in names:
+                Path(f"images/{name}.png").unlink()
+
+    return train("toy.cfg", "toy.data", "toy.weights", map=True, callbacks=[remove])
+
+
+def test_one_image_costs_a_warning_and_its_share_of_the_map(caplog):
+    assert train_without("b").best_map == pytest.approx(2 / 3)
+    training, scoring = caplog.messages
+    assert "b.png: no such file" in training
+    assert "counted as missed (1)" in scoring
+
+
+def test_a_disk_that_has_gone_stops_the_run():
+    with pytest.raises(DarknetError, match="can no longer be read"):
+        train_without("a", "b", "c")
