@@ -67,7 +67,7 @@ class Parameters:
     def load(self, backend: Backend, file: WeightsFile, fit: "Fit", fresh: bool) -> set[tuple[int, str]]:
         """Returns the (layer, name) of each array loaded. Nothing changes if the file is refused."""
         file.file.seek(fit.header.size)
-        arrays = {}
+        arrays: dict[tuple[int, str], np.ndarray] = {}
         for node, parameter in fit.arrays:
             values = file.read(parameter.shape.size)
             if fresh and _left_out(node, parameter):

@@ -1,8 +1,14 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
 
 REAL = Path(__file__).parents[2] / "shared" / "real"
+
+# For a long search with fresh random choices: pytest --hypothesis-profile=long
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.register_profile("long", settings.get_profile("quick"), max_examples=10_000, derandomize=False)
+settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")

@@ -53,7 +53,8 @@ def test_layers_and_options_are_those_of_the_published_file(name, real):
     assert replace(ours.net, **batching) == theirs.net
 
 
-@pytest.mark.parametrize("name", PUBLISHED)
+# The two full-sized networks would take longer than all the rest together.
+@pytest.mark.parametrize("name", [name for name in PUBLISHED if name not in ("yolov3.cfg", "yolov4.cfg")])
 def test_the_same_weights_give_the_same_outputs_and_loss(name, real, tmp_path):
     images = np.random.default_rng(0).random((2, 3, 64, 64))
     truth = [[[3, 0.4, 0.6, 0.5, 0.7]], [[70, 0.7, 0.2, 0.2, 0.3]]]

@@ -20,6 +20,8 @@ _BOUNDS = {
     "above": (operator.gt, "above"),
     "below": (operator.lt, "below"),
 }
+# Keys that would change Darknet's result and that we lack: (key, its harmless value, the reason).
+Refusals = tuple[tuple[str, int | None, str], ...]
 
 
 class OptionError(Exception):
@@ -46,9 +48,8 @@ class Options:
 
     ignored: ClassVar[frozenset[str]] = frozenset()  # Keys that have no effect in Darknet either.
     unread: ClassVar[frozenset[str]] = frozenset()  # Inherited fields that are not keys of this section.
-    # Keys that would change Darknet's result and that we lack: (key, its harmless value, the reason).
-    refused: ClassVar[tuple[tuple[str, int | None, str], ...]] = ()
-    refused_in_training: ClassVar[tuple[tuple[str, int | None, str], ...]] = ()
+    refused: ClassVar[Refusals] = ()
+    refused_in_training: ClassVar[Refusals] = ()
 
     def check_training(self) -> None:
         """Raise ``OptionError`` if the options that only training reads do not fit together."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Self
 
-from darknet_py.formats.options import OptionError, Options, trained
+from darknet_py.formats.options import OptionError, Options, Refusals, trained
 from darknet_py.net_options import NetOptions
 from darknet_py.ops import Clock, Op
 from darknet_py.tensor import Shape, Tensor
@@ -76,7 +76,7 @@ class Layer(Options):
     dontload: bool = False
     dontloadscales: bool = False
 
-    refused = (
+    refused: ClassVar[Refusals] = (
         ("numload", 0, "it belongs to pjreddie's Darknet"),
         ("dontsave", 0, "it belongs to pjreddie's Darknet"),
     )

@@ -64,7 +64,7 @@ class Finish:
             inner = site.temporary("dactivated", self.y.shape)
             steps.append(ops.NormalizeChannelsGrad(dy, self._activated, inner, rule))
             dy = inner
-        dbias, dscale = bias and site.grad(bias), norm and site.grad(norm.scale)
+        dbias, dscale = site.grad(bias) if bias else None, site.grad(norm.scale) if norm else None
         return [*steps, ops.NormActGrad(dy, self.z, self.dz, self._elementwise, bias, norm, dbias, dscale)]
 
     @property

@@ -31,6 +31,11 @@ class Candidates(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def relative(values: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Divides columns that are across and down in turn, in float32 as Darknet does."""
+    return values / np.array([width, height] * (values.shape[1] // 2), np.float32)
+
+
 class ChannelsError(OptionError):
     """The head's input has the wrong number of channels, which the convolution before it sets."""
 

@@ -5,7 +5,7 @@ import numpy as np
 from darknet_py import ops
 from darknet_py.formats.options import option, trained
 from darknet_py.layers.base import Layer, Site
-from darknet_py.layers.head import Candidates, Head
+from darknet_py.layers.head import Candidates, Head, relative
 from darknet_py.tensor import Tensor
 
 
@@ -48,9 +48,8 @@ class Region(Head):
         return steps
 
     def loss(self, site: Site, truth: Tensor, delta: Tensor, totals: Tensor) -> ops.Op:
-        anchors = Tensor.constant(
-            "anchors", self.anchor_sizes / np.float32([site.y.shape.width, site.y.shape.height])
-        )
+        _, height, width, _ = site.y.shape
+        anchors = Tensor.constant("anchors", relative(self.anchor_sizes, width, height))
         classes = Tensor.constant("classes", np.array(self.renumbering()))
         # Each rule has the name of its option. The plus turns a flag into an int.
         rules = ops.RegionRules(*(+getattr(self, name) for name in ops.RegionRules._fields))
@@ -67,5 +66,6 @@ class Region(Head):
         boxes = np.hstack(
             [cells + 1 / (1 + np.exp(-raw[:, :2])), np.exp(raw[:, 2:]) * self.anchor_sizes[slot]]
         )
-        grid = np.float32([width, height, width, height])
-        return Candidates(boxes / grid, np.ones(len(boxes), np.float32), scores[row, column, slot])
+        return Candidates(
+            relative(boxes, width, height), np.ones(len(boxes), np.float32), scores[row, column, slot]
+        )

@@ -22,8 +22,9 @@ class _Reorg(Layer):
 
     def output_shape(self, inputs: list[Shape]) -> Shape:
         (batch, height, width, channels), side = inputs[0], self.stride
-        if channels % side**2 and (self.reverse or not self.true_blocks):
-            raise OptionError("stride", f"needs a multiple of {side**2} channels, not {channels}.")
+        # Without true blocks, the channels of the larger map are themselves split by the block's area.
+        if channels % (unit := (side**2) ** (self.reverse + (not self.true_blocks))):
+            raise OptionError("stride", f"needs a multiple of {unit} channels, not {channels}.")
         if self.reverse:
             return Shape(batch, height * side, width * side, channels // side**2)
         if height % side or width % side:

@@ -7,7 +7,7 @@ import numpy as np
 from darknet_py import ops
 from darknet_py.formats.options import OptionError, option, trained
 from darknet_py.layers.base import Site
-from darknet_py.layers.head import Candidates, Head
+from darknet_py.layers.head import Candidates, Head, relative
 from darknet_py.ops import heads
 from darknet_py.tensor import Tensor
 
@@ -78,9 +78,7 @@ class _Anchored(Head):
             counts = np.maximum(self.counters_per_class, 1)
             multipliers = np.minimum(counts.max() / counts, self.max_delta)
             first_step = multipliers * self.cls_normalizer  # Darknet ignores cls_normalizer without counters.
-        anchors = Tensor.constant(
-            "anchors", self.anchor_sizes / np.float32([site.net.width, site.net.height])
-        )
+        anchors = Tensor.constant("anchors", relative(self.anchor_sizes, site.net.width, site.net.height))
         mask = Tensor.constant("mask", np.array(self.slots))
         classes = Tensor.constant("classes", np.array([self.renumbering(), multipliers, first_step]))
         return ops.YoloLoss(site.y, truth, anchors, mask, classes, delta, totals, self.rules())
@@ -98,8 +96,8 @@ class _Anchored(Head):
         row, column, slot = np.nonzero(slots[..., self.box_entries] > thresh)
         entries = slots[row, column, slot].astype(np.float32, copy=False)
         cells = np.stack([column, row], 1).astype(np.float32)
-        points = (cells + entries[:, [0, self.box_entries // 4]]) / np.float32([width, height])
-        return entries, points, self.anchor_sizes[list(self.slots)][slot] / np.float32(size)
+        points = relative(cells + entries[:, [0, self.box_entries // 4]], width, height)
+        return entries, points, relative(self.anchor_sizes[list(self.slots)][slot], *size)
 
 
 @dataclass(frozen=True)
