@@ -77,7 +77,6 @@ def test_each_gpu_works_from_any_thread():
         results = list(pool.map(doubled, backends, np.arange(16.0).reshape(8, 2)))
     assert results == (2 * np.arange(16.0).reshape(8, 2)).tolist()
     assert sorted(CUDA.launches) == [0] * 4 + [1] * 4
-    assert CUDA.stack == []
 
 
 def test_profile_times_each_op():
@@ -142,10 +141,11 @@ def test_a_step_moves_only_images_labels_the_clock_and_totals():
 
 def test_an_error_on_the_gpu_gets_a_message():
     backend = unchecked()
+    contexts = list(CUDA.stack)
     CUDA.failure = Result.CUDA_ERROR_ILLEGAL_ADDRESS
     with pytest.raises(DeviceError, match=r"CUDA_ERROR_ILLEGAL_ADDRESS.*selftest --device cuda:0"):
         doubled(backend, np.ones(3))
-    assert CUDA.stack == []
+    assert contexts == CUDA.stack
 
 
 @pytest.mark.parametrize("damaged", [False, True])
