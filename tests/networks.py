@@ -1,6 +1,6 @@
 """Tiny networks written on one line, such as "conv filters=4 size=3 | maxpool stride=2 | head"."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from tests.support import relative_error
 
 GOLDEN = Path(__file__).parent / "golden"
 NET = {"width": 8, "height": 8, "channels": 3, "batch": 2, "learning_rate": 0.01, "decay": 0.05}
+NO_PASSES = Passes(**{each.name: False for each in fields(Passes)})
 SHORTHAND = {
     "bn": "conv filters=4 size=3 pad=1 batch_normalize=1 activation=leaky",
     "plain": "conv filters=4 size=3 pad=1 activation=leaky",

@@ -8,9 +8,17 @@ from hypothesis import strategies as st
 from darknet_py import DarknetError
 from darknet_py.architecture import Architecture
 from darknet_py.plan.build import Passes
-from tests.networks import arrays, assign, backward, random_batch, random_model, worst_error, write_cfg
+from tests.networks import (
+    NO_PASSES,
+    arrays,
+    assign,
+    backward,
+    random_batch,
+    random_model,
+    worst_error,
+    write_cfg,
+)
 
-NO_PASSES = Passes(False, False, False, False, False)
 CHANNELS = [1, 2, 3, 4, 7, 8, 16, 17, 32, 48, 64]
 KINDS = (
     ["conv"] * 6

@@ -9,10 +9,9 @@ from darknet_py.learner import Learner
 from darknet_py.model import Model
 from darknet_py.plan.build import Passes, Request
 from darknet_py.tensor import Tensor, vector
-from tests.networks import GOLDEN, arrays, random_batch, random_model, worst_error, write_cfg
+from tests.networks import GOLDEN, NO_PASSES, arrays, random_batch, random_model, worst_error, write_cfg
 
 NAMES = [each.name for each in fields(Passes)]
-NO_PASSES = Passes(**dict.fromkeys(NAMES, False))
 CHOICES = {"all": Passes(), **{f"no-{name}": Passes(**{name: False}) for name in NAMES}}
 NETWORKS = {
     "split-and-joined": (
