@@ -18,9 +18,8 @@ def race(entries: dict[str, tuple[str, Work]], rounds: int, seconds: float) -> d
     """The median milliseconds and the peak resident bytes of each entry."""
     for engine, work in entries.values():
         if engine == OURS:
-            Contender(
-                engine, work
-            ).close()  # Fills the kernel cache: the compiler's memory is not the network's.
+            # Fills the kernel cache, since the compiler's memory is not the network's.
+            Contender(engine, work).close()
     contenders = {name: Contender(*entry) for name, entry in entries.items()}
     for _ in range(rounds):
         for contender in contenders.values():

@@ -101,11 +101,10 @@ def _loader_rate(architecture: "Architecture", data: Path | None, seconds: float
 
     classes = architecture.head.classes
     with TemporaryDirectory() as folder:
-        samples = (
-            read_samples(read_data(data).path_of("train"), classes)
-            if data
-            else generated_samples(Path(folder), classes)
-        )
+        if data:
+            samples = read_samples(read_data(data).path_of("train"), classes, folders=[data.parent])
+        else:
+            samples = generated_samples(Path(folder), classes)
         return loader_rate(architecture, samples, thread_count(), seconds)
 
 
@@ -140,14 +139,14 @@ def _table(architecture: "Architecture", facts: dict[str, Any], kernels: bool) -
 
 
 def _totals(facts: dict[str, Any]) -> Iterator[str]:
-    threads = f", {facts['threads']} threads" if facts["device"] == "cpu" else ""
-    yield f"Peaks on {facts['device']}{threads}: {facts['peak_gflops']:.0f} GFLOP/s, {facts['peak_gigabytes_per_second']:.1f} GB/s."
+    device = facts["device"] + (f", {facts['threads']} threads" if facts["device"] == "cpu" else "")
+    peaks = f"{facts['peak_gflops']:.0f} GFLOP/s, {facts['peak_gigabytes_per_second']:.1f} GB/s"
+    yield f"Peaks on {device}: {peaks}."
     yield f"Detection: {facts['detect']['milliseconds']:.2f} ms an image, without reading it or NMS."
     if "update" in facts:
-        passes, update = (
-            facts["forward"]["milliseconds"] + facts["backward"]["milliseconds"],
-            facts["update"]["milliseconds"],
+        forward, backward, update = (
+            facts[name]["milliseconds"] for name in ("forward", "backward", "update")
         )
-        rate = 1000 * facts["batch"] / (passes + update)
-        yield f"Training: {passes:.1f} ms for {facts['batch']} images and {update:.1f} ms for the update, {rate:.1f} images/s."
-        yield f"Loader: {facts['loader_images_per_second']:.0f} images/s with the cores to itself, decoding each afresh."
+        times = f"{forward + backward:.1f} ms for {facts['batch']} images, {update:.1f} ms to update"
+        yield f"Training: {times}; {1000 * facts['batch'] / (forward + backward + update):.1f} images/s."
+        yield f"Loader: {facts['loader_images_per_second']:.0f} images/s on its own, decoding each afresh."

@@ -104,7 +104,7 @@ def _words(kinds: Sequence[Any], values: Sequence[Any], resolve: Callable[[Any, 
 
 @cache
 def _fields(named_tuple: type) -> list[Any]:
-    return list(get_type_hints(named_tuple).values())
+    return list(get_type_hints(named_tuple, include_extras=True).values())
 
 
 def _numba_type(kind: Any) -> types.Type:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple, NewType
+from typing import Annotated, Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
@@ -21,12 +21,12 @@ class Pointer(types.CPointer):
 
 register_model(Pointer)(models.PointerModel)
 
-# For annotations, from which ``compiler`` learns what a kernel takes.
-Floats: Any = NewType("Floats", int)  # type: ignore[misc]
-Bytes: Any = NewType("Bytes", int)  # type: ignore[misc]
-Counters: Any = NewType("Counters", int)  # type: ignore[misc]
-Words: Any = NewType("Words", int)  # type: ignore[misc]
-POINTERS = {
+# For annotations, from which ``compiler`` learns what a kernel takes. The host passes a Tensor or None.
+Floats = Annotated[Any, "float32"]
+Bytes = Annotated[Any, "uint8"]
+Counters = Annotated[Any, "uint32"]
+Words = Annotated[Any, "int64"]
+POINTERS: dict[Any, Pointer] = {
     Floats: Pointer(types.float32),
     Bytes: Pointer(types.uint8),
     Counters: Pointer(types.uint32),

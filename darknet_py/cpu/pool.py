@@ -125,11 +125,10 @@ class Pool:
         self._lock = fork_safe_lock()
         self._helpers: list[SimpleQueue[_Job]] = []
         self._scratch = [allocate(0)]
-        give_way = (
-            ctypes.windll.kernel32.SwitchToThread
-            if sys.platform == "win32"
-            else ctypes.CDLL(None).sched_yield
-        )
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.CDLL(None).sched_yield
         self._give_way = ctypes.cast(give_way, ctypes.c_void_p).value
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._helpers.clear)

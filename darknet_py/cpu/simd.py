@@ -84,7 +84,7 @@ def emit_store(builder: ir.IRBuilder, pointer: ir.Value, vector: ir.Value) -> No
 def emit_store_rows(
     builder: ir.IRBuilder, pointers: list[ir.Value], vector: ir.Value, count: ir.Value
 ) -> None:
-    """A row of the vector at each pointer, up to ``count`` lanes. Only a cut register gets a slow masked store."""
+    """A row of the vector at each pointer, up to ``count`` lanes."""
     values, width = registers(builder, vector), vector.type.count // len(pointers)
     targets = [_register_at(builder, pointer, index) for pointer in pointers for index in range(width)]
     with builder.if_else(builder.icmp_signed(">=", count, I64(width * LANES)), likely=True) as (whole, cut):
@@ -98,15 +98,27 @@ def emit_store_rows(
 
 
 def _store_column(builder: ir.IRBuilder, targets: list, values: list, count: ir.Value) -> None:
-    with builder.if_else(builder.icmp_signed(">=", count, I64(LANES))) as (whole, cut):
-        with whole:
-            for target, value in zip(targets, values, strict=True):
-                builder.store(value, target, align=4)
-        with cut, builder.if_then(builder.icmp_signed(">", count, I64(0))):
-            limit = broadcast(builder, builder.trunc(count, I32))
-            mask = builder.icmp_signed("<", limit.type(list(range(LANES))), limit)
-            for target, value in zip(targets, values, strict=True):
-                call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), value, target, I32(4), mask)
+    """A whole register, half of one and none each get a plain store: a masked one is slow."""
+    limit = call(
+        builder, "llvm.smin.i64", I64, call(builder, "llvm.smax.i64", I64, count, I64(0)), I64(LANES)
+    )
+    masked, done = builder.append_basic_block(), builder.append_basic_block()
+    choice = builder.switch(limit, masked)
+    choice.add_case(I64(0), done)
+    for lanes in (LANES, LANES // 2):
+        builder.position_at_end(builder.append_basic_block())
+        choice.add_case(I64(lanes), builder.block)
+        for target, value in zip(targets, values, strict=True):
+            part = builder.shuffle_vector(value, value, ir.VectorType(I32, lanes)(list(range(lanes))))
+            builder.store(part, builder.bitcast(target, part.type.as_pointer()), align=4)
+        builder.branch(done)
+    builder.position_at_end(masked)
+    limits = broadcast(builder, builder.trunc(limit, I32))
+    mask = builder.icmp_signed("<", limits.type(list(range(LANES))), limits)
+    for target, value in zip(targets, values, strict=True):
+        call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), value, target, I32(4), mask)
+    builder.branch(done)
+    builder.position_at_end(done)
 
 
 @intrinsic(prefer_literal=True)
@@ -176,7 +188,7 @@ def _define(function: Callable, arity: int, result: type[_Registers], emit: Call
 
     typers = [lambda a: typed(a), lambda a, b: typed(a, b), lambda a, b, c: typed(a, b, c)]
     type_callable(function)(lambda context: typers[arity - 1])
-    forms = [
+    forms: list[list[tuple]] = [
         [(Vector,)],
         [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)],
         [(Mask, types.Any, types.Any)],

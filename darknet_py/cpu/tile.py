@@ -49,11 +49,11 @@ def spaced_rows(typer: Any, rows: Any, first: Any, step: Any, count: Any) -> tup
     """``rows`` pointers, ``step`` apart. Those past ``count`` repeat the last, and so do its work again."""
 
     def emit(builder: ir.IRBuilder, _: ir.Value, at: ir.Value, apart: ir.Value, valid: ir.Value) -> ir.Value:
-        last = builder.sub(valid, I64(1))
-        places = (call(builder, "llvm.smin.i64", I64, I64(row), last) for row in range(1, rows.literal_value))
-        return cgutils.pack_array(
-            builder, [at, *(builder.gep(at, [builder.mul(row, apart)]) for row in places)]
-        )
+        pointers = [at]
+        for row in range(1, rows.literal_value):
+            step = builder.select(builder.icmp_signed(">", valid, I64(row)), apart, I64(0))
+            pointers.append(builder.gep(pointers[-1], [step]))
+        return cgutils.pack_array(builder, pointers)
 
     return emitter(types.UniTuple(FLOATS, rows.literal_value), (rows, FLOATS, types.int64, types.int64), emit)
 
@@ -140,7 +140,7 @@ def multiply(
             wanted = builder.bitcast(
                 builder.gep(soon, [builder.mul(loop.index, soon_step)]), cgutils.voidptr_t
             )
-            call(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, I32(0), I32(2), I32(1))
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, I32(0), I32(2), I32(1))  # Read, to L2.
             b_at = builder.gep(b, [builder.mul(loop.index, I64(columns))])
             b_row = load_registers(builder, b_at, columns)
             remaining = iter(cells)

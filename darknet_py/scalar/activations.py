@@ -23,7 +23,8 @@ def _exp(x: Real) -> Real:
 
 @inlined
 def rectified(x: Real, below: Real) -> Real:
-    return where(x > ZERO, x, x * below)
+    scaled = x * below
+    return where(x > scaled, x, scaled)  # One max instruction, as ``below`` is at most 1.
 
 
 @inlined

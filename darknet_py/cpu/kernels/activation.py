@@ -1,7 +1,15 @@
 """Which kernel variant an activation needs. The rectifiers share one, and differ by a run-time number."""
 
-from darknet_py.scalar.activations import ACTIVATIONS, RECTIFIERS, Activation, rectified, rectified_slope
-from darknet_py.scalar.common import inlined
+from collections.abc import Callable
+from typing import NamedTuple
+
+from darknet_py.scalar.activations import ACTIVATIONS, RECTIFIERS, rectified, rectified_slope
+from darknet_py.scalar.common import Real, inlined
+
+
+class Functions(NamedTuple):
+    value: Callable[[Real, float], Real]
+    slope: Callable[[Real, float], Real]
 
 
 def family_of(activation: str) -> tuple[str, float]:
@@ -9,8 +17,8 @@ def family_of(activation: str) -> tuple[str, float]:
     return ("rectifier", RECTIFIERS[activation]) if activation in RECTIFIERS else (activation, 0.0)
 
 
-def functions_of(family: str) -> Activation:
+def functions_of(family: str) -> Functions:
     if family == "rectifier":
-        return Activation(rectified, rectified_slope)  # type: ignore[arg-type]
+        return Functions(rectified, rectified_slope)
     value, slope = ACTIVATIONS[family]
-    return Activation(inlined(lambda x, _: value(x)), inlined(lambda x, _: slope(x)))  # type: ignore[arg-type, misc]
+    return Functions(inlined(lambda x, _: value(x)), inlined(lambda x, _: slope(x)))

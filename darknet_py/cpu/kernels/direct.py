@@ -1,18 +1,13 @@
-"""The convolution as a matrix product whose rows are output pixels, with no im2col copy.
-
-A task first lists, for each of its pixels, where each tap's input lies; a tap outside the image gets a row
-of zeros. That one table serves any stride, dilation and padding, and the input gradient too.
-"""
+"""The convolution as a matrix product whose rows are output pixels."""
 
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
-
-import numpy as np
 
 from darknet_py.cpu.compiler import specialised
 from darknet_py.cpu.kernels.activation import functions_of
 from darknet_py.cpu.kernels.normalization import BIAS, GAIN
 from darknet_py.cpu.kernels.packing import Epilogue, Finishing, Matrix, pack
+from darknet_py.cpu.kernels.taps import SPARE, Walk, Walks, list_taps
 from darknet_py.cpu.pointers import Floats, View, as_table, given
 from darknet_py.cpu.simd import full, load
 from darknet_py.cpu.steps import Context, Step, even_size, parts
@@ -26,83 +21,25 @@ from darknet_py.cpu.tile import (
     store_tile,
     tile_for,
 )
-from darknet_py.scalar.common import inlined
 from darknet_py.tensor import Tensor
 
-Mode = Literal["pointwise", "gathered", "depthwise"]  # A pointwise convolution needs no table.
-U = np.uint64  # As this, a negative position is past the end too.
-_INPUT_BLOCK = 32 * 1024  # Floats of input that a task goes over once for each panel: they stay in L2.
-_MOST_TILES = 48
+Mode = Literal["pointwise", "gathered", "depthwise"]  # A pointwise convolution needs no table of taps.
+_IN_CACHE = 32 * 1024  # Floats that stay in L2 while others stream past.
+_MOST_TILES = 128
 _TABLE = 16 * 1024  # Pointers.
 _TASKS_PER_THREAD = 6
 _SMALL_PRODUCT = 100_000  # Multiplications that are not worth a task of their own.
 
 
-class Walk(NamedTuple):
-    """Along one axis: tap u of step i reads input ``origin + i * stride + u * spacing``.
-
-    The step writes output ``first + i * every``.
-    """
-
-    steps: int
-    taps: int
-    origin: int
-    stride: int
-    spacing: int
-    first: int = 0
-    every: int = 1
-
-
 class Blocks(NamedTuple):
-    """A task takes ``tiles`` tiles of pixels through ``panels`` panels of columns."""
+    """A task takes ``tiles`` tiles of pixels through ``panels`` panels of one group's columns."""
 
     tiles: int
     panels: int
     depth: int
-    columns: int  # In each group.
+    columns: int
     groups: int
-
-
-@inlined
-def _list_pixels(
-    table: Floats,
-    x: View,
-    y: View,
-    down: Walk,
-    across: Walk,
-    zeros: Floats,
-    finish: Epilogue,
-    first: int,
-    count: int,
-    rows: int,
-) -> None:
-    """For each tile: its rows of y, its rows of the residual, and its rows of x for each tap."""
-    line, j = divmod(first, across.steps)
-    image, i = divmod(line, down.steps)
-    entry, listed = table, 0
-    while listed < count:
-        for row in range(rows):
-            pixel = (
-                (image * y.height + down.first + i * down.every) * y.width + across.first + j * across.every
-            )
-            entry[row], entry[rows + row] = (
-                y.data + pixel * y.pitch,
-                finish.residual.data + pixel * finish.residual.pitch,
-            )
-            top, left, at = down.origin + i * down.stride, across.origin + j * across.stride, 2 * rows + row
-            for u in range(down.taps):
-                r = top + u * down.spacing
-                source = x.data + ((image * x.height + r) * x.width + left) * x.pitch
-                for v in range(across.taps):
-                    inside = (U(r) < U(x.height)) & (U(left + v * across.spacing) < U(x.width))
-                    entry[at] = source + v * across.spacing * x.pitch if inside else zeros
-                    at += rows
-            listed += 1
-            if listed < count:  # Spare rows repeat the last pixel.
-                j += 1
-                if j == across.steps:
-                    image, i, j = (image + 1, 0, 0) if i + 1 == down.steps else (image, i + 1, 0)
-        entry = entry + (2 + down.taps * across.taps) * rows
+    stream_pixels: int  # The weights stay in the cache, so each tile goes through all panels at once.
 
 
 @specialised
@@ -115,68 +52,79 @@ def _kernel(mode: Mode, shape: TileShape, family: str) -> Callable[..., None]:
         scratch: Floats,
         x: View,
         y: View,
-        down: Walk,
-        across: Walk,
+        reads: Walks,
+        writes: Walks,
         blocks: Blocks,
         packed: Floats,
         zeros: Floats,
         finish: Epilogue,
     ) -> None:
-        pixels, taps, depth = x.batch * down.steps * across.steps, down.taps * across.taps, blocks.depth
-        in_group, residual, factors = (blocks.columns + width - 1) // width, finish.residual, finish.table
-        block, part = divmod(task, (blocks.groups * in_group + blocks.panels - 1) // blocks.panels)
-        first, size = block * blocks.tiles * rows, taps * depth * width
-        count = min(blocks.tiles * rows, pixels - first)
-        tiles, table = (count + rows - 1) // rows, as_table(scratch)
-        ahead = (width + tiles - 1) // tiles  # Each tile prefetches its share of the next panel.
+        taps, depth, residual = reads.down.taps * reads.across.taps, blocks.depth, finish.residual
+        all_panels, size = (blocks.columns + width - 1) // width, taps * depth * width
+        rest, part = divmod(task, (all_panels + blocks.panels - 1) // blocks.panels)
+        block, group = divmod(rest, blocks.groups)
+        first, first_panel = block * blocks.tiles * rows, part * blocks.panels
+        count = min(blocks.tiles * rows, x.batch * reads.down.steps * reads.across.steps - first)
+        tiles, panels = (count + rows - 1) // rows, min(blocks.panels, all_panels - first_panel)
+        table, pitch = as_table(scratch), blocks.tiles * rows + SPARE
         if not pointwise:
-            _list_pixels(table, x, y, down, across, zeros, finish, first, count, rows)
+            added = View(residual.data, y.batch, y.height, y.width, y.channels, residual.pitch)
+            for at, view, walks in (0, y, writes), (pitch, added, writes), (2 * pitch, x, reads):
+                list_taps(table + at, pitch, view, walks, zeros, first, count)
+            for spare in range(count, tiles * rows):  # These repeat the last pixel.
+                for at in range(0, (2 + taps) * pitch, pitch):
+                    table[at + spare] = table[at + count - 1]
 
-        for panel in range(part * blocks.panels, min((part + 1) * blocks.panels, blocks.groups * in_group)):
-            group, index = divmod(panel, in_group)
-            column, weights = group * blocks.columns + index * width, packed + panel * size
-            for tile in range(tiles):
-                sums, soon = full(cells, 0), weights + size + tile * taps * depth * ahead
-                pixel, left = first + tile * rows, count - tile * rows
-                entry = table + tile * (2 + taps) * rows
+        share = (width + tiles - 1) // tiles  # Of the next panel, for each tile to prefetch.
+        for outer in range(tiles if blocks.stream_pixels else panels):
+            for inner in range(panels if blocks.stream_pixels else tiles):
+                tile, panel = (
+                    (outer, first_panel + inner) if blocks.stream_pixels else (inner, first_panel + outer)
+                )
+                column, weights = (
+                    group * blocks.columns + panel * width,
+                    packed + (group * all_panels + panel) * size,
+                )
+                pixel, left, entry = first + tile * rows, count - tile * rows, table + tile * rows
+                sums, soon = full(cells, 0), weights + size + tile * taps * depth * share
                 if pointwise:
                     inputs = spaced_rows(rows, x.data + pixel * x.pitch, x.pitch, left)
-                    sums = multiply(sums, inputs, group * depth, 1, weights, depth, soon, ahead)
+                    sums = multiply(sums, inputs, group * depth, 1, weights, depth, soon, share)
                 else:
                     for tap in range(taps):
-                        inputs, at = listed_rows(rows, entry + (2 + tap) * rows), tap * depth
+                        inputs, factors = (
+                            listed_rows(rows, entry + (2 + tap) * pitch),
+                            weights + tap * depth * width,
+                        )
                         if depthwise:
-                            sums += load_tile(inputs, column, width) * repeat(
-                                rows, load(weights + at * width, width)
-                            )
+                            sums += load_tile(inputs, column, width) * repeat(rows, load(factors, width))
                         else:
                             sums = multiply(
                                 sums,
                                 inputs,
                                 group * depth,
                                 1,
-                                weights + at * width,
+                                factors,
                                 depth,
-                                soon + at * ahead,
-                                ahead,
+                                soon + tap * depth * share,
+                                share,
                             )
 
-                gain = repeat(rows, load(factors.data + GAIN * factors.pitch + column, width))
-                bias = repeat(rows, load(factors.data + BIAS * factors.pitch + column, width))
+                gain = repeat(rows, load(finish.table.data + GAIN * finish.table.pitch + column, width))
+                bias = repeat(rows, load(finish.table.data + BIAS * finish.table.pitch + column, width))
                 result = activate(sums * gain + bias, finish.below)
                 if given(residual.data):
-                    added = (
-                        spaced_rows(rows, residual.data + pixel * residual.pitch, residual.pitch, left)
-                        if pointwise
-                        else listed_rows(rows, entry + rows)
+                    in_line = spaced_rows(rows, residual.data + pixel * residual.pitch, residual.pitch, left)
+                    result += load_tile(
+                        in_line if pointwise else listed_rows(rows, entry + pitch), column, width
                     )
-                    result += load_tile(added, column, width)
-                outputs = (
-                    spaced_rows(rows, y.data + pixel * y.pitch, y.pitch, left)
-                    if pointwise
-                    else listed_rows(rows, entry)
+                in_line = spaced_rows(rows, y.data + pixel * y.pitch, y.pitch, left)
+                store_tile(
+                    in_line if pointwise else listed_rows(rows, entry),
+                    column,
+                    result,
+                    blocks.columns - panel * width,
                 )
-                store_tile(outputs, column, result, blocks.columns - index * width)
 
     return convolve
 
@@ -184,39 +132,35 @@ def _kernel(mode: Mode, shape: TileShape, family: str) -> Callable[..., None]:
 def direct_steps(
     x: Tensor,
     y: Tensor,
-    down: Walk,
-    across: Walk,
+    reads: Walks,
+    writes: Walks,
     matrix: Matrix,
     depthwise: bool,
     finishing: Finishing,
     context: Context,
 ) -> Iterator[Step]:
-    in_place = all(walk == Walk(walk.steps, 1, 0, 1, walk.spacing) for walk in (down, across))
-    same_pixels = x.shape[:3] == y.shape[:3]
-    mode: Mode = "depthwise" if depthwise else "pointwise" if in_place and same_pixels else "gathered"
+    one_to_one = x.shape[:3] == y.shape[:3] and all(
+        walk[:4] == Walk(walk.steps)[:4] for walk in (*reads, *writes)
+    )
+    mode: Mode = "depthwise" if depthwise else "pointwise" if one_to_one else "gathered"
     shape = tile_for(matrix.columns)
-    panels = matrix.groups * parts(matrix.columns, shape.columns)
-    packed = context.derived(max(panels * matrix.taps * matrix.depth * shape.columns, 1))
+    panels = parts(matrix.columns, shape.columns)
+    size = panels * matrix.taps * matrix.depth * shape.columns
+    packed = context.derived(max(matrix.groups * size, 1))
     family, epilogue, filling = finishing.prepared(y.shape.channels, context)
     yield filling
-    yield Step(pack, panels, (matrix, shape.columns, packed), derives=True)
+    yield Step(pack, matrix.groups * panels, (matrix, shape.columns, packed), derives=True)
 
-    tiles, entries = (
-        parts(x.shape.batch * down.steps * across.steps, shape.rows),
-        (2 + matrix.taps) * shape.rows,
+    tiles, small = parts(x.shape.batch * reads.down.steps * reads.across.steps, shape.rows), size <= _IN_CACHE
+    product = tiles * shape.rows * size * (4 if depthwise else 1)
+    wanted = min(
+        parts(_TASKS_PER_THREAD * context.threads, matrix.groups), parts(product + 1, _SMALL_PRODUCT)
     )
-    product = (
-        tiles * shape.rows * panels * shape.columns * matrix.taps * matrix.depth * (4 if depthwise else 1)
-    )
-    wanted = min(_TASKS_PER_THREAD * context.threads, parts(product + 1, _SMALL_PRODUCT))
-    block = min(max(_INPUT_BLOCK // (x.shape.channels * shape.rows), 8), _MOST_TILES, _TABLE // entries)
-    if (
-        packed.shape.size <= _INPUT_BLOCK
-    ):  # Then each thread can hold all the weights, and keep to its pixels.
-        block = min(block, tiles // wanted)
-    block = even_size(tiles, block)
+    block = tiles // wanted if small else max(_IN_CACHE // (x.shape.channels * shape.rows), 8)
+    block = even_size(tiles, min(block, _MOST_TILES, _TABLE // ((2 + matrix.taps) * shape.rows)))
     panels_each = even_size(panels, panels // parts(wanted, parts(tiles, block)))
-    blocks = Blocks(block, panels_each, matrix.depth, matrix.columns, matrix.groups)
-    arguments = x, y, down, across, blocks, packed, context.zero_row(x.shape.channels), epilogue
-    tasks = parts(tiles, block) * parts(panels, panels_each)
-    yield Step(_kernel(mode, shape, family), tasks, arguments, scratch=2 * block * entries)
+    blocks = Blocks(block, panels_each, matrix.depth, matrix.columns, matrix.groups, small)
+    arguments = x, y, reads, writes, blocks, packed, context.zero_row(x.shape.channels), epilogue
+    tasks = parts(tiles, block) * matrix.groups * parts(panels, panels_each)
+    scratch = 0 if mode == "pointwise" else 2 * (2 + matrix.taps) * (block * shape.rows + SPARE)
+    yield Step(_kernel(mode, shape, family), tasks, arguments, scratch)

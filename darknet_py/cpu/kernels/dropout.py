@@ -8,6 +8,7 @@ from darknet_py.ops.base import Value
 from darknet_py.ops.dropout import BLOCK_LEFT, BLOCK_SCALE, BLOCK_SIDE, BLOCK_TOP
 from darknet_py.scalar.common import ZERO, F
 from darknet_py.scalar.random import U, block_scale, block_side, block_start, draw, has_block, image_key
+from darknet_py.tensor import Shape
 
 _RAMP = Value.RAMP.value
 
@@ -44,7 +45,11 @@ def _dropout(
 @lowers(ops.Dropout)
 def _lower_dropout(op: ops.Dropout, context: Context) -> Iterator[Step]:
     draws = op.clock.counters, op.stream, op.threshold, 1 / (1 - op.probability), *op.mask_stride
-    yield Step(_dropout, op.x.shape.batch * op.x.shape.height, (op.x, op.y, *draws, op.accumulate))
+    x, y, (batch, height, width, channels) = op.x, op.y, op.x.shape
+    if x.contiguous and y.contiguous and op.mask_stride == (1, 1, 1):
+        # The draws are the same, and the loop over a few channels becomes one over a whole row.
+        x, y = (tensor.reshaped(Shape(batch, height, 1, width * channels)) for tensor in (x, y))
+    yield Step(_dropout, batch * height, (x, y, *draws, op.accumulate))
 
 
 @Kernel

@@ -26,7 +26,7 @@ MEAN, GAIN, BIAS, TILT, SHIFT = range(5)
 class Channels(NamedTuple):
     """A layer's per-channel parameters. Any may be None."""
 
-    count: int
+    size: int
     bias: Floats
     scale: Floats
     mean: Floats
@@ -41,12 +41,12 @@ class Channels(NamedTuple):
 def fill_table(
     task: int, scratch: Floats, table: Rows, width: int, channels: Channels, fold_mean: int
 ) -> None:
-    for channel in range(channels.count):
+    for channel in range(channels.size):
         mean, gain, bias = 0.0, 1.0, channels.bias[channel] if given(channels.bias) else 0.0
         if given(channels.scale):
             mean = channels.mean[channel]
             gain = channels.scale[channel] / math.sqrt(channels.variance[channel] + EPSILON)
-        for at in range(channel, width, channels.count):
+        for at in range(channel, width, channels.size):
             table.data[MEAN * table.pitch + at] = mean
             table.data[GAIN * table.pitch + at] = gain
             table.data[BIAS * table.pitch + at] = bias - mean * gain if fold_mean else bias
@@ -107,8 +107,8 @@ def _statistics(
     task: int, scratch: Floats, sweep: Sweep, z: Rows, totals: Rows, batch: Channels, rolling: Channels
 ) -> None:
     pixels = sweep.rows * sweep.pixels_per_row
-    for channel in range(batch.count):
-        offsets, squares = _channel_totals(totals, channel, batch.count, sweep.width)
+    for channel in range(batch.size):
+        offsets, squares = _channel_totals(totals, channel, batch.size, sweep.width)
         mean = z.data[sweep.rows * 5 // 11 * z.pitch + channel] + offsets / pixels
         variance = squares / pixels - (offsets / pixels) * (offsets / pixels)
         variance = 0.0 if variance < 0 else variance
@@ -197,8 +197,8 @@ def _parameter_grads(
     dscale: Floats,
 ) -> None:
     pixels = sweep.rows * sweep.pixels_per_row
-    for channel in range(channels.count):
-        plain, weighted = _channel_totals(totals, channel, channels.count, sweep.width)
+    for channel in range(channels.size):
+        plain, weighted = _channel_totals(totals, channel, channels.size, sweep.width)
         if given(dbias):
             dbias[channel] += plain
         if given(dscale):
@@ -207,7 +207,7 @@ def _parameter_grads(
                 table.data[GAIN * table.pitch + channel],
             )
             dscale[channel] += weighted * math.sqrt(inverse)
-            for at in range(channel, sweep.width, channels.count):
+            for at in range(channel, sweep.width, channels.size):
                 table.data[TILT * table.pitch + at] = -gain * inverse * weighted / pixels
                 table.data[SHIFT * table.pitch + at] = -gain * plain / pixels
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from darknet_py import ops
 from darknet_py.cpu.compiler import Kernel, specialised
 from darknet_py.cpu.kernels.sweep import Rows, put, sum_partials
-from darknet_py.cpu.pointers import Floats, View
+from darknet_py.cpu.kernels.taps import SPARE, Walks, list_taps
+from darknet_py.cpu.pointers import Floats, View, as_table
 from darknet_py.cpu.simd import full, load, store
 from darknet_py.cpu.steps import Context, Step, even_size, parts, round_up
 from darknet_py.cpu.target import LANES, LINE
@@ -20,6 +21,7 @@ from darknet_py.tensor import Tensor
 
 _DEPTH = 128  # Pixels that are packed at a time.
 _MOST_ROWS, _MOST_COLUMNS = 192, 256
+_TABLE_PITCH = _DEPTH + SPARE
 _UNROLL = 4
 _UNROLLED = _UNROLL * LANES
 
@@ -77,40 +79,16 @@ def outer_product(shape: TileShape) -> Callable[..., None]:
 
 @inlined
 def _pack_patches(
-    a: Rows,
-    x: View,
-    dy: View,
-    window: ops.Window,
-    first: int,
-    count: int,
-    row: int,
-    height: int,
-    channels: int,
+    a: Rows, table: Floats, count: int, row: int, height: int, channels: int, offset: int
 ) -> None:
     """Entries ``row`` on of the patch [tap][channel] of each pixel. A vector may spill past its tap."""
-    line, j = divmod(first, dy.width)
-    image, i = divmod(line, dy.height)
-    first_tap, first_channel = divmod(row, channels)
-    first_u, first_v = divmod(first_tap, window.width)
-    for pixel in range(count):
-        u, v, channel, filled = first_u, first_v, first_channel, 0
-        while filled < height:
-            r, c = (
-                i * window.stride_y - window.top + u * window.dilation,
-                j * window.stride_x - window.left + v * window.dilation,
-            )
-            inside, run = 0 <= r < x.height and 0 <= c < x.width, min(channels - channel, height - filled)
-            source = x.data + ((image * x.height + r) * x.width + c) * x.pitch + channel
-            for at in range(0, run, LANES):
-                store(
-                    a.data + pixel * a.pitch + filled + at,
-                    load(source + at, LANES) if inside else full(LANES, 0),
-                )
-            filled, channel = filled + run, 0
-            u, v = (u + 1, 0) if v + 1 == window.width else (u, v + 1)
-        j += 1
-        if j == dy.width:
-            image, i, j = (image + 1, 0, 0) if i + 1 == dy.height else (image, i + 1, 0)
+    for tap in range(row // channels, (row + height - 1) // channels + 1):
+        first, end = max(row - tap * channels, 0), min(row + height - tap * channels, channels)
+        target, entry = a.data + (tap * channels - row), table + tap * _TABLE_PITCH
+        for pixel in range(count):
+            source = entry[pixel] + offset
+            for at in range(first, end, LANES):
+                store(target + pixel * a.pitch + at, load(source + at, LANES))
 
 
 @inlined
@@ -124,25 +102,33 @@ def _dense(shape: TileShape) -> Callable[..., None]:
     width, add_outer_product = shape.columns, outer_product(shape)
 
     def weight_grad(
-        task: int, scratch: Floats, x: View, dy: View, window: ops.Window, groups: int, shares: Shares
+        task: int,
+        scratch: Floats,
+        x: View,
+        dy: View,
+        walks: Walks,
+        groups: int,
+        zeros: Floats,
+        shares: Shares,
     ) -> None:
         channels, filters = x.channels // groups, dy.channels // groups
-        all_rows, pixels = window.height * window.width * channels, dy.batch * dy.height * dy.width
+        all_rows, pixels = walks.down.taps * walks.across.taps * channels, dy.batch * dy.height * dy.width
         rest, column = divmod(task, (filters + shares.columns - 1) // shares.columns)
         rest, row = divmod(rest, (all_rows + shares.rows - 1) // shares.rows)
         copy, group = divmod(rest, groups)
         row, column = row * shares.rows, column * shares.columns
         height, columns = min(shares.rows, all_rows - row), min(shares.columns, filters - column)
         column, panels = column + group * filters, (columns + width - 1) // width
-        inputs = View(x.data + group * channels, x.batch, x.height, x.width, channels, x.pitch)
         a = Rows(scratch, odd_pitch(shares.rows))
         b = Rows(a.data + _DEPTH * a.pitch, (_DEPTH + 1) * width)
         sums = Rows(b.data + panels * b.pitch, odd_pitch(shares.columns))
+        table = as_table(sums.data + shares.rows * sums.pitch)
 
         start, end = copy * shares.depth, min((copy + 1) * shares.depth, pixels)
         for first in range(start, end, _DEPTH):
             count = min(_DEPTH, end - first)
-            _pack_patches(a, inputs, dy, window, first, count, row, height, channels)
+            list_taps(table, _TABLE_PITCH, x, walks, zeros, first, count)
+            _pack_patches(a, table, count, row, height, channels, group * channels)
             for pixel in range(count):
                 source = dy.data + (first + pixel) * dy.pitch + column
                 for panel in range(panels):
@@ -172,8 +158,10 @@ def dense_steps(op: ops.ConvGradWeights, context: Context) -> Iterator[Step]:
     columns = round_up(even_size(filters, _MOST_COLUMNS), shape.columns)
     pieces = op.groups * parts(all_rows, rows) * parts(filters, columns)
     each, target, accumulate, summing = split_depth(pixels, _DEPTH, pieces, op.dweights, context)
-    arguments = op.x, op.dy, op.window, op.groups, Shares(rows, columns, each, target, accumulate)
+    walks, zeros = Walks.of(op.window, op.dy.shape), context.zero_row(op.x.shape.channels)
+    arguments = op.x, op.dy, walks, op.groups, zeros, Shares(rows, columns, each, target, accumulate)
     scratch = _DEPTH * odd_pitch(rows) + (_DEPTH + 1) * columns + rows * odd_pitch(columns)
+    scratch += 2 * op.window.height * op.window.width * _TABLE_PITCH
     yield Step(_dense(shape), pieces * parts(pixels, each), arguments, scratch)
     yield from summing
 

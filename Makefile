@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+.PHONY: demo test bench gpu-check
+
+demo: .venv-demo/installed
+	.venv-demo/$(BIN)/darknet-py quickstart
+
+test: .venv/installed
+	.venv/$(BIN)/ruff check .
+	.venv/$(BIN)/ruff format --check .
+	.venv/$(BIN)/mypy
+	.venv/$(BIN)/lint-imports
+	.venv/$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+
+bench: .venv-bench/installed
+	.venv-bench/$(BIN)/python benchmarks/compare.py
+
+# In the Python that it finds, with no network.
+gpu-check:
+	$(PYTHON) benchmarks/gpu_check.py
+
+.venv/installed: EXTRAS = [dev]
+.venv-bench/installed: EXTRAS = [bench]
+.venv-bench/installed: AFTER = .venv-bench/$(BIN)/python -m pip uninstall --yes openvino-telemetry
+
+%/installed: pyproject.toml
+	$(PYTHON) -m venv $*
+	$*/$(BIN)/python -m pip install --quiet --editable ".$(EXTRAS)"
+	$(AFTER)
+	touch $@
