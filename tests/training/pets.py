@@ -1,11 +1,14 @@
 """A tiny project on disk, for tests that train."""
 
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 
+from darknet_py import train
 from darknet_py.training.backup import LOCK_NAME
 
 NET = {"width": 32, "height": 32, "channels": 3, "batch": 4, "max_batches": 6, "hue": 0.1, "mosaic": 1}
@@ -51,3 +54,28 @@ class Pets:
 
     def saved(self):
         return sorted(path.name for path in self.backup.iterdir() if path.name != LOCK_NAME)
+
+    def train(self, weights=None, **options):
+        return train(self.cfg, self.data, weights, **{"device": "cpu", **options})
+
+    def train_until(self, iteration, weights=None, **options):
+        """Dies after that iteration and before its saves, with no chance to save."""
+
+        def die(event):
+            if event.kind == "stepped" and event.iteration == iteration:
+                raise Killed
+
+        with pytest.raises(Killed):
+            self.train(weights, callbacks=[die], **options)
+
+
+class Killed(BaseException):
+    pass
+
+
+def weights_in(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("*.weights")}
+
+
+def seen(path):
+    return struct.unpack_from("<Q", path.read_bytes(), 12)[0]

@@ -1,36 +1,21 @@
 import dataclasses
 import re
-import struct
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from darknet_py import DarknetError, evaluate, train
+from darknet_py import DarknetError, evaluate
 from darknet_py.architecture import Architecture
 from darknet_py.model import Model
-from tests.training.pets import Pets
-
-
-@pytest.fixture
-def pets(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return Pets(tmp_path / "pets")
-
-
-def run(pets, weights=None, **options):
-    return train(pets.cfg, pets.data, weights, device="cpu", **options)
-
-
-def seen(path):
-    return struct.unpack_from("<Q", path.read_bytes(), 12)[0]
+from tests.training.pets import seen
 
 
 def test_checkpoints_have_darknets_names_and_timing(pets):
     pets.write_cfg(max_batches=7, ema_alpha=0.9)
     pets.write_data(saveweights=3, savelast=2)
     events = []
-    result = run(pets, map=True, callbacks=[events.append])
+    result = pets.train(map=True, callbacks=[events.append])
     saves = [
         (event.iteration, event.path.stem.removeprefix("pets_")) for event in events if event.kind == "saved"
     ]
@@ -47,7 +32,7 @@ def test_checkpoints_have_darknets_names_and_timing(pets):
 def test_events_and_history_tell_the_same_story(pets):
     pets.write_cfg(subdivisions=2, burn_in=4, power=1)
     events = []
-    result = run(pets, map=True, callbacks=[events.append])
+    result = pets.train(map=True, callbacks=[events.append])
     kinds = [event.kind for event in events if event.kind != "progress"]
     assert kinds == ["started", *["stepped"] * 6, "saved", "scored", "saved"]
     steps = [event for event in events if event.kind == "stepped"]
@@ -68,7 +53,7 @@ def test_events_and_history_tell_the_same_story(pets):
 
 def test_it_learns_and_its_map_is_that_of_the_saved_weights(pets):
     pets.write_cfg(max_batches=400, learning_rate=0.004, mosaic=0, hue=0)
-    result = run(pets, map=True)
+    result = pets.train(map=True)
     scores = {record.iteration: record.map for record in result.history if record.map is not None}
     assert list(scores) == [100, 200, 300, 400]
     assert result.best_map == max(scores.values()) > 0.7
@@ -78,9 +63,12 @@ def test_it_learns_and_its_map_is_that_of_the_saved_weights(pets):
 def test_one_seed_writes_the_same_bytes_with_or_without_scoring(pets):
     pets.write_cfg({"random": 1}, max_batches=120, resize_step=8, dynamic_minibatch=1)
     events = []
-    runs = [run(pets, seed=1, backup="a", callbacks=[events.append]), run(pets, seed=1, backup="b", map=True)]
+    runs = [
+        pets.train(seed=1, backup="a", callbacks=[events.append]),
+        pets.train(seed=1, backup="b", map=True),
+    ]
     first, again, other = (
-        each.paths["final"].read_bytes() for each in [*runs, run(pets, seed=2, backup="c")]
+        each.paths["final"].read_bytes() for each in [*runs, pets.train(seed=2, backup="c")]
     )
     assert first == again != other
     steps = [event for event in events if event.kind == "stepped"]
@@ -91,15 +79,15 @@ def test_one_seed_writes_the_same_bytes_with_or_without_scoring(pets):
 
 def test_iterations_scales_the_schedule(pets):
     pets.write_cfg(max_batches=1000, burn_in=200, power=1, policy="steps", steps="500,800", scales=".1,.1")
-    rates = [record.rate for record in run(pets, iterations=10).history]
+    rates = [record.rate for record in pets.train(iterations=10).history]
     assert rates == pytest.approx([5e-4, *[1e-3] * 3, *[1e-4] * 3, *[1e-5] * 3])
 
 
 def test_an_earlier_run_is_moved_aside(pets, caplog):
-    first = run(pets, save_every=5).paths["final"].read_bytes()
+    first = pets.train(save_every=5).paths["final"].read_bytes()
     (pets.backup / "other_final.weights").write_bytes(b"another network's")
-    run(pets, pets.backup / "pets_final.weights", clear=True)
-    run(pets)
+    pets.train(pets.backup / "pets_final.weights", clear=True)
+    pets.train()
     assert (pets.backup / "pets_earlier_1/pets_final.weights").read_bytes() == first
     assert (pets.backup / "pets_earlier_1/pets_last.weights").is_file()
     assert (pets.backup / "pets_earlier_1/pets.state").is_file()
@@ -117,10 +105,10 @@ def test_an_earlier_run_is_moved_aside(pets, caplog):
 def test_a_checkpoint_of_the_folder_resumes_and_keeps_the_best_weights(pets):
     pets.write_cfg(max_batches=400, learning_rate=0.004, mosaic=0, hue=0)
     pets.write_data(saveweights=1)
-    first = run(pets, map=True)
+    first = pets.train(map=True)
     best = first.paths["best"].read_bytes()
     pets.write_cfg(max_batches=3)
-    second = run(pets, first.paths["1"], map=True)
+    second = pets.train(first.paths["1"], map=True)
     assert [record.iteration for record in second.history] == [1, 2, 3]
     assert second.history[-1].map < second.best_map == first.best_map
     assert second.paths["best"].read_bytes() == best
@@ -133,16 +121,16 @@ def test_a_backbone_is_loaded_and_the_rest_starts_random(pets, caplog):
     backbone = pets.folder / "pets.conv.1"
     Model(Architecture.load(pets.cfg), "cpu", seed=7).save(backbone, layers=1)
     filters = backbone.read_bytes()[-16 * 27 * 4 :]
-    assert filters in run(pets, backbone).paths["final"].read_bytes()
+    assert filters in pets.train(backbone).paths["final"].read_bytes()
     assert "Loaded 1 of the 3 layers that have weights" in caplog.text
 
 
 def test_finished_weights_are_refused_and_nothing_is_written(pets):
-    weights = run(pets, backup="elsewhere").paths["final"]
+    weights = pets.train(backup="elsewhere").paths["final"]
     with pytest.raises(DarknetError, match=r"at iteration 6, and the run ends at 6\. Add --clear"):
-        run(pets, weights)
+        pets.train(weights)
     assert not pets.backup.exists()
-    assert len(run(pets, weights, clear=True).history) == 6
+    assert len(pets.train(weights, clear=True).history) == 6
 
 
 def test_divergence_stops_the_run_and_keeps_a_good_checkpoint(pets):
@@ -150,7 +138,7 @@ def test_divergence_stops_the_run_and_keeps_a_good_checkpoint(pets):
     with pytest.raises(
         DarknetError, match=r"diverged at iteration 3.*is 0, \[conv.*pets_last\.weights.*learning_rate"
     ):
-        run(pets, save_every=1)
+        pets.train(save_every=1)
     assert pets.saved() == ["chart_pets.png", "pets.state", "pets_last.weights"]
     assert np.abs(np.fromfile(pets.backup / "pets_last.weights", np.float32, offset=20)).max() < 1e3
 
@@ -168,7 +156,7 @@ def test_divergence_stops_the_run_and_keeps_a_good_checkpoint(pets):
 def test_a_cfg_that_cannot_train_is_refused(pets, net, head, message):
     pets.write_cfg(head, **net)
     with pytest.raises(DarknetError, match=message):
-        run(pets)
+        pets.train()
     assert not pets.backup.exists()
 
 
@@ -180,7 +168,7 @@ def test_sizes_that_random_would_pick_are_checked_first(pets):
         )
     )
     with pytest.raises(DarknetError, match=r"resize_step=2 lets random= pick \d+x\d+"):
-        run(pets)
+        pets.train()
 
 
 @pytest.mark.parametrize(
@@ -199,20 +187,20 @@ def test_sizes_that_random_would_pick_are_checked_first(pets):
 def test_doubtful_settings_warn_once(pets, net, data, message, caplog):
     pets.write_cfg(**net)
     pets.write_data(**data)
-    run(pets, map=True)
+    pets.train(map=True)
     assert [message in each for each in caplog.messages] == [True]
 
 
 def test_more_boxes_than_max_warns(pets, caplog):
     pets.write_cfg({"max": 1})
     (pets.folder / "images/0.txt").write_text("0 .2 .2 .3 .3\n1 .7 .7 .3 .3")
-    run(pets)
+    pets.train()
     assert re.search(r"more boxes than max=1.*0\.png has 2", caplog.text)
 
 
 def test_a_class_missing_from_the_validation_list_warns(pets, caplog):
     (pets.folder / "valid.txt").write_text("images/6.png")
-    run(pets, map=True)
+    pets.train(map=True)
     assert "each counted as 0 in the mAP (1): dog." in caplog.text
 
 
@@ -222,7 +210,7 @@ def test_all_problems_are_listed_together(pets):
     (pets.folder / "images/1.png").unlink()
     (pets.folder / "images/7.txt").write_text("0 20 20 8 8")
     with pytest.raises(DarknetError) as caught:
-        run(pets, "gone.weights", map=True)
+        pets.train("gone.weights", map=True)
     heading, *lines = str(caught.value).splitlines()
     causes = [
         "batch=1",
@@ -243,4 +231,4 @@ def test_all_problems_are_listed_together(pets):
 )
 def test_bad_arguments_are_refused_by_name(pets, options):
     with pytest.raises(DarknetError, match=f"^{next(iter(options))} must be"):
-        run(pets, **options)
+        pets.train(**options)
