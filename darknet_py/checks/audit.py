@@ -13,7 +13,8 @@ from darknet_py.dataset.inspection import Inspection
 from darknet_py.dataset.samples import on_threads
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.training.events import Callback, Progress
-from darknet_py.training.job import Settings, prepare
+from darknet_py.training.job import prepare
+from darknet_py.training.settings import Settings
 
 log = logging.getLogger(__name__)
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 @click.option("--clear", is_flag=True, help="Check for a run with --clear.")
 @click.option("--skip-bad", is_flag=True, help="Check for a run with --skip-bad.")
 @click.option("--backup", type=PATH, metavar="DIR", help="Check for a run with this backup folder.")
+@click.option("--iterations", type=click.IntRange(min=1), metavar="N", help="Check for a run of this length.")
 @click.option(
     "--sheet", type=PATH, default="augmented.jpg", metavar="FILE", help="For the samples (augmented.jpg)."
 )
@@ -34,7 +35,7 @@ def check(cfg: Path, data: Path, sheet: Path, json_file: Path | None, **flags: A
     """List everything that would stop training CFG on DATA, describe the boxes, and draw some samples."""
     from darknet_py.checks.audit import audit
     from darknet_py.training.events import Progress
-    from darknet_py.training.job import Settings
+    from darknet_py.training.settings import Settings
 
     cfg, data = options.cfg_and_data(cfg, data)
     if sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):

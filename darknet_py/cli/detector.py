@@ -23,7 +23,7 @@ class Verb(NamedTuple):
 
 
 VERBS = {
-    "train": Verb("DATA CFG [WEIGHTS]", "clear resume map map_epochs thresh iou_thresh seed"),
+    "train": Verb("DATA CFG [WEIGHTS]", "clear resume map map_epochs thresh iou_thresh seed skip_bad"),
     "test": Verb("DATA CFG WEIGHTS [IMAGE]", "thresh ext_output out save_labels overwrite letter_box"),
     "map": Verb("DATA CFG WEIGHTS", "points iou_thresh thresh"),
     "valid": Verb("DATA CFG WEIGHTS", "out"),
@@ -89,6 +89,7 @@ _USAGE = "\b\n" + "\n".join(f"detector {name} {verb.files}" for name, verb in VE
 @click.option("--resume", is_flag=True, help="train: continue the run in the backup folder, or start it.")
 @click.option("-map", is_flag=True, help="train: score the valid list, and keep the best weights.")
 @click.option("-mAP_epochs", "map_epochs", default=4, metavar="N", help="train: epochs between scores (4).")
+@click.option("--skip-bad", is_flag=True, help="train: leave out images that are missing or cannot be read.")
 @click.option("--seed", default=0, metavar="N", help="train: one seed, one result (0).")
 @click.option("-thresh", type=Fraction(), default=0.25, help="test, map, train: lowest confidence (0.25).")
 @click.option("-iou_thresh", type=Fraction(), default=0.5, help="map, train: overlap for a match (0.5).")

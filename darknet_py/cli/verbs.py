@@ -33,7 +33,7 @@ def run_train(flags: Flags, data: Path, cfg: Path, weights: Path | None = None) 
     from darknet_py.training.settings import Settings
     from darknet_py.training.trainer import Trainer
 
-    shared = ("seed", "clear", "resume", "map", "map_epochs", "iou_thresh", "thresh", "precision")
+    shared = ("seed", "clear", "resume", "map", "map_epochs", "iou_thresh", "thresh", "precision", "skip_bad")
     given = typed({key: getattr(flags, key) for key in shared})
     settings = Settings.of(cfg=cfg, data=data, weights=weights, device=flags.device, **given)
     log = DarknetLog()

@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from darknet_py.errors import DarknetError
+from darknet_py.formats.text import unreadable
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,10 @@ class Findings:
             yield
         except DarknetError as error:
             self.problems.append(error)
+        except OSError as error:  # Even asking whether a file exists fails in a folder that is not ours.
+            if error.filename is None:
+                raise
+            self.problems.append(unreadable(Path(error.filename), error))
 
     def report(self) -> None:
         """Log one warning of each kind, then raise all the problems together."""

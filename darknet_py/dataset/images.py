@@ -9,6 +9,7 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 
 import cv2
@@ -35,6 +36,10 @@ _LONG_RUN = bytes(256)
 _NEARLY_BLACK = 16  # Where 12 bits of data in a 16-bit file end up.
 _DAMAGED = "this image is cut short or damaged. Copy or download it again."
 _TOO_LARGE = f"this image has more than the limit of {MOST_PIXELS:,} pixels. Scale it down or cut it up."
+
+# Pillow would import these on a reading thread. A child forked at that moment would wait for it for ever.
+for _name in "Jpeg", "Mpo", "Png", "Bmp", "WebP", "Gif", "Ppm":
+    import_module(f"PIL.{_name}ImagePlugin")
 
 
 def image_size(path: Path) -> tuple[int, int]:

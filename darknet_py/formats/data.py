@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -58,7 +59,10 @@ class DataFile:
         # A folder of that name here belongs to some other project if this one's list is not here.
         if train is None or train.path == as_path(self._value("train")):
             beside = self.path.parent / folder
-            return beside if not folder.exists() and beside.is_dir() else folder
+            with suppress(OSError):  # Whoever writes there will say what is wrong.
+                if not folder.exists() and beside.is_dir():
+                    return beside
+            return folder
         return self.path.parent / folder
 
     def _value(self, key: str) -> str:

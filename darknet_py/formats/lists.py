@@ -1,6 +1,7 @@
 """Lists of images, and how a path that one file gives for another is found."""
 
 import os
+import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,8 @@ def as_path(text: str) -> Path:
     """A path as people type it: perhaps quoted, with backslashes, or starting with ``~``."""
     if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
         text = text[1:-1]
+    if sys.getfilesystemencoding() == "ascii":  # With no locale set, names on disk are still UTF-8.
+        text = os.fsdecode(text.encode(errors="surrogateescape"))
     # Unlike pathlib's, this one leaves a name such as ~draft.jpg alone.
     return Path(os.path.expanduser(text.replace("\\", "/")))  # noqa: PTH111
 

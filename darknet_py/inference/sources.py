@@ -9,7 +9,6 @@ from darknet_py.dataset.images import SUFFIXES
 from darknet_py.errors import FileError
 from darknet_py.formats.labels import label_paths
 from darknet_py.formats.lists import WITHOUT_PREFIX, ImageList
-from darknet_py.formats.text import unreadable
 
 # What usually lies among images, and is left out without a word.
 _COMPANIONS = {".txt", ".xml", ".json", ".csv", ".md", ".db", ".ini", ".names", ".data", ".cfg", ".weights"}
@@ -21,16 +20,13 @@ def find_images(sources: Sequence[Path], folders: Sequence[Path] = ()) -> list[P
     images: list[Path] = []
     for source in sources:
         with findings.gathering():
-            try:
-                source.stat()
-                if source.is_dir():
-                    images += _in_folder(source, findings)
-                elif source.suffix.lower() in (".txt", ".list"):
-                    images += listed_images(source, folders, findings)
-                else:
-                    images.append(source)
-            except OSError as error:
-                raise unreadable(source, error) from None
+            source.stat()
+            if source.is_dir():
+                images += _in_folder(source, findings)
+            elif source.suffix.lower() in (".txt", ".list"):
+                images += listed_images(source, folders, findings)
+            else:
+                images.append(source)
     findings.report()
     return images
 

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -111,3 +114,12 @@ def test_a_terminal_shows_a_bar(monkeypatch):
     monkeypatch.setattr(console, "_owns_terminal", lambda: True)
     shown = run("check", "toy.cfg", "toy.data").stderr
     assert all(f"{task} [{'#' * 10:30}] 1/3" in shown for task in ("Checking", "Decoding"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can be without a locale")
+def test_accents_are_found_without_a_locale():
+    Path("images").rename("café")
+    edit("list.txt", "images", "café")(None)
+    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "darknet_py", "check", "toy.cfg", "toy.data"]
+    assert subprocess.check_output(command, env=environment).startswith(b"3 images, 3 boxes")

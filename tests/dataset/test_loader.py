@@ -11,7 +11,7 @@ from darknet_py.dataset.loader import batches
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample
 from darknet_py.dataset.store import ImageStore
-from darknet_py.errors import FileError
+from darknet_py.errors import DarknetError
 from darknet_py.net_options import NetOptions
 
 SIZE = 64, 48
@@ -87,9 +87,10 @@ def test_a_batch_depends_only_on_the_seed_and_the_iteration(samples, channels, o
     assert len({image.tobytes() for batch in [*run, other] for image in batch.images}) == 36
 
 
-def test_an_image_that_vanishes_is_an_error_and_the_threads_end(samples):
-    samples[0].image.unlink()
-    with pytest.raises(FileError, match=r"0\.png"):
+def test_images_that_vanish_are_an_error_and_the_threads_end(samples):
+    for sample in samples[:2]:
+        sample.image.unlink()
+    with pytest.raises(DarknetError, match=r"2 of its images .*[01]\.png"):
         list(batches(augmenter(samples), MultiScale(NET, 0, 0).shape, range(1, 9)))
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("loader")]
 

@@ -1,7 +1,6 @@
 """Whatever is done to a label, list, names, .data or image file gives a DarknetError or a valid result."""
 
 import io
-import os
 from contextlib import suppress
 
 import numpy as np
@@ -20,13 +19,7 @@ from darknet_py.formats.names import read_names
 from darknet_py.inference.sources import find_images
 from tests.inference import toy
 
-seeded = settings(
-    max_examples=int(os.environ.get("DARKNET_PY_EXAMPLES", 100)),
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+seeded = settings(suppress_health_check=list(HealthCheck))  # Each example overwrites the same file.
 WORDS = [
     *"\r\n\t ,;#=\"'\\/.~-+e\0\x1a\ufeff\xa0\u2028é猫²٣",
     *("nan", "inf", "1e999", "1e-999", "-0", "..", "data/", "images/", "C:\\", "~nobody/", "9" * 5000),

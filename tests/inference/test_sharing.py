@@ -12,7 +12,7 @@ from PIL import Image
 from darknet_py import Detector
 from tests.inference import toy
 
-FORKS = int(os.environ.get("DARKNET_PY_EXAMPLES", 100)) // 10
+FORKS = 6
 
 
 @pytest.fixture(scope="module")

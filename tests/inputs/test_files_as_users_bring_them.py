@@ -122,6 +122,12 @@ CASES = {
         edit("toy.data", "train = list.txt", "train = /home/someone/x.txt\nbackup = /home/someone/b"),
         tasks=RUNNING,
     ),
+    "impossible-names": refuse(
+        edit("toy.data", "train =", f"backup = {'b' * 300}\ntrain ="),
+        use(weights="w" * 300),
+        says=("bbb: cannot be", "www: cannot be read"),
+        tasks=TRAINING,
+    ),
     "missing-list": refuse(remove("list.txt"), says=r"toy\.data:\d: \w+ = list\.txt is not a file"),
     # Images.
     "upper-case": same(image("images/A.PNG")),
