@@ -107,12 +107,18 @@ def _check_once(backend: Backend, gpu: probe.Gpu) -> None:
     mark = _pass_mark(gpu)
     if mark.exists():
         return
+    from darknet_py.cuda.kernels import launches_of
     from darknet_py.selftest.cases import CASES
     from darknet_py.selftest.runner import check_case
 
     _log.info("Checking the kernels on this %s. This is done once.", gpu.name)
-    for case in CASES.values():
-        if case.quick and not (result := check_case(backend, case)).passed:
+    tried: set[str] = set()
+    for case in sorted(CASES.values(), key=lambda case: (not case.quick, case.heavy)):
+        kernels = {launch.kernel.name for op in case.build()[0] for launch in launches_of(op)}
+        if not case.quick and kernels <= tried:  # The quick cases alone are too small for the larger tiles.
+            continue
+        tried |= kernels
+        if not (result := check_case(backend, case)).passed:
             raise DeviceError(
                 f"{backend.name} ({gpu.name}) gives wrong results: {result}. Use --device cpu, and report "
                 f"this with the output of `darknet-py selftest --device {backend.name}`."

@@ -32,14 +32,14 @@ def doubled(backend, values):
     return backend.read(y).ravel().tolist()
 
 
-def test_the_first_use_checks_every_op_and_is_remembered(caplog):
+def test_the_first_use_checks_every_kernel_and_is_remembered(caplog):
     devices._pass_mark(devices.probe.survey().gpus[0]).unlink(missing_ok=True)
     with caplog.at_level(logging.INFO), warnings.catch_warnings():
         warnings.simplefilter("error", NumbaPerformanceWarning)
         assert devices.open_backend("auto").name == "cuda:0"
     assert "Checking the kernels on this Pretend A" in caplog.text
     launches = len(CUDA.launches)
-    assert launches > 30
+    assert launches > len(KERNELS) == gpu._compiled.cache_info().currsize
     assert re.match(
         r"cuda:0 \(Pretend A, sm_80, 1.0 GiB, 1.0 GiB free\)", devices.describe(devices.open_backend("cuda"))
     )
