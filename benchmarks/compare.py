@@ -9,6 +9,8 @@ from dataclasses import replace
 
 from contender import OURS, Contender, Work
 
+from darknet_py.devices import open_backend
+from darknet_py.errors import DarknetError
 from darknet_py.threads import available_cores
 
 TRAINING_BATCHES = {"yolov4-tiny": 8, "yolo-fastest-1.1": 16, "yolov4": 2, "yolov3-tiny": 8, "yolov7-tiny": 4}
@@ -37,7 +39,8 @@ def against_peers(work: Work, peers: list[str], rounds: int, seconds: float) -> 
     for engine, (milliseconds, peak) in results.items():
         memory = f"{peak / 1e6:8.0f} MB" if work.train and work.device == "cpu" else ""
         print(f"  {engine:<14}{milliseconds:10.2f} ms{memory}")
-    verdict = f"  {min(results[peer][0] for peer in peers) / results[OURS][0]:.2f} times as fast as the fastest peer"
+    ratio = min(results[peer][0] for peer in peers) / results[OURS][0]
+    verdict = f"  {ratio:.2f} times as fast as the fastest peer"
     if work.train and work.device == "cpu" and "torch" in peers:
         verdict += f", in {1 - results[OURS][1] / results['torch'][1]:.0%} less memory than torch"
     print(verdict, flush=True)
@@ -68,8 +71,12 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=1.0, help="for each turn")
     arguments = parser.parse_args()
 
+    try:
+        open_backend(arguments.device)
+    except DarknetError as error:
+        parser.error(str(error))
     on_cpu, timing = arguments.device == "cpu", (arguments.rounds, arguments.seconds)
-    cfgs = arguments.cfgs or list(TRAINING_BATCHES)[: None if on_cpu else 3]
+    cfgs = arguments.cfgs or list(TRAINING_BATCHES)[: None if on_cpu else 1]
     forward = [Work(cfg, False, 1, arguments.threads, arguments.device) for cfg in cfgs]
     training = [
         replace(work, train=True, batch=arguments.batch or TRAINING_BATCHES.get(work.cfg, 8))

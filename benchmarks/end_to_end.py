@@ -56,9 +56,8 @@ def starting(folder: Path) -> None:
     ]
 
     print(f"With an empty cache, detect: {seconds(detect, DARKNET_PY_CACHE=str(folder / 'a')):.1f} s")
-    print(
-        f"With an empty cache, a training step: {seconds(['-c', FIRST_STEP], DARKNET_PY_CACHE=str(folder / 'b')):.1f} s"
-    )
+    first_step = seconds(["-c", FIRST_STEP], DARKNET_PY_CACHE=str(folder / "b"))
+    print(f"With an empty cache, a training step: {first_step:.1f} s")
     commands = {
         "detect": detect,
         "import torch, cv2": ["-c", "import torch, cv2"],

@@ -1,7 +1,10 @@
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from darknet_py.devices import usable_gpus
 
 REAL = Path(__file__).parents[2] / "shared" / "real"
 
@@ -19,6 +22,8 @@ def real():
     return REAL
 
 
-@pytest.fixture(params=["reference", "cpu"])
+@pytest.fixture(params=["reference", "cpu", "emulator", *(["cuda"] if usable_gpus() else [])])
 def device(request):
+    if request.param == "emulator" and not find_spec("numba_cuda"):
+        pytest.skip("needs numba-cuda, which macOS lacks")
     return request.param

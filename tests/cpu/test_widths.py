@@ -19,7 +19,8 @@ from darknet_py.selftest.cases import CASES
 from darknet_py.selftest.runner import check_case
 
 backend = open_backend("cpu")
-chosen = [name for name in CASES if re.match("conv(?!.*(mish|logistic))|copy|batch-stats|norm-act.*mish", name)]
+pattern = "conv(?!.*(mish|logistic))|copy|batch-stats|norm-act.*mish"
+chosen = [name for name in CASES if re.match(pattern, name)]
 failures = [str(result) for name in chosen if not (result := check_case(backend, CASES[name])).passed]
 print(LANES, len(chosen), *failures, sep="\\n")
 """
