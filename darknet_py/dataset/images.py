@@ -14,7 +14,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, TiffImagePlugin
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
 from darknet_py.errors import FileError
 from darknet_py.formats.atomic import write_bytes
@@ -105,7 +105,7 @@ def write_image(path: Path, pixels: np.ndarray) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     try:
         file = path.open("rb")
     except OSError as error:
