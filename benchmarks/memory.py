@@ -42,7 +42,7 @@ def write_project(folder: Path, name: str, keys: dict[str, int]) -> tuple[Path, 
         cv2.imwrite(str(folder / f"{number}.jpg"), np.full((480, 640, 3), 60 * number, np.uint8))
         (folder / f"{number}.txt").write_text("0 0.5 0.5 0.3 0.3\n")
     (folder / "train.txt").write_text("".join(f"{folder}/{number}.jpg\n" for number in range(4)))
-    data.write_text(f"train = {folder}/train.txt\nbackup = {folder}/backup\n")
+    data.write_text(f"train = {folder}/train.txt\n")
     return cfg, data
 
 
@@ -64,7 +64,8 @@ def bare_step(cfg: Path, data: Path) -> int:
 
 
 def whole_run(cfg: Path, data: Path) -> int:
-    return growth(lambda: train(cfg, data, iterations=ITERATIONS, device="cpu"))
+    with tempfile.TemporaryDirectory() as backup:
+        return growth(lambda: train(cfg, data, iterations=ITERATIONS, backup=backup, device="cpu"))
 
 
 def in_new_process(measure: Callable[[Path, Path], int], cfg: Path, data: Path) -> int:

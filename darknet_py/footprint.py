@@ -1,8 +1,9 @@
 """The memory that a training step takes on its device, worked out without allocating or compiling."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 from darknet_py import ops
 from darknet_py.architecture import Architecture
@@ -11,7 +12,7 @@ from darknet_py.plan.build import Request, build_plan, untrained_layers
 
 _FLOAT = 4
 _WINOGRAD = 4  # The CPU turns a 3x3 filter into a 6x6 one.
-_ADVISED_SHARE = 0.9  # Of the free memory, which will not be quite the same on the next try.
+_ADVISED_SHARE = 0.8  # Of the free memory, which will not be quite the same on the next try.
 
 
 @dataclass(frozen=True)
@@ -44,17 +45,19 @@ class Footprint:
     def bytes_for(self, mini_batch: int) -> int:
         return self.parameters + self.workspace + mini_batch * self.per_image
 
-    def advice(self, room_for: Callable[[int], float]) -> str:
-        """The least change to the cfg that fits. ``room_for`` gives the room that a ``batch`` leaves."""
+    def advice(self, room: float, loaded_image: int = 0, loader_room: float | None = None) -> str:
+        """The least change to the cfg that fits in ``room``.
+
+        The loader takes ``loaded_image`` for each image of a batch: from ``loader_room``, or from the same.
+        """
         architecture = self.architecture
         whole = architecture.net.images_per_iteration
-        for share in _ADVISED_SHARE, 1:
-            for batch, mini_batch in _splits(whole):
-                if mini_batch <= architecture.most_images and self.bytes_for(mini_batch) <= share * room_for(
-                    batch
-                ):
-                    smaller = f"batch={batch} and " if batch < whole else ""
-                    return f"Set {smaller}subdivisions={batch // mini_batch} in {architecture.path}."
+        for share, (batch, mini_batch) in product((_ADVISED_SHARE, 1), _splits(whole)):
+            step, loader = self.bytes_for(mini_batch), batch * loaded_image
+            needs = [(step + loader, room)] if loader_room is None else [(step, room), (loader, loader_room)]
+            if mini_batch <= architecture.most_images and all(need <= share * free for need, free in needs):
+                smaller = f"batch={batch} and " if batch < whole else ""
+                return f"Set {smaller}subdivisions={batch // mini_batch} in {architecture.path}."
         return "Even one image at a time does not fit: lower width and height, or use a smaller network."
 
 

@@ -75,7 +75,7 @@ class Learner:
             except OutOfMemory as error:
                 footprint = self._footprint(shape)
                 room = footprint.bytes_for(size) - max(error.needed_bytes - error.free_bytes, 1)
-                fix = footprint.advice(lambda batch: room)
+                fix = footprint.advice(room)
                 raise OutOfMemory(error.needed_bytes, error.free_bytes, fix) from None
         return StepReport(loss, learning_rate(self.net, model.iteration), reports)
 
@@ -210,7 +210,7 @@ class Learner:
             copies = 1 + len(self.buffers) * bool(self._programs)
             held = 4 * (model.arena_size + copies * model.parameters.trained.shape.size)
             footprint, room = self._footprint(shape), math.inf if free is None else free + held
-            needed, fix = footprint.bytes_for(shape.batch), footprint.advice(lambda batch: room)
+            needed, fix = footprint.bytes_for(shape.batch), footprint.advice(room)
             if needed > room:
                 raise OutOfMemory(needed, int(room), fix)
             if shape.batch > footprint.architecture.most_images:

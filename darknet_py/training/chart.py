@@ -1,5 +1,6 @@
 """The picture of a run's loss and mAP."""
 
+import gc
 import logging
 import time
 import warnings
@@ -37,6 +38,7 @@ class Chart:
             if not self._failed:
                 log.warning("%s The run does not depend on it.", error)
             self._failed = True
+        gc.collect()  # A figure is megabytes in a cycle, and training makes too few objects to set this off.
         self._drawn_at = time.monotonic()
 
     def _draw(self, records: Sequence[Record]) -> None:

@@ -12,7 +12,8 @@ from darknet_py.footprint import Footprint
 from darknet_py.system_memory import available_bytes
 
 _BATCHES_IN_FLIGHT = 3
-_PROGRAM = 128 * 2**20  # Yet to be taken by the compiler, the loader's threads and the chart.
+RUNTIME = 64 * 2**20  # The loaded kernels, the loader's threads and the chart.
+_SPARE = 64 * 2**20  # For what no estimate sees, such as the allocator's waste.
 
 
 @dataclass(frozen=True)
@@ -28,25 +29,25 @@ class MemoryNeed:
     @property
     def total(self) -> int:
         net = self.step.architecture.net
-        return self.step.bytes_for(net.mini_batch) + self._batches(net.images_per_iteration)
+        return self.step.bytes_for(net.mini_batch) + net.images_per_iteration * self._loaded_image + RUNTIME
 
     def check(self, backend: Backend, scoring: bool) -> int:
         """Refuse what cannot fit. Returns the bytes that decoded images may keep, out of what is left."""
-        net, host = self.step.architecture.net, max(available_bytes() - _PROGRAM, 0)
-        step, batches = self.step.bytes_for(net.mini_batch), self._batches(net.images_per_iteration)
+        net, host = self.step.architecture.net, max(available_bytes() - _SPARE, 0)
         if backend.name == "cpu":
             beside = self.step.packed_weights * scoring
-            if (left := host - step - beside - batches) < 0:
-                fix = self.step.advice(lambda batch: host - beside - self._batches(batch))
-                raise OutOfMemory(host - left, host, fix)
+            if (left := host - self.total - beside) < 0:
+                fix = self.step.advice(host - beside - RUNTIME, self._loaded_image)
+                raise OutOfMemory(self.total + beside, host, fix)
         else:
-            free = backend.free_bytes()
-            room, left = math.inf if free is None else free, host - batches
-            if left < 0 or step > room:
-                fix = self.step.advice(lambda batch: room if self._batches(batch) <= host else 0)
-                raise OutOfMemory(batches, host, fix) if left < 0 else OutOfMemory(step, int(room), fix)
+            step, free = self.step.bytes_for(net.mini_batch), backend.free_bytes()
+            room, on_host = math.inf if free is None else free, self.total - step
+            if (left := host - on_host) < 0 or step > room:
+                needed, found = (on_host, host) if left < 0 else (step, int(room))
+                raise OutOfMemory(needed, found, self.step.advice(room, self._loaded_image, host - RUNTIME))
         return min(BUDGET, left // 4)
 
-    def _batches(self, batch: int) -> int:
+    @property
+    def _loaded_image(self) -> int:
         architecture = self.step.architecture
-        return _BATCHES_IN_FLIGHT * batch * (architecture.input_shape.size + 20 * architecture.head.max)
+        return _BATCHES_IN_FLIGHT * (architecture.input_shape.size + 20 * architecture.head.max)

@@ -72,6 +72,8 @@ def announce(model: Model, settings: Settings, origin: Origin, train: str) -> No
         ]
         with_flags = f", with {' '.join(flags)}" * bool(flags)
         log.info("Resuming from %s at iteration %d%s.", origin.exact.file.path, model.iteration, with_flags)
+        if settings.resume and settings.weights:
+            log.info("The state has its own weights, so %s is not read.", settings.weights)
     elif origin.weights and (model.seen or origin.at_home):
         log.info(
             "Resuming as Darknet does, at iteration %d: %s has no state beside it, so momentum starts at 0.",

@@ -81,8 +81,9 @@ class Trainer:
             asked_at = time.perf_counter()
             for batch in loader:
                 self._step(batch, time.perf_counter() - asked_at, pace)
+                del batch  # Or it would still be here when the loader makes room for another.
                 self._stop_if_asked()
-                if (due := self._due()) or self._next_map() == batch.iteration:
+                if (due := self._due()) or self._next_map() == self.model.iteration:
                     self._notify(*self._write(due))
                     self._score_if_due()
                 self._chart.refresh(self.history.records)

@@ -41,7 +41,7 @@ def test_summary_announces_what_a_run_allocates(pets, head, net):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert training_bytes(pets) == pytest.approx(peak, rel=0.15)
+    assert training_bytes(pets) - memory.RUNTIME == pytest.approx(peak, rel=0.15)
 
 
 def test_summary_says_why_a_cfg_cannot_train(pets):

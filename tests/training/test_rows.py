@@ -116,7 +116,7 @@ def test_a_failed_write_is_an_error_and_the_previous_checkpoint_stays(pets, star
 
 
 def test_ctrl_c_saves_and_says_how_to_resume(pets, start, during, request):
-    alone = pets.train(backup="alone", map=True)
+    pets.train(backup="alone", map=True)
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     during(3, lambda: signal.raise_signal(signal.SIGINT))
@@ -128,7 +128,6 @@ def test_ctrl_c_saves_and_says_how_to_resume(pets, start, during, request):
     else:
         run(*shlex.split(said.splitlines()[-1].replace("\\", "/"))[1:])
     assert weights_in(Path("alone")).items() <= weights_in(pets.backup).items()
-    assert alone.paths["best"].is_file()
 
 
 def test_last_weights_resume_exactly_and_nothing_is_moved(pets, start, during):

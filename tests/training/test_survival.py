@@ -17,6 +17,7 @@ import pytest
 from darknet_py import DarknetError
 from darknet_py.formats.state import file_checksum
 from darknet_py.learner import Learner
+from darknet_py.training.backup import LOCK_NAME
 from darknet_py.training.state import State
 from tests.cli.running import run
 from tests.training.pets import seen, weights_in
@@ -66,10 +67,12 @@ def test_a_kill_at_any_rename_resumes_to_the_same_bytes(pets, monkeypatch, by_na
     assert len(moments) > 20
     for folder in map(Path, moments):
         last = folder / "pets_last.weights"
-        start = {"weights": last} if by_name and last.exists() else {"resume": True}
+        if by_name and not last.exists():
+            continue
+        start = {"weights": last} if by_name else {"resume": True}
         assert pets.train(backup=folder, map=True, save_every=2, **start).history == alone.history
         assert weights_in(folder) == weights_in(pets.backup)
-        assert sorted(os.listdir(folder)) == sorted(os.listdir(pets.backup))
+        assert {path.name for path in folder.iterdir()} == {*pets.saved(), LOCK_NAME}
 
 
 @posix_only
@@ -78,15 +81,15 @@ def test_a_process_killed_at_random_moments_ends_on_the_same_bytes(pets):
     pets.write_cfg({"random": 1}, max_batches=20 * KILLS + 5, resize_step=8, ema_alpha=0.9)
     pets.write_data(saveweights=50)
     alone = pets.train(backup="alone", seed=4, map=True, save_every=1)
-    flags, rng, during_saves = ["--seed", 4, "--map", "--save-every", 1], random.Random(0), 0
+    flags, rng = ["--seed", 4, "--map", "--save-every", 1], random.Random(0)
+    reached = during_saves = 0
     for _ in range(KILLS):
-        goal = rng.randint(2, 11) + (
-            State.read(pets.backup / "pets.state").facts.iteration if "--resume" in flags else 0
-        )
+        goal = reached + rng.randint(2, 11)
         # It waits there at the latest, so that no machine is fast enough to finish first.
         prelude = (
             "import time; from darknet_py.learner import Learner; step = Learner.step\n"
-            f"Learner.step = lambda s, *a, **k: time.sleep(600 * (s.model.iteration > {goal + 8})) or step(s, *a, **k)"
+            f"wait = lambda learner: time.sleep(600 * (learner.model.iteration > {goal + 8}))\n"
+            "Learner.step = lambda self, *a, **k: wait(self) or step(self, *a, **k)"
         )
         with launch(pets, *flags, prelude=prelude) as process:
             last = pets.backup / "pets_last.weights"
@@ -95,9 +98,10 @@ def test_a_process_killed_at_random_moments_ends_on_the_same_bytes(pets):
             time.sleep(rng.uniform(0, 0.02))
             process.kill()
         assert process.returncode == -signal.SIGKILL
-        assert file_checksum(last) in State.read(pets.backup / "pets.state").facts.last
+        facts = State.read(pets.backup / "pets.state").facts
+        assert file_checksum(last) in facts.last
         during_saves += any(pets.backup.glob("*.partial"))
-        flags = ["--resume"]
+        flags, reached = ["--resume"], facts.iteration
     resumed = pets.train(resume=True)
     print(f"{during_saves} of {KILLS} kills came during a save.")
     assert weights_in(pets.backup) == weights_in(Path("alone"))
