@@ -28,7 +28,8 @@ from darknet_py.locks import fork_safe_lock
 
 KERNEL_TYPE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _SPACING = 8  # Words between two counters, so that each has its own cache line.
-_SPINS = 200  # Before a waiting thread offers its core to others.
+_SPINS = 4000  # Some 100 microseconds. Then a waiting thread naps, and leaves its core to the others.
+_NAP = 0 if sys.platform == "win32" else 10  # In microseconds; Windows has no nap under a millisecond.
 _FLUSH_DENORMALS = 0x8040
 
 
@@ -80,7 +81,7 @@ def _swap_float_mode(typer: Any, keep: Any, add: Any) -> tuple:
 
 @Kernel
 def _run_steps(
-    thread: int, scratch: Floats, steps: Words, count: int, counters: Words, threads: int, give_way: int
+    thread: int, scratch: Floats, steps: Words, count: int, counters: Words, threads: int, nap: int
 ) -> None:
     mode = _swap_float_mode(-1, _FLUSH_DENORMALS)
     for step in range(count):
@@ -103,7 +104,7 @@ def _run_steps(
             _pause()
             spins += 1
             if spins > _SPINS:
-                _call(give_way, 0, scratch, 0)
+                _call(nap, _NAP, scratch, 0)
     _swap_float_mode(0, mode)
 
 
@@ -126,10 +127,10 @@ class Pool:
         self._helpers: list[SimpleQueue[_Job]] = []
         self._scratch = [allocate(0)]
         if sys.platform == "win32":
-            give_way = ctypes.windll.kernel32.SwitchToThread
+            nap = ctypes.windll.kernel32.Sleep
         else:
-            give_way = ctypes.CDLL(None).sched_yield
-        self._give_way = ctypes.cast(give_way, ctypes.c_void_p).value
+            nap = ctypes.CDLL(None).usleep
+        self._nap = ctypes.cast(nap, ctypes.c_void_p).value
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._helpers.clear)
 
@@ -137,9 +138,7 @@ class Pool:
         """``steps`` has a row for each: the kernel's address, its words' address, and its tasks."""
         run = KERNEL_TYPE(_run_steps.address)
         counters = np.zeros(len(steps) * (threads + 1) * _SPACING, np.int64)
-        words = np.array(
-            [steps.ctypes.data, len(steps), counters.ctypes.data, threads, self._give_way], np.int64
-        )
+        words = np.array([steps.ctypes.data, len(steps), counters.ctypes.data, threads, self._nap], np.int64)
         with self._lock:
             self._grow(threads, scratch)
             job = _Job(run, words, steps, counters, self._scratch)
