@@ -90,6 +90,11 @@ class Architecture:
         return HEADER_BYTES + 4 * sum(node.parameter_count for node in self.nodes)
 
     @property
+    def frozen_layers(self) -> int:
+        """How many leading layers ``stopbackward=1`` freezes."""
+        return max((node.index for node in self.nodes if node.layer.stopbackward == 1), default=0)
+
+    @property
     def most_images(self) -> int:
         """How many can run at once before some layer's output passes the limit on values."""
         return MOST_VALUES // max(self.input_shape.size, *(node.shape.size for node in self.nodes))

@@ -89,7 +89,7 @@ class NetOptions(Options):
     @property
     def images_per_iteration(self) -> int:
         """``batch``, less what does not divide among the subdivisions."""
-        return self.mini_batch * self.subdivisions
+        return min(self.mini_batch * self.subdivisions, self.batch)
 
     def check_training(self) -> None:
         if self.subdivisions > self.batch:

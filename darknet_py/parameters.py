@@ -28,7 +28,7 @@ class Parameters:
     """Flat buffers: what the optimiser trains, its gradients, and batch norm's rolling statistics."""
 
     def __init__(self, architecture: Architecture) -> None:
-        self.nodes = architecture.nodes
+        self.nodes, self._frozen = architecture.nodes, architecture.frozen_layers
         ends, starts = {False: 0, True: 0}, {}
         for node in self.nodes:
             for parameter in node.parameters:
@@ -61,7 +61,9 @@ class Parameters:
                     values -= 0.5
                     values *= 2 * math.sqrt(2 / shape.pixels)
                 else:
-                    values = np.full(shape.size, name in ("scale", "shares"), np.float32)
+                    # A frozen variance would stay at Darknet's 0, and multiply by 316 in every layer.
+                    one = name in ("scale", "shares") or (name == "variance" and node.index < self._frozen)
+                    values = np.full(shape.size, one, np.float32)
                 backend.write(self.of(node)[name], values)
 
     def load(self, backend: Backend, file: WeightsFile, fit: "Fit", fresh: bool) -> set[tuple[int, str]]:

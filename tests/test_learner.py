@@ -134,6 +134,13 @@ def test_frozen_layers_use_their_rolling_statistics(tmp_path):
     assert not np.allclose(training[1], resting[1])
 
 
+def test_frozen_layers_with_no_weights_to_load_do_not_overflow(tmp_path):
+    model = Model(
+        Architecture.load(write_cfg(tmp_path, "bn | " * 20 + "bn stopbackward=1 | head")), "reference"
+    )
+    assert np.abs(model.outputs(random_batch(model)[0], [19], training=True)[0]).max() < 1
+
+
 def test_the_average_starts_half_way_and_replaces_the_convolutions_1000_before_the_end(tmp_path):
     cfg = write_cfg(tmp_path, MIXED, ema_alpha=0.75, max_batches=2006)
     model, plain = random_model(cfg), random_model(write_cfg(tmp_path, MIXED))

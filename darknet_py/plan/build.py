@@ -78,7 +78,7 @@ def build_plan(
     truth = Tensor.new("truth", Shape(batch, 1, request.boxes, 5)) if request.boxes else None
     gradients = Gradients({parameters.trained.buffer: parameters.gradients.buffer})
     outputs = [*place_outputs(nodes, batch, request.training, passes.views), pixels]
-    frozen = frozen_layers(architecture)
+    frozen = architecture.frozen_layers
     read = {source for node in nodes for source in node.sources}
     sites = [
         Site(
@@ -122,15 +122,10 @@ def build_plan(
     return Plan(steps, len(forward), images, truth, results, layout)
 
 
-def frozen_layers(architecture: Architecture) -> int:
-    """How many leading layers ``stopbackward=1`` freezes."""
-    return max((node.index for node in architecture.nodes if node.layer.stopbackward == 1), default=0)
-
-
 def untrained_layers(architecture: Architecture) -> int:
-    """Also those up to a ``train_only_bn``, which are left with nothing but their rolling statistics."""
+    """The frozen ones, and those up to a ``train_only_bn``, which move only their rolling statistics."""
     ends = [node.index + 1 for node in architecture.nodes if node.layer.train_only_bn]
-    return max([frozen_layers(architecture), *ends])
+    return max([architecture.frozen_layers, *ends])
 
 
 def _load_images(request: Request) -> tuple[Tensor, Tensor, list[ops.Op]]:

@@ -196,6 +196,10 @@ def test_what_only_training_reads_stops_only_training(layers, net, message, tmp_
         Architecture.load(cfg).check_trainable()
 
 
+def test_too_many_subdivisions_never_enlarge_the_batch(tmp_path):
+    assert Architecture.load(write_cfg(tmp_path, "head", subdivisions=10**6)).net.images_per_iteration == 2
+
+
 def test_all_problems_come_together(tmp_path):
     with pytest.raises(DarknetError, match=r"(?s)3 problems.*size=x.*\[gru\].*classes=0"):
         Architecture.load(write_cfg(tmp_path, "plain size=x | gru | head classes=0"))
