@@ -43,9 +43,14 @@ def read_bytes(path: Path) -> bytes:
 
 def read_lines(path: Path, limit: int = LARGEST_TEXT_FILE) -> list[Line]:
     """The lines that are not blank, stripped, with their numbers in the file. ``limit`` is in bytes."""
-    encodings = ["ascii", "utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(_text_bytes(path, limit), cp_isolation=encodings).best()
-    if match is None or "\0" in (text := str(match)):
+    data = _text_bytes(path, limit)
+    try:
+        text = data.decode()  # A guess would take some valid UTF-8, such as N°1, for cp1252.
+    except UnicodeDecodeError:
+        if (match := charset_normalizer.from_bytes(data, cp_isolation=["utf_16", "cp1252"]).best()) is None:
+            raise FileError(path, _NOT_TEXT) from None
+        text = str(match)
+    if "\0" in text:
         raise FileError(path, _NOT_TEXT)
     lines = (line.strip() for line in re.split(r"\r{0,2}\n|\r", _INVISIBLE.sub("", text)))
     return [Line(number, line) for number, line in enumerate(lines, 1) if line]

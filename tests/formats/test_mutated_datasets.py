@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -122,6 +122,7 @@ NAMES = ["cat", "traffic light", "café", "Straße", "piñata", "N°1", "0", "T-
 
 
 @seeded
+@example(names=["cat", "N°1"], line_end="\n", encoding="utf-8")
 @given(st.lists(st.sampled_from(NAMES), min_size=1, max_size=6), LINE_ENDS, ENCODINGS)
 def test_names_survive_every_way_of_saving_them(tmp_path, names, line_end, encoding):
     (tmp_path / "a.names").write_bytes(line_end.join(names).encode(encoding))
@@ -130,3 +131,10 @@ def test_names_survive_every_way_of_saving_them(tmp_path, names, line_end, encod
     except DarknetError as error:  # A few letters in a legacy encoding may not be told from noise.
         assert encoding == "cp1252"
         assert "save it as UTF-8" in str(error)
+
+
+@pytest.mark.parametrize(("names", "encoding"), [("猫\n狗", "gbk"), ("кошка\nсобака", "cp1251")])  # noqa: RUF001
+def test_other_legacy_encodings_are_refused(tmp_path, names, encoding):
+    (tmp_path / "a.names").write_bytes(names.encode(encoding))
+    with pytest.raises(DarknetError, match="save it as UTF-8"):
+        read_names(tmp_path / "a.names")
