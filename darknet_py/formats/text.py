@@ -10,6 +10,7 @@ import charset_normalizer
 from darknet_py.errors import FileError
 from darknet_py.limits import LARGEST_TEXT_FILE
 
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _FIRST_BYTES = 1 << 16
 _NOT_TEXT = "this is not readable text. If it is the right file, save it as UTF-8."
 # Joining files leaves a BOM between them and Ctrl-Z at the end. The rest come with text that is pasted.
@@ -43,14 +44,8 @@ def read_bytes(path: Path) -> bytes:
 
 def read_lines(path: Path, limit: int = LARGEST_TEXT_FILE) -> list[Line]:
     """The lines that are not blank, stripped, with their numbers in the file. ``limit`` is in bytes."""
-    data = _text_bytes(path, limit)
-    try:
-        text = data.decode()  # A guess would take some valid UTF-8, such as N°1, for cp1252.
-    except UnicodeDecodeError:
-        if (match := charset_normalizer.from_bytes(data, cp_isolation=["utf_16", "cp1252"]).best()) is None:
-            raise FileError(path, _NOT_TEXT) from None
-        text = str(match)
-    if "\0" in text:
+    match = charset_normalizer.from_bytes(_text_bytes(path, limit), cp_isolation=_ENCODINGS).best()
+    if match is None or "\0" in (text := str(match)):
         raise FileError(path, _NOT_TEXT)
     lines = (line.strip() for line in re.split(r"\r{0,2}\n|\r", _INVISIBLE.sub("", text)))
     return [Line(number, line) for number, line in enumerate(lines, 1) if line]
