@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from darknet_py.architecture import Architecture
 from darknet_py.errors import DarknetError
-from darknet_py.inference.arguments import as_path
+from darknet_py.formats.paths import as_path
 from darknet_py.learner import Learner
 from darknet_py.model import Model
 

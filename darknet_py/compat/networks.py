@@ -24,7 +24,8 @@ from darknet_py.dataset.samples import read_class_names
 from darknet_py.errors import DarknetError
 from darknet_py.formats.data import DataFile, read_data
 from darknet_py.formats.names import read_names
-from darknet_py.inference.arguments import PathLike, as_fraction, as_path, gpu_device, load_detector_cfg
+from darknet_py.formats.paths import PathLike, as_path
+from darknet_py.inference.arguments import as_fraction, gpu_device, load_detector_cfg
 from darknet_py.inference.boxes import undo_letterbox
 from darknet_py.inference.finder import load_model
 from darknet_py.inference.nms import suppress

@@ -15,8 +15,9 @@ from darknet_py.formats.data import DataFile, read_data
 from darknet_py.formats.labels import label_paths, read_labels
 from darknet_py.formats.lists import Locator
 from darknet_py.formats.lists import as_path as typed_path
+from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.formats.text import read_lines
-from darknet_py.inference.arguments import PathLike, Size, as_fraction, as_path, load_detector_cfg
+from darknet_py.inference.arguments import Size, as_fraction, load_detector_cfg
 from darknet_py.inference.finder import Finder, load_model
 from darknet_py.inference.results import Result
 from darknet_py.limits import LARGEST_LIST_FILE, MOST_CHANNELS

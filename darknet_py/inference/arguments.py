@@ -10,8 +10,8 @@ import numpy as np
 
 from darknet_py.architecture import Architecture
 from darknet_py.errors import DarknetError
+from darknet_py.formats.paths import PathLike, as_path
 
-PathLike = str | os.PathLike[str]
 Size = int | tuple[int, int]
 
 # From an array's channels and the network's to the conversion. Arrays are in OpenCV's order.
@@ -25,14 +25,6 @@ _CONVERSIONS = {
     (4, 3): cv2.COLOR_BGRA2RGB,
     (4, 4): cv2.COLOR_BGRA2RGBA,
 }
-
-
-def as_path(name: str, value: object) -> Path:
-    if not isinstance(value, str | bytes | os.PathLike):
-        raise DarknetError(f"{name} must be a path, not {type(value).__name__}.")
-    if "\0" in (text := os.fsdecode(value)):
-        raise DarknetError(f"{name} must be a path, but this looks like the contents of a file.")
-    return Path(text)
 
 
 def as_fraction(name: str, value: object) -> float:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from darknet_py.errors import DarknetError
-from darknet_py.inference.arguments import PathLike, Size, as_fraction, as_path, as_source, load_detector_cfg
+from darknet_py.formats.paths import PathLike, as_path
+from darknet_py.inference.arguments import Size, as_fraction, as_source, load_detector_cfg
 from darknet_py.inference.finder import Finder, load_model
 from darknet_py.inference.names import class_names
 from darknet_py.inference.results import Detection

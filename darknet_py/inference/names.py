@@ -8,8 +8,8 @@ from darknet_py.dataset.samples import read_class_names
 from darknet_py.errors import DarknetError
 from darknet_py.formats.data import read_data
 from darknet_py.formats.names import read_names
+from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.formats.shipped import shipped
-from darknet_py.inference.arguments import PathLike, as_path
 
 _COCO_CLASSES = 80
 

@@ -4,7 +4,7 @@ import logging
 import signal
 from collections.abc import Iterable
 
-from darknet_py.inference.arguments import PathLike, as_path
+from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.training.events import Callback
 from darknet_py.training.interrupts import Interrupted
 from darknet_py.training.settings import Settings

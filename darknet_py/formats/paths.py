@@ -1,0 +1,16 @@
+"""Paths as callers of the Python API pass them."""
+
+import os
+from pathlib import Path
+
+from darknet_py.errors import DarknetError
+
+PathLike = str | os.PathLike[str]
+
+
+def as_path(name: str, value: object) -> Path:
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise DarknetError(f"{name} must be a path, not {type(value).__name__}.")
+    if "\0" in (text := os.fsdecode(value)):
+        raise DarknetError(f"{name} must be a path, but this looks like the contents of a file.")
+    return Path(text)
