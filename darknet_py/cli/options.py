@@ -57,7 +57,7 @@ device_option = click.option(
     "--device", default="auto", metavar="NAME", help="auto (the default), cpu, cuda, cuda:N or emulator."
 )
 precision_option = click.option(
-    "--precision", default="auto", metavar="NAME", help="auto (the default), float32 or half."
+    "--precision", default="auto", metavar="NAME", help="auto (the default) or float32."
 )
 threads_option = click.option(
     "--threads",
