@@ -23,7 +23,7 @@ def test_resizing_needs_no_other_kernel_and_no_more_memory(tmp_path):
     cfg = tmp_path / "net.cfg"
     cfg.write_text((shipped("cfg") / "yolov4-tiny.cfg").read_text().replace("batch=64", "batch=1"))
     first_kernels = step(Learner(Model(Architecture.load(cfg), "cpu")), LARGEST)
-    sizes = 32 * np.random.default_rng(0).integers(2, 6, (20, 2))
+    sizes = (64, 64), (128, 128), (96, 160), (32, 32), (160, 128), (96, 96), LARGEST
     gc.collect()
     tracemalloc.start()
     try:

@@ -109,7 +109,13 @@ def behaviour(cfg, device, passes=Passes(), noise=None):  # noqa: B008
 
 def misfit(found, expected):
     """1 is the tolerance of the golden cases."""
-    return np.max([worst_error(found[0], expected[0]) / 1e-4, worst_error(found[1], expected[1]) / 1e-3])
+    (outputs, gradients), (true_outputs, true_gradients) = found, expected
+    sizes = {key: np.linalg.norm(array.ravel()) for key, array in true_gradients.items()}
+    # A bias ahead of a batch norm has a gradient that cancels, so its rounding is measured against the rest.
+    largest = max(sizes.values())
+    shifts = {key: largest * (0 < size < 1e-9 * largest) for key, size in sizes.items()}
+    shifted = ({key: each[key] + shifts[key] for key in each} for each in (gradients, true_gradients))
+    return np.max([worst_error(outputs, true_outputs) / 1e-4, worst_error(*shifted) / 1e-3])
 
 
 @pytest.fixture(scope="module")
