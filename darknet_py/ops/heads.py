@@ -99,7 +99,7 @@ class RegionRules(NamedTuple):
 
 @dataclass(frozen=True)
 class RegionLoss(Op):
-    """As ``YoloLoss``, for ``[region]``, whose ``output`` has raw x, y, w and h. ``classes`` is row 0 alone."""
+    """As ``YoloLoss``, for ``[region]``, whose ``output`` has raw boxes. ``classes`` is row 0 alone."""
 
     outputs = ("delta", "totals")
     output: Tensor
