@@ -35,7 +35,7 @@ class MemoryNeed:
         """Refuse what cannot fit. Returns the bytes that decoded images may keep, out of what is left."""
         net, host = self.step.architecture.net, max(available_bytes() - _SPARE, 0)
         if backend.name == "cpu":
-            beside = self.step.packed_weights * scoring
+            beside = self.step.packed_weights if scoring else 0
             if (left := host - self.total - beside) < 0:
                 fix = self.step.advice(host - beside - RUNTIME, self._loaded_image)
                 raise OutOfMemory(self.total + beside, host, fix)

@@ -72,6 +72,8 @@ class Settings:
         }
 
     def continuing(self, earlier: Mapping[str, Any]) -> Settings:
-        return replace(
-            self, **{name: earlier[name] for name in earlier.keys() & _LASTING.keys() - self.given}
-        )
+        kept = {name: earlier[name] for name in _LASTING if name in earlier and name not in self.given}
+        for name, value in kept.items():
+            if type(value) is not _LASTING[name]:
+                raise DarknetError(f"{name} cannot be {value!r}.")
+        return replace(self, **kept)

@@ -64,6 +64,11 @@ def sealed(body):
     return body + struct.pack("<I", zlib.crc32(body))
 
 
+def assembled(arrays, content):
+    text = json.dumps(content).encode()
+    return sealed(arrays + text + struct.pack("<Q", len(text)))
+
+
 def resume(pets, state):
     def cut_short(event):
         if event.kind == "stepped":
@@ -114,5 +119,13 @@ def test_changed_facts_with_a_right_checksum(saved, data):
             holder = inner
             key = data.draw(st.sampled_from(list(inner) if isinstance(inner, dict) else range(len(inner))))
         holder[key] = data.draw(VALUES)
-    text = json.dumps(content).encode()
-    resume(saved[0], sealed(arrays + text + struct.pack("<Q", len(text))))
+    resume(saved[0], assembled(arrays, content))
+
+
+@pytest.mark.parametrize("flags", [{"map": []}, {"map": None}, {"seed": -1}, {"thresh": 2.0}])
+def test_flags_that_no_run_could_have_had_are_refused(saved, flags):
+    pets, (arrays, content) = saved[0], split(saved[1])
+    content["facts"]["flags"] = flags
+    (pets.backup / "pets.state").write_bytes(assembled(arrays, content))
+    with pytest.raises(DarknetError, match=f"damaged: its {next(iter(flags))}"):
+        pets.train(resume=True)
