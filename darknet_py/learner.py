@@ -117,17 +117,6 @@ class Learner:
     def save_average(self, path: Path) -> None:
         self.model.save(path, replaced=dict(self._averaged()))
 
-    def state(self) -> dict[str, np.ndarray]:
-        with self.model.lock:
-            arrays = {name: self.model.backend.read(tensor).ravel() for name, tensor in self.buffers.items()}
-        return {**arrays, "averaging": np.array(self.averaging)}
-
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        with self.model.lock:
-            for name, tensor in self.buffers.items():
-                self.model.backend.write(tensor, state[name])
-        self.averaging = bool(state["averaging"])
-
     def _like_parameters(self, name: str) -> Tensor:
         return Tensor.new(name, self.model.parameters.trained.shape)
 

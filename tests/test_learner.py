@@ -184,18 +184,6 @@ def test_try_fix_nan_survives_a_nan(fix, device, tmp_path):
     assert all(np.isfinite(array).all() for array in arrays(model).values()) == fix
 
 
-def test_a_restored_state_continues_exactly(tmp_path):
-    cfg = write_cfg(tmp_path, MIXED, adam=1, ema_alpha=0.5)
-    first, second = Learner(random_model(cfg)), Learner(random_model(cfg))
-    batch = random_batch(first.model)
-    first.step(*batch)
-    assign(second.model, arrays(first.model))
-    second.model.seen = first.model.seen
-    second.restore(first.state())
-    assert first.step(*batch).loss == second.step(*batch).loss
-    np.testing.assert_equal(arrays(first.model), arrays(second.model))
-
-
 def learner_with(free_bytes, cfg):
     model = Model(Architecture.load(cfg), "reference")
     model.backend.free_bytes = lambda: free_bytes

@@ -22,12 +22,13 @@ def load_weights(model: Model, settings: Settings, origin: Origin) -> None:
     if (weights := origin.weights) is None:
         return
     nodes = model.architecture.nodes
-    loaded = model.load(weights, partial=True, fresh=not origin.at_home)
+    fresh = settings.clear and not origin.at_home
+    loaded = model.load(weights, partial=True, fresh=fresh)
     if loaded < len(nodes):
         # Only these are counted, since a file cannot show how many weightless layers its cut took in.
         filled = [node.index < loaded for node in nodes if node.parameters]
         log.info("Loaded %d of the %d layers that have weights from %s.", sum(filled), len(filled), weights)
-    if settings.clear and not origin.at_home:
+    if fresh:
         model.seen = 0
     _refuse_if_over(weights, model.seen, model, settings)
 
