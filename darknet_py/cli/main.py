@@ -1,5 +1,7 @@
 """The ``darknet-py`` program: finds the command, and turns errors into messages."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -28,6 +30,7 @@ COMMANDS = {
     "selftest": "Check a device's results against the reference.",
     "bench": "Time a network on this machine.",
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 INTERRUPTED = 130  # What a shell reports for Ctrl-C.
 
 
@@ -78,4 +81,8 @@ def program() -> None:
 def main(args: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the terminal's encoding.
+    # Importing Numba makes a great many lasting objects. Searching them for garbage, over and over and
+    # once more at exit, was a third of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     program(args, prog_name="darknet-py")
