@@ -1,4 +1,4 @@
-"""Where compiled kernels are kept between runs."""
+"""Where compiled kernels and downloaded models are kept between runs."""
 
 import atexit
 import hashlib
@@ -27,6 +27,11 @@ _KEPT_FOLDERS = 8  # For each back end. Several installs, or machines with one h
 _DAY = 24 * 3600
 
 
+def cache_root() -> Path:
+    root = os.environ.get("DARKNET_PY_CACHE") or platformdirs.user_cache_dir("darknet-py", False)
+    return Path(root).expanduser().absolute()
+
+
 @cache
 def kernel_folder(backend: str, target: str = "") -> Path:
     """A writable folder for the kernels of the subpackage ``backend``, compiled for ``target``.
@@ -37,8 +42,7 @@ def kernel_folder(backend: str, target: str = "") -> Path:
     sources = (path for part in (backend, "scalar", "ops") for path in (_PACKAGE / part).rglob("*.py"))
     digest = _digest(sources, f"{target} {version('numba')} {version('llvmlite')}")
     try:
-        root = os.environ.get("DARKNET_PY_CACHE") or platformdirs.user_cache_dir("darknet-py", False)
-        folder = Path(root).expanduser().absolute() / "kernels" / f"{backend}-{digest[:_DIGITS]}"
+        folder = cache_root() / "kernels" / f"{backend}-{digest[:_DIGITS]}"
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except (OSError, RuntimeError) as error:  # The second is for a user with no home.

@@ -1,9 +1,14 @@
+import os
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from darknet_py import pretrained
 from darknet_py.devices import usable_gpus
 
 REAL = Path(__file__).parents[2] / "shared" / "real"
@@ -13,6 +18,9 @@ settings.register_profile("quick", max_examples=60, derandomize=True, deadline=N
 settings.register_profile("long", settings.get_profile("quick"), max_examples=10_000, derandomize=False)
 settings.load_profile("quick")
 
+# No test may reach the published addresses. This one has no host, so it fails before any connection.
+os.environ["DARKNET_PY_MIRROR"] = "http:///no-mirror"
+
 
 @pytest.fixture(scope="session")
 def real():
@@ -20,6 +28,31 @@ def real():
     if not REAL.is_dir():
         pytest.skip("needs the published models and datasets in ../shared/real")
     return REAL
+
+
+@pytest.fixture
+def mirror(real, tmp_path_factory, monkeypatch):
+    """Serves the two Yolo-Fastest models on loopback, to an empty download folder in this process."""
+    served, cache = tmp_path_factory.mktemp("served"), tmp_path_factory.mktemp("cache")
+    for name in "yolo-fastest-1.1", "yolo-fastest-1.1-xl":
+        (served / f"{name}.weights").write_bytes((real / "models" / name / f"{name}.weights").read_bytes())
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            server.requests.append(self.path)
+
+        def log_error(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=served)) as server:
+        server.requests, server.served, server.downloads = [], served, cache / "models"
+        server.address = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("DARKNET_PY_MIRROR", server.address)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(pretrained, "cache_root", lambda: cache)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture(params=["reference", "cpu", "emulator", *(["cuda"] if usable_gpus() else [])])

@@ -102,11 +102,14 @@ class _Handler(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.kernels = 0
+        self._draw_download = counter("Downloading, in kB")
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
         if record.levelno >= logging.WARNING:
             echo(f"Warning: {message}", err=True)
+        elif record.name == "darknet_py.pretrained.progress":
+            self._draw_download(record.__dict__["done"], record.__dict__["total"])
         elif record.name != "darknet_py.compile":
             echo(message, err=True)
         else:
