@@ -19,6 +19,9 @@ _COUNT = click.IntRange(min=1)
 @click.option("--clear", "-clear", is_flag=True, help="Count iterations from 0, whatever WEIGHTS have seen.")
 @click.option("--resume", is_flag=True, help="Continue the run in the backup folder, or start it.")
 @click.option("--map", "-map", is_flag=True, help="Score the validation list, and keep the best weights.")
+@click.option(
+    "--patience", type=_COUNT, metavar="N", help="Stop when N scorings bring no rise; implies --map."
+)
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="One seed, one result (0).")
 @click.option("--save-every", type=_COUNT, metavar="N", help="Write the _last weights every N iterations.")
 @click.option("--skip-bad", is_flag=True, help="Leave out images that are missing or cannot be read.")
@@ -40,6 +43,7 @@ def train(cfg: Path, data: Path, weights: Path | None, **options: Any) -> None:
     if result.best_map is not None:
         echo(f"Best weights:  {result.paths['best']} (mAP@0.5 {result.best_map:.4f})")
     echo(f"Chart:         {result.paths['chart']}")
+    echo(f"History:       {result.paths['history']}")
 
 
 def typed(flags: dict[str, Any]) -> dict[str, Any]:

@@ -37,6 +37,10 @@ class Backup:
     def state(self) -> Path:
         return self.folder / f"{self.base}.state"
 
+    @property
+    def history(self) -> Path:
+        return self.folder / f"{self.base}_history.csv"
+
     def weights(self, suffix: str) -> Path:
         return self.folder / f"{self.base}_{suffix}.weights"
 
@@ -85,15 +89,23 @@ class Backup:
             lock.release()
 
     def move_earlier_run_aside(self) -> None:
-        if not (earlier := list(self.checkpoints().values())):
-            return
+        if (earlier := list(self.checkpoints().values())) or self.history.is_file():
+            aside = self._move_aside([*earlier, self.chart, self.history, self.state])
+            log.warning("%s held the files of an earlier run. They were moved to %s.", self.folder, aside)
+
+    def move_history_aside(self) -> None:
+        if self.history.is_file():
+            aside = self._move_aside([self.history])
+            log.warning("Without its state, %s cannot be continued. It was moved to %s.", self.history, aside)
+
+    def _move_aside(self, paths: list[Path]) -> Path:
         folders = (self.folder / f"{self.base}_earlier_{number}" for number in itertools.count(1))
         with self._errors():
             aside = next(folder for folder in folders if not os.path.lexists(folder))
             aside.mkdir()
-            for path in filter(Path.is_file, [*earlier, self.chart, self.state]):
+            for path in filter(Path.is_file, paths):
                 path.rename(aside / path.name)
-        log.warning("%s held the weights of an earlier run. They were moved to %s.", self.folder, aside)
+        return aside
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

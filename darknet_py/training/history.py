@@ -21,6 +21,7 @@ class History:
     records: list[Record] = field(default_factory=list)
     best_map: float | None = None
     scored_at: int = 0  # The iteration of the latest score, or the one that the run started from.
+    scores_since_rise: int = 0
 
     def add_step(self, iteration: int, loss: float, rate: float) -> Record:
         average = 0.9 * self.records[-1].average_loss + 0.1 * loss if self.records else loss
@@ -31,6 +32,8 @@ class History:
         """Put the mAP on the latest record, and return the best so far."""
         self.records[-1] = self.records[-1]._replace(map=value)
         self.scored_at = self.records[-1].iteration
+        rose = self.best_map is None or value > self.best_map
+        self.scores_since_rise = 0 if rose else self.scores_since_rise + 1
         self.best_map = max(value, self.best_map or 0.0)
         return self.best_map
 

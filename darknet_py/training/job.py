@@ -110,9 +110,19 @@ def prepare(settings: Settings, notify: Callback, inspection: Inspection | None 
     )
     fingerprints = fingerprint(train), scoring
     history = starting_history(learner.model, origin, backup, scoring)
+    history.scores_since_rise = _scores_since_rise(settings, origin, history)
     announce(learner.model, settings, origin, fingerprints[0])
     dataset = names, train, valid, difficult, fingerprints
     return Job(settings, learner, history, origin, *dataset, scales, timetable, backup, cache_bytes)
+
+
+def _scores_since_rise(settings: Settings, origin: Origin, history: History) -> int:
+    """The count goes on only with the best mAP that it was counted against."""
+    if origin.exact is None or history.best_map is None:
+        return 0
+    facts = origin.exact.facts
+    wants_more = "final" in facts.written and not settings.resume  # The weights of a finished run were named.
+    return 0 if wants_more else facts.scores_since_rise
 
 
 def _rescheduled(net: NetOptions, iterations: int | None) -> NetOptions:

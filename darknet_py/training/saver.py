@@ -8,6 +8,7 @@ from darknet_py.formats.atomic import sync_folder, written_together
 from darknet_py.formats.state import file_checksum
 from darknet_py.training.backup import SUFFIX
 from darknet_py.training.changes import layer_shapes, option_values
+from darknet_py.training.history_file import HistoryFile
 from darknet_py.training.job import Job
 from darknet_py.training.state import Facts, save_state
 
@@ -17,6 +18,7 @@ class Saver:
 
     def __init__(self, job: Job) -> None:
         self._job = job
+        self._history = HistoryFile(job.backup.history)
         self._written: dict[str, int] = {}
         self._last: list[int] = []
         self.saved_at: int | None = None  # The iteration of the state in the folder, if it is this run's.
@@ -29,6 +31,8 @@ class Saver:
             origin.state.file.check_unchanged()
         if not origin.at_home:
             backup.move_earlier_run_aside()
+        elif not origin.state:
+            backup.move_history_aside()
         if origin.exact:
             facts = origin.exact.facts
             if origin.at_home and (checksum := file_checksum(backup.weights("last"))) in facts.last:
@@ -62,6 +66,7 @@ class Saver:
         except FileError as error:
             fix = "Make room there, or mend the folder, then go on with --resume."
             raise FileError(error.path, f"{error.problem} {self.kept()} {fix}") from None
+        self._history.write(job.history.records)  # After the state, so that it is never ahead of it.
         sync_folder(job.backup.folder)
         self._written, self._last, self.saved_at = written, last, model.iteration
         self.latest = next(
@@ -88,6 +93,7 @@ class Saver:
             buffers=list(job.learner.buffers),
             best_map=job.history.best_map,
             scored_at=job.history.scored_at,
+            scores_since_rise=job.history.scores_since_rise,
             written=written,
             last=last,
             layers=layer_shapes(architecture),

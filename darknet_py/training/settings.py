@@ -11,10 +11,12 @@ from typing import Any
 from darknet_py.errors import DarknetError
 
 _LARGEST = 2**31 - 1
+_LEAST = {"seed": 0, "save_every": 1, "iterations": 1, "patience": 1, "map_epochs": 0}
 # What a resumed run takes from its state, unless it is given again. The device belongs to the machine.
 _LASTING: dict[str, type] = {
     "seed": int,
     "map": bool,
+    "patience": int,
     "iterations": int,
     "save_every": int,
     "skip_bad": bool,
@@ -35,6 +37,7 @@ class Settings:
     clear: bool = False
     resume: bool = False
     map: bool = False
+    patience: int | None = None
     save_every: int | None = None
     backup: Path | None = None
     iterations: int | None = None
@@ -50,12 +53,14 @@ class Settings:
     def of(cls, **values: Any) -> Settings:
         """None stands for what was not given."""
         given = {name: value for name, value in values.items() if value is not None}
+        if "patience" in given:
+            given.setdefault("map", True)
         return cls(**given, given=frozenset(given))
 
     def __post_init__(self) -> None:
-        for name, least in ("seed", 0), ("save_every", 1), ("iterations", 1), ("map_epochs", 0):
+        for name, least in _LEAST.items():
             value = getattr(self, name)
-            optional = value is None and name in ("save_every", "iterations")
+            optional = value is None and getattr(Settings, name) is None
             if not optional and not (isinstance(value, Integral) and least <= int(value) <= _LARGEST):
                 raise DarknetError(
                     f"{name} must be a whole number from {least} to {_LARGEST}, not {value!r}."
@@ -63,6 +68,8 @@ class Settings:
         for name in "iou_thresh", "thresh":
             if not (isinstance(value := getattr(self, name), Real) and 0 <= value <= 1):  # type: ignore[operator]
                 raise DarknetError(f"{name} must be a number from 0 to 1, not {value!r}.")
+        if self.patience and not self.map:
+            raise DarknetError("patience follows the mAP, so it cannot go with map=False.")
 
     def lasting(self) -> dict[str, Any]:
         """For the state, in JSON's types. Defaults are left out."""
@@ -76,4 +83,6 @@ class Settings:
         for name, value in kept.items():
             if type(value) is not _LASTING[name]:
                 raise DarknetError(f"{name} cannot be {value!r}.")
+        if "map" in self.given and not self.map:
+            kept.pop("patience", None)
         return replace(self, **kept)

@@ -17,6 +17,7 @@ from darknet_py.tensor import Tensor
 from darknet_py.training.history import Record
 
 _WEIGHTS = "weights"
+_OPTIONAL: dict[str, Any] = {"scores_since_rise": 0}  # Not every state of format 1 has these.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,7 @@ class Facts:
     buffers: list[str]  # The optimiser's. An array of theirs that is all zeros is not stored.
     best_map: float | None
     scored_at: int  # The iteration of the latest score, or the one that the run started from.
+    scores_since_rise: int
     written: dict[str, int]  # The weights files of this iteration, by suffix, and their checksums.
     last: list[int]  # Checksums that this run's _last.weights has, or has if a kill cut this save short.
     layers: list[str]  # These four are explained in ``changes.py``.
@@ -50,7 +52,7 @@ class State:
     @classmethod
     def read(cls, path: Path) -> State:
         file = read_state(path)
-        found = file.facts if isinstance(file.facts, dict) else {}
+        found = _OPTIONAL | file.facts if isinstance(file.facts, dict) else {}
         for name, kind in get_type_hints(Facts).items():
             if name not in found or not _is(found[name], kind):
                 raise damaged(path, f"its {name} is missing or of the wrong kind")

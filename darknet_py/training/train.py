@@ -23,6 +23,7 @@ def train(
     clear: bool = False,
     resume: bool = False,
     map: bool | None = None,
+    patience: int | None = None,
     save_every: int | None = None,
     backup: PathLike | None = None,
     iterations: int | None = None,
@@ -33,7 +34,8 @@ def train(
     """Train the network of ``cfg`` on the images that ``data`` lists, from scratch or from ``weights``.
 
     ``clear`` counts iterations from 0, whatever the weights have seen. ``map`` scores the validation list
-    from time to time and keeps the best weights. ``save_every`` is the number of iterations between saves
+    from time to time and keeps the best weights. ``patience`` implies it, and ends the run once that many
+    scorings in a row have not beaten the best. ``save_every`` is the number of iterations between saves
     of the last weights, and ``backup`` replaces the .data file's folder. ``iterations`` replaces
     ``max_batches``, and scales ``burn_in`` and ``steps`` with it. ``skip_bad`` leaves out images that
     cannot be read. Each of ``callbacks`` is called with every event of the run.
@@ -50,6 +52,7 @@ def train(
         clear=clear,
         resume=resume,
         map=map,
+        patience=patience,
         save_every=save_every,
         backup=None if backup is None else as_path("backup", backup),
         iterations=iterations,

@@ -30,9 +30,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TrainingResult:
-    paths: dict[str, Path]  # By suffix, such as "final", "best" and "1000"; and "state" and "chart".
+    paths: dict[str, Path]  # By suffix, such as "final", "best" and "1000"; and "state", "chart", "history".
     history: list[Record] = field(repr=False)
     best_map: float | None
+    stopped_early: bool  # By ``patience``.
 
 
 class Trainer:
@@ -55,13 +56,17 @@ class Trainer:
         with backup.claimed(), self._stop.listening():
             self._saver.begin()
             try:
-                self._train()
+                if not self._out_of_patience():
+                    self._train()
+                if self._out_of_patience():
+                    self._end_early()
             except (Exception, Interrupted) as error:
                 self._save_what_there_is(error)
             self._chart.draw(self.history.records)
             self._stop_if_asked()
-            paths = {**backup.checkpoints(), "state": backup.state, "chart": backup.chart}
-        return TrainingResult(paths, self.history.records, self.history.best_map)
+            paths = backup.checkpoints()
+        paths |= {"state": backup.state, "chart": backup.chart, "history": backup.history}
+        return TrainingResult(paths, self.history.records, self.history.best_map, self._out_of_patience())
 
     def _train(self) -> None:
         job, net = self.job, self.net
@@ -72,6 +77,8 @@ class Trainer:
         if job.settings.map and self.history.best_map is None and job.backup.weights("best").is_file():
             self._score_earlier_best()
         self._score_if_due()  # The earlier run may have stopped while it was scoring.
+        if self._out_of_patience():
+            return
         store = ImageStore(net.channels, job.cache_bytes)
         augmenter = Augmenter(job.train, net, self.model.architecture.head, job.settings.seed, store)
         pace = Pace()
@@ -86,6 +93,8 @@ class Trainer:
                 if (due := self._due()) or self._next_map() == self.model.iteration:
                     self._notify(*self._write(due))
                     self._score_if_due()
+                if self._out_of_patience():
+                    return
                 self._chart.refresh(self.history.records)
                 self._stop_if_asked()
                 asked_at = time.perf_counter()
@@ -116,6 +125,24 @@ class Trainer:
                 next_map=self._next_map(),
                 heads=report.heads,
             )
+        )
+
+    def _out_of_patience(self) -> bool:
+        patience = self.job.settings.patience or math.inf
+        return self.history.scores_since_rise >= patience and self.model.iteration < self.net.max_batches
+
+    def _end_early(self) -> None:
+        if not self._saver.has("final"):
+            self._notify(*self._write(["final"]))
+        count = self.history.scores_since_rise
+        log.info(
+            "Stopped at iteration %d of %d: the mAP has not risen above %.4f in %s. "
+            "To go on, resume with a --patience above %d.",
+            self.model.iteration,
+            self.net.max_batches,
+            self.history.best_map,
+            f"{count} scoring{'s' * (count > 1)}",
+            count,
         )
 
     def _next_map(self) -> int | None:

@@ -56,4 +56,24 @@ def test_a_missing_image_is_refused_unless_skipped(pets):
     assert not pets.backup.exists()
     skipped = train(pets.cfg, pets.data, "--skip-bad", "--save-every", 2)
     assert "Warning: Bad images, left out (1)" in skipped.stderr
-    assert pets.saved() == ["chart_pets.png", "pets.state", "pets_final.weights", "pets_last.weights"]
+    assert pets.saved() == [
+        "chart_pets.png",
+        "pets.state",
+        "pets_final.weights",
+        "pets_history.csv",
+        "pets_last.weights",
+    ]
+
+
+def test_patience_stops_the_run_and_a_resume_says_why_again(pets):
+    pets.write_cfg(max_batches=900, learning_rate=0)
+    (pets.folder / "images/6.txt").write_text("0 .5 .5 .001 .001")  # Never found, so the mAP stays 0.
+    (pets.folder / "valid.txt").write_text("images/6.png")
+    for flags in ["--patience", 1], ["--resume"]:
+        result = train(pets.cfg, pets.data, *flags)
+        assert result.exit_code == 0 and "pets_history.csv" in result.stdout
+        assert (
+            "Stopped at iteration 200 of 900: the mAP has not risen above 0.0000 in 1 scoring."
+            in result.stderr
+        )
+    assert "Training on" not in result.stderr
