@@ -78,12 +78,17 @@ def device_options(command: Command) -> Command:
     return device_option(precision_option(threads_option(command)))
 
 
-def darknet_options(command: Command) -> Command:
-    """What Darknet takes with any command. The command is passed ``gpu`` and ``nogpu``."""
+def darknet_device_options(command: Command) -> Command:
+    """Darknet's ways to pick a device. The command is passed ``gpu`` and ``nogpu``."""
     gpu = click.option("-i", "gpu", type=int, hidden=True)
     nogpu = click.option("-nogpu", is_flag=True, hidden=True)
+    return gpu(nogpu(command))
+
+
+def darknet_options(command: Command) -> Command:
+    """What Darknet takes with any command, for one that opens no window."""
     dont_show = click.option("-dont_show", is_flag=True, hidden=True, expose_value=False)
-    return gpu(nogpu(dont_show(command)))
+    return darknet_device_options(dont_show(command))
 
 
 def darknet_device(device: str, gpu: int | None, nogpu: bool) -> str:

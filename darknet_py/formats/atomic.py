@@ -3,8 +3,9 @@
 import os
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -46,6 +47,31 @@ def written_together(paths: Sequence[Path]) -> Iterator[list[Path]]:
         for partial in partials:
             with suppress(OSError):
                 partial.unlink()
+
+
+@contextmanager
+def growing_file(path: Path) -> Iterator[Callable[[str], None]]:
+    """For records that are read as they come: each is appended whole. The first replaces the old file."""
+    file: FileIO | None = None
+
+    def append(text: str) -> None:
+        nonlocal file
+        data, done = text.encode(), 0
+        with _writing(path):
+            file = file or FileIO(path, "w")
+            try:
+                while done < len(data):
+                    done += file.write(data[done:])
+            except OSError:
+                with suppress(OSError):  # A full disk takes the start of a record.
+                    file.truncate(file.tell() - done)
+                raise
+
+    try:
+        yield append
+    finally:
+        if file:
+            file.close()
 
 
 def remove_partials(folder: Path, *starts: str) -> None:
