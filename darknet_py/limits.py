@@ -2,8 +2,15 @@
 
 LARGEST_TEXT_FILE = 16 * 2**20  # In bytes: a cfg, .data, names or label file.
 LARGEST_LIST_FILE = 256 * 2**20
+LARGEST_YAML_FILE = 2**20
+LARGEST_JSON_FILE = 2**30
 LARGEST_IMAGE_FILE = 2**30
 MOST_PIXELS = 170_000_000  # In an image. Just under the point at which Pillow refuses a file.
+
+MOST_ZIP_MEMBERS = 2_000_000
+LARGEST_ZIP_RATIO = 100  # Of what a zip unpacks to, against its own size, once that is past the next.
+UNPACKED_AT_ANY_RATIO = 64 * 2**20
+DEEPEST_FOLDER = 64  # In a zip.
 
 LONGEST_SIDE = 16_384  # Of a network's input.
 MOST_LAYERS = 10_000

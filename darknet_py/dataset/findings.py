@@ -47,11 +47,16 @@ class Findings:
             raise self.error()
 
     def log_warnings(self) -> None:
+        for line in self.warning_lines():
+            log.warning("%s", line)
+        self.warnings.clear()
+
+    def warning_lines(self) -> Iterator[str]:
+        """A sentence for each kind, with its count and its first places."""
         for kind, places in self.warnings.items():
             first = [place.rstrip(".") for place in list(places)[:_PLACES_SHOWN]]
             more = f"; and {len(places) - len(first)} more" if len(places) > len(first) else ""
-            log.warning("%s (%d): %s%s.", kind, len(places), "; ".join(first), more)
-        self.warnings.clear()
+            yield f"{kind} ({len(places)}): {'; '.join(first)}{more}."
 
     def lines(self) -> list[str]:
         """Each problem once."""

@@ -44,6 +44,12 @@ for _name in "Jpeg", "Mpo", "Png", "Bmp", "WebP", "Gif", "Ppm":
 
 def image_size(path: Path) -> tuple[int, int]:
     """The width and height of what ``read_image`` gives, from the header alone."""
+    width, height, orientation = stored_shape(path)
+    return (height, width) if orientation in (5, 6, 7, 8) else (width, height)
+
+
+def stored_shape(path: Path) -> tuple[int, int, int]:
+    """The width and height before any turn, and the EXIF orientation."""
     with _opened(path) as image:
         width, height = image.size
         orientation = _orientation(image)
@@ -52,7 +58,7 @@ def image_size(path: Path) -> tuple[int, int]:
             tags = image.tag_v2
             width, height = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
             orientation = tags.get(ExifTags.Base.Orientation, 1)
-    return (height, width) if orientation in (5, 6, 7, 8) else (width, height)
+    return width, height, orientation
 
 
 def check_image(path: Path) -> None:

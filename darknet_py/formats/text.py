@@ -42,12 +42,17 @@ def read_bytes(path: Path) -> bytes:
         raise unreadable(path, error) from None
 
 
-def read_lines(path: Path, limit: int = LARGEST_TEXT_FILE) -> list[Line]:
-    """The lines that are not blank, stripped, with their numbers in the file. ``limit`` is in bytes."""
+def read_text(path: Path, limit: int = LARGEST_TEXT_FILE) -> str:
+    """With one kind of line end, and nothing invisible. ``limit`` is in bytes."""
     match = charset_normalizer.from_bytes(_text_bytes(path, limit), cp_isolation=_ENCODINGS).best()
     if match is None or "\0" in (text := str(match)):
         raise FileError(path, _NOT_TEXT)
-    lines = (line.strip() for line in re.split(r"\r{0,2}\n|\r", _INVISIBLE.sub("", text)))
+    return re.sub(r"\r{1,2}\n|\r", "\n", _INVISIBLE.sub("", text))
+
+
+def read_lines(path: Path, limit: int = LARGEST_TEXT_FILE) -> list[Line]:
+    """The lines that are not blank, stripped, with their numbers in the file."""
+    lines = (line.strip() for line in read_text(path, limit).split("\n"))
     return [Line(number, line) for number, line in enumerate(lines, 1) if line]
 
 
