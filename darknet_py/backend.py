@@ -1,7 +1,7 @@
 """What a back end must do. ``devices.py`` picks one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -46,6 +46,18 @@ class Backend(ABC):
     def free_bytes(self) -> int | None:
         """The memory that buffers may still take, if that is known."""
         return None
+
+    def exchange(
+        self, program: Program, inputs: Mapping[Tensor, np.ndarray], results: Sequence[Tensor]
+    ) -> list[np.ndarray]:
+        """Write the inputs, run, and read the results. Ops that come after those may still be running."""
+        for tensor, values in inputs.items():
+            self.write(tensor, values)
+        program.run()
+        return [self.read(result) for result in results]
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait for all that has been started. Only a timing needs this, since ``read`` waits by itself."""
 
     def write(self, tensor: Tensor, values: np.ndarray) -> None:
         assert tensor.contiguous and values.size == tensor.shape.size

@@ -123,16 +123,15 @@ class Learner:
     def _accumulate(
         self, request: Request, images: np.ndarray, truth: np.ndarray, first: int
     ) -> list[HeadReport]:
-        model, backend, size = self.model, self.model.backend, request.shape.batch
+        """On a GPU this returns once the loss is known, with the backward pass still running."""
+        model, size = self.model, request.shape.batch
         plan, program = model.runnable(request)
         assert plan.truth is not None
         padded = np.zeros((size, request.boxes, 5), np.float32)
         padded[:, : truth.shape[1]] = truth[first : first + size]
-        model.set_clock(first, size)
-        backend.write(plan.images, images[first : first + size])
-        backend.write(plan.truth, padded)
-        program.run()
-        totals = [backend.read(result).ravel().astype(np.float64) for result in plan.results]
+        inputs = {plan.images: images[first : first + size], plan.truth: padded}
+        results = model.backend.exchange(program, inputs | model.clock_values(first, size), plan.results)
+        totals = [result.ravel().astype(np.float64) for result in results]
         return [
             HeadReport(node, node.head.cost(sums), sums)
             for node, sums in zip(model.architecture.heads, totals, strict=True)

@@ -100,11 +100,8 @@ class Model:
         request = Request(*self.describe(images, planar), tuple((index, "y") for index in layers), training)
         with self.lock:
             plan, program = self.runnable(request)
-            if training:
-                self.set_clock()
-            self.backend.write(plan.images, images)
-            program.run()
-            return [self.backend.read(result) for result in plan.results]
+            inputs = {plan.images: images} | (self.clock_values() if training else {})
+            return self.backend.exchange(program, inputs, plan.results)
 
     def candidates(self, pixels: np.ndarray, thresh: float) -> list[Candidates]:
         """For each NHWC image, the boxes whose objectness is above ``thresh``."""
@@ -164,14 +161,17 @@ class Model:
             self._has_values = True
 
     def set_clock(self, first_image: int = 0, images: int = 0) -> None:
+        for tensor, values in self.clock_values(first_image, images).items():
+            self.backend.write(tensor, values)
+
+    def clock_values(self, first_image: int = 0, images: int = 0) -> dict[Tensor, np.ndarray]:
         """For the mini-batch of the next iteration that has these images."""
         net, completed = self.architecture.net, self.iteration
         seen = completed * net.images_per_iteration + first_image + images
         counters = [self.seed, completed & _LARGEST_COUNTER, first_image, min(seen, _LARGEST_COUNTER)]
         corrections = [1 / (1 - beta ** (completed + 1)) for beta in (net.b1, net.b2)]
         values = [learning_rate(net, completed + 1), dropblock_ramp(net, completed), *corrections]
-        self.backend.write(self.clock.counters, np.array(counters, np.uint32))
-        self.backend.write(self.clock.values, np.array(values))
+        return {self.clock.counters: np.array(counters, np.uint32), self.clock.values: np.array(values)}
 
     def _check_batch(self, shape: Shape) -> None:
         if shape.batch > (most := self.architecture.resized(shape.width, shape.height).most_images):

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
@@ -12,10 +12,13 @@ from darknet_py.backend import Backend, Program
 from darknet_py.cuda.driver import Call, Driver, Memory, Pointer
 from darknet_py.cuda.kernel import Launch, Operand
 from darknet_py.cuda.kernels import SCRATCH, launches_of
+from darknet_py.cuda.replay import Exchange, Replay
 from darknet_py.errors import OutOfMemory
 from darknet_py.locks import fork_safe_lock
 from darknet_py.ops import Op
-from darknet_py.tensor import Buffer
+from darknet_py.tensor import Buffer, Tensor
+
+_MOST_PINNED = 2**29  # Bytes each way. The system cannot page them out, so more go by plain copies.
 
 
 def _itemsize(buffer: Buffer) -> int:
@@ -26,18 +29,44 @@ def _bytes(buffer: Buffer) -> int:
     return max(buffer.size, 1) * _itemsize(buffer)
 
 
+def _pointer(memory: Memory, tensor: Tensor, writable: bool) -> Pointer:
+    itemsize = _itemsize(tensor.buffer)
+    assert 0 <= tensor.offset <= tensor.buffer.size - tensor.span
+    return Pointer(memory, tensor.offset * itemsize, tensor.span * itemsize, writable)
+
+
+def _overlap(a: Tensor, b: Tensor) -> bool:
+    return a.buffer is b.buffer and a.offset < b.offset + b.span and b.offset < a.offset + a.span
+
+
 @dataclass
 class CudaProgram(Program):
     driver: Driver
     lock: threading.RLock  # Programs share scratch memory, so their launches must not interleave.
     kernels: Sequence[str]
     calls: list[list[Call]]  # For each op.
+    writes: list[list[Tensor]]  # Likewise.
     buffers: list[Buffer]
     memory: list[Memory]  # Kept here too, in case the program outlives its back end.
+    exchanges: dict[tuple, Exchange] = field(default_factory=dict)  # By their inputs and results.
+
+    def __post_init__(self) -> None:
+        self._replay = Replay(self.driver, [call for calls in self.calls for call in calls])
 
     def run(self) -> None:
         with self.lock:
-            self.driver.launch([call for calls in self.calls for call in calls])
+            self._replay()
+
+    def split(self, results: Sequence[Tensor]) -> tuple[list[Call], list[Call]]:
+        """The calls up to the last op that writes one of these, and the rest."""
+        writers = (
+            index
+            for index, written in enumerate(self.writes)
+            if any(_overlap(tensor, result) for tensor in written for result in results)
+        )
+        end = max(writers, default=-1) + 1
+        before, after = self.calls[:end], self.calls[end:]
+        return [call for calls in before for call in calls], [call for calls in after for call in calls]
 
     def profile(self) -> list[float]:
         seconds = []
@@ -70,7 +99,31 @@ class CudaBackend(Backend):
             memory = {buffer: self._memory[home] for buffer, home in homes.items()}
             calls = [[self._prepare(launch, memory) for launch in launches] for launches in lowered]
         names = [" + ".join(dict.fromkeys(launch.kernel.name for launch in launches)) for launches in lowered]
-        return CudaProgram(self.driver, self._lock, names, calls, list(homes.values()), list(memory.values()))
+        writes, kept = [op.writes() for op in ops], (list(homes.values()), list(memory.values()))
+        return CudaProgram(self.driver, self._lock, names, calls, writes, *kept)
+
+    def exchange(
+        self, program: Program, inputs: Mapping[Tensor, np.ndarray], results: Sequence[Tensor]
+    ) -> list[np.ndarray]:
+        assert isinstance(program, CudaProgram)
+        key = tuple(inputs), tuple(results)
+        if any(sum(t.span * _itemsize(t.buffer) for t in tensors) > _MOST_PINNED for tensors in key):
+            return super().exchange(program, inputs, results)
+        with self._lock:
+            if (exchange := program.exchanges.get(key)) is None:
+                self._allocate(tensor.buffer for tensor in (*inputs, *results))
+                into, out_of = ([_pointer(self._memory[t.buffer], t, True) for t in each] for each in key)
+                before, after = program.split(results)
+                exchange = program.exchanges[key] = Exchange(self.driver, into, before, out_of, after)
+            for data, (tensor, values) in zip(exchange.inputs(), inputs.items(), strict=True):
+                assert tensor.contiguous
+                data.view(tensor.buffer.dtype).reshape(values.shape)[...] = values
+            found = zip(results, exchange.run(), strict=True)
+            return [tensor.view_of(data.view(tensor.buffer.dtype).copy()) for tensor, data in found]
+
+    def synchronize(self) -> None:
+        with self._lock:
+            self.driver.synchronize()
 
     def upload(self, buffer: Buffer, start: int, values: np.ndarray) -> None:
         data = np.ascontiguousarray(values, buffer.dtype).reshape(-1)
@@ -90,7 +143,8 @@ class CudaBackend(Backend):
         return data
 
     def free_bytes(self) -> int | None:
-        return self.driver.free_bytes()
+        with self._lock:
+            return self.driver.free_bytes()
 
     def _scratch_of(self, size: int) -> Buffer:
         """Sizes are powers of two, so that the programs of multi-scale training end up sharing a few."""
@@ -114,12 +168,8 @@ class CudaBackend(Backend):
                 self.upload(buffer, 0, buffer.initial)
 
     def _prepare(self, launch: Launch, memory: dict[Buffer, Memory]) -> Call:
-        def point(operand: Operand) -> Pointer:
-            tensor, itemsize = operand.tensor, _itemsize(operand.tensor.buffer)
-            assert 0 <= tensor.offset <= tensor.buffer.size - tensor.span
-            return Pointer(
-                memory[tensor.buffer], tensor.offset * itemsize, tensor.span * itemsize, operand.writable
-            )
-
-        arguments = [point(each) if isinstance(each, Operand) else each for each in launch.arguments]
+        arguments = [
+            _pointer(memory[each.tensor.buffer], *each) if isinstance(each, Operand) else each
+            for each in launch.arguments
+        ]
         return self.driver.prepare(launch.kernel, launch.grid, arguments)

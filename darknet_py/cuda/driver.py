@@ -9,6 +9,7 @@ import numpy as np
 from darknet_py.cuda.kernel import Kernel
 
 Memory = Any  # A driver's own handle. The memory is freed when it is collected.
+Event = Any  # Likewise.
 Call = Callable[[], None]
 
 
@@ -22,7 +23,7 @@ class Pointer(NamedTuple):
 
 
 class Driver(ABC):
-    """Work is done in the order in which it is asked for, from whichever thread."""
+    """Work is done in the order in which it is asked for, from any thread but one at a time."""
 
     name: str  # As --device spells it.
     description: str
@@ -48,6 +49,40 @@ class Driver(ABC):
     @abstractmethod
     def launch(self, calls: Sequence[Call]) -> None:
         """Start the calls. They may still be running when this returns."""
+
+    @abstractmethod
+    def capture(self, calls: Sequence[Call]) -> Call:
+        """One graph in the place of the calls, which are not run. The caller keeps the memory alive.
+
+        They may launch kernels, ``copy`` and ``record``, and their arguments are frozen.
+        """
+
+    @abstractmethod
+    def pin(self, size: int) -> Memory:
+        """Host memory that the device copies by itself. Raises ``OutOfMemory``."""
+
+    @abstractmethod
+    def host(self, pinned: Memory) -> np.ndarray:
+        """Its bytes, which must be left alone until the copies that use it are known to be done."""
+
+    @abstractmethod
+    def copy(self, target: Pointer, source: Pointer) -> None:
+        """Queue a copy. Either side may be pinned."""
+
+    @abstractmethod
+    def send(self, memory: Memory, pinned: Memory) -> None:
+        """Copy all of ``pinned`` beside the work so far, which must not use ``memory``. Later work waits."""
+
+    @abstractmethod
+    def event(self) -> Event: ...
+
+    @abstractmethod
+    def record(self, event: Event) -> None:
+        """Mark this place in the queue. In a graph, each launch marks it anew."""
+
+    @abstractmethod
+    def wait(self, event: Event) -> None:
+        """Wait for the work before the event's latest mark, if it has one."""
 
     @abstractmethod
     def synchronize(self) -> None:

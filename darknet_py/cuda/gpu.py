@@ -1,30 +1,54 @@
 """The real device. This is the only code that a machine with no GPU cannot run as it is, so it stays short.
 
-Everything goes to CUDA's default stream, which keeps the work of all threads in order.
+A driver has one stream for its work and one for sending. Nothing here uses the default stream or waits for
+the whole device, since either can break a capture that another thread is making.
 """
 
+import threading
 import warnings
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from cuda.bindings import driver as binding
 from numba import cuda
 from numba.cuda.cudadrv import driver as api
 from numba.cuda.cudadrv.error import CudaDriverError, CudaSupportError
 
 from darknet_py.cuda import toolchain
-from darknet_py.cuda.driver import Call, Driver, Memory, Pointer
+from darknet_py.cuda.driver import Call, Driver, Event, Memory, Pointer
 from darknet_py.cuda.kernel import Kernel
 from darknet_py.errors import DeviceError, OutOfMemory
 
-_OUT_OF_MEMORY = 2  # CUDA_ERROR_OUT_OF_MEMORY
+_cu = api.driver  # cuda-bindings' functions, which here raise on an error.
+_NON_BLOCKING = binding.CUstream_flags.CU_STREAM_NON_BLOCKING.value
+_THIS_THREAD = binding.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+_EXTERNAL = binding.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL.value  # The host can wait for it.
+_freeing = threading.RLock()  # A capture stops Numba freeing memory, in every thread.
 
 
 @cache
 def _compiled(kernel: Kernel, device: int) -> Any:
     return toolchain.jit(kernel.function, kernel.signature, kernel.options)
+
+
+def _address(pointer: Pointer) -> int:
+    memory = pointer.memory
+    base = memory.ctypes.data if isinstance(memory, np.ndarray) else api.device_pointer(memory)
+    return base + pointer.start
+
+
+def _owning(context: Any, owner: Any, destroy: Callable, handle: Any) -> Any:
+    weakref.finalize(owner, context.deallocations.add_item, destroy, handle)
+    return owner
+
+
+def _new_stream(context: Any) -> Any:
+    handle = _cu.cuStreamCreate(_NON_BLOCKING)
+    return _owning(context, api.Stream(handle), _cu.cuStreamDestroy, handle)
 
 
 class GpuDriver(Driver):
@@ -34,6 +58,8 @@ class GpuDriver(Driver):
             major, minor = context.device.compute_capability
             total = context.get_memory_info().total / 2**30
             self.description = f"{context.device.name}, sm_{major}{minor}, {total:.1f} GiB"
+            self.stream, self._side = _new_stream(context), _new_stream(context)
+        self._sent, self._capturing = self.event(), False
 
     @contextmanager
     def _context(self) -> Iterator[Any]:
@@ -45,44 +71,99 @@ class GpuDriver(Driver):
             fix = f"Run `darknet-py selftest --device {self.name}`, or use --device cpu."
             raise DeviceError(f"The GPU reported an error: {error}. {fix}") from error
 
-    def allocate(self, size: int, zeroed: bool) -> Memory:
-        with self._context() as context:
+    @contextmanager
+    def _allocating(self, size: int) -> Iterator[Any]:
+        with _freeing, self._context() as context:
             try:
-                memory = context.memalloc(size)
+                yield context
             except api.CudaAPIError as error:
-                if error.code != _OUT_OF_MEMORY:
+                if error.code != binding.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
                     raise
-                raise OutOfMemory(size, context.get_memory_info().free) from None
+                raise OutOfMemory(size, min(context.get_memory_info().free, size - 1)) from None
+
+    def allocate(self, size: int, zeroed: bool) -> Memory:
+        with self._allocating(size) as context:
+            memory = context.memalloc(size)
             if zeroed:
-                api.device_memset(memory, 0, size)
+                api.device_memset(memory, 0, size, self.stream)
             return memory
+
+    def pin(self, size: int) -> np.ndarray:
+        with self._allocating(size) as context:
+            return np.ndarray(size, np.uint8, context.memhostalloc(size))
+
+    def host(self, pinned: np.ndarray) -> np.ndarray:
+        return pinned
 
     def upload(self, memory: Memory, start: int, data: np.ndarray) -> None:
         with self._context():
-            api.host_to_device(memory.view(start, start + data.size), data, data.size)
+            api.host_to_device(memory.view(start, start + data.size), data, data.size, self.stream)
+            self.stream.synchronize()
 
     def download(self, memory: Memory, start: int, data: np.ndarray) -> None:
         with self._context():
-            api.device_to_host(data, memory.view(start, start + data.size), data.size)
+            api.device_to_host(data, memory.view(start, start + data.size), data.size, self.stream)
+            self.stream.synchronize()
+
+    def copy(self, target: Pointer, source: Pointer) -> None:
+        with self._context():
+            _cu.cuMemcpyAsync(_address(target), _address(source), source.size, self.stream.handle)
+
+    def send(self, memory: Memory, pinned: np.ndarray) -> None:
+        with self._context():
+            api.host_to_device(memory, pinned, pinned.size, self._side)
+            self._sent.record(self._side)
+            self._sent.wait(self.stream)
 
     def prepare(
         self, kernel: Kernel, grid: tuple[int, int, int], arguments: Sequence[Pointer | float]
     ) -> Call:
-        numbers = [api.device_pointer(a.memory) + a.start if isinstance(a, Pointer) else a for a in arguments]
+        numbers = [_address(a) if isinstance(a, Pointer) else a for a in arguments]
         with self._context(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Grid size")  # Small layers have small grids.
-            return partial(_compiled(kernel, self._index)[grid, kernel.threads], *kernel.nest(numbers))
+            configured = _compiled(kernel, self._index)[grid, kernel.threads, self.stream]
+            return partial(configured, *kernel.nest(numbers))
 
     def launch(self, calls: Sequence[Call]) -> None:
         with self._context():
             for call in calls:
                 call()
 
-    def synchronize(self) -> None:
+    def capture(self, calls: Sequence[Call]) -> Call:
+        stream = self.stream.handle
+        # The garbage collector may run at any time, and freeing memory would break the capture.
+        with _freeing, self._context() as context, context.defer_cleanup():
+            _cu.cuStreamBeginCapture(stream, _THIS_THREAD)
+            try:
+                self._capturing = True
+                self.launch(calls)
+            finally:
+                self._capturing = False
+                graph = _cu.cuStreamEndCapture(stream)
+            try:
+                ready = _cu.cuGraphInstantiate(graph, 0)
+            finally:
+                _cu.cuGraphDestroy(graph)
+            return _owning(context, partial(_cu.cuGraphLaunch, ready, stream), _cu.cuGraphExecDestroy, ready)
+
+    def event(self) -> Event:
         with self._context() as context:
-            context.synchronize()
+            return context.create_event(timing=False)
+
+    def record(self, event: Event) -> None:
+        with self._context():
+            _cu.cuEventRecordWithFlags(event.handle, self.stream.handle, _EXTERNAL if self._capturing else 0)
+
+    def wait(self, event: Event) -> None:
+        with self._context():
+            event.synchronize()
+
+    def synchronize(self) -> None:
+        with self._context():
+            self.stream.synchronize()
 
     def free_bytes(self) -> int:
-        with self._context() as context:
-            context.memory_manager.deallocations.clear()  # Numba puts off freeing.
+        with _freeing, self._context() as context:
+            context.deallocations.clear()  # Numba puts off freeing.
+            context.memory_manager.deallocations.clear()
             return context.get_memory_info().free

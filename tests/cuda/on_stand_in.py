@@ -2,9 +2,12 @@
 
 import gc
 import logging
+import operator
 import re
 import warnings
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -70,13 +73,60 @@ def test_the_gpu_gets_the_ptx_that_the_emulator_runs():
         assert instructions(ptx) == instructions(ptx_of(KERNELS[name]))
 
 
-def test_each_gpu_works_from_any_thread():
-    backends = [unchecked("cuda:0"), unchecked("cuda:1")] * 4
+def doubler(backend, size=2):
+    x, y = Tensor.new("x", vector(size)), Tensor.new("y", vector(size))
+    program = backend.compile([ops.Copy(x, y, 2.0)])
+    return lambda values: backend.exchange(program, {x: np.array(values)}, [y])[0].ravel().tolist()
+
+
+def test_each_gpu_captures_and_replays_from_any_thread():
+    backends = [unchecked("cuda:0"), unchecked("cuda:1"), unchecked("cuda:1")]
+    values = np.arange(48.0).reshape(24, 2)
+    CUDA.finish_everything()
     CUDA.launches.clear()
+    jobs = [*map(doubler, backends), *(partial(doubled, backend) for backend in backends)] * 4
     with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(doubled, backends, np.arange(16.0).reshape(8, 2)))
-    assert results == (2 * np.arange(16.0).reshape(8, 2)).tolist()
-    assert sorted(CUDA.launches) == [0] * 4 + [1] * 4
+        results = list(pool.map(operator.call, jobs, values))
+    assert results == (2 * values).tolist()
+    assert sorted(CUDA.launches) == [0] * 8 + [1] * 16
+
+
+def test_memory_that_is_collected_during_a_capture_is_freed_after_it():
+    driver = unchecked().driver
+    gc.collect()
+    free = driver.free_bytes()
+    garbage = [driver.allocate(100, zeroed=False) for _ in range(30)]  # More than Numba lets wait.
+    driver.launch([driver.capture([garbage.clear])])
+    assert driver.free_bytes() == free
+
+
+def test_a_capture_that_fails_is_ended():
+    backend = unchecked()
+    with pytest.raises(DeviceError, match="CUDA_ERROR_STREAM_CAPTURE"):
+        backend.driver.capture([backend.driver.synchronize])
+    assert doubled(backend, np.ones(2)) == [2, 2]
+
+
+def test_graphs_events_and_pinned_memory_go_with_their_program():
+    def held():
+        backend.free_bytes()
+        return [len(each) for each in (CUDA.executables, CUDA.events, CUDA.pinned, CUDA.graphs)]
+
+    backend = unchecked()
+    gc.collect()
+    before, double = held(), doubler(backend)
+    assert [double([n, 1]) for n in range(3)] == [[0, 2], [2, 2], [4, 2]]
+    assert np.subtract(held(), before).tolist() == [1, 1, 2, 0]
+    del double
+    assert held() == before
+
+
+def test_too_little_memory_to_pin_is_reported(monkeypatch):
+    double = doubler(unchecked(), 1000)
+    with monkeypatch.context() as patch, pytest.raises(OutOfMemory):
+        patch.setattr(CUDA, "pinnable", 1000)
+        double(np.ones(1000))
+    assert double(np.ones(1000)) == [2] * 1000
 
 
 def test_profile_times_each_op():
@@ -128,15 +178,28 @@ def test_the_subdivisions_that_are_suggested_fit(monkeypatch, tmp_path):
     assert train(subdivisions) <= CUDA.capacity
 
 
-def test_a_step_moves_only_images_labels_the_clock_and_totals():
+def test_a_step_is_two_graphs_and_one_pinned_copy_each_way():
     folder = GOLDEN / "yolo_ciou"
     case, network = np.load(folder / "case.npz"), Network(folder / "net.cfg", folder / "init.weights", "cuda")
-    losses = [network.train_step(case["input"], case["truth"])]
-    CUDA.copies.clear()
-    losses.append(network.train_step(case["input"], case["truth"]))
+    losses = [network.train_step(case["input"], case["truth"]) for _ in range(2)]
     np.testing.assert_allclose(losses, case["loss"][:2], rtol=1e-4)
-    assert [way for way, _ in CUDA.copies].count("up") == 4
-    assert {size for way, size in CUDA.copies if way == "down"} == {4 * len(ops.Total)}
+    gc.collect()
+    unchecked().free_bytes()
+    CUDA.finish_everything()
+    CUDA.copies.clear()
+    CUDA.calls.clear()
+    network.train_step(case["input"], case["truth"])
+    calls = Counter(name for name in CUDA.calls if not name.startswith("cuCtx"))
+    assert calls == {
+        "cuMemcpyHtoDAsync": 1,
+        "cuEventRecord": 1,
+        "cuStreamWaitEvent": 1,
+        "cuGraphLaunch": 2,
+        "cuEventSynchronize": 2,
+    }
+    assert all(pinned for way, _, pinned in CUDA.copies if way != "across")
+    assert {size for way, size, _ in CUDA.copies if way == "down"} == {4 * len(ops.Total)}
+    assert len(CUDA.streams[int(network._model.backend.driver.stream)].queue) > 1  # The backward pass.
 
 
 def test_an_error_on_the_gpu_gets_a_message():

@@ -8,7 +8,7 @@ It changes process-wide state, so it is loaded into a process of its own: pytest
 import ctypes
 import itertools
 import threading
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,25 +23,24 @@ from darknet_py.cuda.emulator.machine import Machine
 from darknet_py.cuda.emulator.memory import Allocation, GlobalMemory
 from darknet_py.cuda.emulator.ptx import parse
 from tests.cuda.nvidia_library import NvidiaLibrary
+from tests.cuda.stand_in_streams import Failure, Result, Streams
 
 GPUS = [("Pretend A", (8, 0)), ("Pretend B", (9, 0))]
-Result = binding.CUresult
+_LOCK = threading.RLock()
 
 
-class Failure(Exception):
-    pass
-
-
-class Cuda:
-    """The driver's functions, with the signatures that cuda-bindings gives them."""
+class Cuda(Streams):
+    """The rest of the driver's functions: contexts, memory and kernels."""
 
     def __init__(self):
-        self.capacity = 2**30
+        super().__init__()
+        self.capacity = self.pinnable = 2**30
+        self.pinned = {}  # By address.
+        self.calls = []  # The name of each.
         self.allocations = {}  # By address: the device and the memory.
         self.ptx = {}  # By kernel name.
         self.launches = []  # The device of each.
-        self.copies = []  # The direction and size of each.
-        self.failure = None  # What the next wait reports.
+        self.copies = []  # The direction and size of each, and whether the host's side is pinned.
         self._thread = threading.local()
         self._addresses = itertools.count(1 << 44, 1 << 36)
 
@@ -73,14 +72,12 @@ class Cuda:
     def cuCtxPopCurrent(self):
         return (binding.CUcontext(self.stack.pop() + 1),)
 
-    def cuCtxSynchronize(self):
-        self._wait()
-
     def cuMemGetInfo(self):
-        used = sum(memory.size for device, memory in self.allocations.values() if device == self.device)
+        used = sum(memory.size for device, memory in list(self.allocations.values()) if device == self.device)
         return self.capacity - used, self.capacity
 
     def cuMemAlloc(self, size):
+        self.refuse_in_capture()
         if size <= 0:
             raise Failure(Result.CUDA_ERROR_INVALID_VALUE)
         if size > self.cuMemGetInfo()[0]:
@@ -90,50 +87,84 @@ class Cuda:
         return (binding.CUdeviceptr(address),)
 
     def cuMemFree(self, address):
+        self.finish_everything()
         del self.allocations[int(address)]
 
-    def cuMemsetD8(self, address, value, size):
-        self._bytes(address, size)[:] = value
+    def cuMemHostAlloc(self, size, flags):
+        self.refuse_in_capture()
+        assert size > 0 and self.device is not None
+        if size > self.pinnable:
+            raise Failure(Result.CUDA_ERROR_OUT_OF_MEMORY)
+        memory = np.full(size, 0xFF, np.uint8)
+        self.pinned[memory.ctypes.data] = memory
+        return (memory.ctypes.data,)
 
-    def cuMemcpyHtoD(self, address, source, size):
-        self.copies.append(("up", size))
-        ctypes.memmove(self._bytes(address, size).ctypes.data, source, size)
+    def cuMemFreeHost(self, address):
+        self.finish_everything()
+        del self.pinned[address]
 
-    def cuMemcpyDtoH(self, target, address, size):
-        self._wait()
-        self.copies.append(("down", size))
-        ctypes.memmove(target, self._bytes(address, size).ctypes.data, size)
+    def cuMemsetD8Async(self, address, value, size, stream):
+        device = self.device
+        self.submit(stream, lambda: self._bytes(address, size, device).fill(value))
+
+    def cuMemcpyHtoDAsync(self, address, source, size, stream):
+        self._copy("up", address, source, size, stream)
+
+    def cuMemcpyDtoHAsync(self, target, address, size, stream):
+        self._copy("down", target, address, size, stream)
+
+    def cuMemcpyAsync(self, target, source, size, stream):
+        way = "up" if self._is_pinned(source, size) else "down" if self._is_pinned(target, size) else "across"
+        self._copy(way, target, source, size, stream)
 
     def launch(self, stream, config, kernel, *arguments):
         """In place of cuda.core's ``launch``. The arguments are read back from cuda.core's own packing."""
-        assert isinstance(config, LaunchConfig) and int(stream.handle) == 0 and config.shmem_size == 0
+        assert isinstance(config, LaunchConfig) and config.shmem_size == 0
         assert kernel.device == self.device and config.block[1:] == (1, 1)
-        machine, parameters = _load(self.ptx[kernel.name])
-        packed, memory, numbers = ParamHolder(arguments), GlobalMemory(), []
+        _, parameters = _load(self.ptx[kernel.name])
+        packed, numbers = ParamHolder(arguments), []
         places = (ctypes.c_void_p * len(arguments)).from_address(packed.ptr)
         for argument, place, dtype in zip(arguments, places, parameters, strict=True):
             assert dtype.itemsize == (8 if type(argument) is int else ctypes.sizeof(argument))
-            number = np.frombuffer(ctypes.string_at(place, dtype.itemsize), dtype)[0].item()
+            numbers.append(np.frombuffer(ctypes.string_at(place, dtype.itemsize), dtype)[0].item())
+        with _LOCK:
+            self.submit(stream.handle, partial(self._run, kernel, config, numbers))
+
+    def _run(self, kernel, config, arguments):
+        (machine, parameters), memory, numbers = _load(self.ptx[kernel.name]), GlobalMemory(), []
+        for number, dtype in zip(arguments, parameters, strict=True):
             if dtype.itemsize == 8 and number:
-                allocation, start = self._find(number)
+                allocation, start = self._find(number, kernel.device)
                 number = memory.expose(allocation, start, allocation.size - start, writable=True)
             numbers.append(number)
-        self.launches.append(self.device)
+        self.launches.append(kernel.device)
         machine.launch(config.grid, config.block[0], numbers, memory)
 
-    def _wait(self):
-        assert self.device is not None
-        failure, self.failure = self.failure, None
-        if failure:
-            raise Failure(failure)
+    def _copy(self, way, target, source, size, stream):
+        def place(address, on_host):
+            return address if on_host else self._bytes(address, size, device).ctypes.data
 
-    def _find(self, address):
+        def copy():
+            assert not pinned or self._is_pinned(host, size), "pinned memory was freed"
+            ctypes.memmove(place(target, way == "down"), place(source, way == "up"), size)
+            self.copies.append((way, size, pinned))
+
+        device, host = self.device, source if way == "up" else target
+        pinned = self._is_pinned(host, size)
+        if way != "across" and not pinned:
+            self._stream(stream).refuse_in_capture()
+        self.submit(stream, copy)
+
+    def _is_pinned(self, address, size):
+        return any(0 <= int(address) - at <= memory.size - size for at, memory in list(self.pinned.items()))
+
+    def _find(self, address, user):
         device, allocation = self.allocations[address >> 36 << 36]
-        assert device == self.device, "memory of another GPU"
+        assert device == user, "memory of another GPU"
         return allocation, address % (1 << 36)
 
-    def _bytes(self, address, size):
-        allocation, start = self._find(int(address))
+    def _bytes(self, address, size, user):
+        allocation, start = self._find(int(address), user)
         assert 0 < size <= allocation.size - start
         return allocation.bytes[start : start + size]
 
@@ -149,7 +180,9 @@ def _load(ptx):
 def _as_binding(function):
     def call(*arguments):
         try:
-            return Result.CUDA_SUCCESS, *(function(*arguments) or ())
+            with _LOCK:
+                CUDA.calls.append(function.__name__)
+                return Result.CUDA_SUCCESS, *(function(*arguments) or ())
         except Failure as failure:
             return (failure.args[0],)
 
@@ -175,6 +208,7 @@ class Module:
     initialized = True
 
     def __init__(self, context, image, setup_callbacks=None, teardown_callbacks=None):
+        CUDA.refuse_in_capture()
         assert image.code.startswith(b"\x7fELF")
         self.handle, self.code, self.device = id(self), image.code, CUDA.device
 

@@ -9,10 +9,11 @@ from functools import cache, partial
 import numpy as np
 
 from darknet_py.cuda import toolchain
-from darknet_py.cuda.driver import Call, Driver, Pointer
+from darknet_py.cuda.driver import Call, Driver, Event, Pointer
 from darknet_py.cuda.emulator.machine import Machine
 from darknet_py.cuda.emulator.memory import Allocation, GlobalMemory
 from darknet_py.cuda.emulator.ptx import Fault
+from darknet_py.cuda.emulator.stream import Stream
 from darknet_py.cuda.kernel import Kernel
 from darknet_py.errors import FileError
 from darknet_py.formats.atomic import write_bytes
@@ -54,30 +55,81 @@ def run(
         raise Fault(f"{kernel.name}: {fault}") from None
 
 
+class Pinned(Allocation):
+    """Host memory."""
+
+
+def _copy(pair: Sequence[Pointer]) -> None:
+    target, source = (each.memory.bytes[each.start : each.start + each.size] for each in pair)
+    if not target.size == source.size == pair[0].size == pair[1].size:
+        raise Fault("a copy is out of bounds")
+    target[:] = source
+
+
 class EmulatedDriver(Driver):
     name = "emulator"
     description = f"the kernels' PTX for sm_{SM}, run on the CPU"
 
+    def __init__(self) -> None:
+        self.stream = Stream()
+
     def allocate(self, size: int, zeroed: bool) -> Allocation:
+        self.stream.refuse_in_capture("an allocation")
         return Allocation(size, zeroed)
 
     def upload(self, memory: Allocation, start: int, data: np.ndarray) -> None:
+        self.stream.finish("a blocking copy")
         memory.bytes[start : start + data.size] = data
 
     def download(self, memory: Allocation, start: int, data: np.ndarray) -> None:
+        self.stream.finish("a blocking copy")
         data[:] = memory.bytes[start : start + data.size]
 
     def prepare(
         self, kernel: Kernel, grid: tuple[int, int, int], arguments: Sequence[Pointer | float]
     ) -> Call:
-        return partial(run, _machine(kernel), kernel, grid, arguments)
+        return partial(self.stream.submit, partial(run, _machine(kernel), kernel, grid), arguments)
 
     def launch(self, calls: Sequence[Call]) -> None:
         for call in calls:
             call()
 
+    def capture(self, calls: Sequence[Call]) -> Call:
+        with self.stream.capturing() as graph:
+            self.launch(calls)
+        return partial(self.stream.replay, graph)
+
+    def pin(self, size: int) -> Pinned:
+        self.stream.refuse_in_capture("an allocation")
+        return Pinned(size, zeroed=False)
+
+    def host(self, pinned: Pinned) -> np.ndarray:
+        if self.stream.uses(pinned):
+            raise Fault("the host touches pinned memory before its copy has run")
+        return pinned.bytes
+
+    def copy(self, target: Pointer, source: Pointer) -> None:
+        self.stream.submit(_copy, (target, source), late=True)
+
+    def send(self, memory: Allocation, pinned: Pinned) -> None:
+        self.stream.refuse_in_capture("a copy on another stream")
+        if not isinstance(pinned, Pinned):
+            raise Fault("only pinned memory can be sent")
+        if self.stream.uses(memory):
+            raise Fault("race: a copy is sent to memory that queued work still uses")
+        self.copy(Pointer(memory, 0, pinned.size, True), Pointer(pinned, 0, pinned.size, False))
+
+    def event(self) -> Event:
+        return object()
+
+    def record(self, event: Event) -> None:
+        self.stream.submit(lambda arguments: None, (event,))
+
+    def wait(self, event: Event) -> None:
+        self.stream.finish("a wait", event)
+
     def synchronize(self) -> None:
-        """Each launch has already ended."""
+        self.stream.finish("a wait")
 
     def free_bytes(self) -> None:
         return None

@@ -1,0 +1,84 @@
+"""Running with no waiting: launches that replay as a graph, and the pinned memory that feeds them."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+
+from darknet_py.cuda.driver import Call, Driver, Memory, Pointer
+
+_ALIGNMENT = 256
+
+
+class Replay:
+    """Calls that are made one by one the first time, and as one graph from then on.
+
+    So the kernels are loaded before the capture, and what runs only once never pays for a graph.
+    """
+
+    def __init__(self, driver: Driver, calls: Sequence[Call]) -> None:
+        self._driver, self._calls, self._runs = driver, calls, 0
+
+    def __call__(self) -> None:
+        if self._runs == 1:
+            self._calls = [self._driver.capture(self._calls)]
+        self._runs += 1
+        self._driver.launch(self._calls)
+
+
+class Exchange:
+    """A program with its inputs and results, the second copied out as soon as they are final.
+
+    In training that is before the backward pass. While it runs, the host reads the loss, queues the update
+    and sends the next images. They wait in a landing area, since the program may still need the last ones.
+    One buffer of each kind is enough: once the results are out, the inputs have long been taken in.
+    """
+
+    def __init__(
+        self,
+        driver: Driver,
+        inputs: Sequence[Pointer],
+        before: Sequence[Call],
+        results: Sequence[Pointer],
+        after: Sequence[Call],
+    ) -> None:
+        self._driver, self._ready = driver, driver.event()
+        self._inputs, self._results = _Parcel(inputs), _Parcel(results)
+        self._landing = driver.allocate(self._inputs.size, zeroed=False)
+        self._outbox, self._inbox = driver.pin(self._inputs.size), driver.pin(self._results.size)
+        take_in = _copies(driver, inputs, self._inputs.pointers(self._landing))
+        give_out = _copies(driver, self._results.pointers(self._inbox), results)
+        announce = partial(driver.record, self._ready)
+        self._replay = Replay(driver, [*take_in, *before, *give_out, announce, *after])
+
+    def inputs(self) -> list[np.ndarray]:
+        """The bytes to fill before ``run``."""
+        self._driver.wait(self._ready)  # At once, unless the last run was interrupted.
+        return self._inputs.split(self._driver.host(self._outbox))
+
+    def run(self) -> list[np.ndarray]:
+        """The bytes of the results, which last until the next run."""
+        self._driver.send(self._landing, self._outbox)
+        self._replay()
+        self._driver.wait(self._ready)
+        return self._results.split(self._driver.host(self._inbox))
+
+
+def _copies(driver: Driver, targets: Sequence[Pointer], sources: Sequence[Pointer]) -> list[Call]:
+    return [partial(driver.copy, target, source) for target, source in zip(targets, sources, strict=True)]
+
+
+class _Parcel:
+    """Where several tensors lie in one block of memory."""
+
+    def __init__(self, parts: Sequence[Pointer]) -> None:
+        *starts, end = accumulate((part.size + -part.size % _ALIGNMENT for part in parts), initial=0)
+        self._places = [(start, part.size) for start, part in zip(starts, parts, strict=True)]
+        self.size = max(end, 1)
+
+    def pointers(self, memory: Memory) -> list[Pointer]:
+        return [Pointer(memory, start, size, writable=True) for start, size in self._places]
+
+    def split(self, data: np.ndarray) -> list[np.ndarray]:
+        return [data[start : start + size] for start, size in self._places]
