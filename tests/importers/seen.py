@@ -1,0 +1,30 @@
+"""What an import gave, in forms that are easy to compare."""
+
+import numpy as np
+
+
+def in_pixels(boxes, size):
+    centres, halves = boxes[:, 1:3] * size, boxes[:, 3:] * size / 2
+    return np.hstack([centres - halves, centres + halves])
+
+
+def boxes_of(result, stem):
+    """Each as its name and corners."""
+    (found,) = {
+        each.path: each for split in result.splits.values() for each in split if each.path.stem == stem
+    }.values()
+    corners = in_pixels(found.boxes.astype(float), np.array([found.width, found.height])).round(2).tolist()
+    return [(result.names[int(row[0])], *box) for row, box in zip(found.boxes, corners, strict=True)]
+
+
+def stems(result):
+    return {split: [each.path.stem for each in pictures] for split, pictures in result.splits.items()}
+
+
+def noted(result, words):
+    (note,) = (note for note in result.notes if words in note)
+    return note
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
