@@ -25,6 +25,7 @@ COMMANDS = {
     "map": "Score weights on labelled images.",
     "summary": "List a cfg's layers, and check that weights fit it.",
     "anchors": "Fit anchors to a dataset's boxes.",
+    "export": "Save a detector as an ONNX file, for other runtimes.",
     "partial": "Save the first layers of a weights file.",
     "detector": "Run one of Darknet's own command lines.",
     "selftest": "Check a device's results against the reference.",

@@ -60,8 +60,8 @@ class Region(Head):
         slots = output.reshape(height, width, self.num, self.entries).astype(np.float32, copy=False)
         objectness = slots[..., 4:5]
         scores = slots[..., 5:] * (objectness * (objectness >= 0.5) if self.classfix == -1 else objectness)
-        scores *= scores > thresh
-        row, column, slot = np.nonzero(scores.any(3))
+        scores *= (above := scores > thresh)
+        row, column, slot = np.nonzero(above.any(3))
         raw, cells = slots[row, column, slot, :4], np.stack([column, row], 1).astype(np.float32)
         boxes = np.hstack(
             [cells + 1 / (1 + np.exp(-raw[:, :2])), np.exp(raw[:, 2:]) * self.anchor_sizes[slot]]

@@ -150,6 +150,11 @@ class GaussianYolo(_Anchored):
 
     unread = frozenset({"focal_loss"})
 
+    @property
+    def corner(self) -> float:
+        """Where the predicted point lies from the box's centre, as a fraction of its size."""
+        return _POINTS[self.yolo_point][1]
+
     def rules(self) -> ops.YoloRules:
         point, _ = _POINTS[self.yolo_point]
         return super().rules()._replace(gaussian=1, yolo_point=point, uc_normalizer=self.uc_normalizer)
@@ -159,8 +164,8 @@ class GaussianYolo(_Anchored):
 
     def candidates(self, output: np.ndarray, size: tuple[int, int], thresh: float) -> Candidates:
         entries, points, anchors = self._above(output, size, thresh)
-        sizes, (_, corner) = np.exp(entries[:, [4, 6]]) * anchors, _POINTS[self.yolo_point]
+        sizes = np.exp(entries[:, [4, 6]]) * anchors
         scores = entries[:, 8:9] * entries[:, 9:] * (1 - entries[:, 1:8:2].mean(1, keepdims=True))
         return Candidates(
-            np.hstack([points - corner * sizes, sizes]), entries[:, 8], scores * (scores > thresh)
+            np.hstack([points - self.corner * sizes, sizes]), entries[:, 8], scores * (scores > thresh)
         )

@@ -1,0 +1,102 @@
+"""A detector as a whole ONNX model: its graph, its outputs and its metadata."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from onnx import ModelProto, helper
+
+from darknet_py import __version__, ops
+from darknet_py.architecture import Architecture
+from darknet_py.errors import FileError
+from darknet_py.export.forms import FORMS
+from darknet_py.export.graph import Graph
+from darknet_py.export.heads import boxes_and_scores, slot_count
+from darknet_py.export.values import Values, nchw
+from darknet_py.model import Model
+from darknet_py.nodes import Node
+from darknet_py.plan.build import Passes, Request, build_plan
+
+INPUT = "images"
+# From 2019, so that old runtimes and the converters of embedded chips read the file too.
+OPSET, IR_VERSION = 11, 6
+_LARGEST_CONSTANTS = 2**31 - 2**24  # Protocol Buffers stop at 2 GiB, and the nodes need some room.
+_COLOURS = {1: "grey", 3: "RGB", 4: "RGBA"}
+_HEAD_OPTIONS = ("scale_x_y", "new_coords", "yolo_point", "softmax", "classfix")
+
+
+def to_onnx(model: Model, names: Sequence[str], raw: bool = False) -> ModelProto:
+    """``raw`` stops before the heads. Any device will do, and ``reference`` needs no compiler."""
+    architecture, heads, net = model.architecture, model.architecture.heads, model.architecture.net
+    request = Request(architecture.input_shape, results=tuple((node.index, "y") for node in heads))
+    # Each tensor keeps a buffer of its own: the runtime places them.
+    plan = build_plan(architecture, model.parameters, model.clock, request, Passes(views=False, arena=False))
+    graph = Graph()
+    values = Values(graph, model.backend)
+    values.store(plan.images, INPUT)
+    for op in plan.ops:
+        graph.scope = f"layer_{op.layer}/"
+        FORMS[type(op)](op, graph, values)
+    tensors = [op.x for op in plan.ops if isinstance(op, ops.Decode)] if raw else plan.results
+    ends = [(node, values[tensor]) for node, tensor in zip(heads, tensors, strict=True)]
+
+    graph.scope = "decoding/"
+    outputs: dict[str, tuple[str, Sequence[int]]]
+    if raw:
+        outputs = {_raw_name(node): (value, nchw(node.shape)) for node, value in ends}
+    else:
+        boxes, scores = zip(
+            *(boxes_and_scores(graph, *end, (net.width, net.height)) for end in ends), strict=True
+        )
+        slots = sum(map(slot_count, heads))
+        outputs = {
+            "boxes": (graph.joined(boxes, 1), (1, slots, 4)),
+            "scores": (graph.joined(scores, 1), (1, slots, architecture.head.classes)),
+        }
+    if graph.constant_bytes > _LARGEST_CONSTANTS:
+        raise FileError(
+            architecture.path, "this network's weights pass the 2 GiB that an ONNX file can hold."
+        )
+    result = helper.make_model(
+        graph.finished("detector", {INPUT: nchw(architecture.input_shape)}, outputs),
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        producer_name="darknet-py",
+        producer_version=__version__,
+    )
+    metadata = _metadata(architecture, names, raw)
+    helper.set_model_props(result, {key: json.dumps(value) for key, value in metadata.items()})
+    return result
+
+
+def _raw_name(head: Node) -> str:
+    return f"head_{head.index}"
+
+
+def _metadata(architecture: Architecture, names: Sequence[str], raw: bool) -> dict[str, Any]:
+    net, head = architecture.net, architecture.head
+    metadata: dict[str, Any] = {
+        "names": list(names),
+        "preprocessing": {
+            "width": net.width,
+            "height": net.height,
+            "channels": net.channels,
+            "color": _COLOURS.get(net.channels),
+            "scale": 1 / 255,
+            "letterbox": net.letter_box,
+        },
+        "nms": {"kind": head.nms_kind, "beta": head.beta_nms},
+    }
+    if raw:
+        metadata["heads"] = [
+            {
+                "output": _raw_name(node),
+                "section": node.name,
+                "anchors": [
+                    [float(str(side)) for side in node.head.anchor_sizes[slot]] for slot in node.head.slots
+                ],
+                **{key: getattr(node.head, key) for key in _HEAD_OPTIONS if hasattr(node.head, key)},
+            }
+            for node in architecture.heads
+        ]
+    return metadata

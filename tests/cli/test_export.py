@@ -1,0 +1,104 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+from darknet_py.cli import export as command
+from darknet_py.export import build
+from tests.cli.running import run
+from tests.export.runtimes import in_onnx_runtime
+from tests.inference import toy
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(toy.write_project(tmp_path))
+
+
+def metadata(path):
+    return {entry.key: json.loads(entry.value) for entry in onnx.load(path).metadata_props}
+
+
+def test_the_file_finds_the_squares_at_another_size(tmp_path):
+    result = run("export", "toy.cfg", "toy.weights", "toy.onnx", "--size", "64x32")
+    assert result.stdout.splitlines() == [
+        "Saved toy.onnx",
+        "  input   images  [batch, 3, 32, 64]",
+        "  output  boxes   [batch, 8, 4]",
+        "  output  scores  [batch, 8, 3]",
+    ]
+    images = toy.picture([(2, 3, 1)], rows=2).transpose(2, 0, 1)[None] / np.float32(255)
+    boxes, scores = in_onnx_runtime((tmp_path / "toy.onnx").read_bytes(), ["boxes", "scores"])(images)
+    assert np.argwhere(scores > 0.25).tolist() == [[0, 7, 2]]
+    assert boxes[0, 7].tolist() == [0.875, 0.75, 0.25, 0.5]
+    size = {"width": 64, "height": 32, "channels": 3}
+    assert metadata("toy.onnx") == {
+        "names": toy.NAMES,
+        "preprocessing": {**size, "color": "RGB", "scale": 1 / 255, "letterbox": False},
+        "nms": {"kind": "default", "beta": 0.6},
+    }
+
+
+def test_raw_heads_come_with_what_decodes_them(tmp_path):
+    names = ['say "red"', "grün", "a\\b"]
+    (tmp_path / "odd.names").write_text("\n".join(names), encoding="utf-8")
+    (tmp_path / "toy.cfg").write_text(toy.CFG.replace("anchors=16,16", "anchors=16.1,9\nscale_x_y=1.05"))
+    result = run("export", "toy.cfg", "toy.weights", "toy.ONNX", "--raw", "--names", "odd.names")
+    assert result.stdout.splitlines()[2:] == ["  output  head_2  [batch, 8, 4, 4]"]
+    found = metadata("toy.ONNX")
+    assert found["names"] == names
+    assert found["heads"] == [
+        {
+            "output": "head_2",
+            "section": "yolo",
+            "anchors": [[16.1, 9]],
+            "scale_x_y": 1.05,
+            "new_coords": False,
+        }
+    ]
+
+
+@pytest.mark.parametrize("model", [["yolo-fastest-1.1"], ["yolo-fastest-1.1", "yolo-fastest-1.1"]])
+def test_a_published_model_by_name(model, mirror):
+    assert "[batch, 60, 80]" in run("export", *model, "out.onnx", "--size", "64").stdout
+    assert metadata("out.onnx")["names"][0] == "person"
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        ("toy.cfg toy.weights", 2, "Give CFG WEIGHTS OUT.onnx"),
+        ("toy.cfg out.onnx", 2, "Give CFG WEIGHTS OUT.onnx"),
+        ("yolov4-tiny toy.weights", 2, "must end in .onnx"),
+        ("toy.cfg toy.weights gone/out.onnx", 1, "there is no folder gone"),
+        ("toy.cfg gone.weights out.onnx", 1, "gone.weights: no such file"),
+        ("yolov4-tiny.cfg toy.weights out.onnx", 1, "cut short"),
+        ("toy.weights toy.cfg out.onnx", 1, "toy.weights: this is not readable text"),
+        ("yolov4-tiny toy.weights out.onnx --size 100", 1, "96 and 128"),
+        ("yolov4-tiny toy.weights out.onnx --names toy.names", 1, "has 3 names"),
+    ],
+)
+def test_mistakes_change_no_file(words, status, message, tmp_path):
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
+    assert message in run("export", *words.split(), status=status).stderr
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
+
+
+def test_without_onnx_it_says_what_to_install(monkeypatch):
+    monkeypatch.setattr(command, "find_spec", lambda name: None)
+    assert 'pip install ".[onnx]"' in run("export", "toy.cfg", "toy.weights", "toy.onnx", status=1).stderr
+
+
+def test_weights_too_large_for_onnx_are_refused(monkeypatch):
+    monkeypatch.setattr(build, "_LARGEST_CONSTANTS", 100)
+    assert "2 GiB" in run("export", "toy.cfg", "toy.weights", "toy.onnx", status=1).stderr
+
+
+def test_numba_is_never_loaded(tmp_path):
+    blocked = "import sys; sys.modules['numba'] = sys.modules['llvmlite'] = None"
+    script = f"{blocked}; sys.path[:] = {sys.path!r}; from darknet_py.cli.main import main; main()"
+    subprocess.run([sys.executable, "-c", script, "export", "toy.cfg", "toy.weights", "toy.onnx"], check=True)
+    assert (tmp_path / "toy.onnx").is_file()

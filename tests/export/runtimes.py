@@ -1,0 +1,59 @@
+"""Runs ONNX files elsewhere, and works out what they should give."""
+
+import cv2
+import numpy as np
+import onnx
+import onnxruntime
+
+from darknet_py.export.build import to_onnx
+from tests.support import relative_error
+
+
+def in_onnx_runtime(data, names):
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(data, settings, providers=["CPUExecutionProvider"])
+    return lambda images: session.run(names, {"images": images})
+
+
+def in_opencv(data, names):
+    net = cv2.dnn.readNetFromONNX(np.frombuffer(data, np.uint8))
+
+    def run(images):
+        net.setInput(images)
+        return net.forward(names)
+
+    return run
+
+
+def our_outputs(model, images, raw=False):
+    """By the names that they have in the ONNX file."""
+    heads, pixels = model.architecture.heads, images.transpose(0, 2, 3, 1)
+    if raw:
+        outputs = model.outputs(pixels, [node.sources[0] for node in heads])
+        return {f"head_{node.index}": y.transpose(0, 3, 1, 2) for node, y in zip(heads, outputs, strict=True)}
+    boxes, _, scores = zip(*model.candidates(pixels, -np.inf), strict=True)
+    return {"boxes": np.stack(boxes), "scores": np.stack(scores)}
+
+
+def errors_elsewhere(model, images, raw=False):
+    """The relative error of each output, in both runtimes, for one image and for all."""
+    exported = to_onnx(model, ["class"] * model.architecture.head.classes, raw)
+    onnx.checker.check_model(exported, full_check=True)
+    data, expected, errors = exported.SerializeToString(), our_outputs(model, images, raw), {}
+    for runtime in in_onnx_runtime, in_opencv:
+        run = runtime(data, list(expected))
+        for batch in 1, len(images):
+            for (name, values), found in zip(expected.items(), run(images[:batch]), strict=True):
+                errors[runtime.__name__, batch, name] = relative_error(found, values[:batch])
+    return errors
+
+
+def assert_same_elsewhere(model, images=None, raw=False):
+    errors = errors_elsewhere(model, noise(model) if images is None else images, raw)
+    assert all(error < 1e-4 for error in errors.values()), errors
+
+
+def noise(model, batch=3):
+    _, height, width, channels = model.architecture.input_shape
+    return np.random.default_rng(0).random((batch, channels, height, width), np.float32)
