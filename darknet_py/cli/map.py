@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.console import counter
+from darknet_py.cli.console import aligned, counter, echo
 from darknet_py.cli.options import PATH
 
 if TYPE_CHECKING:
+    from darknet_py.evaluation.coco import CocoScores
     from darknet_py.evaluation.metrics import Evaluation
 
 
@@ -23,17 +24,25 @@ if TYPE_CHECKING:
 @click.option("--points", default=0, metavar="N", help="Recall points: 101 as in COCO, or 0 for all (0).")
 @click.option("--thresh", type=options.Fraction(), default=0.25, help="Confidence for TP, FP and FN (0.25).")
 @click.option("--list", "list_file", type=PATH, metavar="FILE", help="Score these images, not DATA's valid.")
+@click.option("--coco", is_flag=True, help="Also give COCO's AP@[.5:.95], by size, and its recalls.")
+@click.option("--out", type=PATH, metavar="DIR", help="Write tables, plots and the worst images there.")
 @options.size_option
 @options.json_option
 @options.device_options
 def map(cfg: Path, data: Path, weights: Path, json_file: Path | None, **settings: Any) -> None:
     """Score WEIGHTS on the labelled images of DATA's valid list, with Darknet's mAP."""
     from darknet_py.evaluation.evaluate import evaluate
+    from darknet_py.inference.sources import make_folder
 
     cfg, data = options.cfg_and_data(cfg, data)
+    out = settings["out"]
+    if out and json_file and json_file.parent == out:
+        make_folder(out)
     options.check_output(json_file, [cfg, data, weights, settings["list_file"]])
     result = evaluate(cfg, data, weights, progress=counter("Scoring"), **settings)
     options.report(_table(result), asdict(result), json_file)
+    if out:
+        echo(f"Tables, plots and the worst images are in {out}.", err=True)
 
 
 def _table(result: "Evaluation") -> Iterator[str]:
@@ -47,12 +56,34 @@ def _table(result: "Evaluation") -> Iterator[str]:
         f"Above confidence {result.thresh:g}: TP {result.tp}, FP {result.fp}, FN {result.fn}, "
         f"precision {result.precision:.3f}, recall {result.recall:.3f}, F1 {result.f1:.3f}"
     )
+    if result.best_thresh is not None:
+        best = f"{result.best_thresh}, for F1 {result.best_f1:.3f}"
+        yield f"Best confidence to detect with: {best} when matched as for the AP"
     line = f"mAP@{result.iou_thresh:g} = {result.map:.4f}"
     if result.points:
         line += f" with {result.points} recall points"
     if (present := sum(each.truths > 0 for each in result.classes)) < len(result.classes):
         line += f" ({result.map_present:.4f} over the {present} classes that have labels)"
     yield line
+    if result.coco:
+        yield from _coco_table(result.coco)
+
+
+def _coco_table(coco: "CocoScores") -> Iterator[str]:
+    def shown(*values: float | None) -> list[str]:
+        return ["-" if value is None else f"{value:.4f}" for value in values]
+
+    rows = [
+        ["COCO", "all", "small", "medium", "large"],
+        ["AP@[.5:.95]", *shown(coco.ap, coco.ap_small, coco.ap_medium, coco.ap_large)],
+        ["AP50", *shown(coco.ap50), "", "", ""],
+        ["AP75", *shown(coco.ap75), "", "", ""],
+        ["AR1", *shown(coco.ar1), "", "", ""],
+        ["AR10", *shown(coco.ar10), "", "", ""],
+        ["AR100", *shown(coco.ar100, coco.ar_small, coco.ar_medium, coco.ar_large)],
+    ]
+    yield ""
+    yield from aligned(rows, "<>>>>")
 
 
 def darknet_report(result: "Evaluation") -> Iterator[str]:

@@ -1,7 +1,9 @@
 """Scores a detector on a list of labelled images."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 
@@ -10,6 +12,8 @@ import numpy as np
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.samples import Sample, declared_classes, read_class_names, read_samples
 from darknet_py.errors import DarknetError, FileError, raise_all
+from darknet_py.evaluation.coco import CocoTally
+from darknet_py.evaluation.curves import LOWEST_SCORE
 from darknet_py.evaluation.metrics import Evaluation, Tally
 from darknet_py.formats.data import DataFile, read_data
 from darknet_py.formats.labels import label_paths, read_labels
@@ -27,7 +31,7 @@ log = logging.getLogger(__name__)
 
 Progress = Callable[[int, int], None]  # Images done, and images in all.
 
-_LOWEST_SCORE, _NMS = 0.005, 0.45
+_NMS = 0.45
 _MOST_POINTS = 1_000_001
 
 
@@ -40,6 +44,8 @@ def evaluate(
     points: int = 0,
     thresh: float = 0.25,
     list_file: PathLike | None = None,
+    coco: bool = False,
+    out: PathLike | None = None,
     size: Size | None = None,
     device: str = "auto",
     precision: str = "auto",
@@ -48,7 +54,8 @@ def evaluate(
     """Darknet's mAP on the .data file's ``valid`` list, or on ``list_file``.
 
     ``points`` is the number of recall points: 101 for COCO's way, 11 for VOC 2007's, 0 for the whole
-    curve. ``thresh`` changes the counts, never the AP.
+    curve. ``thresh`` changes the counts, never the AP. ``coco`` adds COCO's figures. ``out`` is a folder
+    for tables, plots and the worst images.
     """
     iou_thresh, thresh = as_fraction("iou_thresh", iou_thresh), as_fraction("thresh", thresh)
     if not isinstance(points, Integral) or points == 1 or not 0 <= points <= _MOST_POINTS:
@@ -73,9 +80,22 @@ def evaluate(
         )
     findings.report()
     difficult = read_difficult(data_file, len(samples), classes) if list_file is None else None
-    result = score(model, samples, names, iou_thresh, int(points), thresh, progress, difficult, findings)
+    tally, coco_tally, report = Tally(names, iou_thresh, int(points), thresh), CocoTally(classes), None
+    if out is not None:
+        from darknet_py.evaluation.report import Report  # Late, because matplotlib is slow to import.
+
+        report = Report(as_path("out", out), iou_thresh, thresh)
+    for sample, found, hard in _detected(model, samples, difficult, progress, findings.problems.append):
+        tally.add(found, sample.boxes, hard)
+        if coco:
+            coco_tally.add(found, sample.boxes, hard)
+        if report:
+            report.mistakes.add(sample, found, hard)
     findings.report()
+    result = replace(tally.evaluation(), coco=coco_tally.scores() if coco else None)
     _warn_of_absent_classes(result, listed)
+    if report:
+        report.write(result, tally)
     return result
 
 
@@ -88,28 +108,34 @@ def score(
     thresh: float = 0.25,
     progress: Progress | None = None,
     difficult: Sequence[np.ndarray] | None = None,
-    findings: Findings | None = None,
 ) -> Evaluation:
     """``difficult`` holds, for each sample, boxes that count neither for nor against the detector.
 
-    An image that cannot be read is a problem for ``findings``. Without those it only draws a warning,
-    since it must not end a training run.
+    An image that cannot be read only draws a warning, since it must not end a training run.
     """
-    tally = Tally(names, iou_thresh, points, thresh)
-    results = Finder(model, _LOWEST_SCORE, _NMS).try_all(sample.image for sample in samples)
-    lost = Findings()
-    for index, (sample, result) in enumerate(zip(samples, results, strict=True)):
-        if isinstance(result, FileError):
-            if findings is None:
-                lost.warn("Validation images that cannot be read, their labels counted as missed", result)
-            else:
-                findings.problems.append(result)
-            result = Result.empty(len(names))
-        tally.add(result, sample.boxes, difficult[index] if difficult else None)
-        if progress:
-            progress(index + 1, len(samples))
+    tally, lost = Tally(names, iou_thresh, points, thresh), Findings()
+    warn = partial(lost.warn, "Validation images that cannot be read, their labels counted as missed")
+    for sample, found, hard in _detected(model, samples, difficult, progress, warn):
+        tally.add(found, sample.boxes, hard)
     lost.report()
     return tally.evaluation()
+
+
+def _detected(
+    model: Model,
+    samples: Sequence[Sample],
+    difficult: Sequence[np.ndarray] | None,
+    progress: Progress | None,
+    unreadable: Callable[[FileError], object],
+) -> Iterator[tuple[Sample, Result, np.ndarray | None]]:
+    results = Finder(model, LOWEST_SCORE, _NMS).try_all(sample.image for sample in samples)
+    for index, (sample, result) in enumerate(zip(samples, results, strict=True)):
+        if isinstance(result, FileError):
+            unreadable(result)
+            result = Result.empty(model.architecture.head.classes)
+        yield sample, result, difficult[index] if difficult else None
+        if progress:
+            progress(index + 1, len(samples))
 
 
 def read_difficult(data: DataFile, images: int, classes: int) -> list[np.ndarray] | None:

@@ -6,6 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
+from darknet_py.evaluation.coco import CocoScores
+from darknet_py.evaluation.curves import Curve, by_class
 from darknet_py.inference.boxes import pairwise_iou
 from darknet_py.inference.results import Result
 
@@ -40,7 +42,10 @@ class Evaluation:
     recall: float
     f1: float
     average_iou: float
+    best_thresh: float | None  # For detecting with; None if nothing is ever found.
+    best_f1: float  # Matched as for the AP, since Darknet's counts let boxes below the threshold interfere.
     classes: tuple[ClassScore, ...]
+    coco: CocoScores | None = None
 
 
 class Tally:
@@ -51,40 +56,52 @@ class Tally:
         self.images, self.iou_sum = 0, 0.0
         self.truths, self.tp, self.fp = np.zeros((3, len(names)), np.int64)
         # For each image: the class and score of each detection, and whether it is a true positive.
-        self.ranked = [(np.zeros(0, np.int32), np.zeros(0, np.float32), np.zeros(0, bool))]
+        self._ranked: list[tuple[np.ndarray, ...]] = [
+            (np.zeros(0, np.int32), np.zeros(0, np.float32), np.zeros(0, bool))
+        ]
 
     def add(self, result: Result, truth: np.ndarray, difficult: np.ndarray | None = None) -> None:
         """``truth`` and ``difficult`` are (n, 5): class, then the box."""
         rows, classes = result.scores.nonzero()
         boxes, scores = result.boxes[rows], result.scores[rows, classes]
-        claimed, iou = self._match(boxes, classes, truth)
+        claimed, iou = claims(boxes, classes, truth, self.iou_thresh)
 
         # Darknet counts in the order of its list, where even a box below thresh can take a truth first.
         confident = scores > self.thresh
-        counted = _first_claims(claimed, np.arange(len(claimed))) & confident
+        counted = first_claims(claimed, np.arange(len(claimed))) & confident
         self.tp += self._count(classes[counted])
         self.fp += self._count(classes[confident & ~counted])
         self.iou_sum += float(iou[counted].sum())
         self.truths += self._count(truth[:, 0].astype(np.intp))
         self.images += 1
 
-        hits = _first_claims(claimed, np.argsort(-scores, kind="stable"))
+        hits = first_claims(claimed, np.argsort(-scores, kind="stable"))
         kept = np.ones(len(scores), bool)
         if difficult is not None:
-            kept = (claimed >= 0) | (self._match(boxes, classes, difficult)[0] < 0)
-        self.ranked.append((classes[kept].astype(np.int32), scores[kept], hits[kept]))
+            kept = (claimed >= 0) | (claims(boxes, classes, difficult, self.iou_thresh)[0] < 0)
+        self._ranked.append((classes[kept].astype(np.int32), scores[kept], hits[kept]))
+
+    def curves(self) -> list[Curve]:
+        """For each class, what its AP is made of."""
+        classes, scores, hits = self._joined()
+        places = zip(by_class(classes, scores, len(self.names)), self.truths.tolist(), strict=True)
+        return [Curve(scores[each], hits[each], truths) for each, truths in places]
+
+    def overall(self) -> Curve:
+        """All classes together."""
+        _, scores, hits = self._joined()
+        order = np.argsort(-scores, kind="stable")
+        return Curve(scores[order], hits[order], int(self.truths.sum()))
 
     def evaluation(self) -> Evaluation:
-        classes, scores, hits = (np.concatenate(column) for column in zip(*self.ranked, strict=True))
-        by_class = np.split(hits[np.lexsort((-scores, classes))], self._count(classes).cumsum()[:-1])
-        counts = zip(
-            self.names, by_class, self.truths.tolist(), self.tp.tolist(), self.fp.tolist(), strict=True
-        )
+        best_thresh, best_f1 = self.overall().best_f1()
+        curves = self.curves()
+        counts = zip(self.names, curves, self.tp.tolist(), self.fp.tolist(), strict=True)
         per_class = tuple(
             ClassScore(
-                class_id, name, average_precision(ranks, truths, self.points), truths, tp, fp, truths - tp
+                class_id, name, average_precision(curve, self.points), curve.truths, tp, fp, curve.truths - tp
             )
-            for class_id, (name, ranks, truths, tp, fp) in enumerate(counts)
+            for class_id, (name, curve, tp, fp) in enumerate(counts)
         )
         truths, tp, fp = int(self.truths.sum()), int(self.tp.sum()), int(self.fp.sum())
         return Evaluation(
@@ -94,7 +111,7 @@ class Tally:
             points=self.points,
             thresh=self.thresh,
             images=self.images,
-            detections=len(scores),
+            detections=sum(len(curve.hits) for curve in curves),
             truths=truths,
             tp=tp,
             fp=fp,
@@ -103,37 +120,42 @@ class Tally:
             recall=tp / max(truths, 1),
             f1=2 * tp / max(tp + fp + truths, 1),
             average_iou=self.iou_sum / max(tp + fp, 1),
+            best_thresh=best_thresh,
+            best_f1=best_f1,
             classes=per_class,
         )
 
     def _count(self, classes: np.ndarray) -> np.ndarray:
         return np.bincount(classes, minlength=len(self.names))
 
-    def _match(self, boxes: np.ndarray, classes: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, ...]:
-        """For each box, the truth of its class that it overlaps most (-1 if too little), and that IoU."""
-        if not len(truth):
-            return np.full(len(boxes), -1), np.zeros(len(boxes))
-        iou = pairwise_iou(boxes, truth[:, 1:]) * (classes[:, None] == truth[:, 0])
-        best = iou.max(axis=1)
-        return np.where(best > self.iou_thresh, iou.argmax(axis=1), -1), best
+    def _joined(self) -> tuple[np.ndarray, ...]:
+        self._ranked = [tuple(map(np.concatenate, zip(*self._ranked, strict=True)))]
+        return self._ranked[0]
 
 
-def _first_claims(claimed: np.ndarray, order: np.ndarray) -> np.ndarray:
+def claims(
+    boxes: np.ndarray, classes: np.ndarray, truth: np.ndarray, iou_thresh: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each box, the truth of its class that it overlaps most (-1 if too little), and that IoU."""
+    if not len(truth):
+        return np.full(len(boxes), -1), np.zeros(len(boxes))
+    iou = pairwise_iou(boxes, truth[:, 1:]) * (classes[:, None] == truth[:, 0])
+    best = iou.max(axis=1)
+    return np.where(best > iou_thresh, iou.argmax(axis=1), -1), best
+
+
+def first_claims(claimed: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Which detections are the first, in ``order``, to claim their truth. Nobody gets a second choice."""
     first = np.zeros(len(claimed), bool)
     first[order[np.unique(claimed[order], return_index=True)[1]]] = True
     return first & (claimed >= 0)
 
 
-def average_precision(hits: np.ndarray, truths: int, points: int = 0) -> float:
-    """``hits`` says which of a class's detections, best first, are true. 0 points means the whole curve."""
-    if not truths:
+def average_precision(curve: Curve, points: int = 0) -> float:
+    """0 points means the whole curve."""
+    if not curve.truths:
         return 0.0
-    found = hits.cumsum()
-    precision = found / np.arange(1, len(hits) + 1)
-    best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
     if not points:
-        return float(best_from_here[hits].sum() / truths)
+        return float(curve.envelope[curve.hits].sum() / curve.truths)
     # Darknet as compiled multiplies by the step, so a recall of exactly 0.35 misses the point 35 * 0.01.
-    ranks = np.searchsorted(found / truths, np.arange(points) * (1 / (points - 1)))
-    return float(np.append(best_from_here, 0)[ranks].mean())
+    return float(curve.precision_at(np.arange(points) * (1 / (points - 1))).mean())

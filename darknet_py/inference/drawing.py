@@ -27,21 +27,31 @@ def class_colour(class_id: int) -> Colour:
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
-def draw_detections(pixels: np.ndarray, detections: Sequence[Detection], scores: bool = True) -> np.ndarray:
-    """An RGB copy of uint8 (H, W, C) ``pixels``, with ``detections`` (best first) drawn on it."""
+def draw_detections(
+    pixels: np.ndarray,
+    detections: Sequence[Detection],
+    scores: bool = True,
+    colours: Sequence[Colour] = (),
+    font_size: int = 0,
+) -> np.ndarray:
+    """An RGB copy of uint8 (H, W, C) ``pixels``, with ``detections`` (best first) drawn on it.
+
+    By default colours follow the classes, and font and lines the image's size. Empty labels are left out.
+    """
     canvas = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3].copy()
     height, width = canvas.shape[:2]
-    scale = (width + height) / 2
+    scale = 48 * font_size or (width + height) / 2
     thickness, font_size = max(round(scale / 320), 1), max(round(scale / 48), 10)
+    colours = colours or [class_colour(detection.class_id) for detection in detections]
     outlines = [_clipped(detection, width, height) for detection in detections]
-    for detection, outline in reversed(list(zip(detections, outlines, strict=True))):
-        cv2.rectangle(canvas, outline[:2], outline[2:], class_colour(detection.class_id), thickness)
+    for colour, outline in reversed(list(zip(colours, outlines, strict=True))):
+        cv2.rectangle(canvas, outline[:2], outline[2:], colour, thickness)
 
     labels: list[np.ndarray] = []
     taken = np.zeros((min(len(detections), _MOST_LABELS), 4), np.int64)
     for index, (detection, outline) in enumerate(zip(detections[:_MOST_LABELS], outlines, strict=False)):
         text = detection.name[:_LONGEST_NAME] + f" {detection.confidence:.0%}" * scores
-        labels.append(_label(text, class_colour(detection.class_id), font_size)[:height, :width])
+        labels.append(draw_label(text, colours[index], font_size)[:height, :width])
         taken[index] = _freest_place(labels[-1], outline, taken[:index], width, height)
     for label, (left, top, right, bottom) in reversed(list(zip(labels, taken, strict=True))):
         canvas[top:bottom, left:right] = label
@@ -69,8 +79,8 @@ def _freest_place(
 
 
 @lru_cache(maxsize=512)
-def _label(text: str, colour: Colour, font_size: int) -> np.ndarray:
-    font, margin = _font(font_size), font_size // 4
+def draw_label(text: str, colour: Colour, font_size: int) -> np.ndarray:
+    font, margin = _font(font_size), font_size // 4 if text else 0
     label = Image.new("RGB", (round(font.getlength(text)) + 2 * margin, sum(font.getmetrics())), colour)
     light = np.dot(colour, (0.299, 0.587, 0.114)) > 135
     ImageDraw.Draw(label).text((margin, 0), text, "black" if light else "white", font)

@@ -7,8 +7,10 @@ import zlib
 import numpy as np
 import pytest
 
+from darknet_py import Detector
 from darknet_py.model import Model
 from tests.cli.running import run
+from tests.evaluation.peer import pycocotools_figures
 
 FASTEST, XL = "yolo-fastest-1.1", "yolo-fastest-1.1-xl"
 RUNS = [FASTEST, XL, "mobilenetv2-yolo-fastest-voc-v2", "yoloface-50k", f"{FASTEST}-letter_box"]
@@ -78,6 +80,28 @@ def test_map_is_darknets(real, predicting_once, setting):
     assert scores["map"] == pytest.approx(numbers(expected)[-2], abs=0.001)
     assert "TP = {tp}, FP = {fp}, FN = {fn},".format(**scores) in expected
     assert "6 of 80 classes" in result.stderr
+
+
+def test_map_coco_is_pycocotools_on_the_same_boxes(real, predicting_once):
+    """The labels are COCO's own, less the crowds, and with the box's area in place of the mask's."""
+    _, cfg, weights = model_files(real, XL)
+    ours = json.loads(run("map", cfg, real / "coco" / "coco.data", weights, "--coco", "--json", "-").stdout)
+    coco = json.loads((real / "coco" / "instances.json").read_text())
+    class_ids = sorted(each["id"] for each in coco["categories"])
+    by_name = {each["file_name"]: each["id"] for each in coco["images"]}
+    images = [real / "coco" / line for line in (real / "coco" / "valid.txt").read_text().split()]
+    labels = [
+        (each["image_id"], class_ids.index(each["category_id"]), each["bbox"])
+        for each in coco["annotations"]
+        if not each["iscrowd"]
+    ]
+    detections = [
+        (by_name[image.name], each.class_id, list(each.box), each.confidence)
+        for image, found in zip(images, Detector(cfg, weights).detect_many(images, thresh=0.005), strict=True)
+        for each in found
+    ]
+    assert (len(labels), len(detections)) == (ours["truths"], ours["detections"])
+    assert list(ours["coco"].values()) == pytest.approx(pycocotools_figures(labels, detections), abs=0.001)
 
 
 @pytest.mark.parametrize("setting", SETTINGS)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from darknet_py.evaluation.curves import Curve
 from darknet_py.evaluation.metrics import Tally, average_precision
 from darknet_py.inference.results import Result
 
@@ -24,13 +25,14 @@ def scored(detections, truths, difficult=(), **options):
 
 def test_average_precision_uses_the_best_later_precision():
     hits = np.array([True, False, False, True, True])  # Precision 1, 1/2 and 3/5 at the hits.
-    assert average_precision(hits, 4) == pytest.approx((1 + 0.6 + 0.6) / 4)
-    assert average_precision(hits, 4, points=11) == pytest.approx((3 * 1 + 5 * 0.6) / 11)
+    curve = Curve(np.linspace(1, 0, 5), hits, 4)
+    assert average_precision(curve) == pytest.approx((1 + 0.6 + 0.6) / 4)
+    assert average_precision(curve, points=11) == pytest.approx((3 * 1 + 5 * 0.6) / 11)
 
 
 def test_recall_points_round_as_in_darknet():
     # 35 * 0.01 is just above 7 / 20, so only the points from 0 to 0.34 are reached.
-    assert average_precision(np.ones(7, bool), 20, points=101) == pytest.approx(35 / 101)
+    assert average_precision(Curve(np.ones(7), np.ones(7, bool), 20), points=101) == pytest.approx(35 / 101)
 
 
 def test_a_class_with_no_labels_counts_as_zero():
@@ -66,3 +68,20 @@ def test_a_difficult_box_costs_no_precision_but_is_a_false_positive_in_the_count
 def test_no_detection_at_all_scores_zero(points):
     result = scored([], [(0, A)], points=points)
     assert (result.map, result.precision, result.recall, result.f1, result.fn) == (0, 0, 0, 0, 1)
+    assert (result.best_thresh, result.best_f1) == (None, 0)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_best_threshold_gives_its_f1_and_no_other_gives_more(seed):
+    rng = np.random.default_rng(seed)
+    spots = [(x / 10, 0.5, 0.08, 0.08) for x in range(1, 9)]
+    levels = np.float32([0.1, 0.25, 0.25001, 0.5, np.nextafter(np.float32(0.5), 1), 0.9, 1])
+    detections = [(rng.integers(2), rng.choice(levels), spots[rng.integers(8)]) for _ in range(20)]
+    truths = [(index % 2, spot) for index, spot in enumerate(spots[:6])]
+
+    def f1_of_detecting_above(thresh):
+        return scored([each for each in detections if each[1] > thresh], truths, thresh=0).f1
+
+    result = scored(detections, truths)
+    assert f1_of_detecting_above(result.best_thresh) == result.best_f1
+    assert max(map(f1_of_detecting_above, [0, *levels])) == result.best_f1
