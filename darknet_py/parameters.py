@@ -53,39 +53,14 @@ class Parameters:
     def initialise(self, backend: Backend, seed: int, loaded: set[tuple[int, str]]) -> None:
         """Give Darknet's starting values to every array but those in ``loaded``."""
         for node in self.nodes:
-            for name, shape, _ in node.parameters:
-                if (node.index, name) in loaded:
-                    continue
-                if name == "weights":
-                    values = np.random.default_rng([seed, node.index]).random(shape.size, np.float32)
-                    values -= 0.5
-                    values *= 2 * math.sqrt(2 / shape.pixels)
-                else:
-                    # A frozen variance would stay at Darknet's 0, and multiply by 316 in every layer.
-                    one = name in ("scale", "shares") or (name == "variance" and node.index < self._frozen)
-                    values = np.full(shape.size, one, np.float32)
-                backend.write(self.of(node)[name], values)
+            for parameter in node.parameters:
+                if (node.index, parameter.name) not in loaded:
+                    values = starting_values(node, parameter, seed, frozen=node.index < self._frozen)
+                    backend.write(self.of(node)[parameter.name], values)
 
     def load(self, backend: Backend, file: WeightsFile, fit: "Fit", fresh: bool) -> set[tuple[int, str]]:
         """Returns the (layer, name) of each array loaded. Nothing changes if the file is refused."""
-        file.file.seek(fit.header.size)
-        arrays: dict[tuple[int, str], np.ndarray] = {}
-        for node, parameter in fit.arrays:
-            values = file.read(parameter.shape.size)
-            if fresh and _left_out(node, parameter):
-                continue
-            if not np.isfinite(values).all():
-                where = f"the {parameter.name} of layer {node.index}"
-                raise FileError(
-                    file.path, f"{where} hold NaN or infinity: the run diverged. Use an earlier checkpoint."
-                )
-            inputs_first = (
-                fit.header.transposed and isinstance(node.layer, Connected) and parameter.name == "weights"
-            )
-            axes = FILTERS_LAST if inputs_first else parameter.file_axes
-            stored = values.reshape([parameter.shape[axis] for axis in axes])
-            arrays[node.index, parameter.name] = stored.transpose(np.argsort(axes))
-        _warn_of_oddities(file.path, fit, arrays)
+        arrays = read_arrays(file, fit, fresh)
         loaded = set(arrays)
         while arrays:
             (index, name), values = arrays.popitem()
@@ -102,6 +77,40 @@ class Parameters:
                     yield backend.read(replaced.get(tensor, tensor)).transpose(parameter.file_axes)
 
         write_weights(path, seen, arrays())
+
+
+def starting_values(node: Node, parameter: Parameter, seed: int, frozen: bool) -> np.ndarray:
+    name, shape, _ = parameter
+    if name == "weights":
+        values = np.random.default_rng([seed, node.index]).random(shape, np.float32)
+        values -= 0.5
+        values *= 2 * math.sqrt(2 / shape.pixels)
+        return values
+    # A frozen variance would stay at Darknet's 0, and multiply by 316 in every layer.
+    return np.full(shape, name in ("scale", "shares") or (name == "variance" and frozen), np.float32)
+
+
+def read_arrays(file: WeightsFile, fit: "Fit", fresh: bool) -> dict[tuple[int, str], np.ndarray]:
+    """By layer and name, each in its parameter's shape."""
+    file.file.seek(fit.header.size)
+    arrays: dict[tuple[int, str], np.ndarray] = {}
+    for node, parameter in fit.arrays:
+        values = file.read(parameter.shape.size)
+        if fresh and _left_out(node, parameter):
+            continue
+        if not np.isfinite(values).all():
+            where = f"the {parameter.name} of layer {node.index}"
+            raise FileError(
+                file.path, f"{where} hold NaN or infinity: the run diverged. Use an earlier checkpoint."
+            )
+        inputs_first = (
+            fit.header.transposed and isinstance(node.layer, Connected) and parameter.name == "weights"
+        )
+        axes = FILTERS_LAST if inputs_first else parameter.file_axes
+        stored = values.reshape([parameter.shape[axis] for axis in axes])
+        arrays[node.index, parameter.name] = stored.transpose(np.argsort(axes))
+    _warn_of_oddities(file.path, fit, arrays)
+    return arrays
 
 
 def _reordered(weights: np.ndarray) -> np.ndarray:

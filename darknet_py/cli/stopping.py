@@ -24,9 +24,21 @@ _KILLED_BY = 128  # Plus the signal's number, as a shell reports it.
 def command_line(*words: str | Path) -> str:
     """Quoted for the user's shell. It is only ever printed."""
     quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return f"  darknet-py {quote(typed_words(*words))}"
+
+
+def typed_words(*words: str | Path) -> list[str]:
     # A path that starts with a dash would be read as a flag.
-    safe = (f"./{each}" if isinstance(each, Path) and str(each)[0] == "-" else str(each) for each in words)
-    return f"  darknet-py {quote(safe)}"
+    return [f"./{each}" if isinstance(each, Path) and str(each)[0] == "-" else str(each) for each in words]
+
+
+def machine_flags(device: str, precision: str) -> Iterator[str]:
+    """Those that differ from their defaults, for a command that is to run as this one did."""
+    for name, value in ("device", device), ("precision", precision):
+        if value != getattr(Settings, name):
+            yield from (f"--{name}", value)
+    if thread_count() != available_cores():
+        yield from ("--threads", str(thread_count()))
 
 
 def run_or_stop(trainer: Trainer, *command: str | Path) -> TrainingResult:
@@ -41,11 +53,9 @@ def run_or_stop(trainer: Trainer, *command: str | Path) -> TrainingResult:
 
 
 def _flags_outside_the_state(settings: Settings) -> Iterator[str | Path]:
-    for name in "backup", "device", "precision":
-        if (value := getattr(settings, name)) != getattr(Settings, name):
-            yield from (f"--{name}", value)
-    if thread_count() != available_cores():
-        yield from ("--threads", str(thread_count()))
+    if settings.backup is not None:
+        yield from ("--backup", settings.backup)
+    yield from machine_flags(settings.device, settings.precision)
 
 
 @contextmanager

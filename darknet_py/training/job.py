@@ -18,6 +18,7 @@ from darknet_py.learner import Learner
 from darknet_py.model import Model
 from darknet_py.net_options import NetOptions
 from darknet_py.parameters import fit_weights
+from darknet_py.pretrained import published_name
 from darknet_py.training.backup import Backup
 from darknet_py.training.changes import fingerprint
 from darknet_py.training.events import Callback, Progress
@@ -100,7 +101,7 @@ def prepare(settings: Settings, notify: Callback, inspection: Inspection | None 
             load_state(learner, settings, origin.exact)
         elif learner:
             load_weights(learner.model, settings, origin)
-        elif origin.weights:
+        elif origin.weights and not published_name(origin.weights):
             fit_weights(architecture, origin.weights, partial=True)
     findings.report()
     assert learner

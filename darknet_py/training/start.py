@@ -2,17 +2,21 @@
 
 import logging
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from darknet_py.architecture import Architecture
 from darknet_py.errors import FileError
 from darknet_py.learner import Learner
 from darknet_py.model import Model
 from darknet_py.parameters import fit_weights
+from darknet_py.pretrained import find_weights, published_name
 from darknet_py.training.backup import Backup
 from darknet_py.training.changes import warn_of_changes
 from darknet_py.training.history import History
 from darknet_py.training.origin import Origin
 from darknet_py.training.settings import Settings
 from darknet_py.training.state import State
+from darknet_py.transfer import Donor, write_start
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +24,9 @@ log = logging.getLogger(__name__)
 def load_weights(model: Model, settings: Settings, origin: Origin) -> None:
     """Unless the run starts from a state or from scratch."""
     if (weights := origin.weights) is None:
+        return
+    if name := published_name(weights):
+        _load_published(model, name)
         return
     nodes = model.architecture.nodes
     fresh = settings.clear and not origin.at_home
@@ -31,6 +38,14 @@ def load_weights(model: Model, settings: Settings, origin: Origin) -> None:
     if fresh:
         model.seen = 0
     _refuse_if_over(weights, model.seen, model, settings)
+
+
+def _load_published(model: Model, name: str) -> None:
+    donor = Donor.read(Architecture.load(name), find_weights(name))
+    with TemporaryDirectory(prefix="darknet-py-") as folder:
+        path = Path(folder, "start.weights")
+        log.info("Starting with %s.", write_start(path, model.architecture, donor, model.seed))
+        model.load(path)
 
 
 def load_state(learner: Learner, settings: Settings, state: State) -> None:

@@ -142,7 +142,7 @@ def ultralytics_lists(photos, names):
 
 
 def roboflow_polygons(photos, names):
-    text = f"train: ../train/images\nval: ../valid/images\ntest: ../test/images\n\n"
+    text = "train: ../train/images\nval: ../valid/images\ntest: ../test/images\n\n"
     text += f"nc: {len(names)}\nnames: {names}\n"
     files = text_labels(photos, "{}/images", "{}/labels") | {"data.yaml": text}
     for each in photos:

@@ -1,0 +1,83 @@
+"""``darknet-py init``."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from darknet_py.cli import options
+from darknet_py.cli.console import aligned, counter, echo
+from darknet_py.cli.options import PATH
+
+if TYPE_CHECKING:
+    from darknet_py.recipe.create import Project
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_AMOUNT = r"(\d{1,6}(?:[.,]\d+)?)\s*(d(?:ays?)?|h(?:(?:ou)?rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*"
+_LONGEST = 365 * _UNITS["d"]
+
+
+class Duration(click.ParamType):
+    name = "TIME"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text = str(value).strip().lower()
+        parts = re.findall(_AMOUNT, text) if re.fullmatch(f"(?:{_AMOUNT})+", text) else []
+        seconds = sum(float(amount.replace(",", ".")) * _UNITS[unit[0]] for amount, unit in parts)
+        if not 0 < seconds <= _LONGEST:
+            self.fail(
+                f"{value!r} is not a length of time with its unit, such as 90s, 20m or 1h30m.", param, ctx
+            )
+        return seconds
+
+
+@click.command()
+@click.argument("dataset", type=PATH)
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder for the project.")
+@click.option(
+    "--model", type=PATH, metavar="NAME", help="A shipped model, or a cfg. The default suits the device."
+)
+@click.option("--weights", type=PATH, metavar="FILE", help="Start from these, in place of a download.")
+@options.size_option
+@click.option("--time", "seconds", type=Duration(), help="Fit the schedule to this long, such as 20m or 2h.")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**31 - 1), default=0, metavar="N", help="Seeds the split (0)."
+)
+@click.option("--skip-bad", is_flag=True, help="Leave out images that are missing or cannot be read.")
+@options.json_option
+@options.device_options
+def init(dataset: Path, out: Path, json_file: Path | None, **wishes: Any) -> None:
+    """Make a project from DATASET, and print the command that trains it.
+
+    DATASET is a folder or a zip of images with YOLO, Ultralytics, Pascal VOC or COCO labels.
+    """
+    from darknet_py.cli.stopping import machine_flags, typed_words
+    from darknet_py.recipe.create import Wishes, create_project
+
+    if not (json_file and json_file.parent == out):
+        options.check_output(json_file, [dataset, wishes["model"], wishes["weights"]])
+    bar = cache(counter)
+    project = create_project(dataset, out, Wishes(**wishes), lambda task, *count: bar(task)(*count))
+    for note in project.dataset.notes:
+        echo(note, err=True)
+    data, flags = project.dataset.data, machine_flags(wishes["device"], wishes["precision"])
+    train: list[str | Path] = ["train", project.cfg, data, project.weights, "--map", *flags]
+    result = {"cfg": str(project.cfg), "data": str(data), "command": ["darknet-py", *typed_words(*train)]}
+    options.report(_summary(project, train), result, json_file)
+
+
+def _summary(project: "Project", train: list[str | Path]) -> Iterator[str]:
+    from darknet_py.cli.stopping import command_line
+
+    splits, names = project.dataset.splits, project.dataset.names
+    counts = (
+        f"{split} {len(pictures)} ({sum(len(each.boxes) for each in pictures)} boxes)"
+        for split, pictures in splits.items()
+    )
+    listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+    facts = {"Images": ", ".join(counts), "Classes": f"{len(names)}: {listed}", **project.choices}
+    yield from aligned(list(facts.items()), "<<")
+    yield f"\nTo train:\n{command_line(*train)}"

@@ -1,0 +1,1 @@
+"""What ``init`` chooses for a dataset, and why."""

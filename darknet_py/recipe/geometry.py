@@ -1,0 +1,77 @@
+"""The input size and the anchors that suit a dataset."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from darknet_py.architecture import Architecture
+from darknet_py.dataset.anchors import average_iou, fit_anchors
+from darknet_py.errors import DarknetError
+from darknet_py.importers.project import Picture
+from darknet_py.layers.region import Region
+
+Size = tuple[int, int]
+
+_SMALLEST_STEP = 32
+_WIDEST = 3  # The aspect ratio past which the short side would be left with too few cells.
+_TINY = 8  # Pixels of the input. Boxes below this are seldom found.
+_WORTHWHILE = 0.05  # The gain in IoU for which anchors that the weights know are given up.
+
+
+class HeadAnchors(NamedTuple):
+    sizes: np.ndarray  # (n, 2), in the heads' units.
+    masks: dict[int, list[int]]  # By the head's number. Empty for [region], which uses all.
+
+
+def choose_size(base: Architecture, pictures: Sequence[Picture]) -> tuple[Size, str]:
+    """As many pixels as the model has, in the shape of the images."""
+    own = base.net.width, base.net.height
+    aspect = float(np.clip(np.median([each.width / each.height for each in pictures]), 1 / _WIDEST, _WIDEST))
+    step = max(_SMALLEST_STEP, *(round(own[0] / node.shape.width) for node in base.heads))
+    height = math.sqrt(math.prod(own) / aspect)
+    size = max(round(height * aspect / step), 1) * step, max(round(height / step), 1) * step
+    try:
+        base.resized(*size)
+    except DarknetError:
+        return own, "the model takes no other shape"
+    return size, f"about as many pixels as the model's {own[0]}x{own[1]}, in the shape of the images"
+
+
+def size_warning(pictures: Sequence[Picture], size: Size) -> str | None:
+    share = (_box_sizes(pictures, size).prod(axis=1) < _TINY**2).mean()
+    if share < 0.1:
+        return None
+    return (
+        f"{share:.0%} of the boxes are under {_TINY} pixels across at this size. A larger --size finds more."
+    )
+
+
+def choose_anchors(sized: Architecture, pictures: Sequence[Picture]) -> tuple[HeadAnchors | None, str]:
+    """None keeps the model's."""
+    net, heads = sized.net, sorted(sized.heads, key=lambda node: -node.shape.width)  # The finest first.
+    in_cells = isinstance(sized.head, Region)
+    if in_cells and len(heads) > 1:
+        return None, "those of several [region] heads are not fitted"
+    boxes = _box_sizes(
+        pictures, (heads[0].shape.width, heads[0].shape.height) if in_cells else (net.width, net.height)
+    )
+    own = np.concatenate([node.head.anchor_sizes[list(node.head.slots)] for node in heads])
+    before = average_iou(boxes, own)
+    if len(np.unique(boxes, axis=0)) < len(own):
+        return None, "the boxes have too few different sizes to fit others"
+    fitted = fit_anchors(boxes, len(own))
+    fitted = fitted.round(2).clip(0.01) if in_cells else fitted.round().clip(1)
+    after = average_iou(boxes, fitted)
+    if after < before + _WORTHWHILE:
+        return None, f"they match the boxes with a mean IoU of {before:.2f}, and fitted ones only {after:.2f}"
+    places = iter(range(len(own)))
+    masks = {} if in_cells else {node.index: [next(places) for _ in node.head.slots] for node in heads}
+    reason = f"fitted: they match the boxes with a mean IoU of {after:.2f}, and the model's with {before:.2f}"
+    return HeadAnchors(fitted, masks), reason
+
+
+def _box_sizes(pictures: Sequence[Picture], size: Size) -> np.ndarray:
+    sizes = np.concatenate([each.boxes[:, 3:] for each in pictures]).astype(float) * size
+    return sizes[sizes.all(axis=1)]
