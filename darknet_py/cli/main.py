@@ -19,6 +19,7 @@ from darknet_py.errors import DarknetError, suggestion
 # The command ``name`` is the function ``name`` in cli/name.py, imported only when it is asked for.
 COMMANDS = {
     "quickstart": "Train a small detector on drawn shapes, in a few minutes.",
+    "init": "Make a project that is ready to train from a labelled dataset.",
     "check": "Find what is wrong with a cfg and its dataset, before training.",
     "train": "Train a network, from scratch or from weights.",
     "detect": "Find objects in images.",
