@@ -9,7 +9,7 @@ from pathlib import Path
 from darknet_py.checks.sheet import draw_sheet
 from darknet_py.checks.statistics import BoxSizes, ClassCount, count_classes, measure_boxes, warn_of_doubts
 from darknet_py.dataset.images import looks_whole, read_image, write_image
-from darknet_py.dataset.inspection import Inspection
+from darknet_py.dataset.inspection import TEST_FAULTS, Inspection
 from darknet_py.dataset.samples import on_threads
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.training.events import Callback, Progress
@@ -23,12 +23,14 @@ log = logging.getLogger(__name__)
 class Audit:
     """Its fields are those of the JSON. Only images that can be used are counted."""
 
-    images: int  # Distinct, over both lists.
+    images: int  # Distinct, over all lists.
     boxes: int  # In those images.
     train_images: int
     valid_images: int
+    test_images: int
     background_images: int
-    in_both_lists: list[str]
+    in_both_lists: list[str]  # Training and validation.
+    in_train_and_test: list[str]
     classes: list[ClassCount]
     box_sizes: BoxSizes | None  # None without a cfg that can be read, or without a box.
     sheet: str | None
@@ -38,7 +40,7 @@ class Audit:
 
 def audit(settings: Settings, sheet: Path, notify: Callback) -> tuple[Audit, DarknetError | None]:
     """The report, and its problems as one error. ``sheet`` is where the augmented samples go."""
-    inspection = Inspection()
+    inspection = Inspection(with_test=True)
     findings = inspection.findings
     with _logged_warnings() as warnings:
         try:
@@ -48,29 +50,35 @@ def audit(settings: Settings, sheet: Path, notify: Callback) -> tuple[Audit, Dar
         if inspection.valid is inspection.train:
             inspection.valid = []
         # Lists may reach one file by different paths.
-        files = {each.image: each.image.resolve() for each in inspection.train + inspection.valid}
+        lists = inspection.train, inspection.valid, inspection.test
+        files = {each.image: each.image.resolve() for samples in lists for each in samples}
         damaged = _decode_all(inspection, files, settings.skip_bad, notify)
-        inspection.train, inspection.valid = (
-            [each for each in samples if files[each.image] not in damaged]
-            for samples in (inspection.train, inspection.valid)
+        for samples in lists:
+            samples[:] = [each for each in samples if files[each.image] not in damaged]
+        train, valid, test = ({files[each.image]: each for each in samples} for samples in lists)
+        in_both, tested = (
+            [str(s.image) for file, s in each.items() if file in train] for each in (valid, test)
         )
-        train, valid = ({files[s.image]: s for s in each} for each in (inspection.train, inspection.valid))
-        in_both = [str(sample.image) for file, sample in valid.items() if file in train]
-        for image in in_both:
-            findings.warn("Images in both the training and the validation list, which flatter the mAP", image)
-        classes = count_classes(inspection.names, list(train.values()), list(valid.values()))
+        for name, images in ("validation", in_both), ("test", tested):
+            for image in images:
+                findings.warn(
+                    f"Images in both the training and the {name} list, which flatter the mAP", image
+                )
+        classes = count_classes(inspection.names, *(list(each.values()) for each in (train, valid, test)))
         sizes = measure_boxes(inspection.architecture, list(train.values()))
         warn_of_doubts(classes, sizes, findings)
         findings.log_warnings()
         drawn = _save_sheet(inspection, settings.seed, sheet, set(files.values()))
-    distinct = (train | valid).values()
+    distinct = (train | valid | test).values()
     report = Audit(
         images=len(distinct),
         boxes=sum(len(sample.boxes) for sample in distinct),
         train_images=len(train),
         valid_images=len(valid),
+        test_images=len(test),
         background_images=sum(not len(sample.boxes) for sample in distinct),
         in_both_lists=in_both,
+        in_train_and_test=tested,
         classes=classes,
         box_sizes=sizes,
         sheet=str(sheet) if drawn else None,
@@ -94,11 +102,13 @@ def _decode_all(
         return None
 
     images = list({file: image for image, file in files.items()}.values())
-    damaged = set()
+    damaged, needed = set(), {files[each.image] for each in inspection.train + inspection.valid}
     for done, (image, problem) in enumerate(zip(images, on_threads(fault, images), strict=True), 1):
         if problem:
             damaged.add(files[image])
-            if skip_bad:
+            if files[image] not in needed:
+                inspection.findings.warn(TEST_FAULTS, FileError(image, problem))
+            elif skip_bad:
                 inspection.findings.warn("Images that are damaged inside, which training passes over", image)
             else:
                 inspection.findings.problems.append(FileError(image, problem))

@@ -30,6 +30,7 @@ class ClassCount:
     name: str
     train: int
     valid: int
+    test: int
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,13 @@ class BoxSizes:
     poorly_matched: int
 
 
-def count_classes(names: Sequence[str], train: Sequence[Sample], valid: Sequence[Sample]) -> list[ClassCount]:
-    ids = [
-        np.concatenate([[], *(sample.boxes[:, 0] for sample in each)]).astype(int) for each in (train, valid)
-    ]
+def count_classes(names: Sequence[str], *lists: Sequence[Sample]) -> list[ClassCount]:
+    """``lists`` are those for training, validation and test."""
+    ids = [np.concatenate([[], *(sample.boxes[:, 0] for sample in each)]).astype(int) for each in lists]
     classes = len(names) or max(int(each.max(initial=-1)) for each in ids) + 1
     counts = zip(*(np.bincount(each, minlength=classes).tolist() for each in ids), strict=True)
     return [
-        ClassCount(index, names[index] if names else str(index), *pair) for index, pair in enumerate(counts)
+        ClassCount(index, names[index] if names else str(index), *row) for index, row in enumerate(counts)
     ]
 
 

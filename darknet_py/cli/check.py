@@ -54,15 +54,17 @@ def check(cfg: Path, data: Path, sheet: Path, json_file: Path | None, **flags: A
 
 
 def _lines(report: "Audit") -> Iterator[str]:
+    tested = f"{report.test_images} for testing, " if report.test_images else ""
     yield (
         f"{report.images} images, {report.boxes} boxes: {report.train_images} images for training, "
-        f"{report.valid_images} for validation, {len(report.in_both_lists)} in both, "
+        f"{report.valid_images} for validation, {len(report.in_both_lists)} in both, {tested}"
         f"{report.background_images} with no box."
     )
     if report.boxes:
-        rows = [tuple(map(str, asdict(each).values())) for each in report.classes]
+        heading = ("id", "class", "train", "valid", "test")[: 5 if report.test_images else 4]
+        rows = [tuple(map(str, asdict(each).values()))[: len(heading)] for each in report.classes]
         yield ""
-        yield from aligned([("id", "class", "train", "valid"), *rows], "><>>")
+        yield from aligned([heading, *rows], "><>>>"[: len(heading)])
     if report.box_sizes:
         yield from _size_lines(report.box_sizes)
     if report.sheet:

@@ -14,6 +14,8 @@ from darknet_py.limits import MOST_CHANNELS
 
 log = logging.getLogger(__name__)
 
+TEST_FAULTS = "Faults in the test list, which training does not read"
+
 
 @dataclass
 class Inspection:
@@ -22,6 +24,8 @@ class Inspection:
     names: list[str] = field(default_factory=list)  # The ids stand in if the .data file gives none.
     train: list[Sample] = field(default_factory=list)
     valid: list[Sample] = field(default_factory=list)
+    test: list[Sample] = field(default_factory=list)
+    with_test: bool = False  # Only ``check`` reads that list.
 
     def read_dataset(
         self, data: DataFile, with_valid: bool, skip_bad: bool, progress: Callable[[int, int], object]
@@ -47,6 +51,13 @@ class Inspection:
             self.valid = self.train
         if self.valid and not self.findings.problems:
             self._warn_of_absent_classes()
+        if self.with_test and data.has("test"):
+            # Training never opens this list, so nothing in it is a problem that would stop a run.
+            apart = Findings(warnings=self.findings.warnings)
+            with apart.gathering():
+                self.test = read(data.path_of("test"), findings=apart, skip_bad=None)
+            for line in apart.lines():
+                self.findings.warn(TEST_FAULTS, line)
 
     def _read_names(self, data: DataFile) -> bool:
         """Whether the names come from a file. Without a cfg, the .data file gives the number of classes."""

@@ -33,12 +33,26 @@ def test_the_report_counts_each_file_once_whatever_its_path(tmp_path):
     assert (counts, report["problems"]) == ([3, 3, 2, 2, 1], [])
     assert [Path(image).name for image in report["in_both_lists"]] == ["b.png"]
     assert [tuple(each.values()) for each in report["classes"]] == [
-        (0, "red", 1, 0),
-        (1, "green", 1, 1),
-        (2, "blue", 1, 0),
+        (0, "red", 1, 0, 0),
+        (1, "green", 1, 1, 0),
+        (2, "blue", 1, 0, 0),
     ]
     assert ["no label in the validation" in warning for warning in report["warnings"]] == [True, False]
     assert not Path("backup").exists()
+
+
+def test_a_test_list_is_counted_and_its_overlap_with_training_is_reported():
+    Path("list.txt").write_text("images/a.png\nimages/c.png\n")
+    Path("test.txt").write_text("images/b.png\nimages/c.png\nimages/gone.png\n")
+    edit("toy.data", "valid = list", "test = test.txt\nvalid = list")(None)
+    report = checked()
+    assert [report[key] for key in ("images", "boxes", "train_images", "test_images")] == [3, 3, 2, 2]
+    assert [each["test"] for each in report["classes"]] == [0, 1, 0]
+    assert report["in_train_and_test"] == [str(Path("images/c.png"))]
+    assert sum("test.txt:3: images/gone.png" in warning for warning in report["warnings"]) == 1
+    lines = run("check", "toy.cfg", "toy.data").stdout.splitlines()
+    assert "2 for testing" in lines[0]
+    assert " 1  green      0      0     1" in lines
 
 
 def test_the_text_in_darknets_order_of_files():
