@@ -12,17 +12,10 @@ import numpy as np
 from darknet_py.errors import FileError
 from darknet_py.formats.lists import existing_file
 from darknet_py.formats.text import read_text
-from darknet_py.importers.entries import (
-    Dataset,
-    Entry,
-    by_stem,
-    class_name,
-    split_by_folder,
-    split_named,
-    splits_by_path,
-)
+from darknet_py.importers.entries import Dataset, Entry, by_stem, class_name, split_by_folder
+from darknet_py.importers.naming import folded, shared_start, split_named, splits_by_path
 from darknet_py.importers.pixels import declared_size, number, turned_corners
-from darknet_py.importers.tree import Tree, folded, shared_start
+from darknet_py.importers.tree import Tree
 from darknet_py.limits import LARGEST_JSON_FILE
 
 _TELLING_NAME = re.compile(r"instances_.*|.*\.coco", re.IGNORECASE)
@@ -54,13 +47,16 @@ def coco_files(tree: Tree) -> list[Path]:
         paths = [path for path in paths if not path.name.startswith(_OTHER_TASKS)]
     for path in paths:
         with suppress(FileError):
-            if _TELLING_NAME.fullmatch(path.stem) or _has_coco_keys(read_text(path, LARGEST_JSON_FILE)):
+            named = _TELLING_NAME.fullmatch(path.stem) or split_named(path.stem, strictly=True)
+            if named or _has_coco_keys(read_text(path, LARGEST_JSON_FILE)):
                 found.append(path)
     return found
 
 
 def _has_coco_keys(text: str) -> bool:
-    return bool(re.match(r"\s*\{", text) and re.search(r'"images"\s*:\s*\[', text) and '"file_name"' in text)
+    """Either pair, since a file that is cut short may have only one."""
+    pairs = ('"images"', '"file_name"'), ('"annotations"', '"category_id"')
+    return bool(re.match(r"\s*\{", text)) and any(table in text and key in text for table, key in pairs)
 
 
 def read_coco(tree: Tree, paths: Sequence[Path], progress: Callable[[int, int], object]) -> Dataset:
@@ -99,7 +95,7 @@ class _CocoFile:
         # CVAT calls every mask a crowd. Elsewhere a crowd is one box around many objects.
         only_crowds = all(map(_is_crowd, self._annotations))
         for index, each in enumerate(self._annotations, 1):
-            place = f"annotation {str(each['id'])[:40]}" if "id" in each else f"annotation number {index}"
+            place = f"annotation {_key(each['id'])[:40]}" if "id" in each else f"annotation number {index}"
             try:
                 image, category = (_key(each.get(key)) for key in ("image_id", "category_id"))
                 for kind, key, known in ("image", image, rows), ("category", category, classes):
@@ -186,6 +182,8 @@ class _CocoFile:
 
 def _key(value: object) -> str:
     """1, 1.0 and "1" are one id."""
+    if isinstance(value, list | dict):
+        return "not one value"
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 

@@ -10,7 +10,7 @@ from darknet_py.formats.data import DataFile
 from darknet_py.formats.lists import existing_file
 from darknet_py.formats.names import read_names
 from darknet_py.formats.text import read_lines
-from darknet_py.importers.entries import split_named
+from darknet_py.importers.naming import split_named
 from darknet_py.importers.tree import Tree
 from darknet_py.importers.yolo import Description
 

@@ -1,6 +1,5 @@
 """What each format's reader gives, and the steps that they share."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,13 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from darknet_py.errors import FileError
-from darknet_py.importers.tree import Tree, folded, shared_start
+from darknet_py.importers.naming import folded, shared_start, splits_by_path
+from darknet_py.importers.tree import Tree
 from darknet_py.limits import MOST_CHANNELS
-
-SPLITS = "train", "valid", "test"
-_SPLIT_WORDS = {"train": "train", "training": "train", "trainval": "train", "test": "test", "testing": "test"}
-_SPLIT_WORDS |= dict.fromkeys(("val", "valid", "validation", "validate", "eval", "minival"), "valid")
-_PLAIN_WORDS = {"obj", "data", "set", "image", "images", "img", "imgs", "instances", "annotations", "coco"}
 
 
 @dataclass(eq=False)
@@ -38,29 +33,14 @@ class Dataset:
     missing: list[FileError] = field(default_factory=list)  # Images that are named, but are not there.
 
 
-def split_named(name: str, strictly: bool = False) -> str | None:
-    """The split that a file or folder is called after. Unless ``strictly``, other words may be with it."""
-    words = set(re.findall(r"[a-z]+", name.lower())) - _PLAIN_WORDS
-    splits = {_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS}
-    return splits.pop() if len(splits) == 1 and (len(words) == 1 or not strictly) else None
-
-
-def splits_by_path(paths: Sequence[Sequence[str]]) -> list[set[str]]:
-    """The split that each path's names put it in. What they all start with says nothing."""
-    start = shared_start(min(paths, default=()), max(paths, default=()))
-
-    def sort(strictly: bool) -> list[set[str]]:
-        named = {parts: [split_named(part, strictly) for part in parts[start:]] for parts in set(paths)}
-        return [set([each for each in named[parts] if each][:1]) for parts in paths]
-
-    # pets_test is a split if there is a pets_train, but test_tubes alone is none.
-    loosely = sort(strictly=False)
-    return loosely if {"train"} in loosely and {"train"} not in sort(strictly=True) else sort(strictly=True)
-
-
 def split_by_folder(entries: Sequence[Entry]) -> None:
-    for entry, splits in zip(entries, splits_by_path([e.image.parent.parts for e in entries]), strict=True):
-        entry.splits = splits
+    """By the images' folders, or else by the labels'."""
+    splits = splits_by_path([entry.image.parent.parts for entry in entries])
+    labelled = [entry for entry in entries if entry.origin != entry.image]
+    if not any(splits):
+        entries, splits = labelled, splits_by_path([entry.origin.parent.parts for entry in labelled])
+    for entry, its_own in zip(entries, splits, strict=True):
+        entry.splits = its_own
 
 
 def by_stem(paths: Iterable[Path]) -> dict[str, list[Path]]:

@@ -72,6 +72,10 @@ def write_files(out: Path, files: dict[str, Planned], progress: Callable[[int, i
     recorded = {(row[2], row[1]) for row in map(_ROW.fullmatch, (before or "").splitlines()) if row}
     planned = {(name, each.digest) for name, each in files.items()}
     present = _present(out, recorded, planned)
+    stale = [name for name in present if name not in files]
+    sources = {each.content.resolve() for each in files.values() if isinstance(each.content, Path)}
+    if sources & set(map(out.resolve().joinpath, stale)):
+        raise FileError(out, "the dataset is this project's own copy. Give another folder with --out.")
     wanted = {name: each for name, each in files.items() if present.get(name) != each.digest}
     needed, free = sum(each.length for each in wanted.values()), shutil.disk_usage(out).free
     if needed > free:
@@ -92,7 +96,7 @@ def write_files(out: Path, files: dict[str, Planned], progress: Callable[[int, i
             with suppress(OSError):
                 (out / BACKUP).rmdir()
         raise
-    _remove(out, [name for name in present if name not in files])
+    _remove(out, stale)
     _write_record(record, planned)
 
 

@@ -86,7 +86,9 @@ def _upright(corners: np.ndarray, stored: Size, orientation: int) -> np.ndarray:
 def _frame(group: list[Entry], declared: Size, size: Size, findings: Findings) -> Size:
     """The size that the boxes were drawn on: either the labels are wrong, or the images were resized."""
     corners = np.concatenate([entry.boxes[:, 1:] for entry in group]).reshape(-1, 2)
-    fits_declared, fits_image = ((corners <= np.multiply(each, _SLACK)).all() for each in (declared, size))
+    fits_declared, fits_image = (
+        bool((corners <= np.multiply(each, _SLACK)).all()) for each in (declared, size)
+    )
     sizes = "{:g}x{:g} in the labels, but {:g}x{:g}".format(*declared, *size)
     if declared == size[::-1] and fits_declared and not fits_image:
         problem = f"{group[0].image} is {sizes}: it was turned after it was labelled. Turn it back."

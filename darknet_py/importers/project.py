@@ -13,12 +13,13 @@ from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.samples import on_threads
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.importers.copies import Copy, Namer, digest_of, examine, is_converted
-from darknet_py.importers.entries import SPLITS, Dataset, Entry
+from darknet_py.importers.entries import Dataset, Entry
 from darknet_py.importers.folder import BACKUP, Planned, claimed, write_files
+from darknet_py.importers.naming import SPLITS
 from darknet_py.importers.pixels import to_fractions
 from darknet_py.importers.recognise import read_dataset
 from darknet_py.importers.source import opened
-from darknet_py.importers.splits import settle_splits
+from darknet_py.importers.splits import settle_splits, without_unlabelled_splits
 
 Progress = Callable[[str, int, int], None]
 
@@ -59,6 +60,9 @@ def write_dataset(
                 to_fractions(entries, [copy.size for copy in copies.values()], findings)
             if not findings.problems and not any(entry.boxes[:, 3:].all(axis=1).any() for entry in entries):
                 raise FileError(source, f"no image has a box. It was read as {dataset.kind}.")
+            if not findings.problems:
+                entries = without_unlabelled_splits(entries, findings)
+        copies = {entry: copies[entry] for entry in entries}
         how = settle_splits(entries, {entry: copy.digest for entry, copy in copies.items()}, seed, findings)
         _warn_of_doubts(dataset.names, entries, findings)
         files, imported = _plan(out, dataset.names, copies, findings)

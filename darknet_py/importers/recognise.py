@@ -1,18 +1,24 @@
 """Tells which format a dataset is in, and reads it."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 from darknet_py.errors import FileError
+from darknet_py.formats.text import read_text
+from darknet_py.importers.class_lists import class_lists
 from darknet_py.importers.coco import coco_files, read_coco, read_json
 from darknet_py.importers.darknet import describe_data_file, is_data_file
 from darknet_py.importers.entries import Dataset, by_stem
-from darknet_py.importers.tree import Tree, folded
+from darknet_py.importers.naming import folded
+from darknet_py.importers.tree import Tree
 from darknet_py.importers.ultralytics import describe_yaml, is_dataset_yaml
 from darknet_py.importers.voc import read_voc, voc_files
 from darknet_py.importers.yolo import Description, describe_by_lists, label_files, read_yolo
 
 DESCRIBING_SUFFIXES = ".data", ".yaml", ".yml", ".json"
+# In VOC's XML, in LabelMe's or DarkMark's JSON, or as a row of text.
+_A_BOX = re.compile(r'<object>|"(shapes|mark)"\s*:\s*\[\s*\{|^\d+( +[\d.]+){4}', re.MULTILINE)
 _FORMATS = "Export the labels as YOLO or Darknet text, Ultralytics YAML, Pascal VOC XML or COCO JSON."
 
 
@@ -33,7 +39,9 @@ def _read_folder(tree: Tree, progress: Callable[[int, int], object]) -> Dataset:
     texts, xml, coco = len(label_files(tree, tree.images)), voc_files(tree), coco_files(tree)
     describing = [*filter(is_dataset_yaml, tree.ending(".yaml", ".yml"))]
     describing += filter(is_data_file, tree.ending(".data"))
-    if (texts and (describing or texts >= len(xml))) or (describing and not xml and not coco):
+    # Text labels alone do not name their classes, so they must have more than a tie in their favour.
+    rivals = max(len(xml), len(tree.images) // 2 if coco else 0)
+    if (describing and (texts or not (xml or coco))) or (texts and texts + bool(class_lists(tree)) > rivals):
         description = _describe(tree, _only(tree, describing)) if describing else describe_by_lists(tree)
         dataset, unread = read_yolo(tree, description, progress), [*coco, *xml]
     elif xml:
@@ -71,12 +79,12 @@ def _only(tree: Tree, paths: list[Path]) -> Path:
 
 def _check_unlabelled(tree: Tree, dataset: Dataset) -> None:
     """An image is no background if its boxes are in another format, as when labelImg's switch was clicked."""
-    others = by_stem(tree.ending(".txt" if dataset.in_pixels else ".xml"))
+    others = by_stem(tree.ending(".json", ".txt" if dataset.in_pixels else ".xml"))
     for entry in dataset.entries:
         if entry.origin != entry.image:
             continue
         for other in others.get(folded(entry.image.stem), []):
-            if other.stat().st_size:
+            if _A_BOX.search(read_text(other)):
                 problem = (
                     f"these labels are in another format than the rest, so {entry.image} would have none."
                 )

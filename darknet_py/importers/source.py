@@ -26,7 +26,7 @@ class Source:
     given: Path | None = None  # The one file that was named.
 
     def as_typed(self, message: str) -> str:
-        return message.replace(str(self.tree.root), str(self.typed))
+        return re.sub(rf"{re.escape(str(self.tree.root))}(?![\w-])", lambda _: str(self.typed), message)
 
 
 @contextmanager
@@ -50,9 +50,8 @@ def opened(
     elif source.is_file() and (source.suffix.lower() == ".zip" or _starts_as_a_zip(source)):
         with scratch(out) as folder:
             unpack(source, folder, progress)
-            yield Source(
-                Tree(_only_folder(folder), True, findings), source / _only_folder(folder).relative_to(folder)
-            )
+            root = _only_folder(folder)
+            yield Source(Tree(root, True, findings), source / root.relative_to(folder))
     else:
         raise FileError(source, f"this is no kind of dataset that is read. {_KINDS}")
 

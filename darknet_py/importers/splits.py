@@ -5,14 +5,31 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from darknet_py.dataset.findings import Findings
-from darknet_py.importers.entries import SPLITS, Entry
+from darknet_py.errors import FileError
+from darknet_py.importers.entries import Entry
 
 _VALID_SHARE = 0.2
 
 
+def without_unlabelled_splits(entries: list[Entry], findings: Findings) -> list[Entry]:
+    """A competition's test images come with no labels, which does not make them background."""
+    boxed = {split for entry in entries if len(entry.boxes) for split in entry.splits or {"train"}}
+    kept = []
+    for entry in entries:
+        if "train" in entry.splits and "train" not in boxed:
+            problem = "neither this nor any other training image has a box. Are their labels missing?"
+            raise FileError(entry.image, problem)
+        if entry.splits and not entry.splits & boxed:
+            findings.warn("Images of a split that has no box at all, left out", entry.image)
+        else:
+            entry.splits &= boxed
+            kept.append(entry)
+    return kept
+
+
 def settle_splits(entries: Sequence[Entry], digests: dict[Entry, str], seed: int, findings: Findings) -> str:
     """Leave each entry in its splits, and say how they came about. ``digests`` are of the image files."""
-    _drop_hollow_splits(entries, findings)
+    _free_training_images(entries, findings)
     if any("train" in entry.splits for entry in entries):
         for entry in entries:
             if not entry.splits:
@@ -47,23 +64,15 @@ def settle_splits(entries: Sequence[Entry], digests: dict[Entry, str], seed: int
     return f"Too few images have boxes to hold any out, so the mAP is that of the training images.{tested}"
 
 
-def _drop_hollow_splits(entries: Sequence[Entry], findings: Findings) -> None:
-    members = {split: {entry for entry in entries if split in entry.splits} for split in SPLITS}
-    labelled = {entry for entry in entries if len(entry.boxes)}
-    trained = labelled - members["valid"] - members["test"]
-    dropped = []
-    if not trained:
-        # Stock files give the training list again as valid, and a lone val2017 is all there is to learn from.
-        for split in "valid", "test":
-            if members[split] and not trained:
-                dropped.append(split)
-                trained = labelled - members["test"] if split == "valid" else labelled
+def _free_training_images(entries: Sequence[Entry], findings: Findings) -> None:
+    """Stock files give the training list again as valid, and a lone val2017 is all there is to learn from."""
+    for split in "valid", "test":
+        if any(len(entry.boxes) and entry.splits <= {"train"} for entry in entries):
+            return
+        for entry in entries:
+            if split in entry.splits:
                 findings.warn("Splits that would leave nothing to train on, divided anew", split)
-    for split in dropped:
-        for entry in members[split]:
-            entry.splits.remove(split)
-            if "test" in dropped or "test" not in entry.splits:
-                entry.splits.add("train")
+                entry.splits = entry.splits - {split} or {"train"}
 
 
 def _same_photos(entries: Sequence[Entry], digests: dict[Entry, str]) -> list[list[Entry]]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -11,15 +10,12 @@ from pathlib import Path
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import SUFFIXES
 from darknet_py.formats.lists import CVAT_PREFIX, as_path
+from darknet_py.importers.naming import first_split, folded, shared_start
 
 RECORD = ".made-by-init"  # Marks a project, and lists the files that were written in it.
 DARKMARK_CACHE = "darkmark_image_cache"  # Resized and tiled copies of the images beside it.
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", DARKMARK_CACHE}
 _MOVED = "Paths that lead nowhere as written, each matched by its end to a file of the dataset"
-
-
-def folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).lower()
 
 
 def is_litter(parts: Sequence[str]) -> bool:
@@ -30,11 +26,6 @@ def is_litter(parts: Sequence[str]) -> bool:
 
 def _is_litter_folder(name: str) -> bool:
     return name.startswith(".") or name.lower() in _LITTER
-
-
-def shared_start(first: Sequence[str], second: Sequence[str]) -> int:
-    differing = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differing, min(len(first), len(second)))
 
 
 class Tree:
@@ -84,6 +75,7 @@ class Tree:
             for folder in *folders, *self.root.parents[:2]:
                 with suppress(OSError, ValueError):
                     if (found := Path(os.path.normpath(folder / path))).exists():
+                        self.findings.warn("Paths that lead out of the dataset's folder, followed", found)
                         return found
         if len(matches := self.by_end(text)) != 1:
             return None
@@ -98,7 +90,12 @@ class Tree:
             return shared_start(above[::-1], [folded(part) for part in reversed(folder.parts)])
 
         rivals = [each for each in (self.named(above[-1]) if above else []) if each.is_dir()]
-        scores = {path: agreement(path.parent) for path in self.named(name)}
+        split = first_split([name, *reversed(above[-2:])])
+        scores = {
+            path: agreement(path.parent)
+            for path in self.named(name)
+            if not split or first_split(path.parts[len(self.root.parts) :][::-1]) in (split, None)
+        }
         best = max([*scores.values(), *map(agreement, rivals)], default=0)
         return [path for path, score in scores.items() if score == best]
 

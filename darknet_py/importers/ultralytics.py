@@ -6,13 +6,15 @@ its name, an alias is never expanded, and neither a tag nor ``download:`` can ru
 
 import re
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import yaml
 
 from darknet_py.errors import FileError
 from darknet_py.formats.text import read_text
-from darknet_py.importers.entries import class_name, split_named
+from darknet_py.importers.entries import class_name
+from darknet_py.importers.naming import split_named
 from darknet_py.importers.tree import Tree
 from darknet_py.importers.yolo import Description
 from darknet_py.limits import LARGEST_YAML_FILE
@@ -50,7 +52,7 @@ def describe_yaml(tree: Tree, path: Path) -> Description:
     if "path" in keys and (home := tree.find(_text(path, keys["path"]), folders)):
         # A copy of the dataset may still name the original, or a folder that is there for other reasons.
         folders.insert(0 if tree.at(home) else len(folders), home)
-    for key, node in keys.items():
+    for key, node in sorted(keys.items(), key=lambda item: item[0] != "train"):
         if split := split_named(key, strictly=True):
             for item in node.value if isinstance(node, yaml.SequenceNode) else [node]:
                 _add_place(tree, description, split, item, folders)
@@ -61,7 +63,9 @@ def _add_place(
     tree: Tree, description: Description, split: str, node: yaml.Node, folders: list[Path]
 ) -> None:
     path, text = description.path, _text(description.path, node)
-    place = tree.find(text, folders)
+    # If the training images are here, a ../valid that is only next door belongs to another dataset.
+    at_home = any(map(tree.at, islice(description.images, 1)))
+    place = tree.find(text, folders, outside=not at_home or Path(text).is_absolute())
     if place and place.is_file():
         description.add_list(tree, split, place, folders)
     elif place and (images := tree.images_in(place)):
@@ -80,7 +84,7 @@ def _top_level(path: Path) -> dict[str, yaml.Node]:
         for event in yaml.parse(text, yaml.SafeLoader):
             if (tag := getattr(event, "tag", None)) and not _PLAIN_TAG.fullmatch(tag):
                 problem = f"the tag {tag[:80]!r} asks for more than plain values. Remove it."
-                raise FileError(path, problem, event.start_mark.line + 1)
+                raise FileError(path, problem, event.start_mark and event.start_mark.line + 1)
     except RecursionError:
         raise FileError(path, "this YAML is nested too deeply to be a dataset's.") from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
@@ -114,6 +118,8 @@ def _names(path: Path, node: yaml.Node) -> list[str]:
 def _text(path: Path, node: yaml.Node) -> str:
     if not isinstance(node, yaml.ScalarNode):
         raise FileError(path, "one value is needed here, but this is a list or a mapping.", _line(node))
+    if "\0" in node.value:
+        raise FileError(path, "this value holds a null character. Remove it.", _line(node))
     return node.value.strip()
 
 

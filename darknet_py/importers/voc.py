@@ -1,5 +1,6 @@
 """Pascal VOC: one XML file to an image, with boxes in pixels."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,11 +23,11 @@ from darknet_py.importers.entries import (
     class_name,
     nearness,
     split_by_folder,
-    split_named,
     with_background,
 )
+from darknet_py.importers.naming import folded, split_named
 from darknet_py.importers.pixels import declared_size, number, turned_corners
-from darknet_py.importers.tree import Tree, folded
+from darknet_py.importers.tree import Tree
 from darknet_py.limits import LARGEST_LIST_FILE
 
 _CORNERS = "xmin", "ymin", "xmax", "ymax"
@@ -46,7 +47,7 @@ def voc_files(tree: Tree) -> list[Path]:
     stems, found = by_stem(tree.images), []
     for path in tree.ending(".xml"):
         with suppress(FileError):
-            if folded(path.stem) in stems or "<annotation>" in read_text(path):
+            if folded(path.stem) in stems or re.search(r"<annotation[\s>]", read_text(path)):
                 found.append(path)
     return found
 
@@ -115,34 +116,24 @@ def _corners(element: Element) -> tuple[float, ...]:
 
 def _pair(tree: Tree, annotations: list[_Annotation], images: list[Path]) -> dict[Path, _Annotation]:
     """A file's own name counts for more than its <filename>, which renaming leaves behind."""
-    stems = by_stem(images)
-    claims = defaultdict(list)
+    stems, claims = by_stem(images), defaultdict(list)
     for each in annotations:
-        own = folded(each.path.stem)
-        guesses = enumerate([own, Path(own).stem, folded(Path(each.filename).stem)])
-        ranked = [
-            (
-                (
-                    -(guess == 2),
-                    *nearness(each.path, image),
-                    -guess,
-                    folded(image.name) == folded(each.filename),
-                ),
-                image,
-            )
-            for guess, stem in guesses
-            if guess != 1 or tree.named(own)  # As in a.jpg.xml.
-            for image in stems.get(stem, [])
-            if guess != 1 or folded(image.name) == own
-        ]
-        if not ranked:
+        own, filename = folded(each.path.stem), folded(each.filename)
+        in_full = [image for image in stems.get(Path(own).stem, []) if folded(image.name) == own]  # a.jpg.xml
+        namesakes = stems.get(own, []) + in_full
+        ranks = {
+            image: (bool(namesakes), *nearness(each.path, image), folded(image.name) == filename)
+            for image in namesakes or stems.get(Path(filename).stem, [])
+        }
+        if not ranks:
             tree.findings.warn("XML files with no image in a known format, left out", each.path)
             continue
-        rank, image = max(ranked)
-        if rivals := [other for theirs, other in ranked if theirs == rank and other != image]:
+        best = max(ranks.values())
+        image, *rivals = (image for image, rank in ranks.items() if rank == best)
+        if rivals:
             problem = f"this could belong to {image} or to {rivals[0]}. Rename or remove one of them."
             tree.findings.problems.append(FileError(each.path, problem))
-        claims[image].append((rank, each))
+        claims[image].append((best, each))
     owned = {}
     for image, claimants in claims.items():
         owned[image] = max(claimants, key=lambda claim: claim[0])[1]
@@ -158,7 +149,7 @@ def _name_classes(tree: Tree, dataset: Dataset, used: set[str]) -> None:
     with suppress(FileError):
         for path, names in class_lists(tree).items():
             if used <= set(names):
-                dataset.names = list(dict.fromkeys(names))
+                dataset.names = [name for name in dict.fromkeys(names) if name in used]
                 dataset.notes.append(f"The classes are in the order of {path}.")
                 return
 

@@ -19,10 +19,10 @@ from darknet_py.importers.entries import (
     nearness,
     numbered_names,
     split_by_folder,
-    split_named,
     with_background,
 )
-from darknet_py.importers.tree import DARKMARK_CACHE, Tree, folded
+from darknet_py.importers.naming import folded, split_named
+from darknet_py.importers.tree import DARKMARK_CACHE, Tree
 from darknet_py.limits import LARGEST_LIST_FILE, MOST_CHANNELS
 
 
@@ -94,14 +94,16 @@ def read_yolo(tree: Tree, description: Description, progress: Callable[[int, int
     findings, listed = tree.findings, description.images
     labels = label_files(tree, dict.fromkeys([*listed, *tree.images]))
     names, notes = _names(tree, description)
-    if listed or description.missing:
+    if any("train" in splits for splits in listed.values()):
         entries = [Entry(image, labels.get(image, image), splits=splits) for image, splits in listed.items()]
         for image in tree.images:
             if image not in listed:
                 findings.warn("Images that are in none of the dataset's splits, left out", image)
     else:
-        entries = with_background(tree, [Entry(*pair) for pair in labels.items()], tree.images)
-        split_by_folder(entries)
+        entries = [Entry(image, labels.get(image, image)) for image in dict.fromkeys([*listed, *labels])]
+        split_by_folder(with_background(tree, entries, tree.images))
+        for entry in entries:
+            entry.splits = listed.get(entry.image, entry.splits)
     owners: dict[Path, Path] = {}
     for done, entry in enumerate(entries, 1):
         if entry.origin != entry.image:

@@ -22,7 +22,7 @@ def stems(result):
 
 
 def noted(result, words):
-    (note,) = (note for note in result.notes if words in note)
+    (note,) = (note for note in result.notes[1:] if words in note.partition(": ")[0])
     return note
 
 
