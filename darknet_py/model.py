@@ -19,8 +19,9 @@ from darknet_py.limits import MOST_VALUES
 from darknet_py.locks import fork_safe_lock
 from darknet_py.parameters import Parameters, fit_file
 from darknet_py.plan.build import ImageForm, Passes, Plan, Request, build_plan
+from darknet_py.plan.selection import Search, passing_slots, with_selection
 from darknet_py.schedule import dropblock_ramp, learning_rate
-from darknet_py.tensor import Buffer, Shape, Tensor
+from darknet_py.tensor import Buffer, Shape, Tensor, vector
 
 _KEPT_PROGRAMS = 4
 _LARGEST_COUNTER = 2**32 - 1
@@ -54,6 +55,7 @@ class Model:
         self.lock = fork_safe_lock()  # All programs share the arena, so one runs at a time.
         self.seen = 0
         self._arena = Buffer("arena", 0)
+        self._thresh = Tensor.new("thresh", vector(1))
         self._runnables: dict[Request, Runnable] = {}
         self._stale: set[Request] = set()  # Those that have not run since the weights changed.
         self._has_values = False
@@ -107,16 +109,18 @@ class Model:
         """For each NHWC image, the boxes whose objectness is above ``thresh``."""
         self.architecture.check_classes()
         heads, size = self.architecture.heads, (pixels.shape[2], pixels.shape[1])
-        outputs = self.outputs(pixels, [node.index for node in heads])
+        request = Search(*self.describe(pixels, planar=False), tuple((node.index, "y") for node in heads))
+        with self.lock:
+            plan, program = self.runnable(request)
+            inputs = {plan.images: pixels, self._thresh: np.array([thresh])}
+            (counts,) = self.backend.exchange(program, inputs, plan.results)
+            found = passing_slots(self.backend, plan, counts)
         with np.errstate(over="ignore", invalid="ignore"):
             return [
                 Candidates.joined(
-                    [
-                        node.head.candidates(y[image], size, thresh)
-                        for node, y in zip(heads, outputs, strict=True)
-                    ]
+                    [node.head.decoded(slots, size, thresh) for node, slots in zip(heads, image, strict=True)]
                 )
-                for image in range(len(pixels))
+                for image in zip(*found, strict=True)
             ]
 
     def describe(self, images: np.ndarray, planar: bool) -> tuple[Shape, ImageForm]:
@@ -125,7 +129,12 @@ class Model:
         return shape, "planar" if planar else "bytes" if images.dtype == np.uint8 else "pixels"
 
     def plan(self, request: Request) -> Plan:
-        return build_plan(self.architecture, self.parameters, self.clock, request, self.passes)
+        plan = build_plan(self.architecture, self.parameters, self.clock, request, self.passes)
+        return (
+            with_selection(plan, self.architecture.heads, self._thresh)
+            if isinstance(request, Search)
+            else plan
+        )
 
     def runnable(self, request: Request) -> Runnable:
         self.ensure_values()

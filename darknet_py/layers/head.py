@@ -31,6 +31,19 @@ class Candidates(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+class Slots(NamedTuple):
+    """Some of one image's predictions."""
+
+    grid: tuple[int, int]  # The head's width and height.
+    places: np.ndarray  # (K, 3): row, column and anchor
+    entries: np.ndarray  # (K, entries)
+
+    @property
+    def cells(self) -> np.ndarray:
+        """Column and row."""
+        return self.places[:, 1::-1].astype(np.float32)
+
+
 def relative(values: np.ndarray, width: int, height: int) -> np.ndarray:
     """Divides columns that are across and down in turn, in float32 as Darknet does."""
     return values / np.array([width, height] * (values.shape[1] // 2), np.float32)
@@ -47,6 +60,7 @@ class ChannelsError(OptionError):
 @dataclass(frozen=True)
 class Head(Layer):
     box_entries: ClassVar[int] = 4
+    by_class: ClassVar[bool] = False  # A box's scores decide if it passes a threshold, not its objectness.
 
     classes: int = option(20, minimum=1, maximum=MOST_CHANNELS)
     num: int = option(1, minimum=1, maximum=MOST_ANCHORS)
@@ -84,6 +98,13 @@ class Head(Layer):
 
     def candidates(self, output: np.ndarray, size: tuple[int, int], thresh: float) -> Candidates:
         """From one image's (H, W, C) output; ``size`` is the network's input, as width and height."""
+        height, width, _ = output.shape
+        slots = output.reshape(height, width, -1, self.entries)
+        passing = (slots[..., self.box_entries] > thresh) | self.by_class
+        return self.decoded(Slots((width, height), np.argwhere(passing), slots[passing]), size, thresh)
+
+    def decoded(self, slots: Slots, size: tuple[int, int], thresh: float) -> Candidates:
+        """As ``candidates``, from the slots that pass. With ``by_class``, others may be among them."""
         raise NotImplementedError
 
     def cost(self, totals: np.ndarray) -> float:

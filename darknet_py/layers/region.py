@@ -5,7 +5,7 @@ import numpy as np
 from darknet_py import ops
 from darknet_py.formats.options import option, trained
 from darknet_py.layers.base import Layer, Site
-from darknet_py.layers.head import Candidates, Head, relative
+from darknet_py.layers.head import Candidates, Head, Slots, relative
 from darknet_py.tensor import Tensor
 
 
@@ -14,6 +14,7 @@ class Region(Head):
     """``[region]``: the head of YOLOv2. Its anchors are in grid cells."""
 
     section = "region"
+    by_class = True
 
     softmax: bool = False
     classfix: int = option(0, minimum=-1, maximum=2)
@@ -55,17 +56,12 @@ class Region(Head):
         rules = ops.RegionRules(*(+getattr(self, name) for name in ops.RegionRules._fields))
         return ops.RegionLoss(site.y, truth, anchors, classes, delta, totals, rules, site.clock)
 
-    def candidates(self, output: np.ndarray, size: tuple[int, int], thresh: float) -> Candidates:
-        height, width, _ = output.shape
-        slots = output.reshape(height, width, self.num, self.entries).astype(np.float32, copy=False)
-        objectness = slots[..., 4:5]
-        scores = slots[..., 5:] * (objectness * (objectness >= 0.5) if self.classfix == -1 else objectness)
+    def decoded(self, slots: Slots, size: tuple[int, int], thresh: float) -> Candidates:
+        entries = slots.entries.astype(np.float32, copy=False)
+        objectness = entries[:, 4:5]
+        scores = entries[:, 5:] * (objectness * (objectness >= 0.5) if self.classfix == -1 else objectness)
         scores *= (above := scores > thresh)
-        row, column, slot = np.nonzero(above.any(3))
-        raw, cells = slots[row, column, slot, :4], np.stack([column, row], 1).astype(np.float32)
-        boxes = np.hstack(
-            [cells + 1 / (1 + np.exp(-raw[:, :2])), np.exp(raw[:, 2:]) * self.anchor_sizes[slot]]
-        )
-        return Candidates(
-            relative(boxes, width, height), np.ones(len(boxes), np.float32), scores[row, column, slot]
-        )
+        kept = above.any(1)
+        raw, anchors = entries[kept, :4], self.anchor_sizes[slots.places[kept, 2]]
+        boxes = np.hstack([slots.cells[kept] + 1 / (1 + np.exp(-raw[:, :2])), np.exp(raw[:, 2:]) * anchors])
+        return Candidates(relative(boxes, *slots.grid), np.ones(len(boxes), np.float32), scores[kept])

@@ -7,7 +7,7 @@ import numpy as np
 from darknet_py import ops
 from darknet_py.formats.options import OptionError, option, trained
 from darknet_py.layers.base import Site
-from darknet_py.layers.head import Candidates, Head, relative
+from darknet_py.layers.head import Candidates, Head, Slots, relative
 from darknet_py.ops import heads
 from darknet_py.tensor import Tensor
 
@@ -89,15 +89,11 @@ class _Anchored(Head):
         table[1:, [0, step]] = [[self.scale_x_y], [(1 - self.scale_x_y) / 2]]
         return table
 
-    def _above(self, output: np.ndarray, size: tuple[int, int], thresh: float) -> tuple[np.ndarray, ...]:
-        """The slots with enough objectness: their entries, their points, and their anchors, all relative."""
-        height, width, _ = output.shape
-        slots = output.reshape(height, width, -1, self.entries)
-        row, column, slot = np.nonzero(slots[..., self.box_entries] > thresh)
-        entries = slots[row, column, slot].astype(np.float32, copy=False)
-        cells = np.stack([column, row], 1).astype(np.float32)
-        points = relative(cells + entries[:, [0, self.box_entries // 4]], width, height)
-        return entries, points, relative(self.anchor_sizes[list(self.slots)][slot], *size)
+    def _located(self, slots: Slots, size: tuple[int, int]) -> tuple[np.ndarray, ...]:
+        """The slots' entries, their points, and their anchors, all relative."""
+        entries = slots.entries.astype(np.float32, copy=False)
+        points = relative(slots.cells + entries[:, [0, self.box_entries // 4]], *slots.grid)
+        return entries, points, relative(self.anchor_sizes[list(self.slots)][slots.places[:, 2]], *size)
 
 
 @dataclass(frozen=True)
@@ -121,8 +117,8 @@ class Yolo(_Anchored):
     def decoding(self) -> np.ndarray:
         return self._decoding(logistic=not self.new_coords)
 
-    def candidates(self, output: np.ndarray, size: tuple[int, int], thresh: float) -> Candidates:
-        entries, centres, anchors = self._above(output, size, thresh)
+    def decoded(self, slots: Slots, size: tuple[int, int], thresh: float) -> Candidates:
+        entries, centres, anchors = self._located(slots, size)
         growth = 4 * entries[:, 2:4] ** 2 if self.new_coords else np.exp(entries[:, 2:4])
         scores = entries[:, 4:5] * entries[:, 5:]
         return Candidates(np.hstack([centres, growth * anchors]), entries[:, 4], scores * (scores > thresh))
@@ -162,8 +158,8 @@ class GaussianYolo(_Anchored):
     def decoding(self) -> np.ndarray:
         return self._decoding(logistic=True)
 
-    def candidates(self, output: np.ndarray, size: tuple[int, int], thresh: float) -> Candidates:
-        entries, points, anchors = self._above(output, size, thresh)
+    def decoded(self, slots: Slots, size: tuple[int, int], thresh: float) -> Candidates:
+        entries, points, anchors = self._located(slots, size)
         sizes = np.exp(entries[:, [4, 6]]) * anchors
         scores = entries[:, 8:9] * entries[:, 9:] * (1 - entries[:, 1:8:2].mean(1, keepdims=True))
         return Candidates(

@@ -33,6 +33,7 @@ from darknet_py.ops.normalization import (
     NormalizeChannelsGrad,
 )
 from darknet_py.ops.pooling import AvgPool, AvgPoolGrad, Downsample, MaxPool, MaxPoolGrad, Upsample
+from darknet_py.ops.selection import Select
 from darknet_py.ops.update import Segment, Update
 
 __all__ = [
@@ -66,6 +67,7 @@ __all__ = [
     "RegionLoss",
     "RegionRules",
     "Segment",
+    "Select",
     "ShortcutWeights",
     "ShortcutWeightsGrad",
     "SumProducts",

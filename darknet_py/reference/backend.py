@@ -14,6 +14,7 @@ from darknet_py.reference import (  # noqa: F401  Importing them fills KERNELS.
     normalization,
     pooling,
     region,
+    selection,
     update,
     yolo,
 )

@@ -1,7 +1,16 @@
 """Every case, by name. A name starts with the op that it is about."""
 
-from darknet_py.selftest import convolution, dropout, elementwise, heads, normalization, pooling, update
+from darknet_py.selftest import (
+    convolution,
+    dropout,
+    elementwise,
+    heads,
+    normalization,
+    pooling,
+    selection,
+    update,
+)
 from darknet_py.selftest.rig import Case
 
-SUBJECTS = (elementwise, convolution, normalization, pooling, dropout, heads, update)
+SUBJECTS = (elementwise, convolution, normalization, pooling, dropout, heads, selection, update)
 CASES: dict[str, Case] = {case.name: case for subject in SUBJECTS for case in subject.cases()}

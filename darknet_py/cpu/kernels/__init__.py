@@ -8,7 +8,18 @@ from darknet_py.cpu.kernels import (
     mixing,
     normalization,
     pooling,
+    selection,
     update,
 )
 
-__all__ = ["convolution", "dropout", "elementwise", "heads", "mixing", "normalization", "pooling", "update"]
+__all__ = [
+    "convolution",
+    "dropout",
+    "elementwise",
+    "heads",
+    "mixing",
+    "normalization",
+    "pooling",
+    "selection",
+    "update",
+]

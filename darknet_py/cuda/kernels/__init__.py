@@ -11,6 +11,7 @@ from darknet_py.cuda.kernels import (  # noqa: F401 (they register their ops)
     heads,
     normalization,
     pooling,
+    selection,
     update,
 )
 from darknet_py.cuda.kernels.lowering import SCRATCH, launches_of

@@ -1,0 +1,42 @@
+"""A plan that ends by thresholding the heads, and the slots that it finds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from darknet_py import ops
+from darknet_py.backend import Backend
+from darknet_py.layers.head import Slots
+from darknet_py.nodes import Node
+from darknet_py.ops.selection import PLACE
+from darknet_py.plan.build import Plan, Request
+from darknet_py.tensor import Shape, Tensor, vector
+
+
+@dataclass(frozen=True)
+class Search(Request):
+    """Asks for the heads' outputs, with an ``ops.Select`` for each as the plan's last ops."""
+
+
+def with_selection(plan: Plan, heads: Sequence[Node], thresh: Tensor) -> Plan:
+    """Its one result is the number of slots that pass in each head."""
+    counts, steps = Tensor.new("counts", vector(len(heads)), "uint32"), list(plan.ops)
+    for number, (node, y) in enumerate(zip(heads, plan.results, strict=True)):
+        head, count = node.head, counts.channels(number, 1)
+        rows = Tensor.new("rows", Shape(1, 1, y.shape.size // head.entries, PLACE + head.entries))
+        steps.append(ops.Select(y, thresh, rows, count, head.box_entries, head.by_class, layer=node.index))
+    return replace(plan, ops=steps, backward_from=len(steps), results=[counts])
+
+
+def passing_slots(backend: Backend, plan: Plan, counts: np.ndarray) -> list[list[Slots]]:
+    """For each head and each image, after a run. Only the rows that were filled leave the device."""
+    selects = [op for op in plan.ops if isinstance(op, ops.Select)]
+    return [_slots(backend, op, int(count)) for op, count in zip(selects, counts.flat, strict=True)]
+
+
+def _slots(backend: Backend, op: ops.Select, count: int) -> list[Slots]:
+    (images, height, width, _), columns = op.x.shape, op.rows.shape.channels
+    rows = backend.download(op.rows.buffer, op.rows.offset, count * columns).reshape(count, columns)
+    parts = np.split(rows, rows[:, 0].searchsorted(np.arange(1, images)))
+    return [Slots((width, height), part[:, 1:PLACE].astype(int), part[:, PLACE:]) for part in parts]
