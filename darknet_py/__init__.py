@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from darknet_py import darknet
+    from darknet_py import darknet, dnn
     from darknet_py.errors import DarknetError
     from darknet_py.evaluation.evaluate import evaluate
     from darknet_py.inference.detector import Detector
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from darknet_py.training.train import train
 
 __version__ = "0.1.0"
-__all__ = ["DarknetError", "Detector", "Network", "darknet", "evaluate", "train"]
+__all__ = ["DarknetError", "Detector", "Network", "darknet", "dnn", "evaluate", "train"]
 
 # Imported on first use, so that the command line starts without NumPy or Numba.
 _HOMES = {
@@ -25,8 +25,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "darknet":
-        return import_module(f"{__name__}.darknet")
+    if name in ("darknet", "dnn"):
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -118,6 +118,7 @@ def test_shipped_cfgs(name):
     model = Model(Architecture.load(name, (96, 64)), "cpu")
     give_stand_in_weights(model)
     assert_same_elsewhere(model)
+    assert_same_elsewhere(model, raw=True)  # These logits are small, so decoding could hide an error.
 
 
 def test_batch_norm_is_folded_and_routes_copy_nothing(tmp_path):
