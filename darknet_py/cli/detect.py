@@ -1,125 +1,150 @@
-"""``darknet-py detect``."""
+"""``darknet-py detect``: what its command line asks for. ``detecting.py`` does it."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.console import counter, echo
-from darknet_py.cli.options import PATH, STANDARD_OUTPUT
-from darknet_py.errors import FileError, raise_all
+from darknet_py.cli.options import PATH
+from darknet_py.errors import FileError
 
 if TYPE_CHECKING:
-    from darknet_py.inference.finder import Finder
+    from darknet_py.inference.feeds import Input
 
 PREDICTIONS = Path("predictions.jpg")
 
 
 @click.command()
-@click.argument("cfg", type=PATH)
-@click.argument("weights", type=PATH)
-@click.argument("sources", type=PATH, nargs=-1, metavar="SOURCE...")
+@click.argument("model", metavar="CFG")
+@click.argument("words", nargs=-1, metavar="[WEIGHTS] SOURCE...")
+@click.option("--weights", type=PATH, metavar="FILE", help="The weights, in place of WEIGHTS or a download.")
 @click.option("--names", type=PATH, metavar="FILE", help="Class names: a .names or .data file.")
+@click.option("--classes", multiple=True, metavar="A,B", help="Report only these classes: names or ids.")
 @click.option("--thresh", type=options.Fraction(), default=0.25, help="Lowest confidence to report (0.25).")
 @click.option("--letterbox", is_flag=True, help="Keep the aspect ratio, even if the cfg does not ask to.")
 @options.size_option
-@click.option("--out", type=PATH, metavar="DIR", help="Save the drawn images in this folder.")
+@click.option("--tile", is_flag=True, help="Search overlapping tiles too, for small objects in large images.")
+@click.option("--out", type=PATH, metavar="DIR", help="Save the drawn images and videos in this folder.")
 @options.json_option
+@click.option("--save-labels", is_flag=True, help="Write each image's label file, where training reads it.")
+@click.option("--overwrite", is_flag=True, help="Let --save-labels replace existing labels.")
 @click.option("--ext-output", is_flag=True, help="Print each box's place in pixels too.")
+@click.option("--dont-show", is_flag=True, help="Open no window for a video.")
 @options.device_options
-@options.darknet_options
+@options.darknet_device_options
 def detect(
-    cfg: Path,
-    weights: Path,
-    sources: tuple[Path, ...],
+    model: str,
+    words: tuple[str, ...],
+    weights: Path | None,
     names: Path | None,
+    classes: tuple[str, ...],
     thresh: float,
     letterbox: bool,
     size: tuple[int, int] | None,
+    tile: bool,
     out: Path | None,
     json_file: Path | None,
+    save_labels: bool,
+    overwrite: bool,
     ext_output: bool,
+    dont_show: bool,
     device: str,
     precision: str,
     gpu: int | None,
     nogpu: bool,
 ) -> None:
-    """Find objects in images. Each SOURCE is an image, a folder of images or a .txt list of them.
+    """Find objects in images and videos.
 
-    With neither --out nor --json, one image is drawn to predictions.jpg and several to predictions/.
+    CFG is a cfg, followed by its WEIGHTS, or the name of a published model, such as yolov4-tiny.
+
+    Each SOURCE is an image, a video, a folder, a .txt list, a camera's number or a stream's address.
+
+    With none of --out, --json and --save-labels, one file is drawn to predictions.jpg or predictions.mp4,
+    and several to predictions/.
     """
+    from darknet_py.cli.detecting import Outputs, detect_all
     from darknet_py.cli.prompt import answer_paths, asked_paths
     from darknet_py.inference.arguments import load_detector_cfg
+    from darknet_py.inference.feeds import Feed, as_file
     from darknet_py.inference.finder import Finder, load_model
-    from darknet_py.inference.names import class_names
-    from darknet_py.inference.sources import find_images
+    from darknet_py.inference.names import class_ids, class_names
+    from darknet_py.inference.sources import find_images, refuse_overwriting
 
-    if not sources and (out or json_file):
+    cfg = as_file(model)
+    weights, sources = _weights_and_sources(cfg, weights, words)
+    if not sources and (out or json_file or save_labels):
         raise click.UsageError("Missing argument 'SOURCE...'.")
+    if overwrite and not save_labels:
+        raise click.UsageError("--overwrite is for --save-labels. Other results are always replaced.")
+    feeds = [each for each in sources if isinstance(each, Feed)]
+    if feeds and len(sources) > 1:
+        raise click.UsageError(f"{feeds[0]} must be the only SOURCE, as a camera or a stream has no end.")
     architecture = load_detector_cfg(cfg, size)
-    labels = class_names(names, architecture)
-    images = find_images(sources)
-    options.check_output(json_file, [cfg, weights, names, *sources, *images])
-    drawings = _drawings(images, out, json_file)
-    model = load_model(architecture, weights, options.darknet_device(device, gpu, nogpu), precision)
-    finder = Finder(model, thresh, letterbox=letterbox or None, keep_pixels=bool(drawings))
+    known = class_names(names, architecture)
+    chosen = class_ids(classes, known) if classes else None
+    inputs: list[Input] = [*feeds, *find_images([each for each in sources if isinstance(each, Path)])]
+    files = [each for each in (cfg, weights, names, *sources, *inputs) if isinstance(each, Path)]
+    options.check_output(json_file, files)
+    drawings = _drawings(inputs, out) if out or not (json_file or save_labels) else []
+    refuse_overwriting(files, drawings, "Give --out another folder.")
+    labels = _label_files(inputs) if save_labels else []
+    refuse_overwriting(files, labels, "It has the name of an image's label file: rename it.")
+    if json_file and json_file.resolve() in map(Path.resolve, [*drawings, *labels]):
+        raise FileError(json_file, "another result goes to this file. Give --json another.")
+
+    network = load_model(architecture, weights, options.darknet_device(device, gpu, nogpu), precision)
+    finder = Finder(network, thresh, letterbox=letterbox or None, tile=tile, classes=chosen)
     if sources:
-        _detect_all(finder, labels, images, drawings, json_file, ext_output)
+        window = not dont_show and bool(out or not json_file)
+        detect_all(finder, known, inputs, Outputs(drawings, labels, overwrite, json_file, ext_output, window))
     else:
-        answer_paths(finder, labels, asked_paths(), ext_output)
+        answer_paths(finder, known, asked_paths(), ext_output)
 
 
-def _drawings(images: list[Path], out: Path | None, json_file: Path | None) -> list[Path]:
-    from darknet_py.inference.sources import drawing_paths, refuse_overwriting
+def _weights_and_sources(
+    cfg: Path, weights: Path | None, words: tuple[str, ...]
+) -> tuple[Path, list["Input"]]:
+    """The first word is the weights unless it is surely a source, so that a slip starts no download."""
+    from darknet_py.inference.arguments import own_weights
+    from darknet_py.inference.feeds import as_input
+    from darknet_py.inference.sources import is_source
 
-    if out and out.suffix.lower() in (".json", ".jpg", ".png") and not out.is_dir():
-        raise click.UsageError(f"--out takes a folder for the drawn images, not {out}. For JSON, use --json.")
-    if out:
-        paths = drawing_paths(images, out)
-    elif json_file:
-        paths = []
-    else:
-        paths = [PREDICTIONS] if len(images) == 1 else drawing_paths(images, Path(PREDICTIONS.stem))
-    refuse_overwriting(images, paths)
+    sources = [as_input(word) for word in words]
+    if weights:
+        return weights, sources
+    if sources and not is_source(sources[0]):
+        return Path(words[0]), sources[1:]
+    return own_weights(cfg), sources
+
+
+def _drawings(inputs: list["Input"], out: Path | None) -> list[Path]:
+    from darknet_py.inference.feeds import VIDEO_SUFFIXES, Feed, is_video
+    from darknet_py.inference.sources import drawing_paths
+
+    if (
+        out
+        and out.suffix.lower() in {".json", ".jsonl", ".jpg", ".png", *VIDEO_SUFFIXES}
+        and not out.is_dir()
+    ):
+        raise click.UsageError(f"--out takes a folder for what is drawn, not {out}. For JSON, use --json.")
+    if out or len(inputs) != 1:
+        return drawing_paths(inputs, out or Path(PREDICTIONS.stem))
+    if isinstance(inputs[0], Feed):  # Unasked, an endless recording would fill the disk.
+        return []
+    return [PREDICTIONS.with_suffix(".mp4") if is_video(inputs[0]) else PREDICTIONS]
+
+
+def _label_files(inputs: list["Input"]) -> list[Path]:
+    from darknet_py.dataset.findings import Findings
+    from darknet_py.inference.feeds import Feed, is_video
+    from darknet_py.inference.labelling import LabelTargets
+
+    targets, findings, paths = LabelTargets(), Findings(), []
+    for source in inputs:
+        if isinstance(source, Feed) or is_video(source):
+            raise click.UsageError(f"--save-labels is for images, and {source} is a video.")
+        with findings.gathering():
+            paths.append(targets.reserve(source))
+    findings.report()
     return paths
-
-
-def _detect_all(
-    finder: "Finder",
-    names: list[str],
-    images: list[Path],
-    drawings: list[Path],
-    json_file: Path | None,
-    coordinates: bool,
-) -> None:
-    """A bad image does not cost the others their results; it fails the command at the end."""
-    from darknet_py.dataset.images import write_image
-    from darknet_py.inference.drawing import draw_detections
-    from darknet_py.inference.records import json_document, json_frame, result_lines
-    from darknet_py.inference.sources import make_folder
-
-    if drawings:
-        make_folder(drawings[0].parent)
-    problems = []
-
-    def frames() -> Iterator[str]:
-        progress = counter("Detecting")
-        for index, (image, result) in enumerate(zip(images, finder.try_all(images), strict=True)):
-            if isinstance(result, FileError):
-                problems.append(FileError(result.path, result.problem))  # Its traceback holds the pixels.
-                continue
-            if json_file != STANDARD_OUTPUT:
-                lines = list(result_lines(result, names, coordinates))
-                echo("\n".join([f"{image}: {len(lines)} object{'s' * (len(lines) != 1)}", *lines]))
-            if result.pixels is not None:
-                write_image(drawings[index], draw_detections(result.pixels, result.detections(names)))
-            progress(index + 1, len(images))
-            if json_file:
-                yield json_frame(result, names, index + 1, str(image))
-
-    options.write_pieces(json_file or STANDARD_OUTPUT, json_document(frames()))
-    if drawings and len(problems) < len(images):
-        echo(f"Drawn in {drawings[0] if len(drawings) == 1 else drawings[0].parent}", err=True)
-    raise_all(problems)

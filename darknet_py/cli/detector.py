@@ -25,34 +25,24 @@ class Verb(NamedTuple):
 VERBS = {
     "train": Verb("DATA CFG [WEIGHTS]", "clear resume map map_epochs thresh iou_thresh seed skip_bad"),
     "test": Verb("DATA CFG WEIGHTS [IMAGE]", "thresh ext_output out save_labels overwrite letter_box"),
+    "demo": Verb(
+        "DATA CFG WEIGHTS [VIDEO]",
+        "camera thresh ext_output letter_box dontdraw_bbox out_filename prefix skip time_limit_sec "
+        "json_file_output benchmark",
+    ),
     "map": Verb("DATA CFG WEIGHTS", "points iou_thresh thresh"),
     "valid": Verb("DATA CFG WEIGHTS", "out"),
     "recall": Verb("DATA CFG WEIGHTS", ""),
     "calc_anchors": Verb("DATA", "num_of_clusters width height"),
 }
-_MISSING_VERBS = {
-    "demo": "it needs video input. Save the frames as images, and use detect.",
-    "draw": "drawing adversarial images is out of scope.",
-}
+_MISSING_VERBS = {"draw": "drawing adversarial images is out of scope."}
 
 # Darknet's other flags, and whether each takes a value.
 _UNUSED = {"-hier": True, "-avgframes": True, "-cuda_debug_sync": False}
 _DISPLAY = {"-mjpeg_port": True, "-chart": True} | dict.fromkeys(
-    ["-show", "-show_imgs", "-benchmark_layers", "-dontdraw_bbox"], False
+    ["-show", "-show_imgs", "-benchmark_layers"], False
 )
-_VIDEO = {"-benchmark": False} | dict.fromkeys(
-    [
-        "-c",
-        "-s",
-        "-prefix",
-        "-out_filename",
-        "-time_limit_sec",
-        "-json_file_output",
-        "-json_port",
-        "-http_post_host",
-    ],
-    True,
-)
+_SENDING = {"-json_port": True, "-http_post_host": True}
 
 
 def _other_flags(flags: dict[str, bool], react: Callable[[str], None]) -> Callable[[Command], Command]:
@@ -75,50 +65,69 @@ def _warn_of_display(flag: str) -> None:
     log.warning("%s only displays something in Darknet, and is ignored here.", flag)
 
 
-def _refuse_video(flag: str) -> None:
-    raise DarknetError(f"{flag} is not supported: it belongs to detector demo, for video. Remove it.")
+def _refuse_sending(flag: str) -> None:
+    fix = "detect --json - prints a line for each frame as it is done: pipe that to a program that sends it."
+    raise DarknetError(f"{flag} is not supported. {fix}")
 
 
+_COUNT = click.IntRange(0, 10**9)
 _USAGE = "\b\n" + "\n".join(f"detector {name} {verb.files}" for name, verb in VERBS.items())
 
 
 @click.command(help=f"Run one of Darknet's own command lines, with its output files and lines.\n\n{_USAGE}")
 @click.argument("verb")
-@click.argument("files", type=PATH, nargs=-1)
+@click.argument("words", metavar="FILES...", nargs=-1)
 @click.option("-clear", is_flag=True, help="train: count iterations from 0.")
 @click.option("--resume", is_flag=True, help="train: continue the run in the backup folder, or start it.")
 @click.option("-map", is_flag=True, help="train: score the valid list, and keep the best weights.")
 @click.option("-mAP_epochs", "map_epochs", default=4, metavar="N", help="train: epochs between scores (4).")
 @click.option("--skip-bad", is_flag=True, help="train: leave out images that are missing or cannot be read.")
 @click.option("--seed", default=0, metavar="N", help="train: one seed, one result (0).")
-@click.option("-thresh", type=Fraction(), default=0.25, help="test, map, train: lowest confidence (0.25).")
+@click.option("-thresh", type=Fraction(), default=0.25, help="The lowest confidence that counts (0.25).")
 @click.option("-iou_thresh", type=Fraction(), default=0.5, help="map, train: overlap for a match (0.5).")
 @click.option("-points", default=0, metavar="N", help="map: recall points, or 0 for all (0).")
-@click.option("-ext_output", is_flag=True, help="test: print each box's place in pixels too.")
+@click.option("-ext_output", is_flag=True, help="test, demo: print each box's place in pixels too.")
 @click.option("-out", metavar="NAME", help="test: the JSON file. valid: the result files' name.")
 @click.option("-save_labels", is_flag=True, help="test: write each image's label file.")
 @click.option("--overwrite", is_flag=True, help="test: let -save_labels replace existing labels.")
-@click.option("-letter_box", is_flag=True, help="test: keep the aspect ratio.")
+@click.option("-letter_box", is_flag=True, help="test, demo: keep the aspect ratio.")
+@click.option(
+    "-c", "camera", type=click.IntRange(0, 99), default=0, metavar="N", help="demo: the camera (0)."
+)
+@click.option("-out_filename", type=PATH, metavar="FILE", help="demo: save the drawn video.")
+@click.option("-json_file_output", type=PATH, metavar="FILE", help="demo: save the detections.")
+@click.option("-prefix", metavar="P", help="demo: save the drawn frames as P_00000001.jpg and so on.")
+@click.option("-dontdraw_bbox", is_flag=True, help="demo: leave the frames as they are.")
+@click.option("-s", "skip", type=_COUNT, default=0, metavar="N", help="demo: frames to skip after each (0).")
+@click.option("-time_limit_sec", type=_COUNT, default=0, metavar="N", help="demo: stop after this long.")
+@click.option("-benchmark", is_flag=True, help="demo: repeat the first frame, and draw nothing.")
 @click.option("-num_of_clusters", type=click.IntRange(1, MOST_ANCHORS), default=5, help="calc_anchors (5).")
 @click.option("-width", type=click.IntRange(min=1), help="calc_anchors: the network's width.")
 @click.option("-height", type=click.IntRange(min=1), help="calc_anchors: the network's height.")
 @click.option("-gpus", metavar="N", help="The GPU to use, as with -i.")
 @options.device_options
-@options.darknet_options
+@click.option("-dont_show", is_flag=True, help="demo: open no window.")
+@options.darknet_device_options
 @_other_flags(_UNUSED, lambda flag: None)
 @_other_flags(_DISPLAY, _warn_of_display)
-@_other_flags(_VIDEO, _refuse_video)
+@_other_flags(_SENDING, _refuse_sending)
 @click.pass_context
 def detector(
     ctx: click.Context,
     verb: str,
-    files: tuple[Path, ...],
+    words: tuple[str, ...],
     device: str,
     gpus: str | None,
     gpu: int | None,
     nogpu: bool,
     **flags: Any,
 ) -> None:
+    from darknet_py.inference.feeds import as_file, as_input
+
+    # Only demo's last word may be a camera or an address. Anywhere else, its password is still hidden.
+    files: tuple[Any, ...] = tuple(
+        as_input(word) if (verb, place) == ("demo", 3) else as_file(word) for place, word in enumerate(words)
+    )
     _check_verb(verb, files)
     _warn_of_idle_flags(ctx, verb)
     if len(files) > 1:

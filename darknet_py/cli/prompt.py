@@ -17,8 +17,9 @@ from darknet_py.formats.atomic import write_text
 from darknet_py.formats.lists import Locator
 from darknet_py.inference.drawing import draw_detections
 from darknet_py.inference.finder import Finder
+from darknet_py.inference.labelling import LabelTargets
 from darknet_py.inference.records import json_document, json_frame, label_file, result_lines
-from darknet_py.inference.sources import LabelTargets, make_folder
+from darknet_py.inference.sources import make_folder
 
 log = logging.getLogger(__name__)
 

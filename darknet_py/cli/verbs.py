@@ -9,6 +9,7 @@ import click
 
 from darknet_py.cli.anchors import anchor_pairs
 from darknet_py.cli.console import counter, echo
+from darknet_py.cli.demo import play_demo
 from darknet_py.cli.map import darknet_report
 from darknet_py.cli.options import check_output
 from darknet_py.cli.prompt import answer_paths, asked_paths
@@ -22,9 +23,12 @@ from darknet_py.evaluation.recall import running_recall
 from darknet_py.formats.atomic import write_text
 from darknet_py.formats.data import read_data
 from darknet_py.inference.arguments import load_detector_cfg
+from darknet_py.inference.feeds import Feed, Input
 from darknet_py.inference.finder import Finder, load_model
+from darknet_py.inference.labelling import LabelTargets
 from darknet_py.inference.results import Result
-from darknet_py.inference.sources import LabelTargets, listed_images, make_folder
+from darknet_py.inference.sources import listed_images, make_folder
+from darknet_py.video.writing import check_video_name
 
 
 def run_train(flags: Flags, data: Path, cfg: Path, weights: Path | None = None) -> None:
@@ -55,6 +59,20 @@ def run_test(flags: Flags, data: Path, cfg: Path, weights: Path, image: Path | N
     finder = Finder(model, flags.thresh, letterbox=flags.letter_box or None)
     labels = LabelTargets(flags.overwrite) if flags.save_labels else None
     answer_paths(finder, names, [str(image)] if image else asked_paths(), flags.ext_output, out, labels)
+
+
+def run_demo(flags: Flags, data: Path, cfg: Path, weights: Path, video: Input | None = None) -> None:
+    source = Feed.of_camera(flags.camera) if video is None else video
+    architecture = load_detector_cfg(cfg)
+    data_file = read_data(data)
+    names = read_class_names(data_file, architecture.head.classes, architecture.path)
+    inputs = [data, cfg, weights, data_file.path_of("names"), source if isinstance(source, Path) else None]
+    for output in flags.out_filename, flags.json_file_output:
+        check_output(output, inputs)
+    if flags.out_filename:
+        check_video_name(flags.out_filename)
+    model = load_model(architecture, weights, flags.device, flags.precision)
+    play_demo(Finder(model, flags.thresh, letterbox=flags.letter_box or None), names, source, flags)
 
 
 def run_map(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:

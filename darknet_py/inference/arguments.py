@@ -9,8 +9,10 @@ import cv2
 import numpy as np
 
 from darknet_py.architecture import Architecture
-from darknet_py.errors import DarknetError
+from darknet_py.errors import DarknetError, suggestion
 from darknet_py.formats.paths import PathLike, as_path
+from darknet_py.formats.shipped import find_cfg
+from darknet_py.pretrained import PUBLISHED
 
 Size = int | tuple[int, int]
 
@@ -44,6 +46,20 @@ def load_detector_cfg(cfg: PathLike, size: Size | None = None) -> Architecture:
     architecture.check_runnable()
     architecture.check_classes()
     return architecture
+
+
+def own_weights(cfg: Path) -> Path:
+    """The weights that go with a published model's name, as ``load_model`` takes them."""
+    name, names = str(cfg), ", ".join(PUBLISHED)
+    if name in PUBLISHED and not cfg.is_file():
+        return cfg
+    if find_cfg(cfg) != cfg and name.removesuffix(".cfg") not in PUBLISHED:
+        problem = f"{name} has no published weights to download."
+    elif find_cfg(cfg).is_file():
+        problem = f"{name} is a cfg, which needs its weights."
+    else:
+        problem = f"{name} is neither a file nor a published model.{suggestion(name.lower(), PUBLISHED)}"
+    raise DarknetError(f"{problem} Give a cfg and a weights file, or one of these names alone: {names}.")
 
 
 def _as_size(size: object) -> tuple[int, int]:

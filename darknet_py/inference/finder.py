@@ -17,9 +17,11 @@ from darknet_py.errors import FileError, OutOfMemory
 from darknet_py.inference.boxes import undo_letterbox
 from darknet_py.inference.nms import suppress
 from darknet_py.inference.results import Result
+from darknet_py.inference.tiling import merged, tile_windows
 from darknet_py.layers.head import Candidates
 from darknet_py.model import Model
 from darknet_py.plan.build import Request
+from darknet_py.pretrained import find_weights
 from darknet_py.system_memory import available_bytes
 from darknet_py.threads import thread_count
 
@@ -39,7 +41,7 @@ class _Prepared(NamedTuple):
 def load_model(architecture: Architecture, weights: Path, device: str, precision: str) -> Model:
     model = Model(architecture, device, precision)
     _check_memory(model)
-    model.load(weights)
+    model.load(find_weights(weights))
     return model
 
 
@@ -64,6 +66,8 @@ class Finder:
     letterbox: bool | None = None  # None follows the cfg.
     keep_pixels: bool = False
     nms_in_pixels: bool = False  # DIoU depends on the aspect ratio, and `detector valid` measures it so.
+    tile: bool = False
+    classes: tuple[int, ...] | None = None  # The only ones to report.
 
     def find(self, source: Source) -> Result:
         return self._predict([self._prepare(source)])[0]
@@ -78,7 +82,7 @@ class Finder:
     def try_all(self, sources: Iterable[Source]) -> Iterator[Result | FileError]:
         """As ``find_all``, but a file that cannot be read gives its error in place of a result."""
         net = self.model.architecture.net
-        size = min(max(_BATCH_PIXELS // (net.width * net.height), 1), _LARGEST_BATCH)
+        size = 1 if self.tile else min(max(_BATCH_PIXELS // (net.width * net.height), 1), _LARGEST_BATCH)
         pool = ThreadPoolExecutor(min(thread_count(), size), "darknet-py-read")
         waiting: deque[Future[_Prepared]] = deque()
         remaining, failure = iter(sources), None
@@ -105,7 +109,8 @@ class Finder:
         net = self.model.architecture.net
         pixels = read_image(source, net.channels) if isinstance(source, Path) else source
         resized = (letterbox_image if self._letterboxed else resize_image)(pixels, net.width, net.height)
-        return _Prepared(resized, (pixels.shape[1], pixels.shape[0]), pixels if self.keep_pixels else None)
+        kept = self.keep_pixels or self.tile
+        return _Prepared(resized, (pixels.shape[1], pixels.shape[0]), pixels if kept else None)
 
     def _finish(self, batch: list[Future[_Prepared]]) -> Iterator[Result | FileError]:
         errors = [future.exception() for future in batch]
@@ -116,7 +121,22 @@ class Finder:
 
     def _predict(self, batch: list[_Prepared]) -> list[Result]:
         found = self.model.candidates(np.stack([each.input for each in batch]), self.thresh)
-        return [self._result(candidates, image) for candidates, image in zip(found, batch, strict=True)]
+        results = (self._result(candidates, image) for candidates, image in zip(found, batch, strict=True))
+        return [self._with_tiles(each) if self.tile else each for each in map(self._chosen, results)]
+
+    def _with_tiles(self, whole: Result) -> Result:
+        net, pixels = self.model.architecture.net, whole.pixels
+        assert pixels is not None
+        windows = tile_windows((whole.width, whole.height), (net.width, net.height))
+        tiles = (pixels[top:bottom, left:right] for left, top, right, bottom in windows[:-1])
+        results = replace(self, tile=False, keep_pixels=False).find_all(tiles)
+        result = merged(windows, [*results, whole], self.nms)
+        return result if self.keep_pixels else replace(result, pixels=None)
+
+    def _chosen(self, result: Result) -> Result:
+        if self.classes is None:
+            return result
+        return replace(result, scores=result.scores * np.isin(range(result.scores.shape[1]), self.classes))
 
     def _result(self, found: Candidates, image: _Prepared) -> Result:
         net, head = self.model.architecture.net, self.model.architecture.head

@@ -1,11 +1,11 @@
 """Which names a detector's classes get."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from darknet_py.architecture import Architecture
 from darknet_py.dataset.samples import read_class_names
-from darknet_py.errors import DarknetError
+from darknet_py.errors import DarknetError, suggestion
 from darknet_py.formats.data import read_data
 from darknet_py.formats.names import read_names
 from darknet_py.formats.paths import PathLike, as_path
@@ -39,3 +39,21 @@ def class_names(names: PathLike | Iterable[str] | None, architecture: Architectu
         counts = f"{origin} has {len(listed)} names, but {cfg} has classes={classes}."
         raise DarknetError(f"{counts} Give one name for each class.")
     return listed
+
+
+def class_ids(choices: Iterable[str], names: Sequence[str]) -> tuple[int, ...]:
+    """Each choice is a name or an id, or several with commas between them."""
+
+    def named(word: str) -> list[int]:
+        exact = [index for index, name in enumerate(names) if name == word]
+        return exact or [index for index, name in enumerate(names) if name.casefold() == word.casefold()]
+
+    ids: list[int] = []
+    for choice in choices:
+        words = [choice] if named(choice) else [word.strip() for word in choice.split(",") if word.strip()]
+        for word in words or [choice]:
+            if not (found := named(word) or [index for index in range(len(names)) if str(index) == word]):
+                fix = f"Give names, or ids from 0 to {len(names) - 1}, with commas between them."
+                raise DarknetError(f"This model has no class {word!r}.{suggestion(word, names)} {fix}")
+            ids += found
+    return tuple(ids)

@@ -7,17 +7,29 @@ from itertools import groupby
 
 from darknet_py.inference.results import Entry, Result
 
+_PLACE = "\t(left_x: {:4.0f}   top_y: {:4.0f}   width: {:4.0f}   height: {:4.0f})"
 
-def json_frame(result: Result, names: Sequence[str], frame_id: int, filename: str) -> str:
+
+def json_frame(result: Result, names: Sequence[str], frame_id: int, filename: str | None) -> str:
     """One image's object in the ``-out`` file, spaced as Darknet does, since some parsers go by line."""
-    objects = ", \n".join(
-        f'  {{"class_id":{class_id}, "name":{json.dumps(names[class_id])}, "relative_coordinates":'
+    objects = ", \n".join(f"  {each}" for each in _json_objects(result, names))
+    source = "" if filename is None else f' "filename":{json.dumps(filename)}, \n'
+    return f'{{\n "frame_id":{frame_id}, \n{source} "objects": [ \n{objects}\n ] \n}}'
+
+
+def json_line(result: Result, names: Sequence[str], frame_id: int, filename: str) -> str:
+    """The same object on one line."""
+    objects = ", ".join(_json_objects(result, names))
+    return f'{{"frame_id":{frame_id}, "filename":{json.dumps(filename)}, "objects":[{objects}]}}\n'
+
+
+def _json_objects(result: Result, names: Sequence[str]) -> Iterator[str]:
+    return (
+        f'{{"class_id":{class_id}, "name":{json.dumps(names[class_id])}, "relative_coordinates":'
         f'{{"center_x":{x:f}, "center_y":{y:f}, "width":{width:f}, "height":{height:f}}}, '
         f'"confidence":{confidence:f}}}'
         for _, class_id, confidence, (x, y, width, height) in result.entries(names)
     )
-    heading = f'{{\n "frame_id":{frame_id}, \n "filename":{json.dumps(filename)}, \n'
-    return f'{heading} "objects": [ \n{objects}\n ] \n}}'
 
 
 def json_document(frames: Iterable[str]) -> Iterator[str]:
@@ -36,12 +48,33 @@ def label_file(result: Result) -> str:
     return "".join("{} {:.4f} {:.4f} {:.4f} {:.4f}\n".format(each.class_id, *each.box) for each in best)
 
 
+def clipped_label_file(result: Result) -> str:
+    """As ``label_file``, fit to train on: inside the image, and exact to a pixel in a large one."""
+    rows = []
+    for best, *_ in _by_box(result.entries()):
+        x, y, width, height = best.box
+        edges = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        left, top, right, bottom = (min(max(edge, 0.0), 1.0) for edge in edges)
+        if min(right - left, bottom - top) >= 1e-6:
+            box = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
+            rows.append("{} {:f} {:f} {:f} {:f}\n".format(best.class_id, *box))
+    return "".join(rows)
+
+
+def demo_lines(result: Result, names: Sequence[str], coordinates: bool) -> Iterator[str]:
+    """A line for each box, with all its classes, as ``detector demo`` has them."""
+    for classes in _by_box(result.entries(names)):
+        left, top, width, height = result.in_pixels(classes[0].box)
+        place = _PLACE.format(max(int(left), 0), max(int(top), 0), width, height) * coordinates
+        by_id = sorted(classes, key=lambda entry: entry.class_id)
+        yield ", ".join(f"{names[each.class_id]}: {each.confidence:.0%} " for each in by_id) + place
+
+
 def result_lines(result: Result, names: Sequence[str], coordinates: bool) -> Iterator[str]:
     """A line for each class of each box, from left to right."""
     boxes = sorted(_by_box(result.entries(names)), key=lambda classes: result.in_pixels(classes[0].box).left)
     for classes in boxes:
-        place = "\t(left_x: {:4.0f}   top_y: {:4.0f}   width: {:4.0f}   height: {:4.0f})"
-        place = place.format(*map(_round_half_away, result.in_pixels(classes[0].box))) if coordinates else ""
+        place = _PLACE.format(*map(_round_half_away, result.in_pixels(classes[0].box))) if coordinates else ""
         for entry in classes:
             yield f"{names[entry.class_id]}: {entry.confidence:.0%}{place}"
 

@@ -1,21 +1,37 @@
-"""From the files, folders and lists that a user names to images, and to where their results go."""
+"""From the files, folders and lists that a user names to images and videos, and to where their results go."""
 
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.images import SUFFIXES
+from darknet_py.dataset.images import SUFFIXES, image_size
 from darknet_py.errors import FileError
-from darknet_py.formats.labels import label_paths
 from darknet_py.formats.lists import WITHOUT_PREFIX, ImageList
+from darknet_py.inference.feeds import Feed, Input, is_video
 
+DRAWN_VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv")
+_DRAWN_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
+_LISTS = (".txt", ".list")
 # What usually lies among images, and is left out without a word.
 _COMPANIONS = {".txt", ".xml", ".json", ".csv", ".md", ".db", ".ini", ".names", ".data", ".cfg", ".weights"}
 
 
-def find_images(sources: Sequence[Path], folders: Sequence[Path] = ()) -> list[Path]:
-    """In the order given. A folder stands for its images, by name, and a .txt file for those it lists."""
+def is_source(word: Input) -> bool:
+    """Whether it is surely something to detect in, and so not a weights file."""
+    if isinstance(word, Feed) or is_video(word) or word.suffix.lower() in (*SUFFIXES, *_LISTS):
+        return True
+    try:
+        return word.is_dir() or (word.is_file() and bool(image_size(word)))
+    except (FileError, OSError):
+        return False
+
+
+def find_images(sources: Sequence[Path]) -> list[Path]:
+    """In the order given. A folder stands for its images, by name, and a .txt file for those it lists.
+
+    Videos count as images, except in a folder that has both.
+    """
     findings = Findings()
     images: list[Path] = []
     for source in sources:
@@ -23,8 +39,8 @@ def find_images(sources: Sequence[Path], folders: Sequence[Path] = ()) -> list[P
             source.stat()
             if source.is_dir():
                 images += _in_folder(source, findings)
-            elif source.suffix.lower() in (".txt", ".list"):
-                images += listed_images(source, folders, findings)
+            elif source.suffix.lower() in _LISTS:
+                images += listed_images(source, (), findings)
             else:
                 images.append(source)
     findings.report()
@@ -43,7 +59,7 @@ def listed_images(list_file: Path, folders: Sequence[Path], findings: Findings) 
 
 
 def _in_folder(folder: Path, findings: Findings) -> list[Path]:
-    images = []
+    images, videos = [], []
     for path in sorted(folder.iterdir()):
         if path.name.startswith("."):
             continue
@@ -51,19 +67,29 @@ def _in_folder(folder: Path, findings: Findings) -> list[Path]:
             findings.warn("Folders inside a folder, left out", path)
         elif path.suffix.lower() in SUFFIXES:
             images.append(path)
+        elif is_video(path):
+            videos.append(path)
         elif path.suffix.lower() not in _COMPANIONS:
             findings.warn("Files without the extension of an image that can be read, left out", path)
-    if not images:
-        raise FileError(folder, "this folder has no images in it, such as .jpg or .png files.")
-    return images
+    if not images and not videos:
+        raise FileError(folder, "this folder has no images or videos in it, such as .jpg or .mp4 files.")
+    for video in videos if images else ():
+        findings.warn("Videos among a folder's images, left out unless they are named", video)
+    return images or videos
 
 
-def drawing_paths(images: Sequence[Path], folder: Path) -> list[Path]:
+def drawn_suffix(source: Input) -> str:
+    """Its own, if that format can be written."""
+    suffixes = DRAWN_VIDEO_SUFFIXES if is_video(source) else _DRAWN_IMAGE_SUFFIXES
+    return source.suffix if isinstance(source, Path) and source.suffix.lower() in suffixes else suffixes[0]
+
+
+def drawing_paths(images: Sequence[Input], folder: Path) -> list[Path]:
     """A different file in ``folder`` for each image: its own name, or else name-2, name-3 and so on."""
     taken: dict[str, Path] = {}  # By lower-case name, as some file systems ignore case.
     last_number: dict[str, count] = {}
     for image in images:
-        suffix = image.suffix if image.suffix.lower() in (".jpg", ".jpeg", ".png") else ".jpg"
+        suffix = drawn_suffix(image)
         name = image.stem + suffix
         numbers = last_number.setdefault(name.casefold(), count(2))
         while name.casefold() in taken:
@@ -72,11 +98,11 @@ def drawing_paths(images: Sequence[Path], folder: Path) -> list[Path]:
     return list(taken.values())
 
 
-def refuse_overwriting(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
+def refuse_overwriting(inputs: Sequence[Path], outputs: Sequence[Path], fix: str) -> None:
     existing = {_identity(path) for path in inputs if path.is_file()}
     for path in outputs:
         if path.is_file() and _identity(path) in existing:
-            raise FileError(path, "this input would be overwritten by a result. Give --out another folder.")
+            raise FileError(path, f"this input would be overwritten by a result. {fix}")
 
 
 def _identity(path: Path) -> object:
@@ -89,22 +115,3 @@ def make_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise FileError(folder, f"this folder cannot be made: {error.strerror}.") from None
-
-
-class LabelTargets:
-    """Picks the label file for each image's detections, and keeps labels from being lost."""
-
-    def __init__(self, overwrite: bool) -> None:
-        self._overwrite = overwrite
-        self._owners: dict[Path, Path] = {}
-
-    def claim(self, image: Path) -> Path:
-        places = label_paths(image)
-        path = next((place for place in places if place.exists()), places[0])
-        owner = self._owners.get(path.resolve())
-        if owner and not owner.samefile(image):
-            raise FileError(path, f"this would hold the labels of both {owner} and {image}. Rename one.")
-        if not owner and path.exists() and not self._overwrite:
-            raise FileError(path, "these labels already exist. Add --overwrite to replace them.")
-        self._owners[path.resolve()] = image
-        return path

@@ -125,7 +125,8 @@ def test_detect_many_refuses_a_single_image(detector, images):
         ({"size": (64, 64, 3)}, "size"),
         ({"letterbox": "no"}, "letterbox"),
         ({"device": "tpu"}, "tpu"),
-        ({"weights": None}, "weights must be a path"),
+        ({"weights": 3}, "weights must be a path"),
+        ({"weights": None}, "toy.cfg is a cfg, which needs its weights"),
     ],
 )
 def test_bad_arguments_to_the_constructor(project, options, cause):

@@ -1,0 +1,137 @@
+"""The work of ``darknet-py detect``. A bad input does not cost the others their results."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from darknet_py.cli.console import counter, echo
+from darknet_py.cli.options import STANDARD_OUTPUT, write_pieces
+from darknet_py.cli.playing import Player, text_as_it_comes
+from darknet_py.dataset.images import write_image
+from darknet_py.errors import DarknetError, FileError, raise_all
+from darknet_py.formats.atomic import write_text
+from darknet_py.inference.drawing import draw_detections
+from darknet_py.inference.feeds import Feed, Input, is_video
+from darknet_py.inference.finder import Finder
+from darknet_py.inference.records import (
+    clipped_label_file,
+    json_document,
+    json_frame,
+    json_line,
+    result_lines,
+)
+from darknet_py.inference.results import Result
+from darknet_py.inference.sources import make_folder
+
+
+class Outputs(NamedTuple):
+    drawings: list[Path]  # One for each input, or none.
+    labels: list[Path]  # The same.
+    overwrite: bool
+    json_file: Path | None
+    coordinates: bool
+    window: bool
+
+
+def detect_all(finder: Finder, names: list[str], inputs: list[Input], outputs: Outputs) -> None:
+    if outputs.drawings:
+        make_folder(outputs.drawings[0].parent)
+    run = _Run(finder, names, inputs, outputs)
+    if any(map(is_video, inputs)):
+        with text_as_it_comes(outputs.json_file) as append:
+            run.with_videos(append)
+    else:
+        results = run.images(range(len(inputs)))
+        frames = (json_frame(*each) for each in results if outputs.json_file)
+        write_pieces(outputs.json_file or STANDARD_OUTPUT, json_document(frames))
+    run.finish()
+
+
+class _Run:
+    def __init__(self, finder: Finder, names: list[str], inputs: list[Input], outputs: Outputs) -> None:
+        self.finder, self.names, self.inputs, self.outputs = finder, names, inputs, outputs
+        self.problems: list[DarknetError] = []
+        self.drawn: list[Path] = []
+        self.labelled: set[Path] = set()
+        self.kept_labels: list[Path] = []
+
+    def with_videos(self, append: Callable[[str], None]) -> None:
+        player = Player(self.finder, self.names, self.outputs.window)
+        for videos, indices in groupby(range(len(self.inputs)), lambda index: is_video(self.inputs[index])):
+            if not videos:
+                for each in self.images(list(indices)):
+                    append(json_line(*each))
+                continue
+            for index in indices:
+                self._video(player, index, append)
+                if player.dismissed:
+                    return
+
+    def images(self, indices: Sequence[int]) -> Iterator[tuple[Result, list[str], int, str]]:
+        """For each that can be read, the arguments of its JSON."""
+        progress, drawings = counter("Detecting"), self.outputs.drawings
+        paths = [Path(str(self.inputs[index])) for index in indices]
+        results = replace(self.finder, keep_pixels=bool(drawings)).try_all(paths)
+        for index, image, result in zip(indices, paths, results, strict=True):
+            if isinstance(result, FileError):
+                self._note(result)
+                continue
+            self._print(str(image), result)
+            if result.pixels is not None:
+                write_image(drawings[index], draw_detections(result.pixels, result.detections(self.names)))
+                self.drawn.append(drawings[index])
+            if self.outputs.labels:
+                self._label(self.outputs.labels[index], result)
+            progress(index + 1, len(self.inputs))
+            yield result, self.names, index + 1, str(image)
+
+    def finish(self) -> None:
+        if self.drawn:
+            echo(f"Drawn in {self.drawn[0] if len(self.drawn) == 1 else self.drawn[0].parent}", err=True)
+        if count := len(self.labelled):
+            echo(f"Wrote {count} label file{'s' * (count != 1)}, such as {min(self.labelled)}", err=True)
+        if self.kept_labels:
+            first, *others = self.kept_labels
+            which = "these labels" + f", and {len(others)} more," * bool(others)
+            problem = f"{which} already exist, and are kept. Add --overwrite to replace them."
+            self.problems.append(FileError(first, problem))
+        raise_all(self.problems)
+
+    def _video(self, player: Player, index: int, append: Callable[[str], None]) -> None:
+        source, outputs = self.inputs[index], self.outputs
+        printed = outputs.coordinates or (
+            isinstance(source, Feed) and not (outputs.drawings or outputs.json_file)
+        )
+
+        def report(number: int, result: Result) -> None:
+            if outputs.json_file:
+                append(json_line(result, self.names, number, str(source)))
+            if printed:
+                self._print(f"{source}, frame {number}", result)
+
+        try:
+            player.play(source, outputs.drawings[index] if outputs.drawings else None, report)
+        except FileError as error:
+            if str(error.path) != str(source):  # A result cannot be written, and nor could the next.
+                raise
+            self._note(error)
+
+    def _print(self, title: str, result: Result) -> None:
+        if self.outputs.json_file != STANDARD_OUTPUT:
+            lines = list(result_lines(result, self.names, self.outputs.coordinates))
+            echo("\n".join([f"{title}: {len(lines)} object{'s' * (len(lines) != 1)}", *lines]))
+
+    def _label(self, path: Path, result: Result) -> None:
+        if path in self.labelled:
+            return
+        if path.exists() and not self.outputs.overwrite:
+            self.kept_labels.append(path)
+            return
+        make_folder(path.parent)
+        write_text(path, clipped_label_file(result))
+        self.labelled.add(path)
+
+    def _note(self, error: FileError) -> None:
+        self.problems.append(FileError(error.path, error.problem))  # Its traceback holds the pixels.

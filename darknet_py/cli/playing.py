@@ -1,0 +1,138 @@
+"""Runs a video through the network for ``detect`` and ``detector demo``: the window, signals and rate."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from itertools import count, islice
+from pathlib import Path
+
+from click.exceptions import Exit
+
+from darknet_py.cli.console import echo, status
+from darknet_py.cli.options import STANDARD_OUTPUT
+from darknet_py.formats.atomic import growing_file
+from darknet_py.inference.feeds import Input
+from darknet_py.inference.finder import Finder
+from darknet_py.inference.results import Result
+from darknet_py.training.interrupts import StopRequest
+from darknet_py.video.pipeline import Painter, detected
+from darknet_py.video.reading import Frame, Video
+from darknet_py.video.window import Window, can_show
+from darknet_py.video.writing import VideoWriter
+
+_KILLED_BY = 128  # Plus the signal's number, as a shell reports it.
+_RECENT_FRAMES = 33  # Eight batches lie between the first and the last.
+_SECONDS_BETWEEN_STATUSES = 0.2
+
+
+@contextmanager
+def text_as_it_comes(path: Path | None) -> Iterator[Callable[[str], None]]:
+    if path is None:
+        yield lambda text: None
+    elif path == STANDARD_OUTPUT:
+        yield lambda text: echo(text, end="")
+    else:
+        with growing_file(path) as append:
+            yield append
+
+
+class Meter:
+    """Frames a second: lately, and since the first result, which also waits for the kernels."""
+
+    def __init__(self) -> None:
+        self.frames, self._first = 0, 0.0
+        self._times: deque[float] = deque(maxlen=_RECENT_FRAMES)
+
+    def tick(self) -> None:
+        self._times.append(time.perf_counter())
+        self._first = self._first if self.frames else self._times[0]
+        self.frames += 1
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._first if self.frames else 0.0
+
+    @property
+    def recent(self) -> float:
+        return self._rate(len(self._times), self._times[0]) if self.frames else 0.0
+
+    @property
+    def average(self) -> float:
+        return self._rate(self.frames, self._first) if self.frames else 0.0
+
+    def _rate(self, frames: int, since: float) -> float:
+        return (frames - 1) / (self._times[-1] - since) if self._times[-1] > since else 0.0
+
+
+@dataclass
+class Player:
+    finder: Finder
+    names: Sequence[str]
+    show: bool  # In a window, if there can be one.
+    boxes: bool = True
+    prefix: str | None = None  # Of an image file for each frame.
+    step: int = 1  # One frame in this many is used.
+    time_limit: float = math.inf
+    repeat_first: bool = False
+
+    def __post_init__(self) -> None:
+        self.meter, self._request = Meter(), StopRequest()
+        self._window = Window() if self.show and can_show() else None
+        self._shown_at = -math.inf
+
+    def play(self, source: Input, out: Path | None, report: Callable[[int, Result], None]) -> None:
+        """``report`` gets each frame's number and result. However this ends, what was drawn is playable."""
+        self.meter = Meter()
+        video = Video(source, self.finder.model.architecture.net.channels)
+        writer = VideoWriter(out, video.rate / self.step) if out else None
+        drawn = bool(writer or self.prefix or self._window)
+        painter = Painter(self.names, writer, self.prefix, self.boxes)
+        with self._request.listening(), ExitStack() as stack:
+            stack.callback(self._sum_up, video, writer)
+            if self._window:
+                stack.callback(self._window.close)
+            frames: Iterator[Frame] = stack.enter_context(closing(video.frames(self._stopped)))
+            stack.callback(painter.close)  # First, as a silent stream is slow to close.
+            frames = self._repeated(frames) if self.repeat_first else islice(frames, 0, None, self.step)
+            for number, result in detected(replace(self.finder, keep_pixels=drawn), frames, video.live):
+                self.meter.tick()
+                report(number, result)
+                newest = painter.add(number, result, video.live and bool(self._window)) if drawn else None
+                place = f"frame {number}" + f" of {video.expected}" * (number <= video.expected)
+                caption = f"{source}: {place}, {self.meter.recent:.1f} frames/s"
+                if self._window and newest is not None:
+                    self._window.show(newest, caption)
+                if time.monotonic() - self._shown_at > _SECONDS_BETWEEN_STATUSES:
+                    self._shown_at = time.monotonic()
+                    status(caption)
+        if self._request.signal:
+            echo("Interrupted.", err=True)
+            raise Exit(_KILLED_BY + self._request.signal)
+
+    @property
+    def dismissed(self) -> bool:
+        return bool(self._window and self._window.dismissed)
+
+    def _stopped(self) -> bool:
+        if self._window:
+            self._window.poll()
+        return bool(self._request.signal) or self.dismissed or self.meter.seconds > self.time_limit
+
+    def _repeated(self, frames: Iterator[Frame]) -> Iterator[Frame]:
+        for first in islice(frames, 1):
+            for number in count(1):
+                if self._stopped():
+                    return
+                yield Frame(number, first.pixels)
+
+    def _sum_up(self, video: Video, writer: VideoWriter | None) -> None:
+        if frames := self.meter.frames:
+            # Those of one batch come together, so a few frames give no rate.
+            rate = f" at {self.meter.average:.1f} frames/s" * (frames >= _RECENT_FRAMES or video.live)
+            dropped = f"; {video.dropped} dropped to keep up" * video.live
+            echo(f"{video.source}: {frames} frame{'s' * (frames != 1)}{rate}{dropped}", err=True)
+        if writer and writer.saved:
+            echo(f"Drawn in {writer.path}", err=True)

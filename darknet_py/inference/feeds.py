@@ -1,0 +1,63 @@
+"""Tells videos, cameras and streams from images, by their names alone."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".dav"}
+    | {".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".mjpg", ".mjpeg", ".y4m"}
+    | {".h264", ".264", ".h265", ".265", ".hevc"}
+)
+
+_ADDRESS = re.compile(r"([a-z][a-z0-9+.-]+)://(.*)", re.IGNORECASE | re.DOTALL)
+_CAMERA = re.compile(r"\d{1,2}|/dev/video\d+|/dev/v4l/.+", re.ASCII)
+_SECRET_IN_PATH = re.compile(r"((?:pass\w*|pwd|token|key|secret)=)[^&]*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Feed:
+    """A camera or a stream. As a string it has no password in it."""
+
+    address: int | str = field(repr=False)
+    name: str
+    stem: str  # For the files made from it.
+    camera: bool
+
+    @classmethod
+    def of_camera(cls, device: int | str) -> "Feed":
+        number = PurePosixPath(str(device)).name.removeprefix("video")
+        return cls(device, f"camera {device}", f"camera-{number}" if number.isdecimal() else "camera", True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Input = Path | Feed
+
+
+def as_input(word: str) -> Input:
+    """A number is a camera, unless a file or a folder has that name."""
+    if found := _ADDRESS.fullmatch(word):
+        scheme, shown = found[1].lower(), _without_secrets(found[2])
+        last = PurePosixPath(shown)
+        stem = re.sub(r"[^\w-]", "_", last.stem)[:100] if last.suffix.lower() in VIDEO_SUFFIXES else "stream"
+        return Feed(f"{scheme}://{found[2]}", f"{scheme}://{shown}", stem, camera=False)
+    if _CAMERA.fullmatch(word) and not (word.isdecimal() and Path(word).exists()):
+        return Feed.of_camera(int(word) if word.isdecimal() else word)
+    return Path(word)
+
+
+def as_file(word: str) -> Path:
+    """For a word that must be a file. An address is a mistake there, whose message hides the password."""
+    return Path(str(as_input(word)) if _ADDRESS.fullmatch(word) else word)
+
+
+def is_video(source: Input) -> bool:
+    return isinstance(source, Feed) or source.suffix.lower() in VIDEO_SUFFIXES
+
+
+def _without_secrets(address: str) -> str:
+    """Not by urllib, since people type passwords with their @, / and ? unescaped."""
+    without_query = re.sub(r"(/[^@?]*)\?[^@=]*=.*", r"\1", address, flags=re.DOTALL)
+    return _SECRET_IN_PATH.sub(r"\1***", without_query).rpartition("@")[2].partition("?")[0]

@@ -1,0 +1,171 @@
+"""Finds objects in an image far larger than the network: overlapping tiles, and one box for each object.
+
+Tiles have the network's size, then twice that, and so on up to the whole image. So whatever its size, an
+object lies whole in a tile in which it is not tiny. Other tiles see it too, or a piece of it. Two boxes are
+of one object if they agree where their tiles overlap, which those of neighbours do not.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from darknet_py.inference.boxes import corners
+from darknet_py.inference.results import Result
+
+_OVERLAP = 0.5  # Of a tile's side, at least.
+_SLACK = 1.1  # A side this much longer than a tile is squeezed into one.
+_EDGE = 0.04  # Of a tile's side. A box that comes this near to a seam may be a piece.
+_SAME = 0.45  # The IoU above which two boxes are of one object.
+_DOUBTFUL = 0.3  # The IoU above which the tiles vote on that.
+_INSIDE = 0.7  # The share of a piece that must lie in an object's box to be part of it.
+_WHOLE = 0.85  # The share of an object that a tile must hold to give its box.
+
+# Rectangles are left, top, right and bottom along the last axis, in pixels of the image.
+
+
+def tile_windows(image: tuple[int, int], network: tuple[int, int]) -> np.ndarray:
+    """(n, 4) rectangles, the smallest first. The last is the whole image. Sizes are (width, height)."""
+    windows: list[tuple[int, int, int, int]] = []
+    scale = 1
+    while not windows or windows[-1] != (0, 0, *image):
+        across, down = (_spans(side, scale * tile) for side, tile in zip(image, network, strict=True))
+        windows += [(left, top, right, bottom) for top, bottom in down for left, right in across]
+        scale *= 2
+    return np.array(windows)
+
+
+def _spans(side: int, tile: int) -> list[tuple[int, int]]:
+    if side <= _SLACK * tile:
+        return [(0, side)]
+    steps = math.ceil((side - tile) / (tile * (1 - _OVERLAP)))
+    starts = (step * (side - tile) // steps for step in range(steps + 1))
+    return [(start, start + tile) for start in starts]
+
+
+class _Sightings:
+    """Every class of every box of every tile, in order of tile."""
+
+    def __init__(self, windows: np.ndarray, results: Sequence[Result]) -> None:
+        parts = []
+        for index, (window, result) in enumerate(zip(windows, results, strict=True)):
+            rows, classes = result.scores.nonzero()
+            boxes = corners(result.boxes[rows].astype(np.float64)).T * _sides(window) + np.tile(window[:2], 2)
+            scores = result.scores[rows, classes]
+            parts.append((np.full(len(rows), index), classes, scores, result.objectness[rows], boxes))
+        self.tile, self.class_id, self.score, self.objectness, self.box = map(
+            np.concatenate, zip(*parts, strict=True)
+        )
+        self.window = windows[self.tile]
+        gaps = (self.box - self.window) * (1, 1, -1, -1)
+        at_seam = (self.window != windows[-1]) & (gaps < _EDGE * _sides(self.window))
+        self.piece = at_seam.any(axis=1)
+        self.box = np.where(at_seam, _clipped(self.box, self.window), self.box)
+
+    def links(self) -> list[tuple[int, int]]:
+        """The pairs from different tiles that seem to be of one object, the likeliest first."""
+        found = [(np.zeros(0), np.zeros(0, np.intp), np.zeros(0, np.intp))]
+        starts = np.flatnonzero(np.diff(self.tile, prepend=-1, append=-1))
+        for start, end in pairwise(starts):
+            near = end + np.flatnonzero(_area(_clipped(self.box[end:], self.window[start])))
+            for first in range(start, end):
+                others = near[self.class_id[near] == self.class_id[first]]
+                shared = _clipped(self.window[others], self.window[first])
+                ious = _iou(_clipped(self.box[first], shared), _clipped(self.box[others], shared))
+                same = ious > _SAME
+                found.append((ious[same], np.full(same.sum(), first), others[same]))
+        ious, firsts, seconds = map(np.concatenate, zip(*found, strict=True))
+        order = np.argsort(-ious, kind="stable")
+        return list(zip(firsts[order].tolist(), seconds[order].tolist(), strict=True))
+
+    def objects(self) -> list[list[int]]:
+        """The sightings of each object. What one tile has told apart stays apart."""
+        groups = {index: [index] for index in range(len(self.tile))}
+        owner = list(groups)
+        for first, second in self.links():
+            a, b = owner[first], owner[second]
+            if a != b and set(self.tile[groups[a]].tolist()).isdisjoint(self.tile[groups[b]].tolist()):
+                for member in groups[b]:
+                    owner[member] = a
+                groups[a] += groups.pop(b)
+        return list(groups.values())
+
+    def outline(self, members: list[int]) -> np.ndarray:
+        """Of the whole object's boxes, the one most like the others. With none, its pieces together."""
+        whole = [member for member in members if not self.piece[member]]
+        if not whole:
+            return np.concatenate([self.box[members, :2].min(axis=0), self.box[members, 2:].max(axis=0)])
+        # A piece's box may stop short of the seam. Then another tile's reaches well past it.
+        seen = _share_inside(self.box[whole], self.window[whole, None]).min(axis=1)
+        support = _iou(self.box[whole, None], self.box[whole]) @ self.score[whole]
+        return self.box[whole[np.lexsort((support, seen > _WHOLE))[-1]]]
+
+    def mostly_as_one(self, a: list[int], b: list[int]) -> bool:
+        """Whether more tiles see one whole object here than see two."""
+        both = set(self.tile[a].tolist()) & set(self.tile[b].tolist())
+        return sum(not self.piece[each] and self.tile[each] not in both for each in a + b) > len(both)
+
+
+@np.errstate(all="ignore")
+def merged(windows: np.ndarray, results: Sequence[Result], nms: float) -> Result:
+    """The whole image's result, from those of ``tile_windows``."""
+    image = results[-1]
+    if len(results) == 1 or not any(result.scores.any() for result in results):
+        return image
+    seen = _Sightings(windows, results)
+    objects = seen.objects()
+    best = np.array([members[seen.score[members].argmax()] for members in objects])
+    outlines = np.array([seen.outline(members) for members in objects])
+    pieces = np.array([seen.piece[members].all() for members in objects])
+    order = np.lexsort((-seen.score[best], pieces))
+    kept = order[_distinct(seen, [objects[index] for index in order], outlines[order], pieces[order], nms)]
+    best, outlines = best[kept], outlines[kept] / _sides(windows[-1])
+    boxes = np.hstack([(outlines[:, :2] + outlines[:, 2:]) / 2, outlines[:, 2:] - outlines[:, :2]])
+    # A box with several classes is one row, as it is without tiles.
+    boxes, rows = np.unique(np.nan_to_num(boxes.astype(np.float32)), axis=0, return_inverse=True)
+    objectness = np.zeros(len(boxes), np.float32)
+    scores = np.zeros((len(boxes), image.scores.shape[1]), np.float32)
+    objectness[rows.ravel()] = seen.objectness[best]
+    np.maximum.at(scores, (rows.ravel(), seen.class_id[best]), seen.score[best])
+    return Result(image.width, image.height, boxes, objectness, scores, image.pixels)
+
+
+def _distinct(
+    seen: _Sightings, objects: list[list[int]], boxes: np.ndarray, pieces: np.ndarray, nms: float
+) -> np.ndarray:
+    """Which boxes neither repeat an earlier one of their class, nor are a stray piece of it."""
+    kept, classes = np.ones(len(boxes), bool), seen.class_id[[members[0] for members in objects]]
+    for index, box in enumerate(boxes):
+        if kept[index]:
+            left, top, right, bottom = boxes[index + 1 :].T
+            touching = (left < box[2]) & (top < box[3]) & (right > box[0]) & (bottom > box[1])
+            near = index + 1 + np.flatnonzero(touching & (classes[index + 1 :] == classes[index]))
+            stray = pieces[near] & (_share_inside(boxes[near], box) > _INSIDE)
+            ious = _iou(boxes[near], box)
+            kept[near[stray | (ious > (nms or 1))]] = False
+            for other in near[ious > _DOUBTFUL]:
+                kept[other] &= not seen.mostly_as_one(objects[index], objects[other])
+    return kept
+
+
+def _sides(rectangles: np.ndarray) -> np.ndarray:
+    """Width, height, width, height."""
+    return np.tile(rectangles[..., 2:] - rectangles[..., :2], 2)
+
+
+def _clipped(boxes: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    return np.minimum(np.maximum(boxes, limits[..., [0, 1, 0, 1]]), limits[..., [2, 3, 2, 3]])
+
+
+def _area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def _share_inside(boxes: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    return _area(_clipped(boxes, limits)) / _area(boxes)
+
+
+def _iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    shared = _area(_clipped(a, b))
+    return shared / (_area(a) + _area(b) - shared)

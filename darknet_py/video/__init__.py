@@ -1,0 +1,1 @@
+"""Video files, cameras and streams: their frames in, and drawn frames out."""

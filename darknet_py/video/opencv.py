@@ -1,0 +1,39 @@
+"""Opens OpenCV's readers and writers, without the remarks that it and FFmpeg print."""
+
+import os
+from pathlib import Path
+
+import cv2
+
+from darknet_py.errors import FileError
+from darknet_py.inference.feeds import Feed, Input
+
+_PATIENCE_MS = 10_000
+_FFMPEG_QUIET = "-8"
+
+
+def silence() -> None:
+    """Their remarks would repeat ours, and show a stream's password. Users can ask for them by name."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", _FFMPEG_QUIET)
+    if "OPENCV_LOG_LEVEL" not in os.environ:
+        getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # It moved in the course of OpenCV 4.
+
+
+def file_address(path: Path) -> str:
+    """Absolute, or FFmpeg would take the start of ``10:30.mp4`` for a protocol."""
+    address = str(path.absolute())
+    if any("\ud800" <= letter <= "\udfff" for letter in address):  # These crash OpenCV.
+        raise FileError(path, "a video's path must be valid UTF-8. Rename the file or its folder.")
+    return address
+
+
+def open_capture(source: Input) -> cv2.VideoCapture:
+    """Ask the result whether it ``isOpened``."""
+    silence()
+    if isinstance(source, Feed) and source.camera:
+        by_device = isinstance(source.address, str)
+        return cv2.VideoCapture(source.address, cv2.CAP_V4L2 if by_device else cv2.CAP_ANY)
+    if isinstance(source, Path):
+        return cv2.VideoCapture(file_address(source), cv2.CAP_FFMPEG)
+    patience = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, _PATIENCE_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, _PATIENCE_MS]
+    return cv2.VideoCapture(str(source.address).encode(errors="replace").decode(), cv2.CAP_FFMPEG, patience)

@@ -1,0 +1,74 @@
+"""Decoding, the network and encoding, side by side. The network runs on the caller's thread."""
+
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from darknet_py.dataset.images import write_image
+from darknet_py.inference.drawing import draw_detections
+from darknet_py.inference.finder import Finder
+from darknet_py.inference.results import Result
+from darknet_py.video.reading import Frame
+from darknet_py.video.writing import VideoWriter
+
+_MOST_WAITING = 8  # Results come a batch at a time, and the network should not wait for their drawing.
+
+
+def detected(finder: Finder, frames: Iterable[Frame], live: bool) -> Generator[tuple[int, Result]]:
+    """Each frame's number and result, in order. Live frames do not wait to fill a batch."""
+    if live:
+        yield from ((frame.number, finder.find(frame.pixels)) for frame in frames)
+        return
+    numbers: deque[int] = deque()
+
+    def pixels() -> Iterator[np.ndarray]:
+        for frame in frames:
+            numbers.append(frame.number)
+            yield frame.pixels
+
+    for result in finder.find_all(pixels()):
+        yield numbers.popleft(), result
+
+
+class Painter:
+    """Draws results on a thread of its own, and saves them as a video, as numbered images, or not at all."""
+
+    def __init__(
+        self, names: Sequence[str], writer: VideoWriter | None, prefix: str | None, boxes: bool
+    ) -> None:
+        self._names, self._writer, self._prefix, self._boxes = names, writer, prefix, boxes
+        self._pool = ThreadPoolExecutor(1, "darknet-py-encode")
+        self._waiting: deque[Future[np.ndarray]] = deque()
+
+    def add(self, number: int, result: Result, wait: bool) -> np.ndarray | None:
+        """Returns the newest frame finished since the last call, in BGR order: with ``wait``, this one."""
+        self._waiting.append(self._pool.submit(self._paint, number, result))
+        newest, most = None, 0 if wait else _MOST_WAITING
+        while self._waiting and (len(self._waiting) > most or self._waiting[0].done()):
+            newest = self._waiting.popleft().result()
+        return newest
+
+    def close(self) -> None:
+        try:
+            self._pool.shutdown()
+            while self._waiting:
+                self._waiting.popleft().result()
+        finally:
+            # After a second Ctrl-C, one frame is still being written.
+            self._pool.shutdown(cancel_futures=True)
+            if self._writer:
+                self._writer.close()
+
+    def _paint(self, number: int, result: Result) -> np.ndarray:
+        assert result.pixels is not None
+        drawn = draw_detections(result.pixels, result.detections(self._names) if self._boxes else [])
+        if self._prefix:
+            write_image(Path(f"{self._prefix}_{number:08}.jpg"), drawn)
+        bgr = cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR, drawn)
+        if self._writer:
+            self._writer.write(bgr)
+        return bgr
