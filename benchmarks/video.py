@@ -42,6 +42,16 @@ def scenes(count: int) -> Iterator[np.ndarray]:
         yield frame
 
 
+def give_boxes_a_class(model: Model) -> None:
+    """Otherwise none passes the threshold, and suppression and JSON have nothing to do."""
+    for node in model.architecture.heads:
+        tensor = model.parameters.of(model.architecture.nodes[node.sources[0]])["bias"]
+        bias = model.backend.read(tensor).copy()
+        bias[..., node.head.box_entries + 1 :: node.head.entries] += 20
+        model.backend.write(tensor, bias)
+    model.weights_changed()
+
+
 def prepare(folder: Path, cfg: str, size: int, frames: int) -> tuple[Model, np.ndarray, list[str]]:
     """The model, a batch for it, and the command."""
     writer = VideoWriter(folder / "clip.mp4", 30)
@@ -52,6 +62,7 @@ def prepare(folder: Path, cfg: str, size: int, frames: int) -> tuple[Model, np.n
     batch = np.stack([resize_image(frame[..., ::-1], size, size) for frame in scenes(BATCH)])
     give_stand_in_weights(model)
     limit_detections(model, batch)
+    give_boxes_a_class(model)
     model.save(folder / "stand-in.weights")
     words = ["detect", cfg, folder / "stand-in.weights", writer.path, "--size", size, "--device", "cpu"]
     return model, batch, [sys.executable, "-m", "darknet_py", *map(str, words), "--dont-show", "--json", "-"]

@@ -15,11 +15,11 @@ from darknet_py.cli.console import echo, status
 from darknet_py.cli.options import STANDARD_OUTPUT
 from darknet_py.formats.atomic import growing_file
 from darknet_py.inference.feeds import Input
-from darknet_py.inference.finder import Finder
+from darknet_py.inference.finder import Finder, Prepared
 from darknet_py.inference.results import Result
 from darknet_py.training.interrupts import StopRequest
-from darknet_py.video.pipeline import Painter, detected
-from darknet_py.video.reading import Frame, Video
+from darknet_py.video.pipeline import Painter, detected, open_video
+from darknet_py.video.reading import Video
 from darknet_py.video.window import Window, can_show
 from darknet_py.video.writing import VideoWriter
 
@@ -86,18 +86,19 @@ class Player:
     def play(self, source: Input, out: Path | None, report: Callable[[int, Result], None]) -> None:
         """``report`` gets each frame's number and result. However this ends, what was drawn is playable."""
         self.meter = Meter()
-        video = Video(source, self.finder.model.architecture.net.channels)
+        drawn = bool(out or self.prefix or self._window)
+        finder = replace(self.finder, keep_pixels=drawn)
+        video = open_video(source, finder)
         writer = VideoWriter(out, video.rate / self.step) if out else None
-        drawn = bool(writer or self.prefix or self._window)
         painter = Painter(self.names, writer, self.prefix, self.boxes)
         with self._request.listening(), ExitStack() as stack:
             stack.callback(self._sum_up, video, writer)
             if self._window:
                 stack.callback(self._window.close)
-            frames: Iterator[Frame] = stack.enter_context(closing(video.frames(self._stopped)))
+            every = stack.enter_context(closing(video.frames(self._stopped)))
             stack.callback(painter.close)  # First, as a silent stream is slow to close.
-            frames = self._repeated(frames) if self.repeat_first else islice(frames, 0, None, self.step)
-            for number, result in detected(replace(self.finder, keep_pixels=drawn), frames, video.live):
+            frames = self._repeated(every) if self.repeat_first else islice(every, 0, None, self.step)
+            for number, result in detected(finder, frames, video.live):
                 self.meter.tick()
                 report(number, result)
                 newest = painter.add(number, result, video.live and bool(self._window)) if drawn else None
@@ -121,12 +122,12 @@ class Player:
             self._window.poll()
         return bool(self._request.signal) or self.dismissed or self.meter.seconds > self.time_limit
 
-    def _repeated(self, frames: Iterator[Frame]) -> Iterator[Frame]:
-        for first in islice(frames, 1):
+    def _repeated(self, frames: Iterator[tuple[int, Prepared]]) -> Iterator[tuple[int, Prepared]]:
+        for _, first in islice(frames, 1):
             for number in count(1):
                 if self._stopped():
                     return
-                yield Frame(number, first.pixels)
+                yield number, first
 
     def _sum_up(self, video: Video, writer: VideoWriter | None) -> None:
         if frames := self.meter.frames:

@@ -3,6 +3,7 @@
 It is bilinear in float32 with aligned corners, unlike OpenCV's, which training uses.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ import numpy as np
 
 _STRIP = 64  # Output rows at a time, so that the float32 temporaries stay in the cache.
 _PADDING = 0.5
+
+Resize = Callable[[np.ndarray, int, int], np.ndarray]
 
 
 class _Taps(NamedTuple):
@@ -42,12 +45,23 @@ def resize_image(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     return np.concatenate(strips).reshape(height, width, channels)
 
 
-def letterbox_image(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+def resize_frame(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    """``resize_image`` of uint8, in half the time. A few images would not repay its kernel."""
+    from darknet_py.cpu.resizing import resize_rows
+
+    source_height, source_width, channels = pixels.shape
+    if (source_width, source_height) == (width, height):
+        return _unit(pixels)
+    columns, rows = _column_taps(source_width, width, channels), _taps(source_height, height)
+    return resize_rows(pixels.reshape(source_height, -1), columns, rows).reshape(height, width, channels)
+
+
+def letterbox_image(pixels: np.ndarray, width: int, height: int, resize: Resize = resize_image) -> np.ndarray:
     """As ``resize_image``, keeping the aspect ratio, in the middle of a grey canvas."""
     inner_width, inner_height = letterbox_size(pixels.shape[1], pixels.shape[0], width, height)
     left, top = (width - inner_width) // 2, (height - inner_height) // 2
     canvas = np.full((height, width, pixels.shape[2]), _PADDING, np.float32)
-    content = resize_image(pixels, inner_width, inner_height)
+    content = resize(pixels, inner_width, inner_height)
     canvas[top : top + inner_height, left : left + inner_width] = content
     return canvas
 

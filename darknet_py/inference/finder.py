@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 
 from darknet_py.architecture import Architecture
 from darknet_py.dataset.images import read_image
-from darknet_py.dataset.resize import letterbox_image, resize_image
+from darknet_py.dataset.resize import Resize, letterbox_image, resize_image
 from darknet_py.errors import FileError, OutOfMemory
 from darknet_py.inference.boxes import undo_letterbox
 from darknet_py.inference.nms import suppress
@@ -32,7 +33,7 @@ _BATCH_PIXELS = 1 << 20
 _IMAGE_COPIES = 3  # Of one input at a time: in strips, resized, and in its batch.
 
 
-class _Prepared(NamedTuple):
+class Prepared(NamedTuple):
     input: np.ndarray
     size: tuple[int, int]
     pixels: np.ndarray | None
@@ -70,7 +71,7 @@ class Finder:
     classes: tuple[int, ...] | None = None  # The only ones to report.
 
     def find(self, source: Source) -> Result:
-        return self._predict([self._prepare(source)])[0]
+        return self.predict([self.prepare(source)])[0]
 
     def find_all(self, sources: Iterable[Source]) -> Iterator[Result]:
         """In order, batched and lazy. A bad image raises its error once those before it are given."""
@@ -81,16 +82,15 @@ class Finder:
 
     def try_all(self, sources: Iterable[Source]) -> Iterator[Result | FileError]:
         """As ``find_all``, but a file that cannot be read gives its error in place of a result."""
-        net = self.model.architecture.net
-        size = 1 if self.tile else min(max(_BATCH_PIXELS // (net.width * net.height), 1), _LARGEST_BATCH)
+        size = self.batch_size
         pool = ThreadPoolExecutor(min(thread_count(), size), "darknet-py-read")
-        waiting: deque[Future[_Prepared]] = deque()
+        waiting: deque[Future[Prepared]] = deque()
         remaining, failure = iter(sources), None
         try:
             while True:
                 try:
                     for source in islice(remaining, 2 * size - len(waiting)):
-                        waiting.append(pool.submit(self._prepare, source))
+                        waiting.append(pool.submit(self.prepare, source))
                 except Exception as error:  # Kept until the images that came before it are done.
                     remaining, failure = iter(()), error
                 if not waiting:
@@ -102,24 +102,31 @@ class Finder:
             raise failure
 
     @property
+    def batch_size(self) -> int:
+        net = self.model.architecture.net
+        return 1 if self.tile else min(max(_BATCH_PIXELS // (net.width * net.height), 1), _LARGEST_BATCH)
+
+    @property
     def _letterboxed(self) -> bool:
         return self.model.architecture.net.letter_box if self.letterbox is None else self.letterbox
 
-    def _prepare(self, source: Source) -> _Prepared:
+    def prepare(self, source: Source, resize: Resize = resize_image) -> Prepared:
+        """What ``predict`` takes. Any thread may make it."""
         net = self.model.architecture.net
         pixels = read_image(source, net.channels) if isinstance(source, Path) else source
-        resized = (letterbox_image if self._letterboxed else resize_image)(pixels, net.width, net.height)
+        fit = partial(letterbox_image, resize=resize) if self._letterboxed else resize
+        resized = fit(pixels, net.width, net.height)
         kept = self.keep_pixels or self.tile
-        return _Prepared(resized, (pixels.shape[1], pixels.shape[0]), pixels if kept else None)
+        return Prepared(resized, (pixels.shape[1], pixels.shape[0]), pixels if kept else None)
 
-    def _finish(self, batch: list[Future[_Prepared]]) -> Iterator[Result | FileError]:
+    def _finish(self, batch: list[Future[Prepared]]) -> Iterator[Result | FileError]:
         errors = [future.exception() for future in batch]
         good = [future.result() for future in batch if not isinstance(future.exception(), FileError)]
-        results = iter(self._predict(good) if good else ())
+        results = iter(self.predict(good) if good else ())
         for error in errors:
             yield error if isinstance(error, FileError) else next(results)
 
-    def _predict(self, batch: list[_Prepared]) -> list[Result]:
+    def predict(self, batch: list[Prepared]) -> list[Result]:
         found = self.model.candidates(np.stack([each.input for each in batch]), self.thresh)
         results = (self._result(candidates, image) for candidates, image in zip(found, batch, strict=True))
         return [self._with_tiles(each) if self.tile else each for each in map(self._chosen, results)]
@@ -138,7 +145,7 @@ class Finder:
             return result
         return replace(result, scores=result.scores * np.isin(range(result.scores.shape[1]), self.classes))
 
-    def _result(self, found: Candidates, image: _Prepared) -> Result:
+    def _result(self, found: Candidates, image: Prepared) -> Result:
         net, head = self.model.architecture.net, self.model.architecture.head
         boxes = found.boxes
         if self._letterboxed:

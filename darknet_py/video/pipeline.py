@@ -1,37 +1,50 @@
 """Decoding, the network and encoding, side by side. The network runs on the caller's thread."""
 
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from darknet_py.dataset.images import write_image
+from darknet_py.dataset.resize import resize_frame
+from darknet_py.errors import FileError
+from darknet_py.inference.arguments import as_source
 from darknet_py.inference.drawing import draw_detections
-from darknet_py.inference.finder import Finder
+from darknet_py.inference.feeds import Input
+from darknet_py.inference.finder import Finder, Prepared
 from darknet_py.inference.results import Result
-from darknet_py.video.reading import Frame
+from darknet_py.video.reading import Video
 from darknet_py.video.writing import VideoWriter
 
 _MOST_WAITING = 8  # Results come a batch at a time, and the network should not wait for their drawing.
 
 
-def detected(finder: Finder, frames: Iterable[Frame], live: bool) -> Generator[tuple[int, Result]]:
+def open_video(source: Input, finder: Finder) -> Video[Prepared]:
+    """Its frames are resized as they are decoded, while they are still in the processor's cache."""
+    channels = finder.model.architecture.net.channels
+    return Video(source, lambda bgr: finder.prepare(as_source(bgr, channels), resize_frame))
+
+
+def detected(
+    finder: Finder, frames: Iterator[tuple[int, Prepared]], live: bool
+) -> Iterator[tuple[int, Result]]:
     """Each frame's number and result, in order. Live frames do not wait to fill a batch."""
-    if live:
-        yield from ((frame.number, finder.find(frame.pixels)) for frame in frames)
-        return
-    numbers: deque[int] = deque()
-
-    def pixels() -> Iterator[np.ndarray]:
-        for frame in frames:
-            numbers.append(frame.number)
-            yield frame.pixels
-
-    for result in finder.find_all(pixels()):
-        yield numbers.popleft(), result
+    failure = None
+    while not failure:
+        batch: dict[int, Prepared] = {}
+        try:
+            batch.update(islice(frames, 1 if live else finder.batch_size))
+        except FileError as error:  # Kept until the frames that came before it are done.
+            failure = error
+        if not batch:
+            break
+        yield from zip(batch, finder.predict(list(batch.values())), strict=True)
+    if failure:
+        raise failure
 
 
 class Painter:

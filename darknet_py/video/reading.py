@@ -8,14 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import NamedTuple
+from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
 
 from darknet_py.errors import FileError
 from darknet_py.formats.text import unreadable
-from darknet_py.inference.arguments import as_source
 from darknet_py.inference.feeds import Feed, Input
 from darknet_py.video import containers
 from darknet_py.video.opencv import open_capture
@@ -23,7 +22,7 @@ from darknet_py.video.opencv import open_capture
 log = logging.getLogger(__name__)
 
 _USUAL_RATE = 25.0  # For a source that gives none, or its clock's 90,000.
-_READ_AHEAD = 4
+_READ_AHEAD = 8  # Two batches.
 _MOST_FAILED_READS = 500  # In a row. A damaged frame and the end of a file look the same.
 _MOST_FRAMES = 2**31
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0  # Seconds between attempts to reconnect.
@@ -33,16 +32,17 @@ _SLACK_SECONDS = 0.5  # By which the sound may outlast the picture.
 _AGAIN = "Copy or download it again."
 
 
-class Frame(NamedTuple):
-    number: int  # From 1. Dropped frames count too.
-    pixels: np.ndarray  # uint8 (H, W, C), in RGB order with the network's channels.
+Frame = TypeVar("Frame")
 
 
-class Video:
-    """An open source. ``frames`` may be taken once, and closing that iterator closes the source."""
+class Video(Generic[Frame]):
+    """An open source. ``frames`` may be taken once, and closing that iterator closes the source.
 
-    def __init__(self, source: Input, channels: int) -> None:
-        self.source, self._channels = source, channels
+    ``convert`` makes a frame from BGR pixels, which it must not keep: the next are decoded over them.
+    """
+
+    def __init__(self, source: Input, convert: Callable[[np.ndarray], Frame]) -> None:
+        self.source, self._convert = source, convert
         self._capture = open_capture(source)
         if not self._capture.isOpened():
             raise _cannot_open(source)
@@ -53,11 +53,11 @@ class Video:
         self.live = isinstance(source, Feed) and (source.camera or self.expected <= 1)
         self.dropped = 0
 
-    def frames(self, stopped: Callable[[], bool]) -> Generator[Frame]:
-        """Until the end, or until ``stopped``. A cut video raises its error after its last good frame."""
+    def frames(self, stopped: Callable[[], bool]) -> Generator[tuple[int, Frame]]:
+        """Each with its number, from 1, in which dropped ones count. A cut video raises after its last."""
         return self._newest(stopped) if self.live else self._every(stopped)
 
-    def _every(self, stopped: Callable[[], bool]) -> Generator[Frame]:
+    def _every(self, stopped: Callable[[], bool]) -> Generator[tuple[int, Frame]]:
         pool, decoded = ThreadPoolExecutor(1, "darknet-py-decode"), self._decoded()
         try:
             waiting = deque(pool.submit(next, decoded, None) for _ in range(_READ_AHEAD))
@@ -68,12 +68,12 @@ class Video:
             pool.shutdown(cancel_futures=True)
             self._capture.release()
 
-    def _decoded(self) -> Iterator[Frame]:
+    def _decoded(self) -> Iterator[tuple[int, Frame]]:
         count = failures = 0
-        seconds, first_damage = 0.0, None
+        seconds, first_damage, pixels = 0.0, None, None
         patience = _MOST_FAILED_READS if isinstance(self.source, Path) else 1
         while failures < patience:
-            good, pixels = self._capture.read()
+            good, pixels = self._capture.read(pixels)
             if not good:
                 failures += 1
                 continue
@@ -81,7 +81,7 @@ class Video:
                 first_damage = count
             count, failures = count + 1, 0
             seconds = max(seconds, self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-            yield Frame(count, self._converted(pixels))
+            yield count, self._convert(pixels)
         if problem := self._problem(count, seconds, first_damage):
             raise FileError(str(self.source), problem)
 
@@ -103,7 +103,7 @@ class Video:
             log.warning("%s lists %d frames, and has %d. %s", source, self.expected, count, cause)
         return None
 
-    def _newest(self, stopped: Callable[[], bool]) -> Generator[Frame]:
+    def _newest(self, stopped: Callable[[], bool]) -> Generator[tuple[int, Frame]]:
         slot: SimpleQueue[tuple[int, np.ndarray] | Exception] = SimpleQueue()
         closing = threading.Event()
         # A daemon, since nothing can interrupt its wait for a source that has gone silent.
@@ -117,7 +117,7 @@ class Video:
                     continue
                 if isinstance(newest, Exception):
                     raise newest
-                yield Frame(newest[0], self._converted(newest[1]))
+                yield newest[0], self._convert(newest[1])
         finally:
             closing.set()
             thread.join(_CLOSING_SECONDS)
@@ -154,9 +154,6 @@ class Video:
                 if not closing.wait(pause):
                     self._capture = open_capture(self.source)
                 pause = min(2 * pause, _LONGEST_PAUSE)
-
-    def _converted(self, pixels: np.ndarray) -> np.ndarray:
-        return np.asarray(as_source(pixels, self._channels))
 
 
 def _cannot_open(source: Input) -> FileError:

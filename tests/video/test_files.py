@@ -37,6 +37,13 @@ def test_every_frame_is_in_the_json_and_the_drawn_video_in_order(name):
     assert [path.name for path in Path("out").iterdir()] == [name]
 
 
+@pytest.mark.parametrize("flags", [[], ["--letterbox", "--size", "96x64"], ["--tile", "--size", "32"]])
+def test_a_frame_gives_what_it_gives_as_an_image(flags):
+    cv2.imwrite("a.png", read_clip(write_clip("a.mp4", frames=1, first=6))[0][0])
+    image, video = json_lines(run(*DETECT, "a.png", "a.mp4", "--json", "-", *flags).stdout)
+    assert image["objects"] and image["objects"] == video["objects"]
+
+
 def test_with_json_alone_nothing_is_drawn_and_with_nothing_the_video_is():
     assert len(json_lines(run(*DETECT, write_clip("a.avi"), "--json", "-").stdout)) == 21
     assert not list(Path().glob("predictions*"))
