@@ -25,6 +25,7 @@ _MOST_WAITING = 8  # Results come a batch at a time, and the network should not 
 
 def open_video(source: Input, finder: Finder) -> Video[Prepared]:
     """Its frames are resized as they are decoded, while they are still in the processor's cache."""
+    cv2.setNumThreads(0)  # Its idle threads spin, on the cores that the network needs.
     channels = finder.model.architecture.net.channels
     return Video(source, lambda bgr: finder.prepare(as_source(bgr, channels), resize_frame))
 

@@ -30,7 +30,8 @@ CFGS = {
 }
 REFUSALS = {
     "detect toy.cfg toy.weights huge.png": "170,000,000 pixels",
-    "detect toy.cfg toy.weights video.mp4": "1,024 MiB",
+    "detect toy.cfg toy.weights video.jpg": "1,024 MiB",
+    "detect toy.cfg toy.weights video.mp4": "not a video that OpenCV can read",
     "detect toy.cfg toy.weights images --size 20000": "16,384 pixels",
     "detect toy.cfg toy.weights images --size 16000": "Not enough memory",
     "map toy.cfg toy.data toy.weights --size 16000": "Not enough memory",
@@ -46,7 +47,7 @@ REFUSALS = {
     "detect toy.cfg toy.weights images --names video.mp4": "16 MiB",
     "map toy.cfg toy.data toy.weights --list video.mp4": "256 MiB",
     "map toy.cfg toy.data toy.weights --list large.weights": "not readable text",
-    "detect toy.cfg video.mp4 images": "148",
+    "detect toy.cfg --weights video.mp4 images": "148",
     "train toy.cfg toy.data": "b.txt: this file is past the limit of 16 MiB",
     "anchors many.data": "1,048,576",
 }
@@ -57,7 +58,8 @@ def write_inputs(folder):
     for name, text in (CFGS | {"many.data": "classes = 999999999\ntrain = list.txt"}).items():
         (folder / name).write_text(text)
     (folder / "huge.png").write_bytes(png_header(30000))
-    for name, size in ("video.mp4", 3 * 10**9), ("large.weights", 250 * 10**6), ("images/b.txt", 3 * 10**9):
+    sizes = dict.fromkeys(["video.mp4", "video.jpg", "images/b.txt"], 3 * 10**9)
+    for name, size in (sizes | {"large.weights": 250 * 10**6}).items():
         (folder / name).write_bytes(b"\0\0\0\x20ftyp")
         os.truncate(folder / name, size)  # Sparse, so it takes no room.
 
