@@ -1,4 +1,4 @@
-"""Times darknet-py beside its peers, taking turns in one run, and prints the ratios.
+"""Times darknet-py beside its peers on the CPU, taking turns in one run, and prints the ratios.
 
 Needs the ``bench`` extra. Every engine gets the same float32 NCHW images, and the same threads.
 """
@@ -9,8 +9,6 @@ from dataclasses import replace
 
 from contender import OURS, Contender, Work
 
-from darknet_py.devices import open_backend
-from darknet_py.errors import DarknetError
 from darknet_py.threads import available_cores
 
 TRAINING_BATCHES = {"yolov4-tiny": 8, "yolo-fastest-1.1": 16, "yolov4": 2, "yolov3-tiny": 8, "yolov7-tiny": 4}
@@ -37,11 +35,11 @@ def against_peers(work: Work, peers: list[str], rounds: int, seconds: float) -> 
     results = race({engine: (engine, work) for engine in (OURS, *peers)}, rounds, seconds)
     print(work)
     for engine, (milliseconds, peak) in results.items():
-        memory = f"{peak / 1e6:8.0f} MB" if work.train and work.device == "cpu" else ""
+        memory = f"{peak / 1e6:8.0f} MB" if work.train else ""
         print(f"  {engine:<14}{milliseconds:10.2f} ms{memory}")
     ratio = min(results[peer][0] for peer in peers) / results[OURS][0]
     verdict = f"  {ratio:.2f} times as fast as the fastest peer"
-    if work.train and work.device == "cpu" and "torch" in peers:
+    if work.train and "torch" in peers:
         verdict += f", in {1 - results[OURS][1] / results['torch'][1]:.0%} less memory than torch"
     print(verdict, flush=True)
 
@@ -65,33 +63,25 @@ def main() -> None:
     parser.add_argument("--only", choices=["train", "forward", "scaling"])
     parser.add_argument("--peers", nargs="+", choices=["torch", "torch.compile", "onnxruntime", "openvino"])
     parser.add_argument("--batch", type=int, help="for training")
-    parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
     parser.add_argument("--threads", type=int, default=available_cores())
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="for each turn")
     arguments = parser.parse_args()
 
-    try:
-        open_backend(arguments.device)
-    except DarknetError as error:
-        parser.error(str(error))
-    on_cpu, timing = arguments.device == "cpu", (arguments.rounds, arguments.seconds)
-    cfgs = arguments.cfgs or list(TRAINING_BATCHES)[: None if on_cpu else 1]
-    forward = [Work(cfg, False, 1, arguments.threads, arguments.device) for cfg in cfgs]
+    timing = arguments.rounds, arguments.seconds
+    forward = [Work(cfg, False, 1, arguments.threads) for cfg in arguments.cfgs or TRAINING_BATCHES]
     training = [
         replace(work, train=True, batch=arguments.batch or TRAINING_BATCHES.get(work.cfg, 8))
         for work in forward
     ]
     if arguments.only in (None, "forward"):
         for work in forward:
-            against_peers(
-                work, arguments.peers or (["onnxruntime", "openvino"] if on_cpu else ["torch"]), *timing
-            )
+            against_peers(work, arguments.peers or ["onnxruntime", "openvino"], *timing)
     if arguments.only in (None, "train"):
         peers = [peer for peer in arguments.peers or () if peer.startswith("torch")]
         for work in training:
-            against_peers(work, peers or (["torch", "torch.compile"] if on_cpu else ["torch"]), *timing)
-    if arguments.only in (None, "scaling") and on_cpu:
+            against_peers(work, peers or ["torch", "torch.compile"], *timing)
+    if arguments.only in (None, "scaling"):
         scaling(forward[0], *timing)
         scaling(training[0], *timing)
 

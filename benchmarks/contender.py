@@ -1,12 +1,13 @@
 """One engine on one piece of work, in a process of its own, so that its threads and memory are its own."""
 
 import multiprocessing
-import resource
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
+
+from darknet_py.architecture import Architecture
 
 OURS = "darknet-py"
 _SETTLE = 0.3  # Seconds for the last engine's threads to stop spinning.
@@ -17,8 +18,11 @@ class Work:
     cfg: str
     train: bool
     batch: int
-    threads: int
-    device: str = "cpu"
+    threads: int = 1
+
+    def architecture(self) -> Architecture:
+        whole = Architecture.load(self.cfg)
+        return replace(whole, net=replace(whole.net, batch=self.batch, subdivisions=1))
 
     def __str__(self) -> str:
         return f"{self.cfg}, {'training step' if self.train else 'forward pass'}, batch {self.batch}"
@@ -60,25 +64,25 @@ def _serve(engine: str, work: Work, pipe: Connection) -> None:
 
 
 def _peak_bytes() -> int:
+    import resource  # Windows lacks it, and can still run compare_gpu.py.
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def _prepare(engine: str, work: Work) -> Callable[[], object]:
     import numpy as np
 
-    from darknet_py.architecture import Architecture
     from darknet_py.learner import Learner
     from darknet_py.model import Model
     from darknet_py.profiling.stand_in import give_stand_in_weights, random_batch
     from darknet_py.threads import set_threads
 
-    architecture = Architecture.load(work.cfg)
-    architecture = replace(architecture, net=replace(architecture.net, batch=work.batch, subdivisions=1))
+    architecture = work.architecture()
     pixels, truth = random_batch(architecture, work.batch)
     images = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32) / 255
     if engine == OURS:
         set_threads(work.threads)
-        model = Model(architecture, work.device)
+        model = Model(architecture, "cpu")
         give_stand_in_weights(model)
         if work.train:
             learner = Learner(model)
@@ -89,9 +93,7 @@ def _prepare(engine: str, work: Work) -> Callable[[], object]:
     import peers
 
     if engine.startswith("torch"):
-        return peers.torch_call(
-            architecture, images, work.train, engine == "torch.compile", work.device, work.threads
-        )
+        return peers.torch_call(architecture, images, work.train, engine == "torch.compile", work.threads)
     return {"onnxruntime": peers.onnxruntime_call, "openvino": peers.openvino_call}[engine](
         architecture, images, work.threads
     )

@@ -12,33 +12,36 @@ import sys
 import tempfile
 import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 TOTAL_SECONDS = 580
+_TO_REPORT = 15  # Seconds for a step to start, and to print what it has.
 
 
 class Step(NamedTuple):
     name: str
     arguments: list[str]
-    reserved_seconds: int  # The steps before it must leave this much.
+    takes_limit: bool = False  # It is told its time with --within, so that it can still report.
 
 
-def steps(work: Path) -> dict[str, Step]:
-    program, on_device = ["-m", "darknet_py"], ["--device", "cuda"]
-    found = [
-        Step("selftest", [*program, "selftest", *on_device], 120),
-        Step(
-            "tests",
-            ["-m", "pytest", "-q", "--continue-on-collection-errors", "-p", "tests.cuda.only_gpu"],
-            90,
-        ),
-        Step("training", [*program, "quickstart", "--out", str(work / "quickstart"), *on_device], 90),
-        Step("benchmark", [str(ROOT / "benchmarks" / "compare.py"), *on_device], 150),
+class Stage(NamedTuple):
+    steps: list[Step]  # These run side by side, since Python's part of each is the larger.
+    reserved_seconds: int  # The stages before it must leave this much.
+
+
+def stages(training_files: list[str]) -> list[Stage]:
+    selftest = ["-m", "darknet_py", "selftest", "--device", "cuda", "--precision"]
+    tests = ["-m", "pytest", "-q", "--continue-on-collection-errors", "-p", "tests.cuda.only_gpu"]
+    training = [str(ROOT / "benchmarks" / "precisions.py"), *training_files]
+    return [
+        Stage([Step("selftest", [*selftest, "float32"]), Step("selftest-half", [*selftest, "half"])], 0),
+        Stage([Step("tests", tests), Step("training", training)], 120),
+        Stage([Step("benchmark", [str(ROOT / "benchmarks" / "compare_gpu.py")], takes_limit=True)], 200),
     ]
-    return {step.name: step for step in found}
 
 
 def unpack_missing(wheels: Path, into: Path) -> None:
@@ -55,44 +58,50 @@ def unpack_missing(wheels: Path, into: Path) -> None:
                 archive.extractall(into)
 
 
-def run(step: Step, seconds: float, environment: dict[str, str], log: Path) -> str:
-    with log.open("wb") as file:
+def run(step: Step, seconds: float, environment: dict[str, str], logs: Path) -> tuple[str, float]:
+    """How it ended, and how long it took."""
+    start, command = time.monotonic(), [sys.executable, *step.arguments]
+    if step.takes_limit:
+        command += ["--within", str(seconds - _TO_REPORT)]
+    with (logs / f"{step.name}.txt").open("wb") as file:
         try:
-            command = [sys.executable, *step.arguments]
             done = subprocess.run(
                 command, cwd=ROOT, env=environment, stdout=file, stderr=file, timeout=seconds
             )
+            outcome = "FAILED" if done.returncode else "passed"
         except subprocess.TimeoutExpired:
-            return "OUT OF TIME"
-    return "FAILED" if done.returncode else "passed"
+            outcome = "OUT OF TIME"
+    return outcome, time.monotonic() - start
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(steps(ROOT)), help="run just these steps")
+    names = [step.name for stage in stages([]) for step in stage.steps]
+    parser.add_argument("--only", nargs="+", choices=names, default=names, help="run just these steps")
+    parser.add_argument("--train", nargs="+", default=[], metavar="FILE", help="CFG DATA [WEIGHTS] to train")
     options = parser.parse_args()
-    deadline, logs = (
-        time.monotonic() + TOTAL_SECONDS,
-        Path(os.environ.get("OUT") or ROOT / "build" / "gpu-check"),
-    )
+    deadline = time.monotonic() + TOTAL_SECONDS
+    logs = Path(os.environ.get("OUT") or ROOT / "build" / "gpu-check")
     logs.mkdir(parents=True, exist_ok=True)
+    waiting = [
+        stage._replace(steps=wanted)
+        for stage in stages([str(Path(file).absolute()) for file in options.train])
+        if (wanted := [step for step in stage.steps if step.name in options.only])
+    ]
 
     outcomes = {}
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        unpack_missing(ROOT / "carry", work / "packages")
-        path = [str(ROOT), str(work / "packages"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    with tempfile.TemporaryDirectory() as packages, ThreadPoolExecutor() as pool:
+        unpack_missing(ROOT / "carry", Path(packages))
+        path = [str(ROOT), packages, *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(path), "PYTHONUNBUFFERED": "1"}
-        waiting = [step for step in steps(work).values() if step.name in (options.only or [step.name])]
         while waiting:
-            step, start = waiting.pop(0), time.monotonic()
-            print(f"== {step.name}", flush=True)
-            log = logs / f"{step.name}.txt"
-            outcome = run(
-                step, deadline - start - sum(each.reserved_seconds for each in waiting), environment, log
-            )
-            outcomes[step.name] = outcome, time.monotonic() - start
-            print("\n".join(log.read_text(errors="replace").splitlines()[-40:]))
+            steps = waiting.pop(0).steps
+            seconds = deadline - time.monotonic() - sum(stage.reserved_seconds for stage in waiting)
+            running = {step.name: pool.submit(run, step, seconds, environment, logs) for step in steps}
+            for name, future in running.items():
+                print(f"== {name}", flush=True)
+                outcomes[name] = future.result()
+                print("\n".join((logs / f"{name}.txt").read_text(errors="replace").splitlines()[-40:]))
 
     print(f"== Summary. The whole output is in {logs}")
     for name, (outcome, seconds) in outcomes.items():

@@ -97,29 +97,100 @@ def _block(node: Node) -> nn.Module:
     raise SystemExit(f"The peers have no form of layer {node.index}, [{node.name}].")
 
 
+def _optimiser(net: nn.Module) -> torch.optim.Optimizer:
+    return torch.optim.SGD(net.parameters(), 1e-4, 0.9, weight_decay=5e-4, fused=True)
+
+
+def _loss(heads: list[torch.Tensor]) -> torch.Tensor:
+    return torch.stack([head.float().square().mean() for head in heads]).sum()
+
+
 def torch_call(
-    architecture: Architecture, images: np.ndarray, train: bool, compiled: bool, device: str, threads: int
+    architecture: Architecture, images: np.ndarray, train: bool, compiled: bool, threads: int
 ) -> Callable[[], object]:
     torch.set_num_threads(threads)
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False  # float32 against float32.
-    net = Net(architecture).to(device, memory_format=torch.channels_last).train(train)
+    net = Net(architecture).to(memory_format=torch.channels_last).train(train)
     model = torch.compile(net) if compiled else net
     x = torch.from_numpy(images).contiguous(memory_format=torch.channels_last)
-    sgd = torch.optim.SGD(net.parameters(), 1e-4, 0.9, weight_decay=5e-4, fused=True)
+    sgd = _optimiser(net)
 
     def step() -> float:
         sgd.zero_grad()
-        loss = torch.stack([head.square().mean() for head in model(x.to(device))]).sum()
+        loss = _loss(model(x))
         loss.backward()
         sgd.step()
         return loss.item()
 
     @torch.no_grad()
     def forward() -> list[torch.Tensor]:
-        return [head.cpu() for head in model(x.to(device))]
+        return model(x)
 
     return step if train else forward
+
+
+class Autocast:
+    """PyTorch at its best on a GPU: the images are pinned already, and a step never reads its loss.
+
+    Given a ``device`` that is no GPU it runs on the CPU, which only serves to try the benchmark out.
+    """
+
+    def __init__(
+        self, architecture: Architecture, images: np.ndarray, train: bool, compiled: bool, device: str
+    ) -> None:
+        self._on_gpu, self._compiled = device.startswith("cuda"), compiled
+        self._kind, self._images = "cuda" if self._on_gpu else "cpu", torch.from_numpy(images)
+        self._dtype = torch.bfloat16
+        if self._on_gpu:
+            torch.cuda.set_device(torch.device(device).index or 0)
+            torch.backends.cudnn.benchmark = True
+            self._images = self._images.pin_memory()
+            if torch.cuda.get_device_capability() < (8, 0):
+                self._dtype = torch.float16
+        self._device = torch.get_device_module(self._kind)
+        self._side = self._device.Stream()
+        net = Net(architecture).to(self._kind, memory_format=torch.channels_last).train(train)
+        self._net = torch.compile(net, mode="reduce-overhead") if compiled else net  # With CUDA graphs.
+        self._sgd = _optimiser(net)
+        self._scaler = torch.amp.GradScaler(self._kind, enabled=self._dtype == torch.float16)
+
+    def step(self) -> None:
+        self._sgd.zero_grad()
+        with self._device.stream(self._side):
+            images = self._images.to(self._kind, non_blocking=True)
+        self._device.current_stream().wait_stream(self._side)
+        if self._on_gpu:
+            images.record_stream(torch.cuda.current_stream())
+        self._scaler.scale(_loss(self._heads(images))).backward()
+        self._scaler.step(self._sgd)
+        self._scaler.update()
+
+    @torch.inference_mode()
+    def forward(self) -> list[torch.Tensor]:
+        images = self._images.to(self._kind, non_blocking=True)
+        heads = [head.to("cpu", non_blocking=True) for head in self._heads(images)]
+        self.synchronize()
+        return heads
+
+    def synchronize(self) -> None:
+        self._device.synchronize()
+
+    def reset_peak(self) -> None:
+        """Forget the memory that cuDNN took to try its algorithms."""
+        if self._on_gpu:
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats()
+
+    def peak_bytes(self) -> int:
+        """Of its tensors alone. Those inside a graph show only in what is reserved."""
+        if not self._on_gpu:
+            return 0
+        return torch.cuda.max_memory_reserved() if self._compiled else torch.cuda.max_memory_allocated()
+
+    def _heads(self, images: torch.Tensor) -> list[torch.Tensor]:
+        if self._compiled:
+            torch.compiler.cudagraph_mark_step_begin()
+        with torch.autocast(self._kind, self._dtype):
+            return self._net(images.permute(0, 3, 1, 2).to(self._dtype).div_(255))  # Still channels last.
 
 
 def _onnx(architecture: Architecture, images: np.ndarray) -> bytes:
