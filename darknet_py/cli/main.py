@@ -22,7 +22,7 @@ COMMANDS = {
     "init": "Make a project that is ready to train from a labelled dataset.",
     "check": "Find what is wrong with a cfg and its dataset, before training.",
     "train": "Train a network, from scratch or from weights.",
-    "detect": "Find objects in images.",
+    "detect": "Find objects in images, videos, cameras and streams.",
     "map": "Score weights on labelled images.",
     "summary": "List a cfg's layers, and check that weights fit it.",
     "anchors": "Fit anchors to a dataset's boxes.",
