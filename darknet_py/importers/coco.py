@@ -13,7 +13,7 @@ from darknet_py.errors import FileError
 from darknet_py.formats.lists import existing_file
 from darknet_py.formats.text import read_text
 from darknet_py.importers.entries import Dataset, Entry, by_stem, class_name, split_by_folder
-from darknet_py.importers.naming import folded, shared_start, split_named, splits_by_path
+from darknet_py.importers.naming import folded, holds_masks, shared_start, split_named, splits_by_path
 from darknet_py.importers.pixels import declared_size, number, turned_corners
 from darknet_py.importers.tree import Tree
 from darknet_py.limits import LARGEST_JSON_FILE
@@ -164,10 +164,11 @@ class _CocoFile:
         words = {folded(part) for part in (*self._path.parent.parts, subset)}
         split = split_named(subset) or split_named(self._path.parent.name)
 
-        def nearness(image: Path) -> tuple[bool, int, int]:
+        def nearness(image: Path) -> tuple[bool, int, int, bool]:
             parts = image.parent.parts[len(self._tree.root.parts) :]
             fits = sum(folded(part) in words or bool(split and split_named(part) == split) for part in parts)
-            return image.parent == self._path.parent, fits, shared_start(image.parts, self._path.parts)
+            beside = image.parent == self._path.parent
+            return beside, fits, shared_start(image.parts, self._path.parts), not any(map(holds_masks, parts))
 
         matches = sorted(filter(existing_file, self._tree.by_end(name)), key=nearness, reverse=True)
         if len(matches) == 1 or (matches and nearness(matches[0]) > nearness(matches[1])):

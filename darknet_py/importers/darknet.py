@@ -10,9 +10,9 @@ from darknet_py.formats.data import DataFile
 from darknet_py.formats.lists import existing_file
 from darknet_py.formats.names import read_names
 from darknet_py.formats.text import read_lines
-from darknet_py.importers.naming import split_named
+from darknet_py.importers.naming import SPLITS, split_named
 from darknet_py.importers.tree import Tree
-from darknet_py.importers.yolo import Description
+from darknet_py.importers.yolo import Description, describe_by_lists
 
 _SETTING = re.compile(r"(\w[\w ]*?)\s*=\s*([^#\s].*)")
 
@@ -46,7 +46,17 @@ def describe_data_file(tree: Tree, path: Path) -> Description:
         if key not in ("names", "classes", "backup", "eval") and (split := split_named(key)):  # noqa: SIM102
             if listed := find(key):
                 description.add_list(tree, split, listed, [path.parent])
+    _add_unnamed_splits(tree, description)
     return description
+
+
+def _add_unnamed_splits(tree: Tree, description: Description) -> None:
+    """Darknet has no use for test =, so a test.txt is often there without it."""
+    absent = set(SPLITS).difference(*description.images.values())
+    if absent and description.images.keys() < set(tree.images):
+        for image, splits in describe_by_lists(tree).images.items():
+            if splits & absent:
+                description.images.setdefault(image, splits & absent)
 
 
 def _settings(path: Path) -> dict[str, cfg.Entry]:

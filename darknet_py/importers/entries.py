@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from darknet_py.errors import FileError
-from darknet_py.importers.naming import folded, shared_start, splits_by_path
+from darknet_py.importers.naming import folded, holds_masks, shared_start, splits_by_path
 from darknet_py.importers.tree import Tree
 from darknet_py.limits import MOST_CHANNELS
 
@@ -50,10 +50,11 @@ def by_stem(paths: Iterable[Path]) -> dict[str, list[Path]]:
     return stems
 
 
-def nearness(label: Path, image: Path) -> tuple[bool, int, int]:
+def nearness(label: Path, image: Path) -> tuple[bool, int, int, bool]:
     """Greater for the likelier owner of a label file, among images of one name."""
     ours, theirs = ([folded(part) for part in path.parent.parts] for path in (label, image))
-    return ours == theirs, shared_start(ours, theirs), len(set(ours) & set(theirs))
+    start = shared_start(ours, theirs)
+    return ours == theirs, start, len(set(ours) & set(theirs)), not any(map(holds_masks, theirs[start:]))
 
 
 def with_background(tree: Tree, entries: list[Entry], images: Iterable[Path]) -> list[Entry]:

@@ -19,6 +19,11 @@ def shared_start(first: Sequence[str], second: Sequence[str]) -> int:
     return next(differing, min(len(first), len(second)))
 
 
+def holds_masks(folder: str) -> bool:
+    """Masks are images with their photos' names. This only settles a tie, as photos may show face masks."""
+    return bool(re.search("mask|segment", folder, re.IGNORECASE))
+
+
 def split_named(name: str, strictly: bool = False) -> str | None:
     """The split that a file or folder is called after. Unless ``strictly``, other words may be with it."""
     words = set(re.findall(r"[a-z]+", name.lower())) - _PLAIN_WORDS

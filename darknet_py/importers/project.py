@@ -67,7 +67,10 @@ def write_dataset(
         _warn_of_doubts(dataset.names, entries, findings)
         files, imported = _plan(out, dataset.names, copies, findings)
         write_files(out, files, partial(notify, "Writing"))
-    notes = [f"Read as {dataset.kind}.", *dataset.notes, how, *findings.warning_lines()]
+    notes = [f"Read as {dataset.kind}.", *dataset.notes, how]
+    if empty := sum(not len(entry.boxes) for entry in entries):
+        notes.append(f"Images with no box, which serve as background: {empty} of {len(entries)}.")
+    notes += findings.warning_lines()
     return replace(imported, notes=[origin.as_typed(note) for note in notes])
 
 

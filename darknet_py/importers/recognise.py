@@ -16,14 +16,18 @@ from darknet_py.importers.ultralytics import describe_yaml, is_dataset_yaml
 from darknet_py.importers.voc import read_voc, voc_files
 from darknet_py.importers.yolo import Description, describe_by_lists, label_files, read_yolo
 
-DESCRIBING_SUFFIXES = ".data", ".yaml", ".yml", ".json"
+_POINTERS = ".data", ".yaml", ".yml"  # These may name images in other folders.
+DESCRIBING_SUFFIXES = *_POINTERS, ".json"
 # In VOC's XML, in LabelMe's or DarkMark's JSON, or as a row of text.
 _A_BOX = re.compile(r'<object>|"(shapes|mark)"\s*:\s*\[\s*\{|^\d+( +[\d.]+){4}', re.MULTILINE)
+_UNREAD_IMAGES = ".avif", ".heic", ".heif", ".jp2", ".jxl", ".dng", ".dcm", ".mpo"
 _FORMATS = "Export the labels as YOLO or Darknet text, Ultralytics YAML, Pascal VOC XML or COCO JSON."
 
 
 def read_dataset(tree: Tree, given: Path | None, progress: Callable[[int, int], object]) -> Dataset:
     """``given`` is the file that the user named, if it was not the whole folder."""
+    if not tree.images and not tree.ending(*_POINTERS):
+        raise _nothing_to_read(tree)
     if given and given.suffix.lower() == ".json":
         dataset = read_coco(tree, [given], progress)
     elif given:
@@ -31,6 +35,8 @@ def read_dataset(tree: Tree, given: Path | None, progress: Callable[[int, int], 
     else:
         dataset = _read_folder(tree, progress)
     _check_unlabelled(tree, dataset)
+    for path in tree.ending(*_UNREAD_IMAGES):
+        tree.findings.warn("Images in formats that are not read, left out; save them as JPEG or PNG", path)
     return dataset
 
 
@@ -97,7 +103,7 @@ def _nothing_to_read(tree: Tree) -> FileError:
         read_json(path)  # If it is malformed, that is the likely cause.
     if not tree.images:
         inner = tree.ending(".zip")
-        fix = f"Give the zip itself: {inner[0]}." if inner else "Export the dataset with its images."
+        fix = f"Give the zip itself: {inner[0]}." if inner else "Export it with its images, as JPEG or PNG."
         return FileError(tree.root, f"there is no image here in a known format. {fix}")
     unknown = tree.ending(".json", ".xml", ".csv")
     seen = f" {unknown[0]} is in no format that is read." if unknown else ""

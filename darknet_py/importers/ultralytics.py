@@ -84,7 +84,7 @@ def _top_level(path: Path) -> dict[str, yaml.Node]:
         for event in yaml.parse(text, yaml.SafeLoader):
             if (tag := getattr(event, "tag", None)) and not _PLAIN_TAG.fullmatch(tag):
                 problem = f"the tag {tag[:80]!r} asks for more than plain values. Remove it."
-                raise FileError(path, problem, event.start_mark and event.start_mark.line + 1)
+                raise FileError(path, problem, event.start_mark.line + 1 if event.start_mark else None)
     except RecursionError:
         raise FileError(path, "this YAML is nested too deeply to be a dataset's.") from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:

@@ -161,13 +161,13 @@ def _counts_from_one(entries: list[Entry]) -> bool:
 
 
 def _split_by_image_sets(tree: Tree, dataset: Dataset) -> bool:
-    """Whether there are any. Lists such as dog_train.txt belong to another task."""
+    """Whether there are any. Lists such as dog_train.txt and train_train.txt belong to another task."""
     sets: dict[Path, dict[str, Path]] = defaultdict(dict)
     for path in tree.ending(".txt"):
         above = [folded(part) for part in path.parent.parts[-2:]]
         if above == ["imagesets", "main"] or "imagesets" in above[1:]:
             home = path.parents[1 + (above[1] == "main")]
-            if split_named(path.stem, strictly=True) and path.stat().st_size:
+            if "_" not in path.stem and split_named(path.stem, strictly=True) and path.stat().st_size:
                 sets[home][folded(path.stem)] = path
     entries = {entry.image: entry for entry in dataset.entries}
     stems = by_stem(entries)
@@ -178,7 +178,7 @@ def _split_by_image_sets(tree: Tree, dataset: Dataset) -> bool:
                 found = stems.get(folded(given.name)) or stems.get(folded(given.stem), [])
                 found = [image for image in found if image.is_relative_to(home)] or found
                 found = [image for image in found if image.parent.name == given.parent.name] or found
-                if not found:
+                if not found and not text.startswith("#"):
                     problem = f"{text[:300]} is not an image of the dataset. Correct or remove the line."
                     dataset.missing.append(FileError(path, problem, line))
                 for image in found:

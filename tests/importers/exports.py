@@ -175,7 +175,7 @@ def voc(photos, names, images="VOC/JPEGImages", labels="VOC/Annotations", first=
             files[f"VOC/ImageSets/Main/{name}.txt"] = lines(
                 each.stem for each in photos if each.split in splits
             )
-        files["VOC/ImageSets/Main/ant_train.txt"] = lines(f"{each.stem} -1" for each in photos)
+        files["VOC/ImageSets/Main/train_train.txt"] = lines(f"{each.stem} -1" for each in photos)
     return files
 
 

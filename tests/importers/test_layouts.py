@@ -6,7 +6,17 @@ import json
 import pytest
 from PIL import Image, ImageOps
 
-from tests.importers.exports import NAMES, coco_json, generated, labelimg, picture, ultralytics, voc, voc_xml
+from tests.importers.exports import (
+    NAMES,
+    coco_json,
+    cvat_coco,
+    generated,
+    labelimg,
+    picture,
+    ultralytics,
+    voc,
+    voc_xml,
+)
 from tests.importers.seen import boxes_of, noted, stems
 
 PHOTOS = generated()
@@ -148,11 +158,13 @@ def test_a_yaml_file_may_lie_apart_from_its_dataset(imported):
 
 
 def test_whatever_has_no_partner_is_reported(imported):
-    files = labelimg(PHOTOS, NAMES) | {"chart.png": picture(99), "photos/gone.txt": ROW}
+    files = labelimg(PHOTOS, NAMES) | {"chart.png": picture(99), "photos/gone.txt": ROW, "b.HEIC": "?"}
     del files["photos/p2.txt"]
     result = imported(files)
     assert boxes_of(result, "p2") == []
-    assert "p2.jpg" in noted(result, "background")
+    assert "p2.jpg" in noted(result, "no label file")
+    assert "2 of 10" in noted(result, "serve as background")
+    assert "b.HEIC" in noted(result, "not read")
     assert "chart.png" in noted(result, "none has a label file")
     assert "gone.txt" in noted(result, "no image")
     assert sum(map(len, result.splits.values())) == len(PHOTOS)
@@ -168,3 +180,12 @@ def test_label_folders_of_any_name_and_case_with_no_class_names(imported):
 def test_of_two_formats_the_fuller_is_read(imported):
     result = imported(voc(PHOTOS, NAMES, "all", "all") | {"all/p0.txt": ROW})
     assert (result.names, len(boxes_of(result, "p8"))) == (NAMES, 3)
+
+
+@pytest.mark.parametrize(
+    "export", [cvat_coco, lambda *given: voc(*given, "images", "xml")], ids=["coco", "voc"]
+)
+def test_masks_are_not_taken_for_their_photos(export, imported):
+    result = imported(export(PHOTOS, NAMES) | {f"masks/{each.name}": picture(99) for each in PHOTOS})
+    found = {each.path.read_bytes() for split in result.splits.values() for each in split}
+    assert found == {each.content for each in PHOTOS}

@@ -72,3 +72,9 @@ def test_one_image_validates_itself(imported):
     result = imported(photos("a"))
     assert stems(result) == {"train": ["a"], "valid": ["a"]}
     assert noted(result, "Too few")
+
+
+def test_a_test_list_that_the_data_file_leaves_out_is_kept(imported):
+    lists = {"train.txt": "a.jpg", "valid.txt": "b.jpg", "test.txt": "c.jpg"}
+    result = imported(photos("abc") | lists | {"my.data": "train = train.txt\nvalid = valid.txt"})
+    assert stems(result) == {"train": ["a"], "valid": ["b"], "test": ["c"]}
