@@ -26,14 +26,16 @@ from darknet_py.formats.data import read_data
 from darknet_py.threads import available_cores
 
 BATCH, FILES_PER_IMAGE = 16, 2.5
-WITHOUT_THE_LOCK = "imdecode", "warpAffine", "cvtColor", "LUT", "transform", "mean"
+WITHOUT_THE_LOCK = "imdecode", "warpAffine", "cvtColor", "transform", "sumElems"
 
 
 def load(augmenter: Augmenter, images: int, threads: int) -> tuple[float, float]:
     """Seconds for each image: of CPU time, and on the clock."""
     shape = BatchShape(augmenter.net.width, augmenter.net.height, BATCH)
     cpu, clock = time.process_time(), time.perf_counter()
-    with closing(batches(augmenter, lambda _: shape, range(1, max(images // BATCH, 1) + 1), threads)) as loader:
+    with closing(
+        batches(augmenter, lambda _: shape, range(1, max(images // BATCH, 1) + 1), threads)
+    ) as loader:
         made = sum(len(batch.images) for batch in loader)
     return (time.process_time() - cpu) / made, (time.perf_counter() - clock) / made
 
@@ -48,7 +50,7 @@ def decoding_seconds(samples: list[Sample]) -> float:
 
 @contextmanager
 def timing_opencv() -> Iterator[list[float]]:
-    """The CPU time of each call. All the rest is taken to hold the interpreter's lock."""
+    """The CPU time of each call. The rest is taken to hold the GIL, though reads and copies do not."""
     seconds: list[float] = []
 
     def timed(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -84,12 +86,16 @@ def main() -> None:
     load(augmenter(), 4 * BATCH, 1)
     each, _ = load(augmenter(), args.images, 1)
     ratio = each / (FILES_PER_IMAGE * decoding_seconds(samples))
-    print(f"One thread: {1 / each:.0f} images per CPU second, in {ratio:.2f} times the time of decoding alone")
+    print(
+        f"One thread: {1 / each:.0f} images per CPU second, in {ratio:.2f} times the time of decoding alone"
+    )
     print(f"With the cache of decoded images: {1 / load(augmenter(BUDGET), args.images, 1)[0]:.0f}")
     with timing_opencv() as seconds:
         each, _ = load(augmenter(), args.images, 1)
     held = each - sum(seconds) / (max(args.images // BATCH, 1) * BATCH)
-    print(f"Outside OpenCV: {held / each:.0%} of the time, so the GIL caps threads near {1 / held:.0f} images/s")
+    print(
+        f"Outside OpenCV: {held / each:.0%} of the time, so the GIL caps threads near {1 / held:.0f} images/s"
+    )
     for threads in sorted({min(2**power, available_cores()) for power in range(8)}):
         cpu, clock = load(augmenter(), args.images, threads)
         print(f"{threads:3} threads: {1 / clock:5.0f} images/s, {1 / cpu:4.0f} per CPU second")

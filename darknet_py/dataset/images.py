@@ -7,10 +7,12 @@ import io
 import logging
 import os
 import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -31,6 +33,7 @@ SUFFIXES = frozenset(
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_AS_RGB = getattr(cv2, "IMREAD_COLOR_RGB", None)  # Older versions of OpenCV 4 lack it.
 _GREY = 128  # What a JPEG decoder fills in once its data has run out.
 _LONG_RUN = bytes(256)
 _NEARLY_BLACK = 16  # Where 12 bits of data in a 16-bit file end up.
@@ -40,6 +43,14 @@ _TOO_LARGE = f"this image has more than the limit of {MOST_PIXELS:,} pixels. Sca
 # Pillow would import these on a reading thread. A child forked at that moment would wait for it for ever.
 for _name in "Jpeg", "Mpo", "Png", "Bmp", "WebP", "Gif", "Ppm":
     import_module(f"PIL.{_name}ImagePlugin")
+
+
+class Vetted(NamedTuple):
+    """A JPEG that has passed every check. While its bytes are the same, it needs none of them again."""
+
+    length: int
+    checksum: int
+    orientation: int
 
 
 def image_size(path: Path) -> tuple[int, int]:
@@ -80,10 +91,23 @@ def looks_whole(path: Path) -> bool:
 
 def read_image(path: Path, channels: int = 3) -> np.ndarray:
     """uint8 (height, width, channels): grey for 1, RGB for 3 and RGBA for 4."""
+    return read_and_vet(path, channels)[0]
+
+
+def read_vetted(path: Path, channels: int, vetted: Vetted) -> np.ndarray | None:
+    """As ``read_image``, with far less time in Python. None if the file has changed or gone."""
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        data = file.read(vetted.length + 1)
+        if len(data) == vetted.length and zlib.crc32(data) == vetted.checksum:
+            return _upright(_decode_jpeg(data, channels), vetted.orientation)
+    return None
+
+
+def read_and_vet(path: Path, channels: int) -> tuple[np.ndarray, Vetted | None]:
     if channels not in _MODES:
         raise FileError(path, f"an image has 1, 3 or 4 channels, but the cfg has channels={channels}.")
     with _opened(path) as image:
-        orientation = _orientation(image)
+        orientation, vetted = _orientation(image), None
         data = read_bytes(path) if image.format in ("JPEG", "MPO") else b""
         # An unfinished download may have its full length, in zeros, which decode as if they were a picture.
         if data.endswith(_LONG_RUN) and image.fp and data.find(_JPEG_END, image.fp.tell()) < 0:
@@ -93,9 +117,10 @@ def read_image(path: Path, channels: int = 3) -> np.ndarray:
             pixels = _decode_jpeg(data, channels)
             if (np.atleast_3d(pixels)[-1, -1, :3] == _GREY).all() and not image.info.get("progressive"):
                 _check_enough_data(data)
+            vetted = Vetted(len(data), zlib.crc32(data), orientation)
         else:
             pixels = _decode(path, image, channels)
-    return _upright(pixels.reshape(*pixels.shape[:2], channels), orientation)
+    return _upright(pixels, orientation), vetted
 
 
 def write_image(path: Path, pixels: np.ndarray) -> None:
@@ -147,6 +172,7 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    pixels = pixels.reshape(*pixels.shape[:2], -1)
     if orientation in (5, 6, 7, 8):
         pixels = pixels.transpose(1, 0, 2)
     if orientation in (2, 3, 6, 7):
@@ -157,11 +183,12 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def _decode_jpeg(data: bytes, channels: int) -> np.ndarray:
-    flags = cv2.IMREAD_IGNORE_ORIENTATION | (cv2.IMREAD_GRAYSCALE if channels == 1 else cv2.IMREAD_COLOR)
+    as_it_is = {1: cv2.IMREAD_GRAYSCALE, 3: _AS_RGB}.get(channels)
+    flags = cv2.IMREAD_IGNORE_ORIENTATION | (cv2.IMREAD_COLOR if as_it_is is None else as_it_is)
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if pixels is None:
         raise ValueError("not decoded")
-    if channels == 1:
+    if as_it_is is not None:
         return pixels
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if channels == 3 else cv2.COLOR_BGR2RGBA)
 

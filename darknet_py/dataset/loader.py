@@ -13,13 +13,19 @@ from darknet_py.dataset.multiscale import BatchShape
 from darknet_py.threads import available_cores
 
 _AHEAD = 2
-_MOST_THREADS = 8  # More would only queue for the interpreter's lock.
+_REUSED_BYTES = 8 * 2**20
+_MOST_THREADS_BESIDE_CPU = 8  # They outrun any network on the CPU, and each holds a whole source image.
 
 
 class Batch(NamedTuple):
     iteration: int
     images: np.ndarray  # uint8 (N, height, width, channels)
     truth: np.ndarray  # float32 (N, max, 5), padded with rows of zeros.
+
+
+def loader_threads(device: str) -> int:
+    """``device`` is the name of the network's back end. A GPU leaves every core to the loader."""
+    return min(available_cores(), _MOST_THREADS_BESIDE_CPU) if device == "cpu" else available_cores()
 
 
 def batches(
@@ -29,10 +35,11 @@ def batches(
     threads: int | None = None,
 ) -> Generator[Batch, None, None]:
     """The batch of each iteration, the same on any number of threads. Close it to stop them."""
-    pool = ThreadPoolExecutor(threads or min(available_cores(), _MOST_THREADS), "loader")
+    pool = ThreadPoolExecutor(threads or loader_threads("cpu"), "loader")
     pending: deque[tuple[Batch, list[Future[None]]]] = deque()
     opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)  # Its own workers would spin on the cores that the network needs.
+    _keep_freed_memory()
     try:
         for iteration in iterations:
             width, height, count = shape_of(iteration)
@@ -46,6 +53,14 @@ def batches(
     finally:
         pool.shutdown(cancel_futures=True)
         cv2.setNumThreads(opencv_threads)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands a freed image's pages back, and getting new ones takes as long as decoding into them.
+
+    Once it has seen a block freed, it keeps smaller ones for reuse. Other allocators take no notice.
+    """
+    np.empty(_REUSED_BYTES, np.uint8)
 
 
 def _fill(batch: Batch, place: int, augmenter: Augmenter) -> None:

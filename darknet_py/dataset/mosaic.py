@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from darknet_py.dataset.window import Rect, Size, Window, corners, from_corners
+from darknet_py.dataset.window import Rect, Size, Window
 
 
 class Tile(NamedTuple):
@@ -21,19 +21,25 @@ class Tile(NamedTuple):
 
     def boxes(self, boxes: np.ndarray, part: Rect, size: Size, bound: bool) -> np.ndarray:
         """The prepared image's boxes on the canvas. Unless ``bound``, they may spill over other tiles."""
-        shift = self.place.left - part.left, self.place.top - part.top
-        low, high = np.array(corners(boxes)) * size + shift
-        if bound:
-            left, top, width, height = self.place
-            low = np.maximum(np.trunc(low), (left, top))
-            high = np.minimum(np.trunc(high), (left + width, top + height))
-        else:
-            # Darknet takes off whole pixels only, so a box can stick out by less than one.
-            low = low - np.minimum(np.trunc(low), 0)
-            high = high - np.maximum(np.trunc(high) - size, 0)
-        moved = from_corners(boxes[:, 0], low / size, high / size)
-        inside = (moved[:, 1:] > 0) & (moved[:, 1:] < 1)
-        return moved[inside.all(axis=1) & (high - low > 1).all(axis=1)]
+        place, (columns, rows) = self.place, size
+        across, down = place.left - part.left, place.top - part.top
+        kept = []
+        for kind, x, y, w, h in boxes.tolist():
+            left, right = (x - w / 2) * columns + across, (x + w / 2) * columns + across
+            top, bottom = (y - h / 2) * rows + down, (y + h / 2) * rows + down
+            if bound:
+                left, right = max(int(left), place.left), min(int(right), place.left + place.width)
+                top, bottom = max(int(top), place.top), min(int(bottom), place.top + place.height)
+            else:
+                # Darknet takes off whole pixels only, so a box can stick out by less than one.
+                left -= int(left) if left < 0 else 0
+                top -= int(top) if top < 0 else 0
+                right -= int(right) - columns if right > columns else 0
+                bottom -= int(bottom) - rows if bottom > rows else 0
+            x, y, w, h = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
+            if 0 < x < columns and 0 < y < rows and 1 < w < columns and 1 < h < rows:
+                kept.append((kind, x / columns, y / rows, w / columns, h / rows))
+        return np.array(kept).reshape(-1, 5)
 
 
 def draw_tiles(rng: np.random.Generator, size: Size) -> list[Tile]:

@@ -3,9 +3,8 @@
 import cv2
 import numpy as np
 
-from darknet_py.dataset.window import Rect, corners
+from darknet_py.dataset.window import Rect
 
-_LEVELS = np.arange(256, dtype=np.float32)[:, None, None]
 _BACKGROUND_BLUR = 17
 
 
@@ -21,10 +20,8 @@ def shift_colour(pixels: np.ndarray, hue: float, saturation: float, exposure: fl
         return pixels
     if pixels.ndim == 2:
         return cv2.convertScaleAbs(pixels, alpha=exposure)
-    levels = _LEVELS * np.array([1, saturation, exposure], np.float32)
-    levels[..., 0] += 179 * hue
-    hsv = cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV)
-    cv2.LUT(hsv, levels.round().clip(0, 255).astype(np.uint8), hsv)
+    change = np.array([[1, 0, 0, 179 * hue], [0, saturation, 0, 0], [0, 0, exposure, 0]], np.float32)
+    hsv = cv2.transform(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV), change)  # It rounds and saturates.
     rgb = cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
     return rgb if pixels.shape[2] == 3 else np.dstack([rgb, pixels[..., 3]])
 
@@ -40,7 +37,7 @@ def blur(pixels: np.ndarray, strength: int, boxes: np.ndarray) -> np.ndarray:
     side = _BACKGROUND_BLUR if strength == 1 else strength // 2 * 2 + 1
     blurred = cv2.GaussianBlur(pixels, (side, side), 0)
     if strength == 1:
-        for row in (np.hstack([corners(boxes)[0], boxes[:, 3:]]) * (size + size)).astype(int):
+        for row in (np.hstack([boxes[:, 1:3] - boxes[:, 3:] / 2, boxes[:, 3:]]) * (size + size)).astype(int):
             box = Rect(*row).slices
             blurred[box] = pixels[box]
     return blurred

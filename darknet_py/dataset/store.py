@@ -8,12 +8,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from darknet_py.dataset.images import read_image
+from darknet_py.dataset.images import Vetted, read_and_vet, read_vetted
 from darknet_py.errors import DarknetError, FileError
 
 log = logging.getLogger(__name__)
 
 BUDGET = 512 * 2**20
+_MOST_VETTED = 150_000  # About 200 bytes each.
 _LONGEST_SIDE = 32000  # OpenCV 4 warps with 16-bit coordinates.
 
 
@@ -29,6 +30,7 @@ class ImageStore:
         self.channels = channels
         self._room = budget
         self._kept: dict[Path, Decoded] = {}
+        self._vetted: dict[Path, Vetted] = {}
         self._lost: set[Path] = set()
         self._lock = threading.Lock()
 
@@ -52,13 +54,25 @@ class ImageStore:
     def get(self, path: Path) -> Decoded:
         if kept := self._kept.get(path):
             return kept
-        pixels = read_image(path, self.channels)
+        pixels = self._read(path)
         if max(pixels.shape) > _LONGEST_SIDE:
             scale = _LONGEST_SIDE / max(pixels.shape)
             pixels = cv2.resize(pixels, [max(1, round(side * scale)) for side in pixels.shape[1::-1]])
-        decoded = Decoded(pixels, tuple(cv2.mean(pixels)))
+        area = pixels.shape[0] * pixels.shape[1]
+        decoded = Decoded(
+            pixels, tuple(total / area for total in cv2.sumElems(pixels))
+        )  # cv2.mean is slower.
         with self._lock:
             if pixels.nbytes <= self._room and path not in self._kept:
                 self._room -= pixels.nbytes
                 self._kept[path] = decoded
         return decoded
+
+    def _read(self, path: Path) -> np.ndarray:
+        vetted = self._vetted.get(path)
+        if vetted and (pixels := read_vetted(path, self.channels, vetted)) is not None:
+            return pixels
+        pixels, vetted = read_and_vet(path, self.channels)
+        if vetted and len(self._vetted) < _MOST_VETTED:
+            self._vetted[path] = vetted
+        return pixels

@@ -79,20 +79,28 @@ class Window:
 
     def boxes(self, labels: np.ndarray, size: Size) -> np.ndarray:
         """The labels as fractions of the window, clipped to it, less those left smaller than a pixel."""
-        low, high = corners(labels)
-        in_source = labels[:, 1:3].any(axis=1) & ((high >= 0) & (low <= 1)).all(axis=1)
-        origin, extent = (self.left, self.top), (self.width, self.height)
-        low, high = ((np.array([low, high]) * self.source - origin) / extent).clip(0, 1)
-        boxes = from_corners(labels[:, 0], low, high)
-        if self.flip:
-            boxes[:, 1] = 1 - boxes[:, 1]
-        return boxes[in_source & (boxes[:, 3:] * size >= 1).all(axis=1)]
+        (columns, rows), width, height = self.source, self.width, self.height
+        kept = []
+        # For the few boxes of most images, a loop holds the interpreter's lock for less time than NumPy.
+        for kind, x, y, w, h in labels.tolist():
+            left, right, top, bottom = x - w / 2, x + w / 2, y - h / 2, y + h / 2
+            if not (x or y) or right < 0 or bottom < 0 or left > 1 or top > 1:
+                continue
+            left, right = (left * columns - self.left) / width, (right * columns - self.left) / width
+            top, bottom = (top * rows - self.top) / height, (bottom * rows - self.top) / height
+            left, right = left if left > 0 else 0, right if right < 1 else 1
+            top, bottom = top if top > 0 else 0, bottom if bottom < 1 else 1
+            x, y, w, h = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
+            if w * size[0] >= 1 and h * size[1] >= 1:
+                kept.append((kind, 1 - x if self.flip else x, y, w, h))
+        return np.array(kept).reshape(-1, 5)
 
 
 def draw_window(rng: np.random.Generator, source: Size, jitter: float, resize: float, flip: bool) -> Window:
     """Darknet's random margins, which it truncates at every step."""
     zoom = max(resize, 1 / resize)
-    shifts, zooms = rng.random(4).tolist(), rng.random(2).tolist()
+    draws = rng.random(6).tolist()
+    shifts, zooms = draws[:4], draws[4:]
     margins = []
     for edge, shift in enumerate(shifts):
         side = source[edge // 2]
@@ -102,13 +110,3 @@ def draw_window(rng: np.random.Generator, source: Size, jitter: float, resize: f
         margins.append(int(margin + widest + (narrowest - widest) * zooms[edge % 2]))
     left, right, top, bottom = margins
     return Window(source, left, right, top, bottom, flip and rng.random() < 0.5)
-
-
-def corners(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The top left and the bottom right of each row of class, x, y, w, h."""
-    half = boxes[:, 3:] / 2
-    return boxes[:, 1:3] - half, boxes[:, 1:3] + half
-
-
-def from_corners(classes: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    return np.concatenate([classes[:, None], (low + high) / 2, high - low], axis=1)

@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
+from darknet_py.dataset import loader
 from darknet_py.dataset.augment import Augmenter
 from darknet_py.dataset.loader import batches
 from darknet_py.dataset.multiscale import MultiScale
@@ -101,6 +103,43 @@ def test_the_store_keeps_what_fits_its_budget(samples):
     assert store.get(samples[0].image) is first
     assert store.get(samples[1].image) is not second
     assert first.mean[:3] == pytest.approx((255 * 3 / 16, 0, 0))
+
+
+def jpeg(path, orientation=1, mode="RGB", seed=0):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    pixels = np.random.default_rng(seed).integers(0, 256, (40, 56, 3), np.uint8)
+    Image.fromarray(pixels).convert(mode).save(path, exif=exif)
+    return path
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_an_example_is_the_same_from_the_cache_and_from_a_first_or_later_reading(samples, tmp_path, channels):
+    kinds = [(1, "RGB"), (6, "RGB"), (3, "L"), (8, "CMYK")]
+    photos = [Sample(jpeg(tmp_path / f"{kind[0]}.jpg", *kind), samples[0].boxes) for kind in kinds]
+    cached = augmenter(photos, channels=channels, **EVERYTHING)
+    reading_again = replace(cached, store=ImageStore(channels, 0))
+    for place in range(12):
+        first = replace(cached, store=ImageStore(channels, 0)).example(1, place, SIZE)
+        for maker in cached, reading_again:
+            np.testing.assert_equal(tuple(maker.example(1, place, SIZE)), tuple(first))
+
+
+def test_a_jpeg_that_has_changed_is_checked_again(tmp_path):
+    store, path = ImageStore(3, 0), tmp_path / "a.jpg"
+    for orientation, shape in (1, (40, 56, 3)), (6, (56, 40, 3)):  # The two files have one length.
+        assert store.get(jpeg(path, orientation)).pixels.shape == shape
+    path.write_bytes(path.read_bytes()[:-600] + bytes(600))
+    with pytest.raises(DarknetError, match="cut short or damaged"):
+        store.get(path)
+    path.unlink()
+    with pytest.raises(DarknetError, match="no such file"):
+        store.get(path)
+
+
+def test_beside_a_gpu_the_loader_takes_every_core(monkeypatch):
+    monkeypatch.setattr(loader, "available_cores", lambda: 48)
+    assert (loader.loader_threads("cpu"), loader.loader_threads("cuda")) == (8, 48)
 
 
 def test_multi_scale_sizes():

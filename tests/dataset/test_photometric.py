@@ -19,6 +19,16 @@ def test_colour_shifts():
     assert shift_colour(np.array([[100, 200]], np.uint8), 0.1, 2, 1.5).tolist() == [[150, 255]]
 
 
+@pytest.mark.parametrize(
+    ("hue", "saturation", "exposure"), [(0.07, 1.37, 0.71), (-0.09, 0.67, 1.49), (0, 40, 1)]
+)
+def test_a_colour_shift_is_darknets_arithmetic_on_each_hsv_channel(hue, saturation, exposure):
+    hsv = cv2.cvtColor(PIXELS, cv2.COLOR_RGB2HSV) * (1, saturation, exposure) + (179 * hue, 0, 0)
+    expected = cv2.cvtColor(hsv.round().clip(0, 255).astype(np.uint8), cv2.COLOR_HSV2RGB)
+    difference = cv2.absdiff(shift_colour(PIXELS, hue, saturation, exposure), expected)
+    assert difference.max() <= 2 and difference.mean() < 0.05  # Near a half, S and V may round either way.
+
+
 def test_hue_sticks_going_down_and_wraps_going_up():
     assert shifted([255, 0, 0], hue=-0.2) == [255, 0, 0]
     assert shifted([0, 0, 255], hue=120 / 179) == pytest.approx([0, 255, 0], abs=1)
