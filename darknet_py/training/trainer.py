@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from darknet_py.dataset.augment import Augmenter
-from darknet_py.dataset.loader import Batch, batches
+from darknet_py.dataset.loader import Batch, batches, loader_threads
 from darknet_py.dataset.store import ImageStore
 from darknet_py.errors import DarknetError
 from darknet_py.evaluation.evaluate import score
@@ -82,9 +82,8 @@ class Trainer:
         store = ImageStore(net.channels, job.cache_bytes)
         augmenter = Augmenter(job.train, net, self.model.architecture.head, job.settings.seed, store)
         pace = Pace()
-        with closing(
-            batches(augmenter, job.scales.shape, range(self._start + 1, net.max_batches + 1))
-        ) as loader:
+        iterations = range(self._start + 1, net.max_batches + 1)
+        with closing(batches(augmenter, job.scales.shape, iterations, loader_threads(device))) as loader:
             asked_at = time.perf_counter()
             for batch in loader:
                 self._step(batch, time.perf_counter() - asked_at, pace)
