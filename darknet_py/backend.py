@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from darknet_py.ops import Op
-from darknet_py.tensor import Buffer, Tensor
+from darknet_py.tensor import Buffer, DType, Tensor
 
 
 class Program(ABC):
@@ -30,6 +30,7 @@ class Backend(ABC):
     """Gives a buffer memory when it is first used, and frees that when the buffer is collected."""
 
     name: str
+    half: DType | None = None  # The 16-bit type that plans for it are to use, if any.
 
     @abstractmethod
     def compile(self, ops: Sequence[Op], constant_weights: bool = False) -> Program:

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-DType = Literal["float32", "uint8", "uint32"]
+DType = Literal["float32", "uint8", "uint32", "bfloat16", "float16"]
+HALVES: tuple[DType, ...] = ("bfloat16", "float16")
 
 
 class Shape(NamedTuple):
@@ -36,6 +37,11 @@ class Buffer:
     dtype: DType = "float32"
     temporary: bool = False  # Dead between runs of a program, so the plan may move it into an arena.
     initial: np.ndarray | None = field(default=None, repr=False)
+    within: Buffer | None = None  # It is only another name for that buffer's memory, with another type.
+
+    @property
+    def itemsize(self) -> int:
+        return stored_type(self.dtype).itemsize
 
 
 @dataclass(frozen=True)
@@ -89,3 +95,30 @@ class Tensor:
 
 def vector(length: int) -> Shape:
     return Shape(1, 1, 1, length)
+
+
+def stored_type(dtype: DType) -> np.dtype:
+    """NumPy has no bfloat16, so the host handles both 16-bit types as bits."""
+    return np.dtype(np.uint16 if dtype in HALVES else dtype)
+
+
+def to_stored(values: np.ndarray, dtype: DType) -> np.ndarray:
+    """A contiguous array of ``stored_type``, rounded to the nearest, and to the even one on a tie."""
+    if dtype == "float16":
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(values, np.float16).view(np.uint16)
+    if dtype == "bfloat16":
+        bits = np.ascontiguousarray(values, np.float32).view(np.uint32)
+        return np.where(np.isnan(values), 0x7FFF, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
+    return np.ascontiguousarray(values, dtype)
+
+
+def from_stored(stored: np.ndarray, dtype: DType) -> np.ndarray:
+    """Values of 16 bits become float32."""
+    if dtype == "float16":
+        return stored.view(np.float16).astype(np.float32)
+    return (stored.astype(np.uint32) << 16).view(np.float32) if dtype == "bfloat16" else stored
+
+
+def rounded(values: np.ndarray, dtype: DType) -> np.ndarray:
+    return from_stored(to_stored(values, dtype), dtype)

@@ -16,23 +16,23 @@ from darknet_py.cuda.replay import Exchange, Replay
 from darknet_py.errors import OutOfMemory
 from darknet_py.locks import fork_safe_lock
 from darknet_py.ops import Op
-from darknet_py.tensor import Buffer, Tensor
+from darknet_py.tensor import Buffer, DType, Tensor, from_stored, stored_type, to_stored
 
 _MOST_PINNED = 2**29  # Bytes each way. The system cannot page them out, so more go by plain copies.
 
 
-def _itemsize(buffer: Buffer) -> int:
-    return np.dtype(buffer.dtype).itemsize
-
-
 def _bytes(buffer: Buffer) -> int:
-    return max(buffer.size, 1) * _itemsize(buffer)
+    return max(buffer.size, 1) * buffer.itemsize
 
 
 def _pointer(memory: Memory, tensor: Tensor, writable: bool) -> Pointer:
-    itemsize = _itemsize(tensor.buffer)
+    itemsize = tensor.buffer.itemsize
     assert 0 <= tensor.offset <= tensor.buffer.size - tensor.span
     return Pointer(memory, tensor.offset * itemsize, tensor.span * itemsize, writable)
+
+
+def _values(data: np.ndarray, dtype: DType) -> np.ndarray:
+    return from_stored(data.view(stored_type(dtype)), dtype)
 
 
 def _overlap(a: Tensor, b: Tensor) -> bool:
@@ -81,8 +81,8 @@ class CudaProgram(Program):
 
 
 class CudaBackend(Backend):
-    def __init__(self, driver: Driver) -> None:
-        self.driver, self.name = driver, driver.name
+    def __init__(self, driver: Driver, half: DType | None = None) -> None:
+        self.driver, self.name, self.half = driver, driver.name, half
         self._lock = fork_safe_lock()
         self._memory: WeakKeyDictionary[Buffer, Memory] = WeakKeyDictionary()
         self._scratch: WeakValueDictionary[int, Buffer] = WeakValueDictionary()  # Those in use, by size.
@@ -107,7 +107,7 @@ class CudaBackend(Backend):
     ) -> list[np.ndarray]:
         assert isinstance(program, CudaProgram)
         key = tuple(inputs), tuple(results)
-        if any(sum(t.span * _itemsize(t.buffer) for t in tensors) > _MOST_PINNED for tensors in key):
+        if any(sum(t.span * t.buffer.itemsize for t in tensors) > _MOST_PINNED for tensors in key):
             return super().exchange(program, inputs, results)
         with self._lock:
             if (exchange := program.exchanges.get(key)) is None:
@@ -119,14 +119,14 @@ class CudaBackend(Backend):
                 assert tensor.contiguous
                 data.view(tensor.buffer.dtype).reshape(values.shape)[...] = values
             found = zip(results, exchange.run(), strict=True)
-            return [tensor.view_of(data.view(tensor.buffer.dtype).copy()) for tensor, data in found]
+            return [tensor.view_of(_values(data.copy(), tensor.buffer.dtype)) for tensor, data in found]
 
     def synchronize(self) -> None:
         with self._lock:
             self.driver.synchronize()
 
     def upload(self, buffer: Buffer, start: int, values: np.ndarray) -> None:
-        data = np.ascontiguousarray(values, buffer.dtype).reshape(-1)
+        data = to_stored(values, buffer.dtype).reshape(-1)
         assert 0 <= start <= start + data.size <= buffer.size
         with self._lock:
             self._allocate([buffer])
@@ -134,13 +134,13 @@ class CudaBackend(Backend):
                 self.driver.upload(self._memory[buffer], start * data.itemsize, data.view(np.uint8))
 
     def download(self, buffer: Buffer, start: int, count: int) -> np.ndarray:
-        data = np.empty(count, buffer.dtype)
+        data = np.empty(count, stored_type(buffer.dtype))
         assert 0 <= start <= start + count <= buffer.size
         with self._lock:
             self._allocate([buffer])
             if count:
                 self.driver.download(self._memory[buffer], start * data.itemsize, data.view(np.uint8))
-        return data
+        return from_stored(data, buffer.dtype)
 
     def free_bytes(self) -> int | None:
         with self._lock:
@@ -153,7 +153,8 @@ class CudaBackend(Backend):
 
     def _allocate(self, buffers: Iterable[Buffer]) -> None:
         """All or none, so that a failure reports the whole need and leaves the memory free."""
-        missing = [buffer for buffer in dict.fromkeys(buffers) if buffer not in self._memory]
+        homes = {buffer: buffer.within or buffer for buffer in buffers}
+        missing = [buffer for buffer in dict.fromkeys(homes.values()) if buffer not in self._memory]
         fresh: dict[Buffer, Memory] = {}
         try:
             for buffer in missing:
@@ -163,6 +164,7 @@ class CudaBackend(Backend):
             fresh.clear()
             raise OutOfMemory(sum(map(_bytes, missing)), self.free_bytes() or 0) from None
         self._memory.update(fresh)
+        self._memory.update({buffer: self._memory[home] for buffer, home in homes.items()})
         for buffer in missing:
             if buffer.initial is not None:
                 self.upload(buffer, 0, buffer.initial)

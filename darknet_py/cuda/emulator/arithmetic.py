@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from darknet_py.cuda.emulator.ptx import TYPES, Fault, Instruction
+from darknet_py.tensor import to_stored
 
 Value = Any  # An array that broadcasts to (blocks, threads), or a NumPy scalar.
 PREDICATE, U32, F32 = TYPES["pred"], TYPES["u32"], TYPES["f32"]
@@ -78,6 +79,8 @@ def formula(instruction: Instruction) -> Formula:
     options = {word for word in modifiers if word not in TYPES}
     if name == "cvta" and options <= {"to", "global"}:
         return Formula(_PLAIN["mov"], TYPES["s64"], (TYPES["s64"],))
+    if name == "cvt" and modifiers == ("rn", "bf16x2", "f32"):
+        return Formula(lambda high, low: _bfloat16(high) << 16 | _bfloat16(low), U32, (F32, F32))
     if name == "cvt" and len(types) == 2:
         return Formula(_conversion(types[0], types[1], options - _HARMLESS), types[0], (types[1],))
     if len(types) != 1:
@@ -96,6 +99,10 @@ def formula(instruction: Instruction) -> Formula:
     if name in _PLAIN:
         return Formula(_PLAIN[name], kind, (kind,) * (len(instruction.operands) - 1))
     return _bit_formula(name, np.dtype(f"u{kind.itemsize}") if modifiers[-1][0] == "b" else kind)
+
+
+def _bfloat16(a: Value) -> Value:
+    return to_stored(a, "bfloat16").astype(U32).reshape(a.shape)
 
 
 def _fma(a: Value, b: Value, c: Value) -> Value:

@@ -1,14 +1,16 @@
 """Turns each instruction, once, into a Python function that does it for many threads."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from operator import itemgetter
 
 import numpy as np
 
+from darknet_py.cuda.emulator import warps
 from darknet_py.cuda.emulator.arithmetic import Value, formula
-from darknet_py.cuda.emulator.memory import EVERYONE, GlobalMemory, SharedMemory
+from darknet_py.cuda.emulator.memory import EVERYONE, GlobalMemory
 from darknet_py.cuda.emulator.ptx import TYPES, Fault, Instruction, Listing
+from darknet_py.cuda.emulator.shared import SharedMemory
 
 Registers = dict[str, Value]
 Reader = Callable[[Registers], Value]
@@ -24,6 +26,7 @@ class Threads:
     memory: GlobalMemory
     shared: SharedMemory
     active: Value = EVERYONE
+    factors: warps.Factors = field(default_factory=warps.Factors)
 
 
 Step = Callable[[Threads], None]
@@ -47,7 +50,14 @@ class Decoder:
 
     def decode(self, instruction: Instruction) -> Step:
         self.reads, self.writes = set(), set()
-        special = {"ld": self._load, "st": self._store}
+        special = {
+            "ld": self._load,
+            "st": self._store,
+            "mov": self._move,
+            "cp": self._copy,
+            "ldmatrix": self._load_matrices,
+            "mma": self._multiply_matrices,
+        }
         return special.get(instruction.name, self._arithmetic)(instruction)
 
     def declared(self, name: str) -> np.dtype | None:
@@ -91,7 +101,7 @@ class Decoder:
     def _arithmetic(self, instruction: Instruction) -> Step:
         target, *sources = instruction.operands
         function, result, inputs = formula(instruction)
-        if len(sources) != len(inputs) or (instruction.name == "mov" and len(sources) > 1):
+        if len(sources) != len(inputs):
             raise Fault("not modelled")
         readers = [self._reader(*pair) for pair in zip(sources, inputs, strict=True)]
         recast = self._into(target, result)
@@ -112,11 +122,39 @@ class Decoder:
 
         return {2: binary, 3: ternary}.get(len(readers), general)
 
+    def _move(self, instruction: Instruction) -> Step:
+        """With three operands, it joins the low and high halves of a word, or parts them."""
+        if len(instruction.operands) != 3 or instruction.modifiers != ("b32",):
+            return self._arithmetic(instruction)
+        first, second, third = instruction.operands
+        word, half = TYPES["u32"], TYPES["u16"]
+        if self.declared(first) in (TYPES["b32"], TYPES["f32"]):
+            low, high = self._reader(second, half), self._reader(third, half)
+            return self._setter(
+                [first], word, lambda t: [high(t.registers).astype(word) << 16 | low(t.registers)]
+            )
+        read = self._reader(third, word)
+        return self._setter(
+            [first, second], half, lambda t: [(read(t.registers) >> bits).astype(half) for bits in (0, 16)]
+        )
+
+    def _setter(self, targets: Sequence[str], dtype: np.dtype, compute: Callable[[Threads], Value]) -> Step:
+        recasts = [self._into(target, dtype) for target in targets]
+
+        def step(threads: Threads) -> None:
+            for target, recast, value in zip(targets, recasts, compute(threads), strict=True):
+                threads.registers[target] = value if recast is None else recast(value)
+
+        return step
+
     def _address(self, instruction: Instruction, operand: str) -> Reader:
         if not set(instruction.modifiers[:-1]) <= {"global", "shared", "nc", "v2", "v4"}:
             raise Fault("not modelled")
+        return self._place(operand, "shared" in instruction.modifiers)
+
+    def _place(self, operand: str, shared: bool) -> Reader:
         base, _, text = operand.strip("[]").partition("+")
-        read = self._reader(base, TYPES["s32" if "shared" in instruction.modifiers else "s64"])
+        read = self._reader(base, TYPES["s32" if shared else "s64"])
         offset = int(text or 0)
         return (lambda registers: read(registers) + offset) if offset else read
 
@@ -126,18 +164,14 @@ class Decoder:
             return self._arithmetic(Instruction("mov", instruction.modifiers[1:], (*targets, source[1:-1])))
         dtype, shared = TYPES[instruction.modifiers[-1]], "shared" in instruction.modifiers
         address = self._address(instruction, source)
-        recasts = [self._into(target, dtype) for target in targets]
 
-        def load(threads: Threads) -> None:
+        def load(threads: Threads) -> Value:
             where = address(threads.registers)
             if shared:
-                values = threads.shared.load(where, dtype, len(targets), threads.active)
-            else:
-                values = threads.memory.load(where, dtype, len(targets), threads.number, threads.active)
-            for target, recast, value in zip(targets, recasts, values, strict=True):
-                threads.registers[target] = value if recast is None else recast(value)
+                return threads.shared.load(where, dtype, len(targets), threads.active)
+            return threads.memory.load(where, dtype, len(targets), threads.number, threads.active)
 
-        return load
+        return self._setter(targets, dtype, load)
 
     def _store(self, instruction: Instruction) -> Step:
         target, *sources = instruction.operands
@@ -152,3 +186,59 @@ class Decoder:
                 threads.memory.store(where, values, threads.number, threads.active)
 
         return store
+
+    def _copy(self, instruction: Instruction) -> Step:
+        form, operands = ".".join(instruction.modifiers), instruction.operands
+        if form == "async.commit_group":
+            return lambda threads: threads.shared.commit(threads.active)
+        if form == "async.wait_group":
+            return lambda threads: threads.shared.wait(int(operands[0]), threads.active)
+        if form != "async.cg.shared.global" or len(operands) != 4 or operands[2] != "16":
+            raise Fault("not modelled")
+        target, source = self._place(operands[0], shared=True), self._place(operands[1], shared=False)
+        word = TYPES["u32"]
+        read_size = self._reader(operands[3], word)
+
+        def copy(threads: Threads) -> None:
+            registers = threads.registers
+            size, values = read_size(registers), [word.type(0)] * 4
+            if np.any(size & ~word.type(16)):
+                raise Fault("not modelled: a part of the 16 bytes")
+            if np.any(reading := (size != 0) & threads.active):
+                found = threads.memory.load(source(registers), word, 4, threads.number, reading)
+                values = [value * reading for value in found]
+            threads.shared.start_copy(target(registers), values, threads.active)
+
+        return copy
+
+    def _load_matrices(self, instruction: Instruction) -> Step:
+        *targets, source = instruction.operands
+        if ".".join(instruction.modifiers).replace(".trans", "") != "sync.aligned.m8n8.x4.shared.b16":
+            raise Fault("not modelled")
+        address, transposed = self._place(source, shared=True), "trans" in instruction.modifiers
+
+        def load(threads: Threads) -> Value:
+            warps.check_whole(threads.active)
+            rows = threads.shared.load(address(threads.registers), TYPES["u32"], 4, threads.active)
+            return warps.deal_matrices(rows, transposed)
+
+        return self._setter(targets, TYPES["u32"], load)
+
+    def _multiply_matrices(self, instruction: Instruction) -> Step:
+        dtype, depth = warps.product_form(instruction.modifiers)
+        names, split = instruction.operands, 4 + depth // 4
+        left, right = (tuple(part) for part in (names[4:split], names[split:-4]))
+        for name in (*left, *right):
+            self._reader(name, TYPES["b32"])
+        sums = [self._reader(name, TYPES["f32"]) for name in names[-4:]]
+
+        def multiply(threads: Threads) -> Value:
+            warps.check_whole(threads.active)
+            registers, shape = threads.registers, threads.number.shape
+            a = threads.factors.matrix(registers, left, dtype, shape, left=True)
+            b = threads.factors.matrix(registers, right, dtype, shape, left=False)
+            return [
+                read(registers) + part for read, part in zip(sums, warps.deal_sums(a @ b, shape), strict=True)
+            ]
+
+        return self._setter(names[:4], TYPES["f32"], multiply)

@@ -18,7 +18,7 @@ from darknet_py.cuda.kernel import Kernel
 from darknet_py.errors import FileError
 from darknet_py.formats.atomic import write_bytes
 
-SM = 80
+SM = 80  # A test may set another, before it opens the emulator.
 
 
 def ptx_of(kernel: Kernel, sm: int = SM) -> str:
@@ -40,8 +40,12 @@ def _heading(code: bytes) -> bytes:
 
 
 @cache
+def machine_for(kernel: Kernel, sm: int) -> Machine:
+    return Machine(ptx_of(kernel, sm))
+
+
 def _machine(kernel: Kernel) -> Machine:
-    return Machine(ptx_of(kernel))
+    return machine_for(kernel, SM)
 
 
 def run(

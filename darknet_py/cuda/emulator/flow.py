@@ -1,6 +1,7 @@
 """Cuts a kernel into stretches of instructions with no branch, and finds the registers that each needs."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from darknet_py.cuda.emulator.decoder import Decoder, Step
 from darknet_py.cuda.emulator.ptx import Fault, Instruction, Listing
@@ -29,7 +30,7 @@ def build(listing: Listing, decoder: Decoder) -> list[Stretch]:
     def begin() -> None:
         stretches.append(Stretch(otherwise=len(stretches) + 1))
 
-    for statement in listing.statements:
+    for statement in _without_guards(listing.statements):
         current = stretches[-1]
         if isinstance(statement, str):
             if current.steps or current.barrier:
@@ -43,8 +44,6 @@ def build(listing: Listing, decoder: Decoder) -> list[Stretch]:
                 way = "otherwise" if statement.guard.startswith("!") else "taken"
             jumps.append((current, way, statement.operands[0] if statement.operands else None))
             begin()
-        elif statement.guard:
-            raise Fault(f"not modelled: a guard on {statement}")
         elif str(statement) == "bar.sync 0":
             begin()
             stretches[-1].barrier = True
@@ -56,6 +55,17 @@ def build(listing: Listing, decoder: Decoder) -> list[Stretch]:
         setattr(stretch, way, labels[label])
     _spread_needs(stretches)
     return stretches
+
+
+def _without_guards(statements: list[Instruction | str]) -> Iterator[Instruction | str]:
+    """A guard on anything but a jump becomes a jump over it."""
+    for place, statement in enumerate(statements):
+        if isinstance(statement, str) or not statement.guard or statement.name in ("bra", "ret"):
+            yield statement
+            continue
+        opposite = statement.guard[1:] if statement.guard.startswith("!") else f"!{statement.guard}"
+        past = f"past {place}"
+        yield from (Instruction("bra", (), (past,), opposite), replace(statement, guard=None), past)
 
 
 def _append(stretch: Stretch, instruction: Instruction, decoder: Decoder) -> None:

@@ -8,8 +8,9 @@ import numpy as np
 from darknet_py.cuda.emulator import flow
 from darknet_py.cuda.emulator.arithmetic import Value
 from darknet_py.cuda.emulator.decoder import Decoder, Registers, Threads
-from darknet_py.cuda.emulator.memory import EVERYONE, GlobalMemory, SharedMemory
+from darknet_py.cuda.emulator.memory import EVERYONE, GlobalMemory
 from darknet_py.cuda.emulator.ptx import Fault, parse
+from darknet_py.cuda.emulator.shared import SharedMemory
 
 _THREADS_AT_ONCE = 8192  # Enough to hide Python's overhead, and few enough to stay in the CPU's cache.
 
@@ -17,6 +18,7 @@ _THREADS_AT_ONCE = 8192  # Enough to hide Python's overhead, and few enough to s
 class Machine:
     def __init__(self, ptx: str) -> None:
         self._listing = parse(ptx)
+        self.conflicts: list[int] | None = None  # If a list, it gets the bank conflicts of each access.
         decoder = Decoder(self._listing)
         self._stretches = flow.build(self._listing, decoder)
         # The compiler copies registers that it has not set, where it knows that the value is never used.
@@ -47,7 +49,7 @@ class Machine:
             for axis, place in zip("xyz", np.unravel_index(blocks, grid, order="F"), strict=True):
                 same = (place == place[0, 0]).all()
                 registers[f"%ctaid.{axis}"] = np.int32(place[0, 0]) if same else place.astype(np.int32)
-            shared = SharedMemory(len(blocks), self._listing.shared_bytes, thread)
+            shared = SharedMemory(len(blocks), self._listing.shared_bytes, thread, self.conflicts)
             with np.errstate(all="ignore"):
                 self._run(Threads(registers, blocks * block + thread, memory, shared))
         memory.finish()

@@ -1,4 +1,4 @@
-"""Global and shared memory, with checks on bounds, alignment, unwritten words and races.
+"""Global memory, with checks on bounds, alignment, unwritten words and races.
 
 Threads run in lockstep here, which hides a race from the results. So accesses are logged, and compared at
 each barrier (shared memory) or at the end of the launch (global memory, which no barrier is taken to order).
@@ -37,7 +37,7 @@ def _flatten(accesses: Sequence[Access]) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(cells), np.concatenate(threads) + 1
 
 
-def _check_races(reads: Sequence[Access], writes: Sequence[Access], size: int, space: str) -> None:
+def check_races(reads: Sequence[Access], writes: Sequence[Access], size: int, space: str) -> None:
     if not writes:
         return
     writer = np.zeros(size, np.int32)
@@ -51,19 +51,19 @@ def _check_races(reads: Sequence[Access], writes: Sequence[Access], size: int, s
             raise Fault(f"race: one thread reads a word of {space} memory that another writes")
 
 
-def _within(offset: Value, active: Value, size: int, limit: int) -> Value | None:
+def within(offset: Value, active: Value, size: int, limit: int) -> Value | None:
     """The byte offsets, with 0 for idle threads; None if an active thread is out of bounds."""
     if active is not EVERYONE:
         offset = np.where(active, offset, 0)
     return offset if int(offset.view(f"u{offset.itemsize}").max()) + size <= limit else None
 
 
-def _check_alignment(address: Value, size: int) -> None:
+def check_alignment(address: Value, size: int) -> None:
     if np.count_nonzero(address & (size - 1)):
         raise Fault("misaligned address")
 
 
-def _check_written(values: Value, active: Value, space: str) -> None:
+def check_written(values: Value, active: Value, space: str) -> None:
     unwritten = values.view(np.uint32) == UNWRITTEN
     if np.count_nonzero(unwritten) and np.count_nonzero(unwritten & active):
         raise Fault(f"{space} memory is read before it is written")
@@ -120,7 +120,7 @@ class GlobalMemory:
             found = [elements[i:].take(index) for i in range(count)]
             if not region.allocation.zeroed and dtype.itemsize == 4:
                 for value in found:
-                    _check_written(value, part, "global")
+                    check_written(value, part, "global")
             if region.contested:
                 self._log(region, index, dtype, count, thread, part, writing=False)
             values = [np.where(part, *pair) for pair in zip(found, values, strict=True)] if values else found
@@ -137,8 +137,15 @@ class GlobalMemory:
                 region.elements(dtype)[i:][where[live]] = what[live]
 
     def finish(self) -> None:
-        for allocation, (reads, writes) in self.logs.items():
-            _check_races(reads, writes, allocation.size // 4 + 1, "global")
+        for allocation, logs in self.logs.items():
+            if not logs[1]:
+                continue
+            # The logs count bytes. Accesses are aligned, so the narrowest can be the cell.
+            cell = min(access.width for log in logs for access in log)
+            reads, writes = (
+                [a._replace(cell=a.cell // cell, width=a.width // cell) for a in log] for log in logs
+            )
+            check_races(reads, writes, allocation.size // cell + 1, "global")
 
     def _locate(
         self, address: Value, dtype: np.dtype, count: int, active: Value
@@ -149,9 +156,9 @@ class GlobalMemory:
         region = self.regions.get(int(highest) >> _REGION_BITS)
         if region is None:
             raise Fault("out of bounds in global memory")
-        offset = _within(address - region.base, active, size, region.size)
+        offset = within(address - region.base, active, size, region.size)
         if offset is not None:
-            _check_alignment(address & -active.astype(np.int64) if region.base % size else offset, size)
+            check_alignment(address & -active.astype(np.int64) if region.base % size else offset, size)
             yield region, offset >> dtype.itemsize.bit_length() - 1, active
             return
         here = address >> _REGION_BITS == region.base >> _REGION_BITS
@@ -170,61 +177,5 @@ class GlobalMemory:
         active: Value,
         writing: bool,
     ) -> None:
-        if writing and dtype.itemsize < 4:
-            raise Fault("not modelled: outputs narrower than a word")
-        first, words = (region.start + index * dtype.itemsize) >> 2, -(-count * dtype.itemsize // 4)
         log = self.logs.setdefault(region.allocation, ([], []))[writing]
-        log.append(Access(first, words, thread, active))
-
-
-class SharedMemory:
-    """The shared memory of the blocks that run together."""
-
-    def __init__(self, blocks: int, size: int, thread: Value) -> None:
-        self._size, self._thread = size, thread
-        self._words = np.full((blocks, size // 4), UNWRITTEN)
-        self._block = np.arange(blocks)[:, None]
-        self._reads: list[Access] = []
-        self._writes: list[Access] = []
-
-    def load(self, address: Value, dtype: np.dtype, count: int, active: Value) -> list[Value]:
-        word = self._locate(address, dtype, count, active)
-        self._reads.append(Access(word, count, self._thread, active))
-        words = word + np.arange(count)[:, None, None]
-        if len(word) == 1:
-            values = self._words.take(words[:, 0], axis=1).swapaxes(0, 1)
-        else:
-            values = self._words[self._block, words]
-        _check_written(values, active, "shared")
-        return list(values.view(dtype))
-
-    def store(self, address: Value, values: Sequence[Value], active: Value) -> None:
-        word = self._locate(address, values[0].dtype, len(values), active)
-        self._writes.append(Access(word, len(values), self._thread, active))
-        for i, value in enumerate(values):
-            if active is EVERYONE and word.shape == self._thread.shape:
-                self._words[:, word[0] + i] = value.view(np.uint32)
-            else:
-                block, where, what, live = np.broadcast_arrays(self._block, word + i, value, active)
-                self._words[block[live], where[live]] = what[live].view(np.uint32)
-
-    def synchronize(self, arrived: Value) -> None:
-        """Check the accesses since the last barrier, and forget those of the blocks that have ``arrived``."""
-        logs = self._reads, self._writes
-        if self._writes:
-            alike = all(len(a.cell) == 1 and a.active.shape[:1] in ((), (1,)) for log in logs for a in log)
-            first = 0 if alike else self._block * (self._size // 4)  # If so, one block stands for all.
-            reads, writes = ([a._replace(cell=a.cell + first) for a in log] for log in logs)
-            _check_races(reads, writes, self._size // 4 if alike else self._words.size, "shared")
-        for log in logs:
-            kept = [] if arrived.all() else [a._replace(active=a.active & ~arrived) for a in log]
-            log[:] = [access for access in kept if access.active.any()]
-
-    def _locate(self, address: Value, dtype: np.dtype, count: int, active: Value) -> Value:
-        if dtype.itemsize != 4:
-            raise Fault("not modelled")
-        offset = _within(address, active, 4 * count, self._size)
-        if offset is None:
-            raise Fault("out of bounds in shared memory")
-        _check_alignment(offset, 4 * count)
-        return np.atleast_2d(offset >> 2)
+        log.append(Access(region.start + index * dtype.itemsize, count * dtype.itemsize, thread, active))

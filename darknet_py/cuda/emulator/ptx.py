@@ -7,7 +7,7 @@ import numpy as np
 
 TYPES = {
     "pred": np.dtype(bool),
-    **{f"f{8 * size}": np.dtype(f"f{size}") for size in (4, 8)},
+    **{f"f{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
     **{f"u{8 * size}": np.dtype(f"u{size}") for size in (1, 2, 4, 8)},
     **{f"{kind}{8 * size}": np.dtype(f"i{size}") for kind in "sb" for size in (1, 2, 4, 8)},
 }
