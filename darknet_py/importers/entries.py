@@ -1,5 +1,7 @@
 """What each format's reader gives, and the steps that they share."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +13,8 @@ from darknet_py.errors import FileError
 from darknet_py.importers.naming import folded, holds_masks, shared_start, splits_by_path
 from darknet_py.importers.tree import Tree
 from darknet_py.limits import MOST_CHANNELS
+
+_UNWRITABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff\u200b\u202a\u202c]")
 
 
 @dataclass(eq=False)
@@ -70,9 +74,9 @@ def with_background(tree: Tree, entries: list[Entry], images: Iterable[Path]) ->
 
 
 def class_name(value: object, path: Path, line: int | None = None) -> str:
-    """As one line of a names file."""
+    """As one line of a names file. macOS and Windows encode accents differently, which makes no new class."""
     text = str(value) if isinstance(value, str | int | float) else ""
-    name = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+    name = " ".join(_UNWRITABLE.sub(" ", unicodedata.normalize("NFC", text)).split())
     if not name:
         raise FileError(path, "a class here has no name, or one that is not text. Give it one.", line)
     return name

@@ -189,3 +189,8 @@ def test_masks_are_not_taken_for_their_photos(export, imported):
     result = imported(export(PHOTOS, NAMES) | {f"masks/{each.name}": picture(99) for each in PHOTOS})
     found = {each.path.read_bytes() for split in result.splits.values() for each in split}
     assert found == {each.content for each in PHOTOS}
+
+
+def test_one_name_spelt_in_several_ways_is_one_class(imported):
+    names = "caf\xe9 noir", "cafe\u0301 noir", " caf\xe9\n\tnoir "
+    assert imported(one_xml(voc_xml("a.jpg", (64, 48), [(name, BOX) for name in names]))).names == [names[0]]
