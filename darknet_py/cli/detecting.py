@@ -6,6 +6,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from click.exceptions import Exit
+
 from darknet_py.cli.console import counter, echo
 from darknet_py.cli.options import STANDARD_OUTPUT, write_pieces
 from darknet_py.cli.playing import Player, text_as_it_comes
@@ -113,6 +115,10 @@ class _Run:
 
         try:
             player.play(source, outputs.drawings[index] if outputs.drawings else None, report)
+        except Exit:  # By a signal, so the end will not list them.
+            for problem in self.problems:
+                echo(f"Error: {problem}", err=True)
+            raise
         except FileError as error:
             if str(error.path) != str(source):  # A result cannot be written, and nor could the next.
                 raise

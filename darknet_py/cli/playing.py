@@ -98,7 +98,7 @@ class Player:
             every = stack.enter_context(closing(video.frames(self._stopped)))
             stack.callback(painter.close)  # First, as a silent stream is slow to close.
             frames = self._repeated(every) if self.repeat_first else islice(every, 0, None, self.step)
-            for number, result in detected(finder, frames, video.live):
+            for number, result in detected(finder, frames, video.live or bool(self._window)):
                 self.meter.tick()
                 report(number, result)
                 newest = painter.add(number, result, video.live and bool(self._window)) if drawn else None

@@ -31,14 +31,14 @@ def open_video(source: Input, finder: Finder) -> Video[Prepared]:
 
 
 def detected(
-    finder: Finder, frames: Iterator[tuple[int, Prepared]], live: bool
+    finder: Finder, frames: Iterator[tuple[int, Prepared]], singly: bool
 ) -> Iterator[tuple[int, Result]]:
-    """Each frame's number and result, in order. Live frames do not wait to fill a batch."""
+    """Each frame's number and result, in order. Batches are faster, but come late and in jerks."""
     failure = None
     while not failure:
         batch: dict[int, Prepared] = {}
         try:
-            batch.update(islice(frames, 1 if live else finder.batch_size))
+            batch.update(islice(frames, 1 if singly else finder.batch_size))
         except FileError as error:  # Kept until the frames that came before it are done.
             failure = error
         if not batch:

@@ -36,6 +36,9 @@ class Window:
         self._opened = self._was_visible = False
 
     def show(self, bgr: np.ndarray, caption: str) -> None:
+        self.poll()
+        if self.dismissed:  # imshow would open it again.
+            return
         if not self._opened:
             height, width = bgr.shape[:2]
             scale = min(_LARGEST[0] / width, _LARGEST[1] / height, 1)

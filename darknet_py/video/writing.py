@@ -9,6 +9,7 @@ import numpy as np
 from darknet_py.errors import FileError
 from darknet_py.formats.atomic import write_bytes, written_together
 from darknet_py.inference.sources import DRAWN_VIDEO_SUFFIXES
+from darknet_py.video.containers import is_cut
 from darknet_py.video.opencv import file_address, open_capture, silence
 
 _LONGEST_MPEG4_SIDE = 8190
@@ -48,11 +49,14 @@ class VideoWriter:
             self._writer.release()
             self._writer = None
             capture = open_capture(self._file)  # OpenCV does not say when a write fails.
-            whole = capture.isOpened() and capture.get(cv2.CAP_PROP_FRAME_COUNT) >= 0.99 * self.frames - 1
+            playable, count = capture.isOpened(), capture.get(cv2.CAP_PROP_FRAME_COUNT)
             capture.release()
-            if not whole:
+            if not playable:
                 raise FileError(self.path, "cannot be written. Is the disk full?")
+            whole = count >= 0.99 * self.frames - 1 and not is_cut(self._file)  # The count may be a guess.
             self._file.replace(self._partial)
+        if not whole:
+            raise FileError(self.path, "only the start of this video could be written. Is the disk full?")
         self.saved = True
 
     def _open(self, size: tuple[int, int]) -> cv2.VideoWriter:

@@ -2,13 +2,16 @@ import json
 import os
 import struct
 import sys
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 
+from darknet_py import DarknetError
 from darknet_py.cli import playing
+from darknet_py.formats.atomic import growing_file
 from darknet_py.inference.drawing import class_colour
 from darknet_py.video import window
 from darknet_py.video.writing import VideoWriter
@@ -65,6 +68,33 @@ def test_odd_sizes_and_rates_are_kept(suffix, size, rate, capfd):
         rate, rel=0.05 if suffix == ".mkv" else 0.001
     )  # It has milliseconds.
     assert np.abs(frames[1].astype(int) - frame(5, size)).mean() < 4
+
+
+@contextmanager
+def disk_with_room_for(size):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".avi", ".mkv"])
+def test_a_full_disk_is_an_error(suffix):
+    writer, noise = VideoWriter(Path(f"a{suffix}"), 25), np.random.default_rng(0)
+    with disk_with_room_for(40_000), pytest.raises(DarknetError, match="disk full"), closing(writer):
+        for _ in range(100):
+            writer.write(noise.integers(0, 256, (64, 64, 3), np.uint8))
+    assert not list(Path().glob(".*"))
+
+
+def test_a_full_disk_leaves_whole_lines():
+    with disk_with_room_for(25), pytest.raises(DarknetError), growing_file(Path("a.json")) as append:
+        for _ in range(3):
+            append("[1, 2, 3]\n")
+    assert Path("a.json").read_text() == "[1, 2, 3]\n" * 2
 
 
 def test_images_and_videos_share_the_lines_but_never_a_drawing():
