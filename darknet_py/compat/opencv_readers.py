@@ -17,7 +17,6 @@ from darknet_py.formats.atomic import write_bytes
 from darknet_py.formats.paths import as_path
 from darknet_py.inference.arguments import load_detector_cfg
 from darknet_py.inference.finder import load_model
-from darknet_py.pretrained import find_weights
 
 _opencv_read_net = opencv.readNet  # A script may put ours in its place.
 _BUFFERS = bytes | bytearray | memoryview | np.ndarray
@@ -80,4 +79,4 @@ def _read(cfg: Path, weights: Path) -> Net:
         loaded = load_detector_cfg(cfg)
     finally:
         architecture.log.removeFilter(holds_here)
-    return Net(load_model(loaded, find_weights(weights), "cpu", "auto"))
+    return Net(load_model(loaded, weights, "cpu", "auto"))

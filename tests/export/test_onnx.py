@@ -63,7 +63,9 @@ def loaded(cfg, weights, device="reference"):
 
 
 def test_every_op_of_detection_has_a_form():
-    assert {kind.__name__ for kind in set(ops.Op.__subclasses__()) - set(FORMS)} == ONLY_IN_TRAINING
+    kinds = {kind for kind in ops.Op.__subclasses__() if kind.__module__.startswith("darknet_py.")}
+    # Select applies a threshold, which an ONNX file leaves to its caller.
+    assert {kind.__name__ for kind in kinds - set(FORMS)} == {*ONLY_IN_TRAINING, "Select"}
     assert set(ACTIVATIONS) == set(ops.normalization.ACTIVATIONS)
 
 
