@@ -13,11 +13,15 @@ from darknet_py.cuda.emulator.driver import EmulatedDriver
 from darknet_py.cuda.emulator.ptx import Fault
 from darknet_py.cuda.kernel import KERNELS
 from darknet_py.cuda.kernels import launches_of
+from darknet_py.devices import open_backend
 from darknet_py.learner import Learner
 from darknet_py.model import Model
+from darknet_py.selftest.replay import replay_problem
 from darknet_py.tensor import Tensor, vector
+from darknet_py.training.chart import Chart
 from darknet_py.training.divergence import blown_values
 from tests.networks import arrays, random_batch, random_model, worst_error, write_cfg
+from tests.training.pets import Pets, weights_in
 
 SIZE = 16
 
@@ -218,3 +222,21 @@ def test_a_replayed_step_that_diverges_keeps_the_weights_and_names_the_layer(tmp
     assert not np.isfinite(report.loss) and model.iteration == WARM_UP
     assert all(np.array_equal(after, before[key]) for key, after in arrays(model).items())
     assert blown_values(model, images, report).startswith("0, [conv")
+
+
+def test_a_run_resumed_with_no_graphs_equals_one_that_replayed(tmp_path, cuda_device, monkeypatch):
+    monkeypatch.setattr(Chart, "draw", lambda *arguments: None)
+    pets, flags = Pets(tmp_path / "pets"), {"device": cuda_device, "save_every": 1}
+    pets.write_cfg(width=16, height=16, batch=2, max_batches=3)
+    alone = pets.train(backup=tmp_path / "alone", **flags)
+    pets.train_until(3, **flags)
+    assert pets.train(resume=True, **flags).history == alone.history
+    assert weights_in(pets.backup) == weights_in(tmp_path / "alone")
+
+
+def test_the_selftest_sees_results_that_are_read_too_early(backend, monkeypatch):
+    assert replay_problem(backend) is None
+    careless = open_backend("emulator")
+    monkeypatch.setattr(careless.driver, "wait", lambda event: None)
+    monkeypatch.setattr(careless.driver.stream, "uses", lambda memory: False)  # As on a GPU.
+    assert "did not give its own results" in replay_problem(careless)
