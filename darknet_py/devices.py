@@ -103,12 +103,20 @@ def _pass_mark(gpu: probe.Gpu) -> Path:
     )
 
 
+def _wrong_results(backend: Backend, gpu: probe.Gpu, problem: str) -> DeviceError:
+    return DeviceError(
+        f"{backend.name} ({gpu.name}) gives wrong results: {problem}. Use --device cpu, and report "
+        f"this with the output of `darknet-py selftest --device {backend.name}`."
+    )
+
+
 def _check_once(backend: Backend, gpu: probe.Gpu) -> None:
     mark = _pass_mark(gpu)
     if mark.exists():
         return
     from darknet_py.cuda.kernels import launches_of
     from darknet_py.selftest.cases import CASES
+    from darknet_py.selftest.replay import replay_problem
     from darknet_py.selftest.runner import check_case
 
     _log.info("Checking the kernels on this %s. This is done once.", gpu.name)
@@ -119,9 +127,8 @@ def _check_once(backend: Backend, gpu: probe.Gpu) -> None:
             continue
         tried |= kernels
         if not (result := check_case(backend, case)).passed:
-            raise DeviceError(
-                f"{backend.name} ({gpu.name}) gives wrong results: {result}. Use --device cpu, and report "
-                f"this with the output of `darknet-py selftest --device {backend.name}`."
-            )
+            raise _wrong_results(backend, gpu, str(result))
+    if problem := replay_problem(backend):
+        raise _wrong_results(backend, gpu, problem)
     with suppress(FileError):  # Then it is only checked again next time.
         write_text(mark, "")

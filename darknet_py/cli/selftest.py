@@ -36,6 +36,7 @@ def selftest(quick: bool, device: str, precision: str) -> None:
     """Check every operation on a device against plain NumPy. Put the output in any bug report."""
     from darknet_py.devices import describe, open_backend
     from darknet_py.selftest.cases import CASES
+    from darknet_py.selftest.replay import replay_problem
     from darknet_py.selftest.runner import check_case
 
     echo("\n".join(_versions()))
@@ -56,6 +57,10 @@ def selftest(quick: bool, device: str, precision: str) -> None:
         if problem:
             failures += 1
             echo(f"FAILED {problem}")
-    echo(f"{len(cases) - failures} of {len(cases)} cases passed.")
+    if problem := replay_problem(backend):
+        failures += 1
+        echo(f"FAILED {problem}")
+    total = len(cases) + 1
+    echo(f"{total - failures} of {total} cases passed.")
     if failures:
         raise DarknetError(f"{backend.name} gives wrong results. Please report this, with the output above.")
