@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
@@ -31,12 +33,13 @@ def with_selection(plan: Plan, heads: Sequence[Node], thresh: Tensor) -> Plan:
 
 def passing_slots(backend: Backend, plan: Plan, counts: np.ndarray) -> list[list[Slots]]:
     """For each head and each image, after a run. Only the rows that were filled leave the device."""
-    selects = [op for op in plan.ops if isinstance(op, ops.Select)]
-    return [_slots(backend, op, int(count)) for op, count in zip(selects, counts.flat, strict=True)]
+    selects = cast(list[ops.Select], plan.ops[-counts.size :])
+    return [_slots(backend, op, count) for op, count in zip(selects, counts.ravel().tolist(), strict=True)]
 
 
 def _slots(backend: Backend, op: ops.Select, count: int) -> list[Slots]:
     (images, height, width, _), columns = op.x.shape, op.rows.shape.channels
     rows = backend.download(op.rows.buffer, op.rows.offset, count * columns).reshape(count, columns)
-    parts = np.split(rows, rows[:, 0].searchsorted(np.arange(1, images)))
-    return [Slots((width, height), part[:, 1:PLACE].astype(int), part[:, PLACE:]) for part in parts]
+    places = rows[:, :PLACE].astype(int)
+    starts = [0, *(places[:, 0].searchsorted(image) for image in range(1, images)), count]
+    return [Slots((width, height), places[a:b, 1:], rows[a:b, PLACE:]) for a, b in pairwise(starts)]
