@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import astuple
 from itertools import count
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from darknet_py.dataset.loader import batches
 from darknet_py.dataset.store import ImageStore
 from darknet_py.evaluation.evaluate import score
 from darknet_py.profiling.stand_in import give_stand_in_weights
-from darknet_py.training.events import Progress
+from darknet_py.training.events import Event, Progress
 from darknet_py.training.job import Job, prepare
 from darknet_py.training.settings import Settings
 from darknet_py.transfer import predictors
@@ -41,8 +40,13 @@ class Pace(NamedTuple):
 
 def measure_pace(settings: Settings, budget: float, progress: Callable[[str, int, int], None]) -> Pace:
     """It writes nothing but compiled kernels, which the real run then finds ready."""
+
+    def notify(event: Event) -> None:
+        if isinstance(event, Progress):
+            progress(event.task, event.done, event.total)
+
     began = time.perf_counter()
-    job = prepare(settings, lambda event: isinstance(event, Progress) and progress(*astuple(event)))
+    job = prepare(settings, notify)
     start = _START + time.perf_counter() - began
     if settings.weights is None:
         give_stand_in_weights(job.model)
