@@ -8,12 +8,12 @@ from darknet_py.formats.text import read_lines
 from darknet_py.recipe.geometry import HeadAnchors
 from darknet_py.transfer import predictors
 
-Keys = Mapping[str, object]  # None takes a key out.
+Keys = dict[str, object]  # None takes a key out.
 
 
-def head_keys(base: Architecture, classes: int, anchors: HeadAnchors | None) -> dict[int, dict[str, object]]:
+def head_keys(base: Architecture, classes: int, anchors: HeadAnchors | None) -> dict[int, Keys]:
     """By layer, what another set of classes and anchors changes."""
-    keys: dict[int, dict[str, object]] = {
+    keys: dict[int, Keys] = {
         index: {"filters": len(head.slots) * (head.box_entries + 1 + classes)}
         for index, head in predictors(base).items()
     }

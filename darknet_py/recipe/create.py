@@ -14,7 +14,6 @@ from darknet_py.devices import open_backend
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.atomic import write_text
 from darknet_py.importers.project import Imported, write_dataset
-from darknet_py.limits import MOST_BOXES
 from darknet_py.recipe import geometry, learning
 from darknet_py.recipe.base import Base, choose_base
 from darknet_py.recipe.cfg_text import cfg_text, head_keys
@@ -85,14 +84,16 @@ class _Draft:
         self._batch = learning.batch_size(on_gpu=backend.name != "cpu")
         self._net = {"width": size[0], "height": size[1], "batch": self._batch, "subdivisions": 1}
         self._layers = head_keys(model, len(dataset.names), anchors)
-        most = min(learning.IMAGES_MIXED * max(len(each.boxes) for each in pictures), MOST_BOXES)
-        for index, keys in learning.loss_keys(model).items():
-            self._layers[index] |= keys | ({"max": most} if most > model.head.max else {})
+        counters = learning.class_counters(model, pictures, len(dataset.names))
+        for index, keys in learning.loss_keys(model, pictures, counters).items():
+            self._layers[index] |= keys
         self.choices = {
             "Model": f"{model.path.stem}: {base.reason}",
             "Size": f"{size[0]}x{size[1]}: {why}",
             "Anchors": why_anchors if anchors else f"the model's: {why_anchors}",
         }
+        if counters:
+            self.choices["Balance"] = "rare classes count for more, by the square root of their rarity"
         iterations = learning.default_iterations(len(pictures), self._batch, base.pretrained)
         self._schedule(iterations, "--time fits it to a budget")
         parts = self._net["subdivisions"] = learning.fitting_subdivisions(self._written(), backend)

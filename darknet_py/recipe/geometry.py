@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from darknet_py.architecture import Architecture
-from darknet_py.dataset.anchors import average_iou, fit_anchors
+from darknet_py.dataset.anchors import average_iou, fit_anchors, size_iou
 from darknet_py.errors import DarknetError
 from darknet_py.importers.project import Picture
 from darknet_py.layers.region import Region
@@ -16,8 +16,12 @@ Size = tuple[int, int]
 
 _SMALLEST_STEP = 32
 _WIDEST = 3  # The aspect ratio past which the short side would be left with too few cells.
+_CELLS_ACROSS = 2  # Of the finest grid, that a typical box of the smallest class should span.
+_MOST_GROWTH = 1.5  # In pixels, and so in time.
 _TINY = 8  # Pixels of the input. Boxes below this are seldom found.
-_WORTHWHILE = 0.05  # The gain in IoU for which anchors that the weights know are given up.
+# Fitted anchors crowd round the commonest class and starve the others, so fair ones are kept.
+_FAIR_IOU, _POOR_IOU, _MOST_POOR = 0.5, 0.3, 0.05
+_WORTHWHILE = 0.05  # The least gain in mean IoU.
 
 
 class HeadAnchors(NamedTuple):
@@ -26,17 +30,25 @@ class HeadAnchors(NamedTuple):
 
 
 def choose_size(base: Architecture, pictures: Sequence[Picture]) -> tuple[Size, str]:
-    """As many pixels as the model has, in the shape of the images."""
+    """The model's own number of pixels, or more for small objects, in the shape of the images."""
     own = base.net.width, base.net.height
+    strides = [round(own[0] / node.shape.width) for node in base.heads]
+    boxes = np.concatenate([each.boxes for each in pictures])
+    smallest = min(np.median(boxes[boxes[:, 0] == each, 3:].prod(axis=1)) for each in np.unique(boxes[:, 0]))
+    wanted = (_CELLS_ACROSS * min(strides)) ** 2 / max(float(smallest), 1e-9)
+    native = float(np.median([each.width * each.height for each in pictures]))
+    pixels = max(min(wanted, native, _MOST_GROWTH * math.prod(own)), math.prod(own))
+
     aspect = float(np.clip(np.median([each.width / each.height for each in pictures]), 1 / _WIDEST, _WIDEST))
-    step = max(_SMALLEST_STEP, *(round(own[0] / node.shape.width) for node in base.heads))
-    height = math.sqrt(math.prod(own) / aspect)
+    step, height = max(_SMALLEST_STEP, *strides), math.sqrt(pixels / aspect)
     size = max(round(height * aspect / step), 1) * step, max(round(height / step), 1) * step
     try:
         base.resized(*size)
     except DarknetError:
-        return own, "the model takes no other shape"
-    return size, f"about as many pixels as the model's {own[0]}x{own[1]}, in the shape of the images"
+        return own, "the model takes no other size"
+    if pixels > math.prod(own):
+        return size, f"the images' shape, and larger than the model's {own[0]}x{own[1]} for the small objects"
+    return size, f"the images' shape, with about as many pixels as the model's {own[0]}x{own[1]}"
 
 
 def size_warning(pictures: Sequence[Picture], size: Size) -> str | None:
@@ -58,7 +70,10 @@ def choose_anchors(sized: Architecture, pictures: Sequence[Picture]) -> tuple[He
         pictures, (heads[0].shape.width, heads[0].shape.height) if in_cells else (net.width, net.height)
     )
     own = np.concatenate([node.head.anchor_sizes[list(node.head.slots)] for node in heads])
-    before = average_iou(boxes, own)
+    matches = size_iou(boxes, own).max(axis=1)
+    before = matches.mean()
+    if before >= _FAIR_IOU and (matches < _POOR_IOU).mean() <= _MOST_POOR:
+        return None, f"they match the boxes well enough, with a mean IoU of {before:.2f}"
     if len(np.unique(boxes, axis=0)) < len(own):
         return None, "the boxes have too few different sizes to fit others"
     fitted = fit_anchors(boxes, len(own))

@@ -4,6 +4,7 @@ docs/performance.md has the measurements behind these values.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,13 +12,19 @@ import numpy as np
 from darknet_py.architecture import Architecture
 from darknet_py.backend import Backend
 from darknet_py.errors import OutOfMemory
-from darknet_py.layers.yolo import Yolo
+from darknet_py.importers.project import Picture
+from darknet_py.layers.region import Region
+from darknet_py.layers.yolo import GaussianYolo, Yolo
+from darknet_py.limits import MOST_BOXES
+from darknet_py.recipe.cfg_text import Keys
 from darknet_py.training.memory import MemoryNeed
 
 FEWEST_USEFUL = 100  # Iterations.
-IMAGES_MIXED = 2  # How many images' worth of boxes augmentation can bring into one.
+_MAX_DELTA = 5
+_RARE = 3  # Times fewer boxes than the commonest class.
+_IMAGES_MIXED = 2  # How many images' worth of boxes augmentation can bring into one.
 _BATCH_ON_CPU, _BATCH_ON_GPU = 8, 16
-_RATE, _AT_INPUTS = 0.002, 100  # Measured on a network whose filters have about this many inputs.
+_RATE, _AT_INPUTS = 0.004, 100  # Measured on a network whose filters have about this many inputs.
 _WARM_SHARE, _LONGEST_WARM_UP = 0.05, 1000
 _PASSES, _FEWEST_PASSES = 100, 30
 _FEWEST_IMAGES, _PLENTY_OF_IMAGES = 8_000, 640_000
@@ -25,7 +32,7 @@ _FROM_SCRATCH = 3  # Times as long.
 
 # What a model's cfg may have that would act on the new schedule, or undo the timing.
 _UNSET = ("steps", "scales", "sgdr_cycle", "sgdr_mult", "ema_alpha", "nesterov", "dynamic_minibatch")
-_AUGMENTATION = {"flip": 1, "hue": 0.02, "saturation": 1.3, "exposure": 1.3, "mosaic": 0}
+_AUGMENTATION = {"flip": 1, "hue": 0.03, "saturation": 1.5, "exposure": 1.5, "mosaic": 0}
 
 
 def batch_size(on_gpu: bool) -> int:
@@ -45,7 +52,7 @@ def adam_rate(base: Architecture) -> float:
     return float(f"{_RATE * min(math.sqrt(_AT_INPUTS / inputs), 1):.1g}")
 
 
-def net_keys(base: Architecture, iterations: int) -> dict[str, object]:
+def net_keys(base: Architecture, iterations: int) -> Keys:
     rate = adam_rate(base)
     optimiser = {"adam": 1, "learning_rate": _plain(rate), "decay": 0.0005}
     schedule = {
@@ -58,12 +65,25 @@ def net_keys(base: Architecture, iterations: int) -> dict[str, object]:
     return dict.fromkeys(_UNSET) | optimiser | schedule | _AUGMENTATION
 
 
-def loss_keys(base: Architecture) -> dict[int, dict[str, object]]:
-    keys: dict[int, dict[str, object]] = {}
+def class_counters(base: Architecture, pictures: Sequence[Picture], classes: int) -> list[int] | None:
+    """For counters_per_class, if some class is rare. Square roots temper the weights that follow."""
+    counts = np.bincount(
+        np.concatenate([each.boxes[:, 0] for each in pictures]).astype(int), minlength=classes
+    )
+    if isinstance(base.head, Region) or counts.max() < _RARE * counts[counts > 0].min():
+        return None
+    return [max(round(math.sqrt(count)), 1) for count in counts]
+
+
+def loss_keys(base: Architecture, pictures: Sequence[Picture], counters: list[int] | None) -> dict[int, Keys]:
+    most_boxes = min(_IMAGES_MIXED * max(len(each.boxes) for each in pictures), MOST_BOXES)
+    keys: dict[int, Keys] = {}
     for node in base.heads:
-        keys[node.index] = {"random": 0}
-        if isinstance(node.layer, Yolo):
-            keys[node.index] |= {"max_delta": 5}
+        keys[node.index] = {"random": 0, "max": max(most_boxes, node.head.max)}
+        if isinstance(node.layer, Yolo | GaussianYolo):
+            # Without a limit, one wild box can end a run.
+            keys[node.index]["max_delta"] = f"{min(node.layer.max_delta, _MAX_DELTA):g}"
+            keys[node.index]["counters_per_class"] = counters and ",".join(map(str, counters))
     return keys
 
 

@@ -87,5 +87,5 @@ def test_refused_under_a_cap(command, answers):
 @pytest.mark.parametrize("name", [name for name in vars(limits) if name.isupper()])
 def test_the_docs_state_every_limit(name):
     value = getattr(limits, name)
-    stated = f"{value // 2**20:,} MiB" if name.endswith("_FILE") else f"{value:,}"
+    stated = f"{value // 2**20:,} MiB" if name.endswith(("_FILE", "_ANY_RATIO")) else f"{value:,}"
     assert f"| {stated} |" in (Path(__file__).parents[2] / "docs/troubleshooting.md").read_text("utf-8")

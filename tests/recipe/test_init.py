@@ -115,6 +115,20 @@ def test_the_input_takes_the_shape_of_the_images(pets, shape, size):
     assert (net.width, net.height) == size
 
 
+@pytest.mark.parametrize(("side", "size"), [(0.3, (384, 288)), (0.085, (448, 320)), (0.02, (448, 352))])
+def test_small_objects_get_a_larger_input(pets, side, size):
+    net = Architecture.load(init(write_boxes(np.full((10, 2), side), (480, 640)))["cfg"]).net
+    assert (net.width, net.height) == size
+
+
+def test_only_a_rare_class_is_weighted(pets):
+    assert not Architecture.load(init(pets.folder)["cfg"]).head.counters_per_class
+    for number in 0, 2, 4:
+        rows = "".join(f"0 0.5 0.5 0.{size} 0.3\n" for size in range(10, 26))
+        (pets.folder / f"images/{number}.txt").write_text(rows)
+    assert Architecture.load(init(pets.folder)["cfg"]).head.counters_per_class == (7, 2)
+
+
 def test_crowded_images_lose_no_box_in_training(pets):
     made = init(write_boxes(np.random.default_rng(0).uniform(0.1, 0.2, (3000, 2))))
     assert Architecture.load(made["cfg"]).head.max >= 300
