@@ -10,9 +10,10 @@ from darknet_py.backend import Backend
 from darknet_py.cuda import probe
 from darknet_py.errors import DeviceError, FileError, suggestion
 from darknet_py.formats.atomic import write_text
+from darknet_py.tensor import DType
 
 DEVICES = ("auto", "cpu", "cuda", "cuda:N", "emulator")  # And "reference", for tests.
-PRECISIONS = ("auto", "float32")
+PRECISIONS = ("auto", "float32", "half")
 
 _log = logging.getLogger(__name__)
 
@@ -24,15 +25,15 @@ def usable_gpus() -> list[int]:
 
 def open_backend(device: str = "auto", precision: str = "auto", check_new_gpu: bool = True) -> Backend:
     if precision not in PRECISIONS:
-        raise DeviceError(f"Precision {precision!r} is not available. Use auto or float32.")
-    name = str(device).strip().lower()
-    if name == "reference":
+        raise DeviceError(f"Precision {precision!r} is not available. Use auto, float32 or half.")
+    name, half = str(device).strip().lower(), precision == "half"
+    if name == "reference" and not half:
         from darknet_py.reference.backend import ReferenceBackend
 
         return ReferenceBackend()
     if name == "emulator":
-        return _open_emulator()
-    if name in ("auto", "cpu"):
+        return _open_emulator(half)
+    if name in ("auto", "cpu", "reference"):
         index = _automatic_gpu() if name == "auto" else None
     elif match := re.fullmatch(r"cuda(?::([0-9]{1,9}))?", name):
         index = _named_gpu(int(match[1] or 0))
@@ -40,33 +41,47 @@ def open_backend(device: str = "auto", precision: str = "auto", check_new_gpu: b
         raise DeviceError(f"Unknown device {device!r}.{suggestion(name, DEVICES)} Use: {', '.join(DEVICES)}.")
 
     if index is None:
+        if half:
+            raise _no_half(f"this would run on the CPU{', since no GPU can be used' * (name == 'auto')}")
         from darknet_py.cpu.backend import CpuBackend
 
         return CpuBackend()
+    gpu = probe.survey().gpus[index]
+    if half and (problem := probe.tensor_core_obstacle(gpu)):
+        raise _no_half(f"cuda:{index} ({gpu.name}) {problem}")
     from darknet_py.cuda.backend import CudaBackend
     from darknet_py.cuda.gpu import GpuDriver
 
-    backend = CudaBackend(GpuDriver(index))
+    backend = CudaBackend(GpuDriver(index), _half_type(gpu.capability) if half else None)
     if check_new_gpu:
-        _check_once(backend, probe.survey().gpus[index])
+        _check_once(backend, gpu)
     return backend
 
 
 def describe(backend: Backend) -> str:
     """The device's name, kind and memory."""
     facts = [backend.driver.description] if hasattr(backend, "driver") else []
+    facts += [backend.half] if backend.half else []
     if (free := backend.free_bytes()) is not None:
         facts.append(f"{free / 2**30:.1f} GiB free")
     return f"{backend.name} ({', '.join(facts)})" if facts else backend.name
 
 
-def _open_emulator() -> Backend:
+def _no_half(cause: str) -> DeviceError:
+    return DeviceError(f"Half precision needs a GPU with tensor cores, but {cause}. Use --precision float32.")
+
+
+def _half_type(capability: tuple[int, int]) -> DType:
+    return "bfloat16" if capability >= (8, 0) else "float16"
+
+
+def _open_emulator(half: bool) -> Backend:
     if problem := probe.compiler_obstacle():
         raise DeviceError(f"The emulator runs compiled GPU kernels, but {problem}")
     from darknet_py.cuda.backend import CudaBackend
-    from darknet_py.cuda.emulator.driver import EmulatedDriver
+    from darknet_py.cuda.emulator.driver import SM, EmulatedDriver
 
-    return CudaBackend(EmulatedDriver())
+    return CudaBackend(EmulatedDriver(), _half_type(divmod(SM, 10)) if half else None)
 
 
 def _refusal(index: int) -> str:
@@ -94,34 +109,35 @@ def _named_gpu(index: int) -> int:
     return index
 
 
-def _pass_mark(gpu: probe.Gpu) -> Path:
+def _pass_mark(gpu: probe.Gpu, half: DType | None = None) -> Path:
     """Its folder changes with the kernels' source and with the compiler."""
     from darknet_py.cuda.toolchain import cache_folder
 
     return cache_folder() / re.sub(
-        r"[^\w.]+", "-", f"{gpu.name} {probe.survey().driver} {__version__}.passed"
+        r"[^\w.]+", "-", f"{gpu.name} {probe.survey().driver} {__version__} {half or 'float32'}.passed"
     )
 
 
 def _wrong_results(backend: Backend, gpu: probe.Gpu, problem: str) -> DeviceError:
+    instead, flag = ("--precision float32", " --precision half") if backend.half else ("--device cpu", "")
     return DeviceError(
-        f"{backend.name} ({gpu.name}) gives wrong results: {problem}. Use --device cpu, and report "
-        f"this with the output of `darknet-py selftest --device {backend.name}`."
+        f"{backend.name} ({gpu.name}) gives wrong results: {problem}. Use {instead}, and report "
+        f"this with the output of `darknet-py selftest --device {backend.name}{flag}`."
     )
 
 
 def _check_once(backend: Backend, gpu: probe.Gpu) -> None:
-    mark = _pass_mark(gpu)
+    mark = _pass_mark(gpu, backend.half)
     if mark.exists():
         return
     from darknet_py.cuda.kernels import launches_of
-    from darknet_py.selftest.cases import CASES
+    from darknet_py.selftest.half import cases_for
     from darknet_py.selftest.replay import replay_problem
     from darknet_py.selftest.runner import check_case
 
     _log.info("Checking the kernels on this %s. This is done once.", gpu.name)
     tried: set[str] = set()
-    for case in sorted(CASES.values(), key=lambda case: (not case.quick, case.heavy)):
+    for case in sorted(cases_for(backend.half).values(), key=lambda case: (not case.quick, case.heavy)):
         kernels = {launch.kernel.name for op in case.build()[0] for launch in launches_of(op)}
         if not case.quick and kernels <= tried:  # The quick cases alone are too small for the larger tiles.
             continue

@@ -7,11 +7,16 @@ from itertools import product
 
 from darknet_py import ops
 from darknet_py.architecture import Architecture
+from darknet_py.ops.half import TensorConv, TensorConvGradInput, in_chunks, padded
 from darknet_py.parameters import Parameters
 from darknet_py.plan.build import Request, build_plan, untrained_layers
+from darknet_py.plan.half import HalfPrecision
+from darknet_py.tensor import DType
 
 _FLOAT = 4
 _WINOGRAD = 4  # The CPU turns a 3x3 filter into a 6x6 one.
+_PARTS_OF_SUMS = 2**25  # The most bytes that the blocks of a product on tensor cores leave to be added.
+_SLACK = 2  # A GPU's working memory comes in powers of two.
 _ADVISED_SHARE = 0.8  # Of the free memory, which will not be quite the same on the next try.
 
 
@@ -24,22 +29,27 @@ class Footprint:
     packed_weights: int  # What the CPU keeps beside all that, once it has run the network to detect.
 
     @classmethod
-    def of(cls, architecture: Architecture) -> "Footprint":
+    def of(cls, architecture: Architecture, half: DType | None = None) -> "Footprint":
         """At the architecture's own size, once every ``stopbackward=N`` has let go."""
         net, parameters = architecture.net, Parameters(architecture)
         totals = tuple((node.index, "totals") for node in architecture.heads)
         stops = [node.index for node in architecture.nodes if node.layer.stopbackward == 1]
         stop = max([untrained_layers(architecture) - 1, *stops])
         request = Request(architecture.input_shape, "bytes", totals, True, architecture.head.max, stop)
-        plan = build_plan(architecture, parameters, ops.Clock.new(), request)
-        copies = 3 + net.adam + bool(net.ema_alpha)
-        packed = [_packed_size(op) for op in plan.ops if isinstance(op, ops.Conv)]
+        precision = HalfPrecision.of(parameters, half) if half else None
+        plan = build_plan(architecture, parameters, ops.Clock.new(), request, half=precision)
+        held = _FLOAT * (3 + net.adam + bool(net.ema_alpha)) * parameters.trained.shape.size
+        per_image = _FLOAT * (plan.layout.size + 5 * request.boxes) + plan.images.shape.size
+        if precision is None:
+            packed = [_FLOAT * _packed_size(op) for op in plan.ops if isinstance(op, ops.Conv)]
+            return cls(architecture, held, max(packed, default=0), per_image, sum(packed))
+        largest = max((packing.copy_size for packing in precision.weights.packing.packings), default=0)
         return cls(
             architecture,
-            parameters=_FLOAT * copies * parameters.trained.shape.size,
-            workspace=_FLOAT * max(packed, default=0),
-            per_image=_FLOAT * (plan.layout.size + 5 * request.boxes) + plan.images.shape.size,
-            packed_weights=_FLOAT * sum(packed),
+            parameters=held + precision.bytes,
+            workspace=_SLACK * max(_FLOAT * largest, _PARTS_OF_SUMS),
+            per_image=per_image + _SLACK * _FLOAT * max(map(_unfinished_sums, plan.ops)),
+            packed_weights=0,
         )
 
     def bytes_for(self, mini_batch: int) -> int:
@@ -64,6 +74,13 @@ class Footprint:
 def _packed_size(op: ops.Conv) -> int:
     winograd = op.window[:4] == (3, 3, 1, 1) and op.groups == 1
     return op.weights.shape.size * (_WINOGRAD if winograd else 1)
+
+
+def _unfinished_sums(op: ops.Op) -> int:
+    """An output that is not in chunks goes through working memory first."""
+    if not isinstance(op, TensorConv | TensorConvGradInput) or in_chunks(y := op.writes()[0]):
+        return 0
+    return y.shape.pixels * padded(y.shape.channels)
 
 
 def _splits(batch: int) -> Iterator[tuple[int, int]]:

@@ -99,7 +99,7 @@ class Learner:
 
     def update_op(self, batch: int) -> ops.Update:
         net, state = self.net, self.buffers
-        return ops.Update(
+        update = ops.Update(
             self.model.parameters.trained,
             state["gradients"],
             state["velocity"],
@@ -113,6 +113,7 @@ class Learner:
             net.b2,
             net.eps,
         )
+        return self.model.half.update(update) if self.model.half else update
 
     def save_average(self, path: Path) -> None:
         self.model.save(path, replaced=dict(self._averaged()))
@@ -141,7 +142,7 @@ class Learner:
         model, net = self.model, self.net
         self._run(("update", batch), lambda: [self.update_op(batch)])
         model.seen = (model.iteration + 1) * net.images_per_iteration
-        model.weights_changed()
+        model.weights_changed(by_update=True)
         if not net.ema_alpha or model.iteration < net.max_batches // 2:
             return
         weights, average, alpha = model.parameters.trained, self.buffers["average"], net.ema_alpha
@@ -155,6 +156,7 @@ class Learner:
             )
         elif model.iteration == net.max_batches - _AVERAGE_REPLACES_WEIGHTS:
             self._run("replace", lambda: [ops.Copy(mean, live) for live, mean in self._averaged()])
+            model.weights_changed()
 
     def _run(self, key: Hashable, steps: Callable[[], list[ops.Op]]) -> None:
         if key not in self._programs:
@@ -197,6 +199,7 @@ class Learner:
             # What is free leaves out the old arena, the weights and, after a first step, the optimiser.
             copies = 1 + len(self.buffers) * bool(self._programs)
             held = 4 * (model.arena_size + copies * model.parameters.trained.shape.size)
+            held += model.half.bytes if model.half and self._programs else 0
             footprint, room = self._footprint(shape), math.inf if free is None else free + held
             needed, fix = footprint.bytes_for(shape.batch), footprint.advice(room)
             if needed > room:
@@ -210,4 +213,5 @@ class Learner:
         self._reserved.add(request)
 
     def _footprint(self, shape: Shape) -> Footprint:
-        return Footprint.of(self.model.architecture.resized(shape.width, shape.height))
+        model = self.model
+        return Footprint.of(model.architecture.resized(shape.width, shape.height), model.backend.half)

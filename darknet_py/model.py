@@ -19,6 +19,7 @@ from darknet_py.limits import MOST_VALUES
 from darknet_py.locks import fork_safe_lock
 from darknet_py.parameters import Parameters, fit_file
 from darknet_py.plan.build import ImageForm, Passes, Plan, Request, build_plan
+from darknet_py.plan.half import HalfPrecision
 from darknet_py.plan.selection import Search, passing_slots, with_selection
 from darknet_py.schedule import dropblock_ramp, learning_rate
 from darknet_py.tensor import Buffer, Shape, Tensor, vector
@@ -47,6 +48,7 @@ class Model:
         self.architecture, self.seed, self.passes = architecture, int(seed), passes
         self.backend = open_backend(device, precision)
         self.parameters, self.clock = Parameters(architecture), ops.Clock.new()
+        self.half = HalfPrecision.of(self.parameters, self.backend.half) if self.backend.half else None
         needed, free = 4 * self.parameters.trained.shape.size, self.backend.free_bytes()
         if free is not None and needed > free:
             raise OutOfMemory(
@@ -59,6 +61,8 @@ class Model:
         self._runnables: dict[Request, Runnable] = {}
         self._stale: set[Request] = set()  # Those that have not run since the weights changed.
         self._has_values = False
+        self._packer: Program | None = None
+        self._packed = False  # The 16-bit copies of the weights are current.
 
     @property
     def iteration(self) -> int:
@@ -67,6 +71,11 @@ class Model:
     @property
     def arena_size(self) -> int:
         return self._arena.size
+
+    @property
+    def loss_scale(self) -> Tensor | None:
+        """Where there is one, the gradients are multiplied by it until the update."""
+        return self.half.loss_scale if self.half else None
 
     def load(self, path: Path, partial: bool = False, fresh: bool = False) -> int:
         """Returns the number of layers loaded. ``fresh`` honours ``dontload`` even if the file has it all."""
@@ -129,7 +138,7 @@ class Model:
         return shape, "planar" if planar else "bytes" if images.dtype == np.uint8 else "pixels"
 
     def plan(self, request: Request) -> Plan:
-        plan = build_plan(self.architecture, self.parameters, self.clock, request, self.passes)
+        plan = build_plan(self.architecture, self.parameters, self.clock, request, self.passes, self.half)
         return (
             with_selection(plan, self.architecture.heads, self._thresh)
             if isinstance(request, Search)
@@ -138,6 +147,10 @@ class Model:
 
     def runnable(self, request: Request) -> Runnable:
         self.ensure_values()
+        if self.half and not self._packed:
+            self._packer = self._packer or self.backend.compile([self.half.weights.packing])
+            self._packer.run()
+            self._packed = True
         found = self._runnables.pop(request, None)
         if found is None:
             self._check_batch(request.shape)
@@ -160,7 +173,9 @@ class Model:
             self._runnables.clear()
             self._arena = Buffer("arena", size)
 
-    def weights_changed(self) -> None:
+    def weights_changed(self, by_update: bool = False) -> None:
+        """An update has packed the weights that it changed."""
+        self._packed &= by_update
         self._stale = set(self._runnables)
 
     def ensure_values(self) -> None:

@@ -39,9 +39,9 @@ def write_cfg(folder, layers, **net):
     return path
 
 
-def random_model(cfg, device="reference", passes=Passes(), seed=0):  # noqa: B008
+def random_model(cfg, device="reference", passes=Passes(), seed=0, precision="auto"):  # noqa: B008
     """Its biases, scales and statistics are random too, so that none can be mixed up unseen."""
-    model = Model(Architecture.load(cfg), device, seed=seed, passes=passes)
+    model = Model(Architecture.load(cfg), device, precision, seed=seed, passes=passes)
     model.ensure_values()
     rng = np.random.default_rng(seed)
     for (_, name), tensor in tensors(model).items():
@@ -78,12 +78,14 @@ def assign(model, values):
     model.weights_changed()
 
 
-def backward(model, images, truth):
-    """For one mini-batch: the downhill gradient of each trained array, and the delta of each head."""
+def backward(model, images, truth, results=()):
+    """For one mini-batch: the downhill gradient of each trained array, and ``results`` or the deltas."""
     backend, gradients = model.backend, model.parameters.gradients
     shape, form = model.describe(images, planar=False)
     deltas = tuple((node.index, "delta") for node in model.architecture.heads)
-    request = replace(Learner(model).request(shape), form=form, results=deltas, boxes=truth.shape[1])
+    request = replace(
+        Learner(model).request(shape), form=form, results=results or deltas, boxes=truth.shape[1]
+    )
     plan, program = model.runnable(request)
     model.set_clock(0, len(images))
     backend.write(gradients, np.zeros(gradients.shape))

@@ -57,7 +57,10 @@ device_option = click.option(
     "--device", default="auto", metavar="NAME", help="auto (the default), cpu, cuda, cuda:N or emulator."
 )
 precision_option = click.option(
-    "--precision", default="auto", metavar="NAME", help="auto (the default) or float32."
+    "--precision",
+    default="auto",
+    metavar="NAME",
+    help="auto (the default), float32 or half.",
 )
 threads_option = click.option(
     "--threads",

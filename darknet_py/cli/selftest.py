@@ -35,14 +35,14 @@ def _versions() -> Iterator[str]:
 def selftest(quick: bool, device: str, precision: str) -> None:
     """Check every operation on a device against plain NumPy. Put the output in any bug report."""
     from darknet_py.devices import describe, open_backend
-    from darknet_py.selftest.cases import CASES
+    from darknet_py.selftest.half import cases_for
     from darknet_py.selftest.replay import replay_problem
     from darknet_py.selftest.runner import check_case
 
     echo("\n".join(_versions()))
     backend = open_backend(device, precision, check_new_gpu=False)
     echo(f"Device: {describe(backend)}")
-    cases = [case for case in CASES.values() if case.quick or not quick]
+    cases = [case for case in cases_for(backend.half).values() if case.quick or not quick]
     progress, failures = counter("Checking"), 0
     for done, case in enumerate(cases):
         progress(done, len(cases))

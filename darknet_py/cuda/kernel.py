@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 
 from darknet_py.errors import DeviceError
-from darknet_py.tensor import DType, Tensor
+from darknet_py.tensor import HALVES, DType, Tensor
 
 THREADS = 256
 INDEX_LIMIT = 2**31 - 2**20  # Indices are int32, and a thread may step a little past the end before it stops.
@@ -20,9 +20,13 @@ GRID_LIMITS = (2**31 - 1, 65535, 65535)
 KERNELS: dict[str, Kernel] = {}
 
 
+FLOATS: tuple[DType, ...] = ("float32", *HALVES)
+
+
 class Role(NamedTuple):
-    dtype: DType
+    element: str  # What the kernel's pointer points to.
     writable: bool = False
+    dtypes: tuple[DType, ...] = ()  # Those that a tensor may have, if not the same.
 
 
 class View(NamedTuple):
@@ -32,9 +36,21 @@ class View(NamedTuple):
     pitch: int
 
 
-# A launch is given a Tensor, or None, for each of these. The kernel gets a View or a bare pointer.
+class AnyView(NamedTuple):
+    """A tensor whose type is a run-time argument, so that one kernel serves every precision."""
+
+    data: Any
+    pitch: int
+    kind: int  # Its type's place in ``FLOATS``.
+
+
+# A launch is given a Tensor, or None, for each of these. The kernel gets a view or a bare pointer.
 In = Annotated[View, Role("float32")]
 Out = Annotated[View, Role("float32", writable=True)]
+AnyIn = Annotated[AnyView, Role("float32", dtypes=FLOATS)]
+AnyOut = Annotated[AnyView, Role("float32", writable=True, dtypes=FLOATS)]
+HalfIn = Annotated[View, Role("uint16", dtypes=HALVES)]
+HalfOut = Annotated[View, Role("uint16", writable=True, dtypes=HALVES)]
 Floats = Annotated[Any, Role("float32")]
 FloatsOut = Annotated[Any, Role("float32", writable=True)]
 Words = Annotated[Any, Role("uint32")]
@@ -57,10 +73,16 @@ class Launch:
 
 class Kernel:
     def __init__(
-        self, function: Callable[..., None], threads: int = THREADS, name: str = "", resident: int = 0
+        self,
+        function: Callable[..., None],
+        threads: int = THREADS,
+        name: str = "",
+        resident: int = 0,
+        half: DType | None = None,
     ) -> None:
         """``resident`` blocks are to fit on one multiprocessor, which limits a thread's registers."""
         self.function, self.threads, self.name = function, threads, name or function.__name__
+        self.half = half  # If it is only for the GPUs that work in this 16-bit type.
         function.__qualname__ = function.__name__ = self.name
         bounds = (threads, resident) if resident else threads
         self.options = {"fastmath": False, "debug": False, "opt": True, "launch_bounds": bounds}
@@ -107,8 +129,9 @@ def _members(hint: Any) -> list[Any]:
 def _numba_type(hint: Any) -> Any:
     if get_origin(hint) is Annotated:
         kind, role = get_args(hint)
-        pointer = types.CPointer(getattr(types, role.dtype))
-        return types.NamedTuple((pointer, types.int32), View) if kind is View else pointer
+        pointer = types.CPointer(getattr(types, role.element))
+        numbers = [types.int32] * (len(kind._fields) - 1) if kind in (View, AnyView) else []
+        return types.NamedTuple((pointer, *numbers), kind) if numbers else pointer
     if hint in _SCALARS:
         return _SCALARS[hint]
     named = None if get_origin(hint) is tuple else hint
@@ -125,11 +148,13 @@ def _flatten(hints: list[Any], values: Iterable[Any]) -> Iterator[Operand | int 
             yield int(value)
         elif get_origin(hint) is Annotated:
             kind, role = get_args(hint)
-            assert value is None or value.buffer.dtype == role.dtype
+            assert value is None or value.buffer.dtype in (role.dtypes or (role.element,))
             if value and value.span > INDEX_LIMIT:
                 raise _too_large()
             yield Operand(value, role.writable) if value else 0
-            if kind is View:
+            if kind in (View, AnyView):
                 yield value.pitch if value else 0
+            if kind is AnyView:
+                yield FLOATS.index(value.buffer.dtype) if value else 0
         else:
             yield from _flatten(_members(hint), value)

@@ -4,6 +4,7 @@ The NVIDIA driver is asked directly, so a machine without one never pays for imp
 """
 
 import ctypes
+import re
 import sys
 from functools import cache
 from importlib.util import find_spec
@@ -12,6 +13,9 @@ from typing import NamedTuple
 _NO_GPU = (34, 100)  # The library is only a stub; the driver sees no device.
 _CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 _OLDEST_GPU = {12: (5, 0), 13: (7, 5)}  # For each CUDA release that has an extra.
+_NO_TENSOR_CORES = re.compile(
+    r"\b(GTX 16\d\d|MX\d{3}|T\d{3,4})\b"
+)  # Among those of 7.5. The driver does not say.
 
 
 class Gpu(NamedTuple):
@@ -71,6 +75,13 @@ def absence() -> str:
     if driver is None:
         return "No NVIDIA driver is installed. Install one; in Colab, pick a GPU runtime."
     return "The NVIDIA driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+
+
+def tensor_core_obstacle(gpu: Gpu) -> str | None:
+    """Why this GPU cannot work in half precision; None if it can."""
+    if gpu.capability < (7, 5):
+        return f"has compute capability {gpu.capability[0]}.{gpu.capability[1]}, and the kernels need 7.5"
+    return "has no tensor cores" if gpu.capability == (7, 5) and _NO_TENSOR_CORES.search(gpu.name) else None
 
 
 def _install(release: int) -> str:

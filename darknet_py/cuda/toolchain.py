@@ -57,7 +57,11 @@ def jit(function: Callable[..., None], signature: tuple, options: dict[str, Any]
     folder = cache_folder() / function.__name__
     # With link-time optimisation the GPU would not get the PTX that the emulator has checked.
     decorator = cuda.jit(signature, lto=False, cache=True, **options)
-    with global_compiler_lock, patch.object(caching.config, "CACHE_DIR", str(folder)):
+    # Numba's own key covers a closure's pickle, which differs in every process if it holds an intrinsic.
+    same_key = patch.object(
+        caching.Cache, "_index_key", lambda _, types, target: (types, target.magic_tuple())
+    )
+    with global_compiler_lock, same_key, patch.object(caching.config, "CACHE_DIR", str(folder)):
         if folder.exists():
             with suppress(Exception):  # A damaged file can fail in any way. A real error comes again below.
                 return decorator(function)
@@ -92,6 +96,85 @@ def present(typing_context: Any, pointer: Any) -> Any:
         return builder.icmp_unsigned("!=", arguments[0], arguments[0].type(None))
 
     return types.boolean(pointer), generate
+
+
+@intrinsic
+def as_halves(typing_context: Any, pointer: Any) -> Any:
+    """The same address, as a pointer to 16-bit values."""
+    result = types.CPointer(types.uint16)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(result))
+
+    return result(pointer), generate
+
+
+@intrinsic
+def member_or_zero(typing_context: Any, values: Any, index: Any) -> Any:
+    """An int32 from a tuple. If the tuple is too short it is a constant 0, and tests of it cost nothing."""
+    if not isinstance(index, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if index.literal_value < len(values):
+            return builder.extract_value(arguments[0], index.literal_value)
+        return context.get_constant(types.int32, 0)
+
+    return types.int32(values, index), generate
+
+
+_OPERANDS = {"h": types.uint16, "r": types.uint32, "l": types.uint64, "f": types.float32}
+
+
+def assembly(text: str, outputs: str, inputs: str, pure: bool = False) -> Any:
+    """PTX as a device function. Several outputs, which must be of one type, come back as a tuple.
+
+    Each operand has a letter: h, r and l for 16, 32 and 64 bits, and f for a float32. A pointer can be an l.
+    """
+    item = _OPERANDS[outputs[0]] if outputs else types.void
+    result = types.UniTuple(item, len(outputs)) if len(outputs) > 1 else item
+    constraints = ",".join([*(f"={letter}" for letter in outputs), *inputs, *([] if pure else ["~{memory}"])])
+
+    @intrinsic
+    def instruction(typing_context: Any, *given: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            values = [builder.extract_value(arguments[0], index) for index in range(len(given))]
+            values = [
+                value
+                if isinstance(kind, types.CPointer)
+                else context.cast(builder, value, kind, _OPERANDS[to])
+                for value, kind, to in zip(values, given, inputs, strict=True)
+            ]
+            returned = context.get_value_type(item) if outputs else ir.VoidType()
+            returned = ir.LiteralStructType([returned] * len(outputs)) if len(outputs) > 1 else returned
+            code = ir.InlineAsm(
+                ir.FunctionType(returned, [v.type for v in values]), text, constraints, not pure
+            )
+            call = builder.call(code, values, attrs=() if pure else ("convergent",))
+            if len(outputs) > 1:
+                members = [builder.extract_value(call, index) for index in range(len(outputs))]
+                return context.make_tuple(builder, result, members)
+            return call if outputs else context.get_dummy_value()
+
+        return result(types.StarArgTuple.from_types(given)), generate
+
+    return instruction
+
+
+def shared_memory(size: int) -> Any:
+    """A device function that gives the address of ``size`` bytes of shared memory. A kernel calls it once."""
+
+    @intrinsic
+    def address(typing_context: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            memory = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), size), "tiles", 3)
+            memory.align, memory.initializer = 128, ir.Constant(memory.value_type, ir.Undefined)
+            memory.linkage = "internal"
+            return builder.ptrtoint(memory, ir.IntType(32))
+
+        return types.int32(), generate
+
+    return address
 
 
 @intrinsic

@@ -1,25 +1,34 @@
 """Lays the temporary buffers out in one arena, where those that are never alive together overlap."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from darknet_py.ops import Op
-from darknet_py.tensor import Buffer, Tensor
+from darknet_py.tensor import HALVES, Buffer, Tensor
 
-_ALIGNMENT = 32  # In elements: a cache line of a GPU, or two of a CPU.
+_ALIGNMENT = 32  # In floats: a cache line of a GPU, or two of a CPU.
 
 
 @dataclass(frozen=True)
 class Layout:
+    """Offsets and the size count floats of 32 bits, whatever a buffer holds."""
+
     offsets: dict[Buffer, int]
     size: int
 
-    def moved(self, tensor: Tensor, arena: Buffer) -> Tensor:
-        if tensor.buffer not in self.offsets:
-            return tensor
-        return replace(tensor, buffer=arena, offset=self.offsets[tensor.buffer] + tensor.offset)
+    def mover(self, arena: Buffer) -> Callable[[Tensor], Tensor]:
+        names = {dtype: Buffer(arena.name, 2 * arena.size, dtype, within=arena) for dtype in HALVES}
+
+        def move(tensor: Tensor) -> Tensor:
+            if tensor.buffer not in self.offsets:
+                return tensor
+            home = names.get(tensor.buffer.dtype, arena)
+            start = self.offsets[tensor.buffer] * arena.itemsize // home.itemsize
+            return replace(tensor, buffer=home, offset=start + tensor.offset)
+
+        return move
 
 
 def lay_out(steps: list[Op], inputs: Iterable[Tensor], results: Iterable[Tensor]) -> Layout:
@@ -34,11 +43,11 @@ def lay_out(steps: list[Op], inputs: Iterable[Tensor], results: Iterable[Tensor]
         if tensor.buffer.temporary:
             lives.setdefault(tensor.buffer, [time, time])[1] = time
 
-    buffers = sorted(lives, key=lambda buffer: -buffer.size)
+    buffers = sorted(lives, key=lambda buffer: -buffer.size * buffer.itemsize)
     born, dies = np.array([lives[buffer] for buffer in buffers]).reshape(-1, 2).T
     starts, ends = np.zeros((2, len(buffers)), np.int64)
     for index, buffer in enumerate(buffers):
-        size = -(-buffer.size // _ALIGNMENT) * _ALIGNMENT
+        size = -(-buffer.size * buffer.itemsize // (4 * _ALIGNMENT)) * _ALIGNMENT
         rivals = np.flatnonzero((born[:index] <= dies[index]) & (dies[:index] >= born[index]))
         rivals = rivals[np.argsort(starts[rivals])]
         gap_starts = np.maximum.accumulate(np.append(0, ends[rivals]))

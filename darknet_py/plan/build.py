@@ -13,6 +13,7 @@ from darknet_py.parameters import Parameters
 from darknet_py.plan.arena import Layout, lay_out
 from darknet_py.plan.fuse import fuse
 from darknet_py.plan.gradients import Gradients
+from darknet_py.plan.half import HalfPrecision
 from darknet_py.plan.prune import prune
 from darknet_py.plan.recompute import recompute
 from darknet_py.plan.views import place_outputs
@@ -54,9 +55,7 @@ class Plan:
     layout: Layout
 
     def placed(self, arena: Buffer) -> Plan:
-        def move(tensor: Tensor) -> Tensor:
-            return self.layout.moved(tensor, arena)
-
+        move = self.layout.mover(arena)
         return replace(
             self,
             ops=[op.map_tensors(move) for op in self.ops],
@@ -71,6 +70,7 @@ def build_plan(
     clock: ops.Clock,
     request: Request,
     passes: Passes = Passes(),
+    half: HalfPrecision | None = None,
 ) -> Plan:
     architecture = architecture.resized(request.shape.width, request.shape.height)
     nodes, batch = architecture.nodes, request.shape.batch
@@ -117,6 +117,8 @@ def build_plan(
         forward = prune(forward, needed)
     if passes.fuse:
         forward = fuse(forward, needed)
+    if half:
+        forward, backward, results = half.narrowed(forward, backward, images, results, passes.fuse)
     steps = forward + backward
     layout = lay_out(steps, [images], results) if passes.arena else Layout({}, 0)
     return Plan(steps, len(forward), images, truth, results, layout)

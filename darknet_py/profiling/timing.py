@@ -8,6 +8,7 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.backend import Backend, Program
+from darknet_py.narrowing import PackedWeights, on_tensor_cores
 from darknet_py.tensor import Shape, Tensor
 
 
@@ -51,7 +52,7 @@ def time_ops(steps: Sequence[ops.Op], program: Program, seconds: float) -> list[
 def peaks(backend: Backend, seconds: float) -> tuple[float, float]:
     """The GFLOP/s of a large matrix product, and the GB/s of a copy too large for the cache."""
     pixels, channels = 96 * 128, 384
-    x, y = (Tensor.new(name, Shape(1, 1, pixels, channels)) for name in "xy")
+    x, y = (Tensor.new(name, Shape(1, 1, pixels, channels), backend.half or "float32") for name in "xy")
     weights = Tensor.new("weights", Shape(1, 1, channels, channels))
     source, target = (Tensor.new(name, Shape(1, 1, 1 << 16, 256)) for name in ("source", "target"))
     steps = [
@@ -60,6 +61,9 @@ def peaks(backend: Backend, seconds: float) -> tuple[float, float]:
         ops.Conv(x, weights, y, ops.Window(1, 1)),
         ops.Copy(source, target),
     ]
+    if backend.half:
+        copies = PackedWeights.of(weights, [weights], backend.half).copies
+        steps = [op for group in on_tensor_cores(steps, copies, backend.half) for op in group]
     *_, product, copy = time_ops(steps, backend.compile(steps, constant_weights=True), seconds)
     return product.gflops, copy.gigabytes_per_second
 
@@ -76,4 +80,4 @@ def _flops(op: ops.Op) -> int:
 
 
 def _bytes(op: ops.Op) -> int:
-    return sum(tensor.shape.size * np.dtype(tensor.buffer.dtype).itemsize for _, tensor in op.tensors())
+    return sum(tensor.shape.size * tensor.buffer.itemsize for _, tensor in op.tensors())

@@ -11,6 +11,7 @@ from darknet_py.reference import (  # noqa: F401  Importing them fills KERNELS.
     convolution,
     dropout,
     elementwise,
+    half,
     normalization,
     pooling,
     region,

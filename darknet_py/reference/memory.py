@@ -11,14 +11,14 @@ from darknet_py.tensor import Buffer, Tensor
 
 
 class Memory:
-    """One flat array for each buffer. A float32 buffer is held as float64."""
+    """One flat array for each buffer. Floats of every size are held as float64."""
 
     def __init__(self) -> None:
         self._arrays: WeakKeyDictionary[Buffer, np.ndarray] = WeakKeyDictionary()
 
     def flat(self, buffer: Buffer) -> np.ndarray:
         if buffer not in self._arrays:
-            array = np.zeros(buffer.size, "float64" if buffer.dtype == "float32" else buffer.dtype)
+            array = np.zeros(buffer.size, "float64" if "float" in buffer.dtype else buffer.dtype)
             if buffer.initial is not None:
                 array[:] = buffer.initial
             self._arrays[buffer] = array

@@ -9,7 +9,7 @@ from darknet_py import ops
 from darknet_py.backend import Backend, Program
 from darknet_py.reference.backend import ReferenceBackend
 from darknet_py.selftest.rig import Case
-from darknet_py.tensor import Buffer, Tensor
+from darknet_py.tensor import HALVES, Buffer, DType, Tensor, rounded
 
 PLAIN_TOLERANCE = 1e-5
 LONG_SUM_TOLERANCE = 1e-4
@@ -49,7 +49,7 @@ class Result:
 
 
 def check_case(backend: Backend, case: Case, tolerance: float | None = None) -> Result:
-    """``tolerance`` is for reduced precision. Masks, indices and guards are exact whatever it is."""
+    """Masks, indices and guards are exact whatever the ``tolerance`` is."""
     op_list, before = case.build()
     reference = ReferenceBackend()
     program, reference_program = backend.compile(op_list, case.constant_weights), reference.compile(op_list)
@@ -107,11 +107,11 @@ def _errors(op_list: Sequence[ops.Op], actual: Contents, expected: Contents) -> 
     for op in op_list:
         for field, tensor in op.tensors():
             if field in op.outputs:
-                error = _error(op, field, _view(actual, tensor), _view(expected, tensor))
+                error = _error(op, field, _view(actual, tensor), _view(expected, tensor), tensor.buffer.dtype)
                 yield f"{type(op).__name__}.{field}", error
 
 
-def _error(op: ops.Op, field: str, actual: np.ndarray, expected: np.ndarray) -> float:
+def _error(op: ops.Op, field: str, actual: np.ndarray, expected: np.ndarray, dtype: DType) -> float:
     """Infinite where something that must be exact is not: an index, a mask, or the place of a NaN."""
     exact = ~np.isfinite(expected) | ~np.isfinite(actual) | (field == "winners")
     if isinstance(op, ops.Dropout | ops.DropBlock):
@@ -121,4 +121,7 @@ def _error(op: ops.Op, field: str, actual: np.ndarray, expected: np.ndarray) -> 
     actual, expected = actual[~exact].astype(float), expected[~exact].astype(float)
     if field == "totals":  # One by one, because the largest would hide the rest.
         return float(np.max(np.abs(actual - expected) / np.maximum(np.abs(expected), 1), initial=0))
-    return float(np.linalg.norm(actual - expected) / (np.linalg.norm(expected) or 1))
+    misses = np.abs(actual - expected)
+    if dtype in HALVES:  # Only what goes beyond the rounding of the right value counts.
+        misses = np.maximum(misses - np.abs(rounded(expected, dtype) - expected), 0)
+    return float(np.linalg.norm(misses) / (np.linalg.norm(expected) or 1))

@@ -25,8 +25,10 @@ WITH_ADAM = tuple(segment._replace(adam=int(index not in (1, 5))) for index, seg
 MANY_SEGMENTS = tuple(Segment(4 * index, 1 + index % 4, rate=1 + index % 3) for index in range(300))
 
 
-def update(segments: tuple[Segment, ...], rig: Rig, nesterov: bool = False, with_nan: bool = False) -> ops.Op:
-    parameters, gradients, velocity = rig.normal((3, 1320))
+def update(
+    segments: tuple[Segment, ...], rig: Rig, nesterov: bool = False, with_nan: bool = False, size: int = 1320
+) -> ops.Op:
+    parameters, gradients, velocity = rig.normal((3, size))
     if with_nan:
         gradients[::9] = np.nan
     adam = any(segment.adam for segment in segments)

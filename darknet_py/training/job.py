@@ -184,7 +184,7 @@ def _learner_that_fits(
 ) -> tuple[Learner, int]:
     """And the bytes that are left for decoded images. Nothing is allocated yet."""
     model = Model(architecture, settings.device, settings.precision, settings.seed)
-    cache_bytes = MemoryNeed.of(architecture).check(model.backend, scoring=settings.map)
+    cache_bytes = MemoryNeed.of(architecture, model.backend.half).check(model.backend, scoring=settings.map)
     learner = Learner(model)
     # With dynamic_minibatch, the most pixels need not come with the largest images.
     learner.reserve(*max(scales.all_shapes(), key=math.prod))

@@ -10,6 +10,7 @@ from darknet_py.dataset.store import BUDGET
 from darknet_py.errors import OutOfMemory
 from darknet_py.footprint import Footprint
 from darknet_py.system_memory import available_bytes
+from darknet_py.tensor import DType
 
 _BATCHES_IN_FLIGHT = 3
 RUNTIME = 64 * 2**20  # The loaded kernels, the loader's threads and the chart.
@@ -21,10 +22,10 @@ class MemoryNeed:
     step: Footprint
 
     @classmethod
-    def of(cls, architecture: Architecture) -> "MemoryNeed":
+    def of(cls, architecture: Architecture, half: DType | None = None) -> "MemoryNeed":
         """At the largest size that ``random`` picks. ``dynamic_minibatch`` never takes more pixels."""
         width, height, _ = MultiScale(architecture.net, architecture.head.random, 0).shape(1)
-        return cls(Footprint.of(architecture.resized(width, height)))
+        return cls(Footprint.of(architecture.resized(width, height), half))
 
     @property
     def total(self) -> int:

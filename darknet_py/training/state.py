@@ -13,10 +13,13 @@ import numpy as np
 
 from darknet_py.formats.state import StateFile, damaged, read_state, write_state
 from darknet_py.learner import Learner
+from darknet_py.model import Model
+from darknet_py.ops.half import Scaling
+from darknet_py.plan.half import SCALE_RULE
 from darknet_py.tensor import Tensor
 from darknet_py.training.history import Record
 
-_WEIGHTS = "weights"
+_WEIGHTS, _GRADIENTS, _LOSS_SCALE = "weights", "gradients", "loss_scale"
 _OPTIONAL: dict[str, Any] = {"scores_since_rise": 0}  # Not every state of format 1 has these.
 
 
@@ -80,25 +83,43 @@ class State:
             buffers.discard("velocity")  # Adam's is on another scale than SGD's.
         with model.lock:
             model.ensure_values()
+            if model.loss_scale and _LOSS_SCALE in self.file.places:
+                model.backend.write(model.loss_scale, self._scaling())
+            scale = _scale_of(model)
             for buffer, name, tensor in _tensors(learner):
                 if buffer == _WEIGHTS or (buffer in buffers and name in self.file.places):
-                    model.backend.write(tensor, self.file.read(name, tensor.shape.size))
+                    values = self.file.read(name, tensor.shape.size)
+                    model.backend.write(tensor, values * scale if buffer == _GRADIENTS else values)
             model.seen = self.facts.seen
             model.weights_changed()
         learner.averaging = self.facts.averaging and "average" in learner.buffers
+
+    def _scaling(self) -> np.ndarray:
+        scale, clean_steps = values = self.file.read(_LOSS_SCALE, len(Scaling))
+        if not (SCALE_RULE.lowest <= scale <= SCALE_RULE.highest and 0 <= clean_steps < math.inf):
+            raise damaged(self.file.path, "its loss scale is impossible")
+        return values
 
 
 def save_state(path: Path, facts: Facts, learner: Learner, records: list[Record]) -> None:
     def arrays() -> Iterator[tuple[str, np.ndarray]]:
         yield "history", np.array(records, np.float64)  # None becomes NaN.
+        model, scale = learner.model, _scale_of(learner.model)
+        if model.loss_scale:
+            yield _LOSS_SCALE, model.backend.read(model.loss_scale).ravel()
         for buffer, name, tensor in _tensors(learner):
-            values = np.ascontiguousarray(learner.model.backend.read(tensor), np.float32)
+            values = np.ascontiguousarray(model.backend.read(tensor), np.float32)
             if buffer == _WEIGHTS or values.view(np.uint32).any():
-                yield name, values
+                yield name, values / scale if buffer == _GRADIENTS else values
 
     with learner.model.lock:
         learner.model.ensure_values()
         write_state(path, vars(facts), arrays())
+
+
+def _scale_of(model: Model) -> float:
+    """Gradients that wait for their update are stored at their true size, so any precision can resume."""
+    return float(model.backend.read(model.loss_scale).flat[Scaling.SCALE]) if model.loss_scale else 1.0
 
 
 def _tensors(learner: Learner) -> Iterator[tuple[str, str, Tensor]]:

@@ -17,10 +17,12 @@ from darknet_py import Network, devices, ops
 from darknet_py.cuda import gpu, toolchain
 from darknet_py.cuda.emulator.driver import ptx_of
 from darknet_py.cuda.kernel import KERNELS
+from darknet_py.cuda.kernels.half import formats, product
 from darknet_py.errors import DeviceError, OutOfMemory
-from darknet_py.selftest import cases
+from darknet_py.selftest import cases, half
 from darknet_py.selftest.runner import check_case
 from darknet_py.tensor import Tensor, vector
+from tests.cuda.kernel_sets import FLOAT32_KERNELS
 from tests.cuda.stand_in import CUDA, Result
 from tests.test_golden import GOLDEN
 
@@ -42,7 +44,7 @@ def test_the_first_use_checks_every_kernel_and_is_remembered(caplog):
         assert devices.open_backend("auto").name == "cuda:0"
     assert "Checking the kernels on this Pretend A" in caplog.text
     launches = len(CUDA.launches)
-    assert launches > len(KERNELS) == gpu._compiled.cache_info().currsize
+    assert launches > len(FLOAT32_KERNELS) == gpu._compiled.cache_info().currsize
     assert re.match(
         r"cuda:0 \(Pretend A, sm_80, 1.0 GiB, 1.0 GiB free\)", devices.describe(devices.open_backend("cuda"))
     )
@@ -58,6 +60,22 @@ def test_a_mismatch_stops_the_first_use_every_time(monkeypatch):
             DeviceError, match=r"cuda:1 \(Pretend B\) gives wrong results: copy.*--device cpu"
         ):
             devices.open_backend("cuda:1")
+
+
+def test_half_precision_has_its_own_first_check_and_its_kernels_are_cached(monkeypatch, caplog):
+    case, name = half.half_cases("bfloat16")["conv-3x3-stride-2-and-batch-stats"], "mma_128x32_bf16"
+    monkeypatch.setattr(half, "half_cases", lambda dtype: {case.name: case})
+    devices._pass_mark(devices.probe.survey().gpus[0], "bfloat16").unlink(missing_ok=True)
+    with caplog.at_level(logging.INFO):
+        backend = devices.open_backend("cuda", "half")
+    assert backend.half == "bfloat16" and "Checking the kernels" in caplog.text
+
+    # A kernel that is made again has another closure, as it has in another process.
+    kernel = KERNELS[name]
+    monkeypatch.delitem(KERNELS, name)
+    again = product._make(formats.FORMATS[0], product.TILES[-1], transposed=False)
+    with backend.driver._context():
+        assert again is not kernel and sum(gpu._compiled(again, 0).stats.cache_hits.values()) == 1
 
 
 def test_the_gpu_gets_the_ptx_that_the_emulator_runs():

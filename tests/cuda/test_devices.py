@@ -89,6 +89,27 @@ def test_an_unknown_name_lists_the_devices(name):
         devices.open_backend(name)
 
 
+@pytest.mark.parametrize(
+    ("gpus", "device", "cause"),
+    [
+        ([T4], "cpu", "would run on the CPU"),
+        (None, "auto", "since no GPU can be used"),
+        ([V100], "auto", r"cuda:0 \(V100\) has compute capability 7.0"),
+        ([T4, ("NVIDIA GeForce GTX 1660 Ti", (7, 5))], "cuda:1", "1660 Ti\\) has no tensor cores"),
+        ([("Quadro T1000", (7, 5))], "cuda", "has no tensor cores"),
+    ],
+)
+def test_half_precision_is_refused_without_tensor_cores(machine, gpus, device, cause):
+    machine(gpus, toolkit=12)
+    with pytest.raises(DeviceError, match=rf"needs a GPU with tensor cores.*{cause}.*--precision float32"):
+        devices.open_backend(device, "half")
+
+
+@pytest.mark.parametrize("gpu", [T4, RTX5090, ("NVIDIA GeForce RTX 2080 Ti", (7, 5)), ("NVIDIA T4G", (7, 5))])
+def test_these_have_tensor_cores(gpu):
+    assert probe.tensor_core_obstacle(probe.Gpu(*gpu)) is None
+
+
 def test_the_emulator_needs_the_extra(machine):
     machine(toolkit=None)
     with pytest.raises(DeviceError, match=r"emulator.*numba-cuda is not installed.*\[cuda12\]"):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from darknet_py import ops
-from darknet_py.cuda.kernel import KERNELS
 from darknet_py.cuda.kernels import heads, launches_of
 from darknet_py.cuda.kernels.lowering import lower
 from darknet_py.selftest import convolution, elementwise, normalization
@@ -15,6 +14,7 @@ from darknet_py.selftest.convolution import geometry
 from darknet_py.selftest.rig import Case
 from darknet_py.selftest.runner import check_case
 from darknet_py.tensor import Shape
+from tests.cuda.kernel_sets import FLOAT32_KERNELS
 
 
 def all_three(shapes, accumulate, rig):
@@ -44,7 +44,7 @@ def test_case_matches_the_reference(backend, name):
 def test_every_op_has_kernels_and_the_cases_run_every_kernel():
     kinds = {kind for kind in vars(ops).values() if isinstance(kind, type) and issubclass(kind, ops.Op)}
     assert kinds - {ops.Op} <= set(lower.registry)
-    assert {name for case in CASES.values() for name in kernels_of(case)} == set(KERNELS)
+    assert {name for case in CASES.values() for name in kernels_of(case)} == FLOAT32_KERNELS
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -11,7 +11,7 @@ from darknet_py.reference.backend import ReferenceBackend
 from darknet_py.selftest.cases import CASES, SUBJECTS
 from darknet_py.selftest.runner import check_case
 
-OP_TYPES = {kind for kind in ops.Op.__subclasses__() if kind.__module__.startswith("darknet_py.ops.")}
+OP_TYPES = {kind for kind in ops.Op.__subclasses__() if kind in vars(ops).values()}
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
-"""Portable float32 kernels for every op. Each module holds its kernels and the launches of its ops.
+"""Portable kernels for every op, which compute in float32. ``half/`` has those for tensor cores.
 
+Each module holds its kernels and the launches of its ops.
 Sizes are run-time arguments, neighbouring threads take neighbouring channels, and sums have a fixed order.
 """
 
@@ -8,6 +9,7 @@ from darknet_py.cuda.kernels import (  # noqa: F401 (they register their ops)
     convolution,
     dropout,
     elementwise,
+    half,
     heads,
     normalization,
     pooling,

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from darknet_py import ops
-from darknet_py.cuda.kernel import In, Kernel, Out, View
+from darknet_py.cuda.kernel import AnyIn, AnyOut, AnyView, Kernel
 from darknet_py.cuda.kernels.indexing import load, store, thread
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.scalar.common import ONE, ZERO, Real, inlined, where
@@ -30,7 +30,7 @@ def _term(x: Real, shift: Real, rule: Rule) -> Real:
 
 
 @inlined
-def _survey(x: View, pixel: int, channels: int, rule: Rule) -> tuple[int, Real, Real]:
+def _survey(x: AnyView, pixel: int, channels: int, rule: Rule) -> tuple[int, Real, Real]:
     """The channel whose value is subtracted from all (or -1), that value, and the denominator."""
     largest, shift = -1, ZERO
     if rule.below_largest:
@@ -44,7 +44,7 @@ def _survey(x: View, pixel: int, channels: int, rule: Rule) -> tuple[int, Real, 
 
 
 @Kernel
-def normalize_channels(pixels: int, x: In, y: Out, channels: int, rule: Rule) -> None:
+def normalize_channels(pixels: int, x: AnyIn, y: AnyOut, channels: int, rule: Rule) -> None:
     pixel = thread()
     if pixel < pixels:
         _, shift, whole = _survey(x, pixel, channels, rule)
@@ -58,21 +58,22 @@ def _normalize_channels(op: ops.NormalizeChannels, scratch: Scratch) -> Launches
 
 
 @Kernel
-def normalize_channels_grad(pixels: int, dy: In, x: In, dx: Out, channels: int, rule: Rule) -> None:
+def normalize_channels_grad(pixels: int, dy: AnyIn, x: AnyIn, dx: AnyOut, channels: int, rule: Rule) -> None:
     pixel = thread()
     if pixel < pixels:
         largest, shift, whole = _survey(x, pixel, channels, rule)
-        mean = all_deltas = ZERO
+        mean = others = ZERO
         for channel in range(channels):
             mean += load(dy, pixel, channel) * (_term(load(x, pixel, channel), shift, rule) / whole)
         for channel in range(channels):
             term = _term(load(x, pixel, channel), shift, rule)
             slope = term if rule.exponential else where(term > ZERO, ONE, ZERO)
             delta = (load(dy, pixel, channel) - mean) * (slope / whole)
-            store(dx, pixel, channel, delta, False)
-            all_deltas += delta
-        if largest >= 0:
-            store(dx, pixel, largest, -all_deltas, True)
+            if channel != largest:
+                store(dx, pixel, channel, delta, False)
+                others += delta
+        if largest >= 0:  # Its own delta cancels, since it is subtracted from itself too.
+            store(dx, pixel, largest, -others, False)
 
 
 @lower.register

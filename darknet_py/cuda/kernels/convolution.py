@@ -111,7 +111,7 @@ def _conv_grad_weights(op: ops.ConvGradWeights, scratch: Scratch) -> Launches:
     return _multiply([_Piece(product)], op.dweights, scratch, accumulate=True)
 
 
-def _phases(slide: Slide) -> Iterator[tuple[int, range, Slide]]:
+def phases(slide: Slide) -> Iterator[tuple[int, range, Slide]]:
     """Inputs that are a stride apart are read by the same taps, so their gradient is a convolution of dy.
 
     For each such set: its first input, those taps, and the slide over dy. No work is spent on other taps.
@@ -148,8 +148,8 @@ def _conv_grad_input(op: ops.ConvGradInput, scratch: Scratch) -> Launches:
         return
     whole_down, whole_across = slides(op.window, op.dx.shape, op.dy.shape)
     pieces = []
-    for row, us, down in _phases(whole_down):
-        for column, vs, across in _phases(whole_across):
+    for row, us, down in phases(whole_down):
+        for column, vs, across in phases(whole_across):
             product = _Product(op.dy, down, across, None, op.weights.shape.width, op.groups)
             if us and vs:
                 transposition = _transposition(op, us, vs, scratch)

@@ -3,7 +3,7 @@
 from numba import int32
 
 from darknet_py import ops
-from darknet_py.cuda.kernel import FloatsOut, In, Kernel, Launch, Out
+from darknet_py.cuda.kernel import AnyIn, AnyOut, FloatsOut, In, Kernel, Launch
 from darknet_py.cuda.kernels.indexing import (
     Slide,
     input_at,
@@ -28,15 +28,15 @@ from darknet_py.scalar.common import ZERO
 @Kernel
 def depthwise(
     count: int,
-    x: In,
+    x: AnyIn,
     weights: In,
-    y: Out,
+    y: AnyOut,
     filters: int,
     filters_per_channel: int,
     down: Slide,
     across: Slide,
     finish: Finish,
-    residual: In,
+    residual: AnyIn,
 ) -> None:
     if thread() < count:
         pixel, f = split(thread(), filters)
@@ -58,9 +58,9 @@ def forward(op: ops.Conv) -> Launch:
 @Kernel
 def depthwise_grad_input(
     count: int,
-    dy: In,
+    dy: AnyIn,
     weights: In,
-    dx: Out,
+    dx: AnyOut,
     channels: int,
     filters_per_channel: int,
     down: Slide,
@@ -90,8 +90,8 @@ def grad_input(op: ops.ConvGradInput) -> Launch:
 @Kernel
 def depthwise_grad_weights(
     count: int,
-    x: In,
-    dy: In,
+    x: AnyIn,
+    dy: AnyIn,
     partial: FloatsOut,
     parts: int,
     pixels: int,

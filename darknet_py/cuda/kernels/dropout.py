@@ -6,7 +6,7 @@ import numpy as np
 from numba import int32
 
 from darknet_py import ops
-from darknet_py.cuda.kernel import Floats, FloatsOut, In, Kernel, Out, Words, WordsOut
+from darknet_py.cuda.kernel import AnyIn, AnyOut, Floats, FloatsOut, In, Kernel, Out, Words, WordsOut
 from darknet_py.cuda.kernels.indexing import load, place_of, split, store, thread
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.cuda.kernels.sums import count_parts
@@ -23,8 +23,8 @@ _MOST_PARTS = 128
 @Kernel
 def dropout(
     count: int,
-    x: In,
-    y: Out,
+    x: AnyIn,
+    y: AnyOut,
     shape: Shape,
     counters: Words,
     stream: int,
@@ -132,7 +132,7 @@ def _draw_blocks(op: ops.DrawBlocks, scratch: Scratch) -> Launches:
 
 
 @Kernel
-def drop_block(count: int, x: In, blocks: In, y: Out, shape: Shape, accumulate: bool) -> None:
+def drop_block(count: int, x: AnyIn, blocks: In, y: AnyOut, shape: Shape, accumulate: bool) -> None:
     if thread() < count:
         pixel, channel = split(thread(), shape.channels)
         image, row, column = place_of(pixel, shape.height, shape.width)

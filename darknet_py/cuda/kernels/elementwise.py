@@ -5,8 +5,8 @@ import math
 from numba import int32
 
 from darknet_py import ops
-from darknet_py.cuda.kernel import Bytes, Floats, FloatsOut, In, Kernel, Out
-from darknet_py.cuda.kernels.indexing import load, split, store, thread
+from darknet_py.cuda.kernel import AnyIn, AnyOut, Bytes, Floats, FloatsOut, In, Kernel
+from darknet_py.cuda.kernels.indexing import load, read, split, store, thread, write
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.cuda.kernels.sums import sum_down
 from darknet_py.cuda.toolchain import unroll
@@ -19,7 +19,7 @@ _NONE, _RELU, _SOFTMAX = range(3)
 
 
 @Kernel
-def fill(count: int, y: Out, channels: int, value: float) -> None:
+def fill(count: int, y: AnyOut, channels: int, value: float) -> None:
     if thread() < count:
         pixel, channel = split(thread(), channels)
         store(y, pixel, channel, value, False)
@@ -31,9 +31,9 @@ def _fill(op: ops.Fill, scratch: Scratch) -> Launches:
 
 
 @Kernel
-def load_image(count: int, x: Bytes, y: FloatsOut) -> None:
+def load_image(count: int, x: Bytes, y: AnyOut) -> None:
     if thread() < count:
-        y[thread()] = F(x[thread()]) / F(255)
+        write(y, thread(), F(x[thread()]) / F(255), False)
 
 
 @lower.register
@@ -42,7 +42,7 @@ def _load_image(op: ops.LoadImage, scratch: Scratch) -> Launches:
 
 
 @Kernel
-def copy(count: int, x: In, y: Out, channels: int, scale: float, accumulate: bool) -> None:
+def copy(count: int, x: AnyIn, y: AnyOut, channels: int, scale: float, accumulate: bool) -> None:
     if thread() < count:
         pixel, channel = split(thread(), channels)
         store(y, pixel, channel, scale * load(x, pixel, channel), accumulate)
@@ -54,7 +54,7 @@ def _copy(op: ops.Copy, scratch: Scratch) -> Launches:
 
 
 @Kernel
-def add(count: int, a: In, b: In, y: Out, channels: int) -> None:
+def add(count: int, a: AnyIn, b: AnyIn, y: AnyOut, channels: int) -> None:
     if thread() < count:
         pixel, channel = split(thread(), channels)
         store(y, pixel, channel, load(a, pixel, channel) + load(b, pixel, channel), False)
@@ -66,7 +66,7 @@ def _add(op: ops.Add, scratch: Scratch) -> Launches:
 
 
 @Kernel
-def clamp(count: int, x: In, y: Out, channels: int, limit: float) -> None:
+def clamp(count: int, x: AnyIn, y: AnyOut, channels: int, limit: float) -> None:
     if thread() < count:
         pixel, channel = split(thread(), channels)
         store(y, pixel, channel, clamp_finite(load(x, pixel, channel), limit), False)
@@ -79,7 +79,14 @@ def _clamp(op: ops.Clamp, scratch: Scratch) -> Launches:
 
 @Kernel
 def multiply(
-    count: int, a: In, b: In, y: Out, channels: int, pixels_per_b: int, b_has_channels: bool, accumulate: bool
+    count: int,
+    a: AnyIn,
+    b: AnyIn,
+    y: AnyOut,
+    channels: int,
+    pixels_per_b: int,
+    b_has_channels: bool,
+    accumulate: bool,
 ) -> None:
     if thread() < count:
         pixel, channel = split(thread(), channels)
@@ -102,7 +109,7 @@ def _sum_products(op: ops.SumProducts, scratch: Scratch) -> Launches:
 
 @Kernel
 def permute(
-    count: int, x: Floats, y: FloatsOut, sizes: Axes, x_steps: Axes, y_steps: Axes, accumulate: bool
+    count: int, x: AnyIn, y: AnyOut, sizes: Axes, x_steps: Axes, y_steps: Axes, accumulate: bool
 ) -> None:
     if thread() < count:
         rest, source, target = thread(), int32(0), int32(0)
@@ -110,7 +117,7 @@ def permute(
             rest, index = split(rest, sizes[axis])
             source, target = int32(source + index * x_steps[axis]), int32(target + index * y_steps[axis])
             unroll()
-        y[target] = y[target] + x[source] if accumulate else x[source]
+        write(y, target, read(x, source), accumulate)
 
 
 @lower.register

@@ -4,10 +4,17 @@ from typing import NamedTuple
 
 from numba import cuda, int32, uint32
 
-from darknet_py.cuda.kernel import View
+from darknet_py.cuda.kernel import FLOATS, AnyView, View
+from darknet_py.cuda.toolchain import as_halves, assembly, member_or_zero
 from darknet_py.ops import Window
 from darknet_py.scalar.common import Real, inlined
 from darknet_py.tensor import Shape
+
+_FLOAT32, _FLOAT16 = FLOATS.index("float32"), FLOATS.index("float16")
+_from_float16 = assembly("cvt.f32.f16 $0, $1;", "f", "h", pure=True)
+_to_float16 = assembly("cvt.rn.f16.f32 $0, $1;", "h", "f", pure=True)
+from_bits = assembly("mov.b32 $0, $1;", "f", "r", pure=True)
+_to_bits = assembly("mov.b32 $0, $1;", "r", "f", pure=True)
 
 
 @inlined
@@ -36,14 +43,36 @@ def pixel_at(shape: Shape, image: int, row: int, column: int) -> int:
 
 
 @inlined
-def load(x: View, pixel: int, channel: int) -> Real:
-    return x.data[int32(pixel * x.pitch + channel)]
+def read(x: View | AnyView, at: int) -> Real:
+    kind = member_or_zero(x, 2)
+    if kind == _FLOAT32:
+        return x.data[at]
+    bits = as_halves(x.data)[at]
+    return _from_float16(bits) if kind == _FLOAT16 else from_bits(uint32(bits) << 16)
 
 
 @inlined
-def store(y: View, pixel: int, channel: int, value: Real, accumulate: bool) -> None:
-    at = int32(pixel * y.pitch + channel)
-    y.data[at] = y.data[at] + value if accumulate else value
+def write(y: View | AnyView, at: int, value: Real, accumulate: bool) -> None:
+    kind = member_or_zero(y, 2)
+    if accumulate:
+        value += read(y, at)
+    if kind == _FLOAT32:
+        y.data[at] = value
+    elif kind == _FLOAT16:
+        as_halves(y.data)[at] = _to_float16(value)
+    else:  # Older GPUs, for which this is compiled too, have no instruction that rounds to bfloat16.
+        bits = _to_bits(value)
+        as_halves(y.data)[at] = int32(bits + 0x7FFF + (bits >> 16 & 1)) >> 16 if value == value else 0x7FFF
+
+
+@inlined
+def load(x: View | AnyView, pixel: int, channel: int) -> Real:
+    return read(x, int32(pixel * x.pitch + channel))
+
+
+@inlined
+def store(y: View | AnyView, pixel: int, channel: int, value: Real, accumulate: bool) -> None:
+    write(y, int32(pixel * y.pitch + channel), value, accumulate)
 
 
 class Slide(NamedTuple):

@@ -31,5 +31,12 @@ def lower(op: Op, scratch: Scratch) -> Launches:
     raise NotImplementedError(f"{type(op).__name__} has no CUDA kernel")
 
 
+@singledispatch
+def lower_chunked(op: Op, scratch: Scratch) -> Launches:
+    """Faster launches for an op whose 16-bit tensors are in chunks, or none if it has no such form."""
+    return iter(())
+
+
 def launches_of(op: Op) -> list[Launch]:
-    return [launch for launch in lower(op, Scratch()) if all(launch.grid)]
+    launches = list(lower_chunked(op, Scratch())) or lower(op, Scratch())
+    return [launch for launch in launches if all(launch.grid)]

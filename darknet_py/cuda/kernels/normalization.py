@@ -7,7 +7,7 @@ from typing import NamedTuple
 from numba import int32
 
 from darknet_py import ops
-from darknet_py.cuda.kernel import Floats, FloatsOut, In, Kernel, Launch, Out, View
+from darknet_py.cuda.kernel import AnyIn, AnyOut, AnyView, Floats, FloatsOut, Kernel, Launch, Out
 from darknet_py.cuda.kernels.indexing import load, split, store, thread
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.cuda.kernels.sums import condensed, count_parts, take_parts, total
@@ -44,6 +44,9 @@ class Finish(NamedTuple):
     activation: int
 
 
+NO_FINISH = Finish(None, None, None, None, ACTIVATIONS.index("linear"))
+
+
 def finish_of(op: ops.Conv | ops.NormAct | ops.NormActGrad) -> Finish:
     scale, mean, variance = (op.norm.scale, op.norm.mean, op.norm.variance) if op.norm else (None, None, None)
     return Finish(scale, mean, variance, op.bias, ACTIVATIONS.index(op.activation))
@@ -71,14 +74,14 @@ def _standardized(z: Real, own: _Channel) -> Real:
 
 
 @inlined
-def finished(z: Real, finish: Finish, residual: View, pixel: int, channel: int) -> Real:
+def finished(z: Real, finish: Finish, residual: AnyView, pixel: int, channel: int) -> Real:
     own = _channel(finish, channel)
     y = _value(finish.activation, own.scale * _standardized(z, own) + own.bias)
     return y + load(residual, pixel, channel) if present(residual.data) else y
 
 
 @Kernel
-def norm_act(count: int, z: In, y: Out, channels: int, finish: Finish, residual: In) -> None:
+def norm_act(count: int, z: AnyIn, y: AnyOut, channels: int, finish: Finish, residual: AnyIn) -> None:
     if thread() < count:
         pixel, channel = split(thread(), channels)
         store(y, pixel, channel, finished(load(z, pixel, channel), finish, residual, pixel, channel), False)
@@ -94,7 +97,7 @@ def _norm_act(op: ops.NormAct, scratch: Scratch) -> Launches:
 
 
 @inlined
-def _rough_mean(z: View, pixels: int, channel: int) -> Real:
+def _rough_mean(z: AnyView, pixels: int, channel: int) -> Real:
     """Moments are taken about this. About zero, a large mean would swamp the variance in float32."""
     first, rest = load(z, 0, channel), ZERO
     for sample in range(1, _SAMPLES):
@@ -103,7 +106,7 @@ def _rough_mean(z: View, pixels: int, channel: int) -> Real:
 
 
 @Kernel
-def sum_moments(count: int, z: In, partial: Out, parts: int, pixels: int, channels: int) -> None:
+def sum_moments(count: int, z: AnyIn, partial: Out, parts: int, pixels: int, channels: int) -> None:
     if thread() < count:
         part, channel = split(thread(), channels)
         origin, first, second, pixel = _rough_mean(z, pixels, channel), ZERO, ZERO, part
@@ -114,29 +117,35 @@ def sum_moments(count: int, z: In, partial: Out, parts: int, pixels: int, channe
         store(partial, part, int32(channels + channel), second, False)
 
 
+class Statistics(NamedTuple):
+    mean: FloatsOut
+    variance: FloatsOut
+    rolling_mean: FloatsOut
+    rolling_variance: FloatsOut
+
+
+def statistics_of(op: ops.BatchStats) -> Statistics:
+    return Statistics(op.mean, op.variance, op.rolling_mean, op.rolling_variance)
+
+
+@inlined
+def record(out: Statistics, channel: int, mean: Real, variance: Real, pixels: int) -> None:
+    variance = where(variance < ZERO, ZERO, variance)
+    out.mean[channel], out.variance[channel] = mean, variance
+    if present(out.rolling_mean):
+        out.rolling_mean[channel] += F(ROLLING_RATE) * (mean - out.rolling_mean[channel])
+    if present(out.rolling_variance):
+        unbiased = variance * (F(pixels) / F(max(pixels - 1, 1)))
+        out.rolling_variance[channel] += F(ROLLING_RATE) * (unbiased - out.rolling_variance[channel])
+
+
 @Kernel
-def batch_stats(
-    channels: int,
-    z: In,
-    partial: Floats,
-    parts: int,
-    pixels: int,
-    means: FloatsOut,
-    variances: FloatsOut,
-    rolling_means: FloatsOut,
-    rolling_variances: FloatsOut,
-) -> None:
+def batch_stats(channels: int, z: AnyIn, partial: Floats, parts: int, pixels: int, out: Statistics) -> None:
     channel = thread()
     if channel < channels:
         offset = total(partial, parts, 2 * channels, channel) / F(pixels)
         variance = total(partial, parts, 2 * channels, channels + channel) / F(pixels) - offset * offset
-        mean, variance = _rough_mean(z, pixels, channel) + offset, where(variance < ZERO, ZERO, variance)
-        means[channel], variances[channel] = mean, variance
-        if present(rolling_means):
-            rolling_means[channel] += F(ROLLING_RATE) * (mean - rolling_means[channel])
-        if present(rolling_variances):
-            unbiased = variance * (F(pixels) / F(max(pixels - 1, 1)))
-            rolling_variances[channel] += F(ROLLING_RATE) * (unbiased - rolling_variances[channel])
+        record(out, channel, _rough_mean(z, pixels, channel) + offset, variance, pixels)
 
 
 @lower.register
@@ -146,12 +155,13 @@ def _batch_stats(op: ops.BatchStats, scratch: Scratch) -> Launches:
     partial = take_parts(scratch, parts, 2 * channels)
     yield sum_moments.over(parts * channels, op.z, partial, parts, pixels, channels)
     partial = yield from condensed(partial, scratch)
-    outputs = op.mean, op.variance, op.rolling_mean, op.rolling_variance
-    yield batch_stats.over(channels, op.z, partial, partial.shape.batch, pixels, *outputs)
+    yield batch_stats.over(channels, op.z, partial, partial.shape.batch, pixels, statistics_of(op))
 
 
 @inlined
-def _delta(dy: View, z: View, pixel: int, channel: int, own: _Channel, activation: int) -> tuple[Real, Real]:
+def _delta(
+    dy: AnyView, z: AnyView, pixel: int, channel: int, own: _Channel, activation: int
+) -> tuple[Real, Real]:
     """The gradient before the activation, and the standardized z."""
     standard = _standardized(load(z, pixel, channel), own)
     return load(dy, pixel, channel) * _slope(activation, own.scale * standard + own.bias), standard
@@ -159,7 +169,7 @@ def _delta(dy: View, z: View, pixel: int, channel: int, own: _Channel, activatio
 
 @Kernel
 def sum_deltas(
-    count: int, dy: In, z: In, finish: Finish, partial: Out, parts: int, pixels: int, channels: int
+    count: int, dy: AnyIn, z: AnyIn, finish: Finish, partial: Out, parts: int, pixels: int, channels: int
 ) -> None:
     if thread() < count:
         part, channel = split(thread(), channels)
@@ -192,7 +202,9 @@ def bias_scale_grad(
 
 
 @Kernel
-def norm_act_grad(count: int, dy: In, z: In, dz: Out, channels: int, finish: Finish, means: Floats) -> None:
+def norm_act_grad(
+    count: int, dy: AnyIn, z: AnyIn, dz: AnyOut, channels: int, finish: Finish, means: Floats
+) -> None:
     if thread() < count:
         pixel, channel = split(thread(), channels)
         own = _channel(finish, channel)

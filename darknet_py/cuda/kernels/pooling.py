@@ -3,7 +3,7 @@
 from numba import int32
 
 from darknet_py import ops
-from darknet_py.cuda.kernel import In, Kernel, Out
+from darknet_py.cuda.kernel import AnyIn, AnyOut, Kernel
 from darknet_py.cuda.kernels.indexing import (
     Slide,
     input_at,
@@ -35,7 +35,7 @@ def _count_inside(slide: Slide, output: int) -> int:
 
 @Kernel
 def pool(
-    count: int, x: In, y: Out, winners: Out, channels: int, down: Slide, across: Slide, average: bool
+    count: int, x: AnyIn, y: AnyOut, winners: AnyOut, channels: int, down: Slide, across: Slide, average: bool
 ) -> None:
     if thread() < count:
         pixel, channel = split(thread(), channels)
@@ -74,7 +74,14 @@ def _avg_pool(op: ops.AvgPool, scratch: Scratch) -> Launches:
 
 @Kernel
 def pool_grad(
-    count: int, dy: In, winners: In, dx: Out, channels: int, down: Slide, across: Slide, accumulate: bool
+    count: int,
+    dy: AnyIn,
+    winners: AnyIn,
+    dx: AnyOut,
+    channels: int,
+    down: Slide,
+    across: Slide,
+    accumulate: bool,
 ) -> None:
     """Of a maximum if there are ``winners``, else of an average."""
     if thread() < count:
@@ -102,7 +109,7 @@ def _pool_grad(op: ops.MaxPoolGrad | ops.AvgPoolGrad, scratch: Scratch) -> Launc
 
 @Kernel
 def upsample(
-    count: int, x: In, y: Out, source: Shape, shape: Shape, stride: int, scale: float, accumulate: bool
+    count: int, x: AnyIn, y: AnyOut, source: Shape, shape: Shape, stride: int, scale: float, accumulate: bool
 ) -> None:
     if thread() < count:
         pixel, channel = split(thread(), shape.channels)
@@ -113,7 +120,7 @@ def upsample(
 
 @Kernel
 def downsample(
-    count: int, x: In, y: Out, source: Shape, shape: Shape, stride: int, scale: float, accumulate: bool
+    count: int, x: AnyIn, y: AnyOut, source: Shape, shape: Shape, stride: int, scale: float, accumulate: bool
 ) -> None:
     if thread() < count:
         pixel, channel = split(thread(), shape.channels)

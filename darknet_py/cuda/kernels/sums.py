@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from numba import int32
 
-from darknet_py.cuda.kernel import Floats, FloatsOut, Kernel, Launch, Out
-from darknet_py.cuda.kernels.indexing import split, store, thread
+from darknet_py.cuda.kernel import AnyIn, AnyOut, Floats, FloatsOut, Kernel, Launch
+from darknet_py.cuda.kernels.indexing import read, split, store, thread
 from darknet_py.cuda.kernels.lowering import Launches, Scratch
 from darknet_py.cuda.toolchain import present
 from darknet_py.scalar.common import ZERO, Memory, Real, inlined
@@ -48,9 +48,9 @@ def total(partial: Memory, parts: int, columns: int, column: int) -> Real:
 @Kernel
 def sum_products(
     count: int,
-    a: Floats,
+    a: AnyIn,
     a_steps: Steps,
-    b: Floats,
+    b: AnyIn,
     b_steps: Steps,
     partial: FloatsOut,
     parts: int,
@@ -63,9 +63,9 @@ def sum_products(
         group, channel = split(column, channels)
         result = ZERO
         while row < rows:
-            term = a[int32(group * a_steps.group + row * a_steps.row + channel)]
-            if present(b):
-                term *= b[int32(group * b_steps.group + row * b_steps.row + channel)]
+            term = read(a, int32(group * a_steps.group + row * a_steps.row + channel))
+            if present(b.data):
+                term *= read(b, int32(group * b_steps.group + row * b_steps.row + channel))
             result += term
             row = int32(row + parts)
         partial[thread()] = result
@@ -73,7 +73,7 @@ def sum_products(
 
 @Kernel
 def add_parts(
-    count: int, partial: Floats, parts: int, y: Out, channels: int, scale: float, accumulate: bool
+    count: int, partial: Floats, parts: int, y: AnyOut, channels: int, scale: float, accumulate: bool
 ) -> None:
     if thread() < count:
         pixel, channel = split(thread(), channels)

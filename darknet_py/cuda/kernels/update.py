@@ -1,5 +1,6 @@
 """The optimiser's step, in one launch. Each block takes a run of parameters from one segment."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +11,24 @@ from darknet_py.cuda.kernel import THREADS, Floats, FloatsOut, In, Kernel, Words
 from darknet_py.cuda.kernels.indexing import load
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.ops.base import Counter, Value
-from darknet_py.scalar.common import ZERO, clamp
+from darknet_py.scalar.common import ZERO, Real, clamp, inlined
 from darknet_py.scalar.update import adam_moments, adam_step, sgd
 from darknet_py.tensor import Buffer, Tensor, vector
 
 _RUN = 8 * THREADS
 _ITERATION = Counter.ITERATION.value
 _RATE, _ADAM_FIRST, _ADAM_SECOND = Value.RATE.value, Value.ADAM_FIRST.value, Value.ADAM_SECOND.value
-_START, _END, _WAIT, _SEGMENT = range(4)  # The columns of ``runs``,
-_OWN_RATE, _DECAY, _ADAM, _STEP_LIMIT, _WEIGHT_LIMIT = range(5)  # and of ``segments``.
+_START, _END, _WAIT, _SEGMENT = range(4)  # The columns of ``runs``.
 
 
-class _Optimiser(NamedTuple):
+class Optimiser(NamedTuple):
+    parameters: FloatsOut
+    gradients: FloatsOut
+    velocity: FloatsOut
+    squares: FloatsOut
+    segments: In  # A row for each, with the fields of ``Rule``.
+    counters: Words
+    values: Floats
     batch: float
     momentum: float
     nesterov: bool
@@ -30,58 +37,81 @@ class _Optimiser(NamedTuple):
     epsilon: float
 
 
-@Kernel
-def update(
-    parameters: FloatsOut,
-    gradients: FloatsOut,
-    velocity: FloatsOut,
-    squares: FloatsOut,
-    runs: Words,
-    segments: In,
-    counters: Words,
-    values: Floats,
-    rule: _Optimiser,
-) -> None:
-    run = 4 * cuda.blockIdx.x
-    if counters[_ITERATION] < runs[run + _WAIT]:
-        return
-    segment = runs[run + _SEGMENT]
-    rate, decay = (
-        values[_RATE] * load(segments, segment, _OWN_RATE),
-        load(segments, segment, _DECAY) * rule.batch,
+class Rule(NamedTuple):
+    """One segment's, in this iteration."""
+
+    rate: Real
+    decay: Real
+    adam: bool
+    step_limit: Real
+    weight_limit: Real
+
+
+def optimiser_of(op: ops.Update) -> Optimiser:
+    table = np.array([[getattr(segment, name) for name in Rule._fields] for segment in op.segments])
+    buffers = op.parameters, op.gradients, op.velocity, op.squares, Tensor.constant("segments", table)
+    options = op.batch, op.momentum, op.nesterov, op.beta1, op.beta2, op.epsilon
+    return Optimiser(*buffers, op.clock.counters, op.clock.values, *options)  # type: ignore[arg-type]
+
+
+def wait_of(segment: ops.Segment) -> int:
+    return min(max(segment.wait, 0), 2**32 - 1)
+
+
+def words(name: str, rows: Sequence[Sequence[int]]) -> Tensor:
+    table = np.array(rows, np.uint32).ravel()
+    return Tensor(Buffer(name, table.size, "uint32", initial=table), 0, vector(table.size), table.size)
+
+
+@inlined
+def waits(optimiser: Optimiser, wait: int) -> bool:
+    return optimiser.counters[_ITERATION] < wait
+
+
+@inlined
+def rule_of(optimiser: Optimiser, segment: int) -> Rule:
+    table = optimiser.segments
+    rate, decay = optimiser.values[_RATE] * load(table, segment, 0), load(table, segment, 1) * optimiser.batch
+    return Rule(
+        rate, decay, load(table, segment, 2) != ZERO, load(table, segment, 3), load(table, segment, 4)
     )
-    step_limit, weight_limit = load(segments, segment, _STEP_LIMIT), load(segments, segment, _WEIGHT_LIMIT)
-    adam = load(segments, segment, _ADAM) != ZERO
+
+
+@inlined
+def take_step(optimiser: Optimiser, rule: Rule, at: int, gradient: Real) -> Real:
+    """Updates one parameter, and returns it."""
+    velocity, squares, values = optimiser.velocity, optimiser.squares, optimiser.values
+    weight = optimiser.parameters[at]
+    d = gradient - rule.decay * weight
+    if rule.adam:
+        mean, square = adam_moments(d, velocity[at], squares[at], optimiser.beta1, optimiser.beta2)
+        step = adam_step(mean, square, values[_ADAM_FIRST], values[_ADAM_SECOND], optimiser.epsilon)
+        weight += rule.rate * step
+        velocity[at], squares[at] = mean, square
+    else:
+        step, velocity[at] = sgd(d, velocity[at], optimiser.momentum, optimiser.nesterov, rule.step_limit)
+        weight += rule.rate / optimiser.batch * step
+    weight = clamp(weight, -rule.weight_limit, rule.weight_limit)
+    optimiser.parameters[at], optimiser.gradients[at] = weight, ZERO
+    return weight
+
+
+@Kernel
+def update(optimiser: Optimiser, runs: Words) -> None:
+    run = 4 * cuda.blockIdx.x
+    if waits(optimiser, runs[run + _WAIT]):
+        return
+    rule = rule_of(optimiser, runs[run + _SEGMENT])
     for at in range(runs[run + _START] + cuda.threadIdx.x, runs[run + _END], THREADS):
-        weight = parameters[at]
-        d = gradients[at] - decay * weight
-        if adam:
-            mean, square = adam_moments(d, velocity[at], squares[at], rule.beta1, rule.beta2)
-            weight += rate * adam_step(mean, square, values[_ADAM_FIRST], values[_ADAM_SECOND], rule.epsilon)
-            velocity[at], squares[at] = mean, square
-        else:
-            step, velocity[at] = sgd(d, velocity[at], rule.momentum, rule.nesterov, step_limit)
-            weight += rate / rule.batch * step
-        parameters[at], gradients[at] = clamp(weight, -weight_limit, weight_limit), ZERO
+        take_step(optimiser, rule, at, optimiser.gradients[at])
 
 
 @lower.register
 def _update(op: ops.Update, scratch: Scratch) -> Launches:
     rows = [
-        (
-            start,
-            min(start + _RUN, segment.start + segment.length),
-            min(max(segment.wait, 0), 2**32 - 1),
-            number,
-        )
+        (start, min(start + _RUN, segment.start + segment.length), wait_of(segment), number)
         for number, segment in enumerate(op.segments)
         for start in range(segment.start, segment.start + segment.length, _RUN)
     ]
-    if not rows:
-        return
-    table = np.array(rows, np.uint32).ravel()
-    runs = Tensor(Buffer("runs", table.size, "uint32", initial=table), 0, vector(table.size), table.size)
-    options = [(s.rate, s.decay, s.adam, s.step_limit, s.weight_limit) for s in op.segments]
-    tables = runs, Tensor.constant("segments", np.array(options)), op.clock.counters, op.clock.values
-    rule = _Optimiser(op.batch, op.momentum, op.nesterov, op.beta1, op.beta2, op.epsilon)
-    yield update.on((len(rows), 1, 1), op.parameters, op.gradients, op.velocity, op.squares, *tables, rule)
+    if rows:
+        yield update.on((len(rows), 1, 1), optimiser_of(op), words("runs", rows))

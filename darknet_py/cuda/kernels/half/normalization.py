@@ -1,0 +1,169 @@
+"""Batch norm and its gradient. Each loop asks for the next pixel before it works on this one."""
+
+from collections.abc import Callable
+
+from numba import cuda, float32, int32
+
+from darknet_py import ops
+from darknet_py.cuda.kernel import THREADS, Floats, FloatsOut, HalfIn, HalfOut, In, Kernel, Launch, Out
+from darknet_py.cuda.kernels.half.activations import (
+    KINDS,
+    Finish,
+    activate,
+    apply_slopes,
+    finish_of,
+    fold,
+    inverse_deviation,
+)
+from darknet_py.cuda.kernels.half.formats import Format, for_each_format, load_chunk, store_chunk
+from darknet_py.cuda.kernels.half.strips import CHUNKS, Strips, own_pixels
+from darknet_py.cuda.kernels.half.totals import (
+    ADDERS,
+    SUMS,
+    add_parts,
+    clear,
+    exchange_bytes,
+    take_totals,
+    write_part,
+)
+from darknet_py.cuda.kernels.indexing import split
+from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower_chunked
+from darknet_py.cuda.kernels.normalization import Statistics, record, statistics_of
+from darknet_py.cuda.toolchain import present, shared_memory, unroll
+from darknet_py.ops.half import CHUNK, in_chunks
+from darknet_py.scalar.common import F
+from darknet_py.tensor import Tensor, vector
+
+
+def _finish_moments(moments: In, parts: int, pixels: int, out: Statistics) -> None:
+    channel, first, second = add_parts(moments, parts)
+    if channel >= 0:
+        mean = first / F(pixels)
+        record(out, channel, mean, second / F(pixels) - mean * mean, pixels)
+
+
+finish_moments = Kernel(_finish_moments, ADDERS, "finish_moments")
+
+
+def statistics_launch(op: ops.BatchStats, moments: Tensor) -> Launch:
+    grid = op.z.shape.channels // CHUNK, 1, 1
+    return finish_moments.on(grid, moments, moments.shape.batch, op.z.shape.pixels, statistics_of(op))
+
+
+@for_each_format
+def norm_act(form: Format) -> Callable[..., None]:
+    narrow, widen = form.narrow, form.widen
+
+    def kernel(strips: Strips, z: HalfIn, y: HalfOut, finish: Finish) -> None:
+        channel, pixel, end, step = own_pixels(strips)
+        lines, values = cuda.local.array((2, CHUNK), float32), cuda.local.array(CHUNK, float32)
+        chunk = load_chunk(z, pixel, channel, pixel < end)
+        fold(finish, channel, pixel < end, lines)
+        while pixel < end:
+            widen(chunk, values)
+            following = int32(pixel + step)
+            chunk = load_chunk(z, following, channel, following < end)
+            activate(values, finish, lines)
+            store_chunk(y, pixel, channel, narrow(values))
+            pixel = following
+
+    return kernel
+
+
+@lower_chunked.register
+def _norm_act(op: ops.NormAct, scratch: Scratch) -> Launches:
+    if in_chunks(op.z) and in_chunks(op.y) and op.activation in KINDS:
+        strips = Strips.of(op.z)
+        yield norm_act(op.z).on(strips.grid, strips, op.z, op.y, finish_of(op))
+
+
+@for_each_format
+def sum_deltas(form: Format) -> Callable[..., None]:
+    widen, exchange = form.widen, shared_memory(exchange_bytes(THREADS, CHUNKS))
+
+    def kernel(strips: Strips, dy: HalfIn, z: HalfIn, finish: Finish, partial: Out) -> None:
+        """The sums of the gradient before the activation, and of that times z."""
+        channel, pixel, end, step = own_pixels(strips)
+        lines, sums = cuda.local.array((2, CHUNK), float32), cuda.local.array(SUMS, float32)
+        deltas, values = cuda.local.array(CHUNK, float32), cuda.local.array(CHUNK, float32)
+        chunks = load_chunk(dy, pixel, channel, pixel < end), load_chunk(z, pixel, channel, pixel < end)
+        fold(finish, channel, pixel < end, lines)
+        clear(sums)
+        while pixel < end:
+            widen(chunks[0], deltas)
+            widen(chunks[1], values)
+            pixel = int32(pixel + step)
+            chunks = load_chunk(dy, pixel, channel, pixel < end), load_chunk(z, pixel, channel, pixel < end)
+            apply_slopes(deltas, values, finish, lines)
+            for i in range(CHUNK):
+                sums[i] += deltas[i]
+                sums[CHUNK + i] += deltas[i] * values[i]
+                unroll()
+        part, strip = split(cuda.blockIdx.x, strips.across)
+        me = int32(cuda.threadIdx.x & (THREADS - 1))
+        write_part(sums, exchange(), me, THREADS, CHUNKS, partial, part, strip * CHUNKS)
+
+    return kernel
+
+
+def _finish_deltas(
+    partial: In, parts: int, pixels: int, finish: Finish, dbias: FloatsOut, dscale: FloatsOut, pull: FloatsOut
+) -> None:
+    """The statistics add ``pull[2 * channel] * z + pull[2 * channel + 1]`` to the gradient of z."""
+    channel, plain, weighted = add_parts(partial, parts)
+    if channel >= 0 and present(dbias):
+        dbias[channel] += plain
+    if channel >= 0 and present(dscale):
+        mean, inverse = finish.mean[channel], inverse_deviation(finish, channel)
+        weighted = (weighted - mean * plain) * inverse
+        dscale[channel] += weighted
+        factor = -finish.scale[channel] * inverse / F(pixels)
+        slope = factor * inverse * weighted
+        pull[2 * channel], pull[2 * channel + 1] = slope, factor * plain - slope * mean
+
+
+finish_deltas = Kernel(_finish_deltas, ADDERS, "finish_deltas")
+
+
+@for_each_format
+def norm_act_grad(form: Format) -> Callable[..., None]:
+    narrow, widen = form.narrow, form.widen
+
+    def kernel(strips: Strips, dy: HalfIn, z: HalfIn, dz: HalfOut, finish: Finish, pull: Floats) -> None:
+        channel, pixel, end, step = own_pixels(strips)
+        lines, pulls = cuda.local.array((2, CHUNK), float32), cuda.local.array(SUMS, float32)
+        deltas, values = cuda.local.array(CHUNK, float32), cuda.local.array(CHUNK, float32)
+        chunks = load_chunk(dy, pixel, channel, pixel < end), load_chunk(z, pixel, channel, pixel < end)
+        fold(finish, channel, pixel < end, lines)
+        clear(pulls)
+        if pixel < end and present(pull):
+            for i in range(2 * CHUNK):
+                pulls[i] = pull[2 * channel + i]
+                unroll()
+        while pixel < end:
+            widen(chunks[0], deltas)
+            widen(chunks[1], values)
+            after = int32(pixel + step)
+            chunks = load_chunk(dy, after, channel, after < end), load_chunk(z, after, channel, after < end)
+            apply_slopes(deltas, values, finish, lines)
+            for i in range(CHUNK):
+                values[i] = lines[0, i] * deltas[i] + (pulls[2 * i] * values[i] + pulls[2 * i + 1])
+                unroll()
+            store_chunk(dz, pixel, channel, narrow(values))
+            pixel = after
+
+    return kernel
+
+
+@lower_chunked.register
+def _norm_act_grad(op: ops.NormActGrad, scratch: Scratch) -> Launches:
+    if not (all(map(in_chunks, (op.dy, op.z, op.dz))) and op.activation in KINDS):
+        return
+    strips, finish = Strips.of(op.z), finish_of(op)
+    pull = scratch.take(vector(2 * strips.channels)) if op.norm else None
+    if op.bias or op.norm:
+        partial = take_totals(scratch, strips.parts, strips.channels)
+        yield sum_deltas(op.z).on(strips.grid, strips, op.dy, op.z, finish, partial)
+        grid, outputs = (strips.channels // CHUNK, 1, 1), (op.dbias, op.dscale, pull)
+        yield finish_deltas.on(grid, partial, strips.parts, strips.pixels, finish, *outputs)
+    yield norm_act_grad(op.z).on(strips.grid, strips, op.dy, op.z, op.dz, finish, pull)

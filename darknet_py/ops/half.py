@@ -1,0 +1,124 @@
+"""The ops that only a plan in half precision has. The GPU and the reference do them; the CPU refuses it.
+
+In such a plan the ordinary ops get 16-bit tensors too. They compute in float32, and round what they store.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from darknet_py.ops.base import Op
+from darknet_py.ops.convolution import Conv, ConvGradInput, ConvGradWeights
+from darknet_py.ops.elementwise import Clamp, Copy
+from darknet_py.ops.normalization import BatchStats
+from darknet_py.ops.update import Update
+from darknet_py.tensor import HALVES, Shape, Tensor
+
+CHUNK = 8  # The 16-bit values that a GPU's thread moves at once.
+
+
+def padded(channels: int) -> int:
+    return channels + -channels % CHUNK
+
+
+def in_chunks(x: Tensor) -> bool:
+    """Whether it has 16 bits, and each of its pixels is a whole number of aligned chunks."""
+    return x.buffer.dtype in HALVES and not (x.offset | x.pitch | x.shape.channels) % CHUNK
+
+
+class Packing(NamedTuple):
+    """One convolution's weights, and their two 16-bit copies, which lie end to end.
+
+    Both have their channels and filters padded to whole chunks. The first, for the convolution, is
+    (filters, taps, channels), and the second, for its input's gradient, is (taps, channels, filters).
+    """
+
+    start: int  # Among the parameters.
+    shape: Shape
+    packed_start: int
+
+    @property
+    def copy_size(self) -> int:
+        height, width, channels, filters = self.shape
+        return height * width * padded(channels) * padded(filters)
+
+
+@dataclass(frozen=True)
+class PackWeights(Op):
+    """The padding in ``packed`` is zero already."""
+
+    outputs = ("packed",)
+    parameters: Tensor
+    packed: Tensor
+    packings: tuple[Packing, ...]
+
+
+@dataclass(frozen=True)
+class Pad(Op):
+    """``y``, which is in chunks, is ``x`` and then zeros. A uint8 ``x`` is divided by 255."""
+
+    outputs = ("y",)
+    x: Tensor
+    y: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorConv(Conv):
+    """This and its gradients have one group, and read ``x`` and ``dy`` as ``Pad`` leaves them."""
+
+    outputs = ("y", "statistics")  # type: ignore[assignment]
+    packed: Tensor  # The first copy of the weights.
+    statistics: BatchStats | None = None  # Of y, as it is stored.
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorConvGradInput(ConvGradInput):
+    packed: Tensor  # The second copy.
+
+
+@dataclass(frozen=True)
+class TensorConvGradWeights(ConvGradWeights):
+    pass
+
+
+class Scaling(IntEnum):
+    """The entries of a ``loss_scale``, a float32 tensor."""
+
+    SCALE = 0  # All gradients are this many times their true size. It is a power of two.
+    CLEAN_STEPS = 1  # Updates since the scale last changed.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScaledCopy(Copy):
+    """It also multiplies by the loss scale."""
+
+    loss_scale: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScaledClamp(Clamp):
+    """The limit is multiplied by the loss scale. What is not finite stays, for the update to find."""
+
+    loss_scale: Tensor
+
+
+class ScaleRule(NamedTuple):
+    patience: float  # The clean steps after which the scale doubles.
+    lowest: float
+    highest: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class HalfUpdate(Update):
+    """It also packs the weights that it changes. Each such packing is one whole segment.
+
+    With a ``loss_scale``, the gradients are divided by it. If one from the first segment's start to the
+    last one's end is not finite, they are cleared with no step taken, and the scale is halved. A segment
+    that waits keeps its finite gradients, brought to the new scale.
+    """
+
+    outputs = (*Update.outputs, "packed", "loss_scale")  # type: ignore[assignment]
+    packed: Tensor
+    packings: tuple[Packing, ...]
+    loss_scale: Tensor | None
+    rule: ScaleRule

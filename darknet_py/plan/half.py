@@ -1,0 +1,81 @@
+"""The passes that put a plan in half precision, and what a model keeps for it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from darknet_py import ops
+from darknet_py.layers.connected import Connected
+from darknet_py.layers.convolutional import Convolutional
+from darknet_py.narrowing import PackedWeights, narrowable, on_tensor_cores, retyped, with_statistics
+from darknet_py.ops import half
+from darknet_py.parameters import Parameters
+from darknet_py.tensor import DType, Shape, Tensor
+
+FIRST_SCALE = 2.0**10  # A head's deltas are not divided by the batch, so they start near 1.
+SCALE_RULE = half.ScaleRule(patience=200, lowest=2.0**-14, highest=2.0**24)
+
+
+@dataclass(frozen=True)
+class HalfPrecision:
+    dtype: DType
+    weights: PackedWeights
+    loss_scale: Tensor | None  # Only float16 needs one: bfloat16 has the range of float32.
+
+    @classmethod
+    def of(cls, parameters: Parameters, dtype: DType) -> "HalfPrecision":
+        dense = []
+        for node in parameters.nodes:
+            weights = parameters.of(node).get("weights")
+            if weights and isinstance(node.layer, Connected):
+                dense.append(weights.reshaped(Shape(1, 1, weights.shape.pixels, weights.shape.channels)))
+            elif weights and isinstance(node.layer, Convolutional) and node.layer.group_count == 1:
+                dense.append(weights)
+        scale = Tensor.constant("loss scale", np.array([FIRST_SCALE, 0])) if dtype == "float16" else None
+        return cls(dtype, PackedWeights.of(parameters.trained, dense, dtype), scale)
+
+    @property
+    def bytes(self) -> int:
+        packed = self.weights.packing.packed.buffer
+        return packed.size * packed.itemsize
+
+    def update(self, op: ops.Update) -> half.HalfUpdate:
+        packing = self.weights.packing
+        return half.HalfUpdate(
+            **vars(op),
+            packed=packing.packed,
+            packings=packing.packings,
+            loss_scale=self.loss_scale,
+            rule=SCALE_RULE,
+        )
+
+    def narrowed(
+        self, forward: list[ops.Op], backward: list[ops.Op], images: Tensor, results: list[Tensor], fuse: bool
+    ) -> tuple[list[ops.Op], list[ops.Op], list[Tensor]]:
+        """The two passes and the results, with the activations and their gradients in 16 bits."""
+        steps, copies = forward + self._scaled(forward, backward), self.weights.copies
+        logits = {op.x.buffer for op in forward if isinstance(op, ops.Decode)}
+        logits |= {op.z.buffer for op in forward if isinstance(op, ops.NormAct) and op.y.buffer in logits}
+        narrow = narrowable(steps, copies) - logits - {images.buffer}
+        twins = {buffer: replace(buffer, dtype=self.dtype) for buffer in narrow if buffer.temporary}
+        steps = [op.map_tensors(lambda tensor: retyped(tensor, twins)) for op in steps]
+        groups, split = list(on_tensor_cores(steps, copies, self.dtype)), len(forward)
+        forward, backward = (
+            [op for group in part for op in group] for part in (groups[:split], groups[split:])
+        )
+        read = {x.buffer for op in forward + backward for x in op.reads()}
+        forward = [op for op in forward if not isinstance(op, ops.LoadImage) or op.y.buffer in read]
+        return with_statistics(forward) if fuse else forward, backward, [retyped(x, twins) for x in results]
+
+    def _scaled(self, forward: list[ops.Op], backward: list[ops.Op]) -> list[ops.Op]:
+        """Gradients take on the scale as they leave the heads. Only a clamp is not linear in them."""
+        if self.loss_scale is None:
+            return backward
+        deltas = {op.delta for op in forward if isinstance(op, ops.YoloLoss | ops.RegionLoss)}
+
+        def scaled(op: ops.Op, scale: Tensor) -> ops.Op:
+            if isinstance(op, ops.Copy) and op.x in deltas:
+                return half.ScaledCopy(**vars(op), loss_scale=scale)
+            return half.ScaledClamp(**vars(op), loss_scale=scale) if isinstance(op, ops.Clamp) else op
+
+        return [scaled(op, self.loss_scale) for op in backward]
