@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from darknet_py import ops
+from darknet_py.architecture import Architecture
 from darknet_py.cuda import backend as cuda_backend
 from darknet_py.cuda.driver import Pointer
 from darknet_py.cuda.emulator.driver import EmulatedDriver
@@ -175,10 +176,12 @@ def test_a_replayed_step_follows_the_rate_the_random_counter_the_ramp_and_new_im
         assert worst_error(replayed_changes(cfg, "reference"), expected) > 0.05, place
 
 
+@pytest.mark.parametrize("precision", ["float32", "half"])
 def test_a_step_is_a_graph_for_each_subdivision_and_the_update_with_no_allocation_or_stall(
-    tmp_path, monkeypatch
+    tmp_path, monkeypatch, precision
 ):
-    learner = Learner(model := random_model(write_cfg(tmp_path, LAYERS, **NET), "emulator"))
+    architecture = Architecture.load(write_cfg(tmp_path, "bn filters=8 | head", **NET))
+    learner = Learner(model := Model(architecture, "emulator", precision))
     driver, batch, calls, sent = model.backend.driver, byte_batch(model, 0), Counter(), []
 
     def counted(name, function, *arguments, **options):
