@@ -66,9 +66,7 @@ class Learner:
             request = replace(self.request(shape, truth.shape[1]), form=form)
             self._reserve(request)
             try:
-                reports = [
-                    self._accumulate(request, images, truth, first) for first in range(0, len(images), size)
-                ]
+                reports = self._accumulate_all(request, images, truth)
                 loss = sum(head.cost for report in reports for head in report) / len(heads) / len(images)
                 if math.isfinite(loss) or not careful:
                     self._update(len(images))
@@ -120,6 +118,12 @@ class Learner:
 
     def _like_parameters(self, name: str) -> Tensor:
         return Tensor.new(name, self.model.parameters.trained.shape)
+
+    def _accumulate_all(
+        self, request: Request, images: np.ndarray, truth: np.ndarray
+    ) -> list[list[HeadReport]]:
+        firsts = range(0, len(images), request.shape.batch)
+        return [self._accumulate(request, images, truth, first) for first in firsts]
 
     def _accumulate(
         self, request: Request, images: np.ndarray, truth: np.ndarray, first: int

@@ -9,6 +9,7 @@ from darknet_py.errors import DarknetError
 MOST_THREADS = 1024
 _CGROUP = Path("/sys/fs/cgroup")
 _chosen: int | None = None
+_share: float = math.inf
 
 
 def set_threads(count: int | None) -> None:
@@ -19,17 +20,26 @@ def set_threads(count: int | None) -> None:
     _chosen = count
 
 
+def limit_cores(count: int) -> None:
+    """Count no more than these as available, since other ranks have the rest."""
+    global _share
+    _share = count
+
+
 def thread_count() -> int:
     return _chosen or available_cores()
 
 
 def available_cores() -> int:
     """The cores that this process may run on, or its container's quota if that is less."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, math.ceil(min(cores, _quota())))
+    return max(1, math.ceil(min(len(allowed_cores()), core_quota(), _share)))
 
 
-def _quota() -> float:
+def allowed_cores() -> set[int]:
+    return set(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+
+
+def core_quota() -> float:
     # cgroup v2 has both numbers in one file, and v1 a file each. "max" and -1 mean no limit.
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         try:

@@ -107,7 +107,7 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
         if record.levelno >= logging.WARNING:
-            echo(f"Warning: {message}", err=True)
+            echo(f"{'Error' if record.levelno >= logging.ERROR else 'Warning'}: {message}", err=True)
         elif record.name == "darknet_py.pretrained.progress":
             self._draw_download(record.__dict__["done"], record.__dict__["total"])
         elif record.name != "darknet_py.compile":

@@ -12,6 +12,7 @@ from click.core import ParameterSource
 from darknet_py.cli import options
 from darknet_py.cli.anchors import MOST_ANCHORS
 from darknet_py.cli.options import PATH, Command, Fraction
+from darknet_py.cli.ranks import Gpus, Repeatable, is_echo
 from darknet_py.errors import DarknetError, suggestion
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,8 @@ def _other_flags(flags: dict[str, bool], react: Callable[[str], None]) -> Callab
 
 
 def _warn_of_display(flag: str) -> None:
-    log.warning("%s only displays something in Darknet, and is ignored here.", flag)
+    if not is_echo():
+        log.warning("%s only displays something in Darknet, and is ignored here.", flag)
 
 
 def _refuse_sending(flag: str) -> None:
@@ -74,7 +76,10 @@ _COUNT = click.IntRange(0, 10**9)
 _USAGE = "\b\n" + "\n".join(f"detector {name} {verb.files}" for name, verb in VERBS.items())
 
 
-@click.command(help=f"Run one of Darknet's own command lines, with its output files and lines.\n\n{_USAGE}")
+@click.command(
+    cls=Repeatable,
+    help=f"Run one of Darknet's own command lines, with its output files and lines.\n\n{_USAGE}",
+)
 @click.argument("verb")
 @click.argument("words", metavar="FILES...", nargs=-1)
 @click.option("-clear", is_flag=True, help="train: count iterations from 0.")
@@ -104,7 +109,7 @@ _USAGE = "\b\n" + "\n".join(f"detector {name} {verb.files}" for name, verb in VE
 @click.option("-num_of_clusters", type=click.IntRange(1, MOST_ANCHORS), default=5, help="calc_anchors (5).")
 @click.option("-width", type=click.IntRange(min=1), help="calc_anchors: the network's width.")
 @click.option("-height", type=click.IntRange(min=1), help="calc_anchors: the network's height.")
-@click.option("-gpus", metavar="N", help="The GPU to use, as with -i.")
+@click.option("-gpus", type=Gpus(), help="train: the GPUs to use. Other verbs take one, as with -i.")
 @options.device_options
 @click.option("-dont_show", is_flag=True, help="demo: open no window.")
 @options.darknet_device_options
@@ -117,7 +122,7 @@ def detector(
     verb: str,
     words: tuple[str, ...],
     device: str,
-    gpus: str | None,
+    gpus: tuple[int, ...] | None,
     gpu: int | None,
     nogpu: bool,
     **flags: Any,
@@ -129,15 +134,20 @@ def detector(
         as_input(word) if (verb, place) == ("demo", 3) else as_file(word) for place, word in enumerate(words)
     )
     _check_verb(verb, files)
-    _warn_of_idle_flags(ctx, verb)
+    if not is_echo():
+        _warn_of_idle_flags(ctx, verb)
     if len(files) > 1:
         cfg, data = options.cfg_and_data(files[1], files[0])
         files = (data, cfg, *files[2:])
-    device = options.darknet_device(device, gpu if gpus is None else _one_gpu(gpus), nogpu)
+    gpus = () if nogpu else gpus or ()
+    if len(gpus) < 2:
+        device, gpus = options.darknet_device(device, gpus[0] if gpus else gpu, nogpu), ()
+    elif verb != "train":
+        raise DarknetError(f"detector {verb} uses one GPU. Give its number alone, as in -gpus {gpus[0]}.")
 
     from darknet_py.cli import verbs
 
-    getattr(verbs, f"run_{verb}")(SimpleNamespace(device=device, **flags), *files)
+    getattr(verbs, f"run_{verb}")(SimpleNamespace(device=device, gpus=gpus, **flags), *files)
 
 
 def _check_verb(verb: str, files: tuple[Path, ...]) -> None:
@@ -156,11 +166,3 @@ def _warn_of_idle_flags(ctx: click.Context, verb: str) -> None:
     for param in ctx.command.params:
         if param.name in idle and ctx.get_parameter_source(param.name) is ParameterSource.COMMANDLINE:
             log.warning("%s has no effect on detector %s.", param.opts[0], verb)
-
-
-def _one_gpu(gpus: str) -> int:
-    if not gpus.isdecimal():
-        raise DarknetError(
-            f"-gpus {gpus} is not supported: a run uses one GPU. Give its number, as in -gpus 0."
-        )
-    return int(gpus)

@@ -14,6 +14,7 @@ from click.exceptions import Exit
 from darknet_py import __version__
 from darknet_py.cli.console import echo, showing_log
 from darknet_py.cli.flags import after_the_command, respelt
+from darknet_py.cli.ranks import refuse_together
 from darknet_py.errors import DarknetError, suggestion
 
 # The command ``name`` is the function ``name`` in cli/name.py, imported only when it is asked for.
@@ -33,6 +34,7 @@ COMMANDS = {
     "bench": "Time a network on this machine.",
 }
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_TRAINS = "darknet_py.trains"
 INTERRUPTED = 130  # What a shell reports for Ctrl-C.
 
 
@@ -51,6 +53,7 @@ class _Program(click.Group):
         return super().parse_args(ctx, after_the_command(args))
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        ctx.meta[_TRAINS] = "train" in args[:2]
         name, command, rest = super().resolve_command(ctx, args)
         return name, command, respelt(command, ctx, rest) if command and not ctx.resilient_parsing else rest
 
@@ -61,7 +64,7 @@ class _Program(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with showing_log():
-                return super().invoke(ctx)
+                return self._invoke(ctx)
         except KeyboardInterrupt:
             echo("Interrupted.", err=True)
             raise Exit(INTERRUPTED) from None
@@ -72,6 +75,14 @@ class _Program(click.Group):
         except MemoryError:
             echo("Error: out of memory. Use a smaller input size, or more subdivisions to train.", err=True)
         raise Exit(1)
+
+    def _invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            if ctx.meta.get(_TRAINS):
+                refuse_together(error)
+            raise
 
 
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

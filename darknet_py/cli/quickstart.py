@@ -6,6 +6,7 @@ import click
 
 from darknet_py.cli.console import echo
 from darknet_py.cli.options import PATH, device_options
+from darknet_py.errors import DarknetError
 
 
 @click.command()
@@ -17,9 +18,12 @@ def quickstart(out: Path, device: str, precision: str) -> None:
     from darknet_py.cli.stopping import command_line, run_or_stop
     from darknet_py.quickstart.preview import draw_unseen
     from darknet_py.quickstart.project import PICTURES, write_project
+    from darknet_py.ranks.launch import find_launch
     from darknet_py.training.settings import Settings
     from darknet_py.training.trainer import Trainer
 
+    if find_launch():
+        raise DarknetError("quickstart is one process. Run it without mpiexec or srun, which are for train.")
     echo(f"Drawing {sum(PICTURES.values())} labelled pictures of shapes in {out}.", err=True)
     project = write_project(out)
     settings = Settings(cfg=project.cfg, data=project.data, map=True, device=device, precision=precision)

@@ -13,6 +13,8 @@ from pathlib import Path
 from click.exceptions import Exit
 
 from darknet_py.cli.console import echo, rich_console
+from darknet_py.ranks.launch import find_launch
+from darknet_py.ranks.team import Team
 from darknet_py.threads import available_cores, thread_count
 from darknet_py.training.interrupts import Interrupted
 from darknet_py.training.settings import Settings
@@ -21,10 +23,10 @@ from darknet_py.training.trainer import Trainer, TrainingResult
 _KILLED_BY = 128  # Plus the signal's number, as a shell reports it.
 
 
-def command_line(*words: str | Path) -> str:
+def command_line(*words: str | Path, launcher: str = "") -> str:
     """Quoted for the user's shell. It is only ever printed."""
     quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return f"  darknet-py {quote(typed_words(*words))}"
+    return f"  {launcher}darknet-py {quote(typed_words(*words))}"
 
 
 def typed_words(*words: str | Path) -> list[str]:
@@ -44,24 +46,37 @@ def machine_flags(device: str, precision: str) -> Iterator[str]:
 def run_or_stop(trainer: Trainer, *command: str | Path) -> TrainingResult:
     """``command`` is the start of the one that resumes: its name and its files."""
     try:
-        with _watching_signals():
+        with _watching_signals(speaks=trainer.team.leads):
             return trainer.run()
     except Interrupted as stop:
-        resume = command_line(*command, "--resume", *_flags_outside_the_state(trainer.job.settings))
-        echo(f"{stop} To resume:\n{resume}", err=True)
+        settings, team = trainer.job.settings, trainer.team
+        flags, launcher = _flags_outside_the_state(settings), _launcher(team, settings)
+        if team.leads:
+            echo(
+                f"{stop} To resume:\n{command_line(*command, '--resume', *flags, launcher=launcher)}",
+                err=True,
+            )
         raise Exit(_KILLED_BY + stop.signal) from None
+
+
+def _launcher(team: Team, settings: Settings) -> str:
+    if (launch := find_launch()) is None or len(settings.gpus) == team.size == len(team.neighbours):
+        return ""
+    return f"{'srun' if launch.by_srun else 'mpiexec'} -n {team.size} "
 
 
 def _flags_outside_the_state(settings: Settings) -> Iterator[str | Path]:
     if settings.backup is not None:
         yield from ("--backup", settings.backup)
+    if settings.gpus:
+        yield from ("--gpus", ",".join(map(str, settings.gpus)))
     yield from machine_flags(settings.device, settings.precision)
 
 
 @contextmanager
-def _watching_signals() -> Iterator[None]:
+def _watching_signals(speaks: bool) -> Iterator[None]:
     """Python's handlers wait for the running kernels, which can take many seconds. A thread need not."""
-    if threading.current_thread() is not threading.main_thread():
+    if not speaks or threading.current_thread() is not threading.main_thread():
         yield
         return
     reader, writer = socket.socketpair()

@@ -8,11 +8,12 @@ from click.core import ParameterSource
 
 from darknet_py.cli.console import echo
 from darknet_py.cli.options import PATH, cfg_and_data, device_options
+from darknet_py.cli.ranks import Gpus, Repeatable, on_ranks
 
 _COUNT = click.IntRange(min=1)
 
 
-@click.command()
+@click.command(cls=Repeatable)
 @click.argument("cfg", type=PATH)
 @click.argument("data", type=PATH)
 @click.argument("weights", type=PATH, required=False)
@@ -27,6 +28,7 @@ _COUNT = click.IntRange(min=1)
 @click.option("--skip-bad", is_flag=True, help="Leave out images that are missing or cannot be read.")
 @click.option("--backup", type=PATH, metavar="DIR", help="Where weights go, in place of DATA's folder.")
 @click.option("--iterations", type=_COUNT, metavar="N", help="Replace max_batches; burn_in and steps scale.")
+@click.option("--gpus", type=Gpus(), help="Train on these GPUs, with the same result as on one.")
 @device_options
 def train(cfg: Path, data: Path, weights: Path | None, **options: Any) -> None:
     """Train the network of CFG on the images that DATA lists, from scratch or from WEIGHTS."""
@@ -36,9 +38,12 @@ def train(cfg: Path, data: Path, weights: Path | None, **options: Any) -> None:
     from darknet_py.training.trainer import Trainer
 
     cfg, data = cfg_and_data(cfg, data)
-    settings = Settings.of(cfg=cfg, data=data, weights=weights, **typed(options))
-    with training_display() as display:
+    with on_ranks(options["device"], options["gpus"] or ()) as team, training_display() as display:
+        with team.together():
+            settings = Settings.of(cfg=cfg, data=data, weights=weights, **typed(options))
         result = run_or_stop(Trainer(settings, [display]), "train", cfg, data)
+    if not team.leads:
+        return
     echo(f"Final weights: {result.paths['final']}")
     if result.best_map is not None:
         echo(f"Best weights:  {result.paths['best']} (mAP@0.5 {result.best_map:.4f})")

@@ -13,6 +13,7 @@ from darknet_py.cli.demo import play_demo
 from darknet_py.cli.map import darknet_report
 from darknet_py.cli.options import check_output
 from darknet_py.cli.prompt import answer_paths, asked_paths
+from darknet_py.cli.ranks import on_ranks
 from darknet_py.cli.train import typed
 from darknet_py.dataset.anchors import dataset_anchors
 from darknet_py.dataset.findings import Findings
@@ -39,14 +40,18 @@ def run_train(flags: Flags, data: Path, cfg: Path, weights: Path | None = None) 
 
     shared = ("seed", "clear", "resume", "map", "map_epochs", "iou_thresh", "thresh", "precision", "skip_bad")
     given = typed({key: getattr(flags, key) for key in shared})
-    settings = Settings.of(cfg=cfg, data=data, weights=weights, device=flags.device, **given)
-    log = DarknetLog()
-    trainer = Trainer(settings, [log])
-    log.follow(trainer.job)
-    try:
-        run_or_stop(trainer, "detector", "train", data, cfg)
-    finally:
-        log.copy_chart()
+    with on_ranks(flags.device, flags.gpus) as team:
+        with team.together():
+            where = {"device": flags.device, "gpus": flags.gpus}
+            settings = Settings.of(cfg=cfg, data=data, weights=weights, **where, **given)
+        log = DarknetLog()
+        trainer = Trainer(settings, [log])
+        log.follow(trainer.job)
+        try:
+            run_or_stop(trainer, "detector", "train", data, cfg)
+        finally:
+            if team.leads:
+                log.copy_chart()
 
 
 def run_test(flags: Flags, data: Path, cfg: Path, weights: Path, image: Path | None = None) -> None:

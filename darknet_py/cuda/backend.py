@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -141,6 +142,13 @@ class CudaBackend(Backend):
             if count:
                 self.driver.download(self._memory[buffer], start * data.itemsize, data.view(np.uint8))
         return from_stored(data, buffer.dtype)
+
+    @contextmanager
+    def lent(self, tensor: Tensor) -> Iterator[Pointer]:
+        """For another library, which may queue work on the driver's stream inside the block."""
+        with self._lock:
+            self._allocate([tensor.buffer])
+            yield _pointer(self._memory[tensor.buffer], tensor, True)
 
     def free_bytes(self) -> int | None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,15 @@ class Driver(ABC):
 
     name: str  # As --device spells it.
     description: str
+    stream: Any  # The queue of its work.
+
+    @abstractmethod
+    def current(self) -> AbstractContextManager[Any]:
+        """Makes this the device that another library finds in the calling thread."""
+
+    @abstractmethod
+    def address(self, pointer: Pointer) -> int:
+        """For such a library."""
 
     @abstractmethod
     def allocate(self, size: int, zeroed: bool) -> Memory:

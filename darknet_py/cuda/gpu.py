@@ -8,7 +8,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -80,6 +80,12 @@ class GpuDriver(Driver):
                 if error.code != binding.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
                     raise
                 raise OutOfMemory(size, min(context.get_memory_info().free, size - 1)) from None
+
+    def current(self) -> AbstractContextManager[Any]:
+        return self._context()
+
+    def address(self, pointer: Pointer) -> int:
+        return _address(pointer)
 
     def allocate(self, size: int, zeroed: bool) -> Memory:
         with self._allocating(size) as context:

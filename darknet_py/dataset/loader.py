@@ -33,8 +33,12 @@ def batches(
     shape_of: Callable[[int], BatchShape],
     iterations: Iterable[int],
     threads: int | None = None,
+    part: range | None = None,
 ) -> Generator[Batch, None, None]:
-    """The batch of each iteration, the same on any number of threads. Close it to stop them."""
+    """The batch of each iteration, the same on any number of threads. Close it to stop them.
+
+    With ``part``, only the images of those subdivisions are made. The memory of the rest is never touched.
+    """
     pool = ThreadPoolExecutor(threads or loader_threads("cpu"), "loader")
     pending: deque[tuple[Batch, list[Future[None]]]] = deque()
     opencv_threads = cv2.getNumThreads()
@@ -45,7 +49,9 @@ def batches(
             width, height, count = shape_of(iteration)
             images = np.empty((count, height, width, augmenter.store.channels), np.uint8)
             batch = Batch(iteration, images, np.zeros((count, augmenter.head.max, 5), np.float32))
-            pending.append((batch, [pool.submit(_fill, batch, place, augmenter) for place in range(count)]))
+            size = count // augmenter.net.subdivisions
+            places = range(count) if part is None else range(part.start * size, part.stop * size)
+            pending.append((batch, [pool.submit(_fill, batch, place, augmenter) for place in places]))
             if len(pending) > _AHEAD:
                 yield _finished(*pending.popleft())
         while pending:

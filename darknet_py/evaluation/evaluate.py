@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from pathlib import Path
 
@@ -26,6 +25,7 @@ from darknet_py.inference.finder import Finder, load_model
 from darknet_py.inference.results import Result
 from darknet_py.limits import LARGEST_LIST_FILE, MOST_CHANNELS
 from darknet_py.model import Model
+from darknet_py.ranks.team import ALONE, Team
 
 log = logging.getLogger(__name__)
 
@@ -108,17 +108,30 @@ def score(
     thresh: float = 0.25,
     progress: Progress | None = None,
     difficult: Sequence[np.ndarray] | None = None,
+    team: Team = ALONE,
 ) -> Evaluation:
     """``difficult`` holds, for each sample, boxes that count neither for nor against the detector.
 
     An image that cannot be read only draws a warning, since it must not end a training run.
+    Each rank of ``team`` runs a part of the samples, and all get the result.
     """
-    tally, lost = Tally(names, iou_thresh, points, thresh), Findings()
-    warn = partial(lost.warn, "Validation images that cannot be read, their labels counted as missed")
-    for sample, found, hard in _detected(model, samples, difficult, progress, warn):
-        tally.add(found, sample.boxes, hard)
+    tally, part = Tally(names, iou_thresh, points, thresh), team.part(len(samples))
+    own, unreadable = slice(part.start, part.stop), list[FileError]()
+    with team.together():
+        for sample, found, hard in _detected(
+            model, samples[own], difficult and difficult[own], progress, unreadable.append
+        ):
+            tally.add(found, sample.boxes, hard)
+    lost = Findings()
+    for other, errors in team.to_first((tally, unreadable))[1:]:
+        tally.extend(other)
+        unreadable += errors
+    for error in unreadable if team.leads else ():
+        lost.warn("Validation images that cannot be read, their labels counted as missed", error)
     lost.report()
-    return tally.evaluation()
+    evaluation = team.from_first(tally.evaluation() if team.leads else None)
+    assert evaluation
+    return evaluation
 
 
 def _detected(

@@ -81,6 +81,12 @@ class Tally:
             kept = (claimed >= 0) | (claims(boxes, classes, difficult, self.iou_thresh)[0] < 0)
         self._ranked.append((classes[kept].astype(np.int32), scores[kept], hits[kept]))
 
+    def extend(self, other: "Tally") -> None:
+        """As if the other's images had been added here."""
+        self.images, self.iou_sum = self.images + other.images, self.iou_sum + other.iou_sum
+        self.truths, self.tp, self.fp = self.truths + other.truths, self.tp + other.tp, self.fp + other.fp
+        self._ranked += other._ranked
+
     def curves(self) -> list[Curve]:
         """For each class, what its AP is made of."""
         classes, scores, hits = self._joined()

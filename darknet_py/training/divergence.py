@@ -19,12 +19,16 @@ def blown_weights(model: Model) -> str | None:
     return next(filter(None, (_blown_parameter(model, node) for node in model.architecture.nodes)), None)
 
 
+def worst_loss(report: StepReport) -> tuple[int, int]:
+    """The subdivision and the head."""
+    costs = [[head.cost for head in heads] for heads in report.heads]
+    return divmod(int(np.nan_to_num(costs, nan=math.inf).argmax()), len(costs[0]))
+
+
 def blown_values(model: Model, images: np.ndarray, report: StepReport) -> str:
     """Runs the first mini-batch whose loss was not finite again, with the same weights, layer by layer."""
-    nodes, costs = model.architecture.nodes, [[head.cost for head in heads] for heads in report.heads]
-    worst = np.nan_to_num(costs, nan=math.inf).argmax()
-    subdivision, head = divmod(int(worst), len(model.architecture.heads))
-    mini_batch = np.split(images, len(costs))[subdivision]
+    nodes, (subdivision, head) = model.architecture.nodes, worst_loss(report)
+    mini_batch = np.split(images, len(report.heads))[subdivision]
     with suppress(OutOfMemory):
         for first in range(0, len(nodes), _LAYERS_AT_ONCE):
             some = nodes[first : first + _LAYERS_AT_ONCE]

@@ -19,6 +19,11 @@ from darknet_py.model import Model
 from darknet_py.net_options import NetOptions
 from darknet_py.parameters import fit_weights
 from darknet_py.pretrained import published_name
+from darknet_py.ranks.learner import SharedLearner
+from darknet_py.ranks.resources import busy_neighbours, own_cores, own_device
+from darknet_py.ranks.team import ALONE, Team
+from darknet_py.threads import limit_cores
+from darknet_py.training.agreement import announce_shares, confirm_run, confirm_version
 from darknet_py.training.backup import Backup
 from darknet_py.training.changes import fingerprint
 from darknet_py.training.events import Callback, Progress
@@ -47,15 +52,29 @@ class Job:
     timetable: Timetable
     backup: Backup
     cache_bytes: int  # For decoded images.
+    team: Team
 
     @property
     def model(self) -> Model:
         return self.learner.model
 
 
-def prepare(settings: Settings, notify: Callback, inspection: Inspection | None = None) -> Job:
+def prepare(
+    settings: Settings, notify: Callback, inspection: Inspection | None = None, team: Team = ALONE
+) -> Job:
     """Raises all the problems that it can find as one error. ``inspection`` keeps what was read."""
-    inspection = inspection or Inspection()
+    confirm_version(team)
+    with team.together():
+        job = _prepare(settings, notify, inspection or Inspection(), team)
+    if isinstance(job.learner, SharedLearner):
+        confirm_run(team, job.settings, job.model, *job.fingerprints)
+        job.learner.connect()
+        announce_shares(job.learner)
+    return replace(job, history=team.from_first(job.history))
+
+
+def _prepare(settings: Settings, notify: Callback, inspection: Inspection, team: Team) -> Job:
+    """Only the first rank looks at the backup folder and loads weights."""
     findings = inspection.findings
     architecture = data = None
     origin = Origin()
@@ -67,8 +86,13 @@ def prepare(settings: Settings, notify: Callback, inspection: Inspection | None 
         folder = data.folder_of("backup", "backup") if settings.backup is None else settings.backup
         backup = Backup.for_cfg(folder, architecture.path)
         with findings.gathering():
-            origin = find_origin(settings, architecture, backup)
-            settings = inherited(settings, origin)
+            if team.leads:
+                origin = find_origin(settings, architecture, backup)
+                settings = inherited(settings, origin)
+    if team.size > 1:
+        flags = team.from_first(settings.lasting() if origin.exact else {})
+        settings = settings.continuing(flags)
+        limit_cores(own_cores(team, architecture.net.subdivisions if architecture else team.size))
     if architecture:
         architecture = replace(architecture, net=_rescheduled(architecture.net, settings.iterations))
         inspection.architecture = architecture
@@ -91,11 +115,12 @@ def prepare(settings: Settings, notify: Callback, inspection: Inspection | None 
         map_images = settings.map_epochs * len(train) if settings.map else None
         timetable = read_timetable(architecture.net, data, settings.save_every, map_images)
     with findings.gathering():
-        backup.check()
+        if team.leads:
+            backup.check()
     learner = None
     with findings.gathering():
         if plannable:
-            learner, cache_bytes = _learner_that_fits(settings, architecture, scales)
+            learner, cache_bytes = _learner_that_fits(settings, architecture, scales, team)
     with findings.gathering():
         if learner and origin.exact:
             load_state(learner, settings, origin.exact)
@@ -114,7 +139,7 @@ def prepare(settings: Settings, notify: Callback, inspection: Inspection | None 
     history.scores_since_rise = _scores_since_rise(settings, origin, history)
     announce(learner.model, settings, origin, fingerprints[0])
     dataset = names, train, valid, difficult, fingerprints
-    return Job(settings, learner, history, origin, *dataset, scales, timetable, backup, cache_bytes)
+    return Job(settings, learner, history, origin, *dataset, scales, timetable, backup, cache_bytes, team)
 
 
 def _scores_since_rise(settings: Settings, origin: Origin, history: History) -> int:
@@ -180,12 +205,15 @@ def _check_cfg(architecture: Architecture, scales: MultiScale, findings: Finding
 
 
 def _learner_that_fits(
-    settings: Settings, architecture: Architecture, scales: MultiScale
+    settings: Settings, architecture: Architecture, scales: MultiScale, team: Team
 ) -> tuple[Learner, int]:
     """And the bytes that are left for decoded images. Nothing is allocated yet."""
-    model = Model(architecture, settings.device, settings.precision, settings.seed)
-    cache_bytes = MemoryNeed.of(architecture, model.backend.half).check(model.backend, scoring=settings.map)
-    learner = Learner(model)
+    device, subdivisions = own_device(team, settings.device, settings.gpus), architecture.net.subdivisions
+    model = Model(architecture, device, settings.precision, settings.seed)
+    busy = len(busy_neighbours(team, subdivisions))
+    need = MemoryNeed.of(architecture, model.backend.half).of_rank(len(team.part(subdivisions)), busy)
+    cache_bytes = need.check(model.backend, scoring=settings.map)
+    learner = SharedLearner(model, team) if team.size > 1 else Learner(model)
     # With dynamic_minibatch, the most pixels need not come with the largest images.
     learner.reserve(*max(scales.all_shapes(), key=math.prod))
     return learner, cache_bytes

@@ -44,6 +44,7 @@ class Settings:
     skip_bad: bool = False
     device: str = "auto"
     precision: str = "auto"
+    gpus: tuple[int, ...] = ()  # For the ranks of a machine, in their order.
     map_epochs: int = 4
     iou_thresh: float = 0.5
     thresh: float = 0.25

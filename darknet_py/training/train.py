@@ -43,6 +43,9 @@ def train(
     ``resume`` continues the run in the backup folder, or starts one if there is none. What is left as
     None is then as it was in that run; in a new one, ``seed`` is 0 and the rest are off. Ctrl-C and SIGTERM
     finish the iteration and save, and then take their usual course.
+
+    Under ``mpiexec`` or ``srun``, every rank makes this call and gets the same result. They share one run,
+    and only the first saves, logs and calls ``callbacks``.
     """
     settings = Settings.of(
         cfg=as_path("cfg", cfg),
@@ -60,10 +63,12 @@ def train(
         device=device,
         precision=precision,
     )
+    trainer = Trainer(settings, callbacks)
     try:
-        return Trainer(settings, callbacks).run()
+        return trainer.run()
     except Interrupted as stop:
-        log.warning("%s Call train with resume=True to go on.", stop)
+        if trainer.team.leads:
+            log.warning("%s Call train with resume=True to go on.", stop)
         if signal.getsignal(stop.signal) is not signal.default_int_handler:
             signal.raise_signal(stop.signal)  # For the program's own handler, which is back in place.
         raise

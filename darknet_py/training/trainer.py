@@ -4,25 +4,25 @@ import logging
 import math
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import NoReturn
 
 from darknet_py.dataset.augment import Augmenter
 from darknet_py.dataset.loader import Batch, batches, loader_threads
 from darknet_py.dataset.store import ImageStore
 from darknet_py.errors import DarknetError
-from darknet_py.evaluation.evaluate import score
-from darknet_py.evaluation.metrics import Evaluation
+from darknet_py.ranks.launch import join
+from darknet_py.ranks.learner import SharedLearner
 from darknet_py.training.chart import Chart
-from darknet_py.training.divergence import blown_values, blown_weights
+from darknet_py.training.divergence import blown_values, blown_weights, worst_loss
 from darknet_py.training.events import Callback, Event, Progress, Saved, Scored, Started, Stepped
 from darknet_py.training.history import Pace, Record
 from darknet_py.training.interrupts import Interrupted, StopRequest
 from darknet_py.training.job import prepare
 from darknet_py.training.saver import Saver
+from darknet_py.training.scoring import score_earlier_best, score_job
 from darknet_py.training.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -37,35 +37,57 @@ class TrainingResult:
 
 
 class Trainer:
-    """One run. Making it checks everything; only ``run`` writes."""
+    """One run. Making it checks everything; only ``run`` writes. The first rank alone saves and notifies."""
 
     def __init__(self, settings: Settings, callbacks: Iterable[Callback] = ()) -> None:
         self._callbacks = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
         if not all(map(callable, self._callbacks)):
             raise DarknetError("callbacks must be a list of functions that each take an event.")
-        self.job = job = prepare(settings, self._notify)
+        self.team = join()
+        with self.team.guarded():
+            self.job = job = prepare(settings, self._notify, team=self.team)
         self.model, self.net, self.history = job.model, job.learner.net, job.history
         self._chart = Chart(job.backup.chart, job.backup.base, self.net)
         self._saver, self._stop = Saver(job), StopRequest()
         self._start = self.model.iteration
         self._savable = True
+        self._shared = job.learner if isinstance(job.learner, SharedLearner) else None
+        if self._shared:
+            self._shared.own_signal = lambda: self._stop.signal
 
     def run(self) -> TrainingResult:
         """Raises ``Interrupted`` after Ctrl-C or SIGTERM, once it has saved."""
-        backup = self.job.backup
-        with backup.claimed(), self._stop.listening():
-            self._saver.begin()
-            try:
-                if not self._out_of_patience():
-                    self._train()
-                if self._out_of_patience():
-                    self._end_early()
-            except (Exception, Interrupted) as error:
-                self._save_what_there_is(error)
+        with (
+            closing(self._shared) if self._shared else nullcontext(),
+            self.team.guarded(),
+            ExitStack() as held,
+        ):
+            with self.team.together():
+                if self.team.leads:
+                    held.enter_context(self.job.backup.claimed())
+                held.enter_context(self._stop.listening())
+                if self.team.leads:
+                    self._saver.begin()
+            return self._run()
+
+    def _run(self) -> TrainingResult:
+        backup, team = self.job.backup, self.team
+        try:
+            if not self._out_of_patience():
+                self._train()
+            if self._out_of_patience():
+                self._end_early()
+        except (Exception, Interrupted) as error:
+            with team.together() if team.is_shared(error) else nullcontext():
+                if team.leads:
+                    self._save_what_there_is(error)
+            raise
+        if team.leads:
             self._chart.draw(self.history.records)
-            self._stop_if_asked()
-            paths = backup.checkpoints()
+        self._stop_if_asked()
+        paths = backup.checkpoints() if team.leads else {}
         paths |= {"state": backup.state, "chart": backup.chart, "history": backup.history}
+        paths = team.from_first(paths)
         return TrainingResult(paths, self.history.records, self.history.best_map, self._out_of_patience())
 
     def _train(self) -> None:
@@ -74,8 +96,9 @@ class Trainer:
         self._notify(
             Started(self._start, net.max_batches, batch_size, len(job.train), device, job.backup.folder)
         )
-        if job.settings.map and self.history.best_map is None and job.backup.weights("best").is_file():
-            self._score_earlier_best()
+        unscored = job.settings.map and self.history.best_map is None
+        if unscored and self.team.from_first(job.backup.weights("best").is_file()):
+            self.history.best_map = score_earlier_best(job, self._scoring).map
         self._score_if_due()  # The earlier run may have stopped while it was scoring.
         if self._out_of_patience():
             return
@@ -83,18 +106,20 @@ class Trainer:
         augmenter = Augmenter(job.train, net, self.model.architecture.head, job.settings.seed, store)
         pace = Pace()
         iterations = range(self._start + 1, net.max_batches + 1)
-        with closing(batches(augmenter, job.scales.shape, iterations, loader_threads(device))) as loader:
+        threads, part = loader_threads(device), self.team.part(net.subdivisions)
+        with closing(batches(augmenter, job.scales.shape, iterations, threads, part)) as loader:
             asked_at = time.perf_counter()
             for batch in loader:
                 self._step(batch, time.perf_counter() - asked_at, pace)
                 del batch  # Or it would still be here when the loader makes room for another.
                 self._stop_if_asked()
                 if (due := self._due()) or self._next_map() == self.model.iteration:
-                    self._notify(*self._write(due))
+                    self._notify(*self._save(due))
                     self._score_if_due()
                 if self._out_of_patience():
                     return
-                self._chart.refresh(self.history.records)
+                if self.team.leads:
+                    self._chart.refresh(self.history.records)
                 self._stop_if_asked()
                 asked_at = time.perf_counter()
 
@@ -103,8 +128,13 @@ class Trainer:
         with self._unsavable():
             report = self.job.learner.step(batch.images, batch.truth, careful=True)
             if not math.isfinite(report.loss):
-                layer = blown_values(self.model, batch.images, report)
-                raise self._diverged(batch.iteration, f"the loss is {report.loss}", layer)
+                has_images = worst_loss(report)[0] in self.team.part(self.net.subdivisions)
+                layers = self.team.everyone(
+                    blown_values(self.model, batch.images, report) if has_images else ""
+                )
+                raise self.team.shared(
+                    self._diverged(batch.iteration, f"the loss is {report.loss}", max(layers))
+                )
             record = self.history.add_step(batch.iteration, float(report.loss), float(report.rate))
         step_seconds = time.perf_counter() - started_at
         count, height, width, _ = batch.images.shape
@@ -131,8 +161,8 @@ class Trainer:
         return self.history.scores_since_rise >= patience and self.model.iteration < self.net.max_batches
 
     def _end_early(self) -> None:
-        if not self._saver.has("final"):
-            self._notify(*self._write(["final"]))
+        if not self.team.from_first(self._saver.has("final")):
+            self._notify(*self._save(["final"]))
         count = self.history.scores_since_rise
         log.info(
             "Stopped at iteration %d of %d: the mAP has not risen above %.4f in %s. "
@@ -150,45 +180,23 @@ class Trainer:
 
     def _score_if_due(self) -> None:
         if self._next_map() == self.model.iteration != self.history.scored_at:
-            evaluation = self._score()
+            evaluation = score_job(self.job, self._scoring)
             best = self.history.add_map(evaluation.map)
-            saved = self._write(["best"] if evaluation.map == best else [])
+            saved = self._save(["best"] if evaluation.map == best else [])
             self._notify(Scored(self.model.iteration, evaluation, best), *saved)
 
-    def _score_earlier_best(self) -> None:
-        """The best weights so far must not give way to worse ones, and only scoring tells their mAP."""
-        model, seen = self.model, self.model.seen
-        model.ensure_values()
-        kept = {
-            each: model.backend.read(each) for each in (model.parameters.trained, model.parameters.rolling)
-        }
-        try:
-            model.load(self.job.backup.weights("best"))
-            self.history.best_map = self._score().map
-        finally:
-            for tensor, values in kept.items():
-                model.backend.write(tensor, values)
-            model.seen = seen
-            model.weights_changed()
-
-    def _score(self) -> Evaluation:
-        def progress(done: int, total: int) -> None:
-            self._notify(Progress("Scoring", done, total))
-            self._stop_if_asked()  # A scheduler does not wait long, and the resumed run scores again.
-
-        job = self.job
-        return score(
-            self.model,
-            job.valid,
-            job.names,
-            iou_thresh=job.settings.iou_thresh,
-            thresh=job.settings.thresh,
-            difficult=job.difficult,
-            progress=progress,
-        )
+    def _scoring(self, done: int, own: int) -> None:
+        total = len(self.job.valid)
+        self._notify(Progress("Scoring", done * total // own, total))
+        if self._stop.signal is not None:  # A scheduler does not wait long, and the resumed run scores again.
+            raise Interrupted(self._stop.signal, self.model.iteration, self.job.backup.folder)
 
     def _due(self) -> list[str]:
         return self.job.timetable.checkpoints(self.model.iteration, self.job.learner.averaging)
+
+    def _save(self, suffixes: list[str]) -> list[Saved]:
+        with self.team.together():
+            return self._write(suffixes) if self.team.leads else []
 
     def _write(self, suffixes: list[str]) -> list[Saved]:
         with self._unsavable():
@@ -198,10 +206,11 @@ class Trainer:
             return [Saved(self.model.iteration, path) for path in self._saver.save(suffixes)]
 
     def _stop_if_asked(self) -> None:
-        if self._stop.signal is not None:
-            raise Interrupted(self._stop.signal, self.model.iteration, self.job.backup.folder)
+        number = self._shared.agreed_signal if self._shared else self._stop.signal
+        if number is not None:
+            raise self.team.shared(Interrupted(number, self.model.iteration, self.job.backup.folder))
 
-    def _save_what_there_is(self, cause: BaseException) -> NoReturn:
+    def _save_what_there_is(self, cause: BaseException) -> None:
         """A signal, a dataset that has gone or a closed terminal leaves weights that are worth keeping."""
         saved: list[Saved] = []
         if self._savable and self.model.iteration > self._start and not self._saver.has("last"):
@@ -213,7 +222,6 @@ class Trainer:
             log.warning(
                 "The run failed after iteration %d, and has saved. --resume continues it.", saved[0].iteration
             )
-        raise cause
 
     @contextmanager
     def _unsavable(self) -> Iterator[None]:
@@ -231,5 +239,5 @@ class Trainer:
         )
 
     def _notify(self, *events: Event) -> None:
-        for event, callback in product(events, self._callbacks):
+        for event, callback in product(events, self._callbacks if self.team.leads else ()):
             callback(event)

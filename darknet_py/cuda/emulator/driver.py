@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache, partial
 
 import numpy as np
@@ -76,6 +76,12 @@ class EmulatedDriver(Driver):
 
     def __init__(self) -> None:
         self.stream = Stream()
+
+    def current(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def address(self, pointer: Pointer) -> int:
+        return pointer.memory.bytes.ctypes.data + pointer.start
 
     def allocate(self, size: int, zeroed: bool) -> Allocation:
         self.stream.refuse_in_capture("an allocation")

@@ -1,0 +1,72 @@
+"""What a run asks of its ranks. This class is a team of one, and ``mpi.py`` has that of several."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
+
+import numpy as np
+
+Value = TypeVar("Value")
+Error = TypeVar("Error", bound=BaseException)
+
+
+class Team:
+    """All ranks must make the calls that pass values, and in the same order."""
+
+    rank = 0
+    machines: Sequence[str] = ("",)  # For each rank.
+    has_news = False  # This rank holds warnings, which the next ``everyone`` hands to the first.
+
+    @property
+    def size(self) -> int:
+        return len(self.machines)
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the rank that prints and saves."""
+        return self.rank == 0
+
+    @property
+    def neighbours(self) -> list[int]:
+        """The ranks on this machine, this one included."""
+        return [rank for rank, machine in enumerate(self.machines) if machine == self.machines[self.rank]]
+
+    def name_of(self, rank: int) -> str:
+        return f"Rank {rank} on {self.machines[rank]}"
+
+    def part(self, count: int) -> range:
+        """This rank's run of ``count`` things. The first ranks take one more where they do not divide."""
+        each, left = divmod(count, self.size)
+        return range(*(rank * each + min(rank, left) for rank in (self.rank, self.rank + 1)))
+
+    def everyone(self, value: Value) -> list[Value]:
+        """The values of all ranks."""
+        return [value]
+
+    def from_first(self, value: Value) -> Value:
+        return value
+
+    def to_first(self, value: Value) -> list[Value]:
+        """The values of all ranks on the first, and none on the others."""
+        return [value]
+
+    def add_up(self, values: np.ndarray) -> None:
+        """Replace a contiguous array with its sum over the ranks."""
+
+    def together(self) -> AbstractContextManager[None]:
+        """All ranks leave the block at once, and a ``DarknetError`` in one is raised in all."""
+        return nullcontext()
+
+    def guarded(self) -> AbstractContextManager[None]:
+        """Only the first rank's log is heard, and an error that is not ``shared`` ends every process."""
+        return nullcontext()
+
+    def shared(self, error: Error) -> Error:
+        """Note that all ranks raise this here, so that none is left waiting."""
+        return error
+
+    def is_shared(self, error: BaseException) -> bool:
+        return True
+
+
+ALONE = Team()
