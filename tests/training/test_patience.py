@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from darknet_py import DarknetError
-from darknet_py.training import timetable, trainer
+from darknet_py.training import scoring, timetable
 from tests.training.pets import seen, weights_in
 
 pytestmark = pytest.mark.usefixtures("no_chart")
@@ -18,7 +18,9 @@ def scripted_scores(pets, monkeypatch):
     pets.write_data(saveweights=1000)
     (pets.folder / "train.txt").write_text("images/0.png\nimages/1.png\n")
     monkeypatch.setattr(timetable, "_FEWEST_BETWEEN_SCORES", 2)
-    monkeypatch.setattr(trainer, "score_job", lambda job, _: SimpleNamespace(map=SCORES[job.model.iteration]))
+    monkeypatch.setattr(
+        scoring, "score", lambda model, *_, **__: SimpleNamespace(map=SCORES[model.iteration])
+    )
 
 
 def test_it_stops_when_the_map_has_not_risen_and_says_why(pets, caplog):
