@@ -15,7 +15,7 @@ from darknet_py.tensor import DType
 
 _FLOAT = 4
 _WINOGRAD = 4  # The CPU turns a 3x3 filter into a 6x6 one.
-_PARTS_OF_SUMS = 2**25  # The most bytes that the blocks of a product on tensor cores leave to be added.
+_PARTS_OF_SUMS = 2**25  # About the most bytes that a product on tensor cores leaves to be added.
 _SLACK = 2  # A GPU's working memory comes in powers of two.
 _ADVISED_SHARE = 0.8  # Of the free memory, which will not be quite the same on the next try.
 

@@ -113,7 +113,8 @@ class HalfUpdate(Update):
     """It also packs the weights that it changes. Each such packing is one whole segment.
 
     With a ``loss_scale``, the gradients are divided by it. If one from the first segment's start to the
-    last one's end is not finite, they are cleared with no step taken, and the scale is halved. A segment
+    last one's end is not finite, they are cleared with no step taken, and the scale is halved. At the
+    lowest scale the step is taken anyway, so that a run which has diverged does not go on unseen. A segment
     that waits keeps its finite gradients, brought to the new scale.
     """
 

@@ -81,8 +81,8 @@ def _unscale(op: half.HalfUpdate, state: np.ndarray, iteration: int, memory: Mem
     """Moves the scale, and says whether the step is to be taken."""
     gradients, (scale, clean_steps) = memory.vector(op.gradients), state
     start, end = min(s.start for s in op.segments), max(s.start + s.length for s in op.segments)
-    finite = bool(np.isfinite(gradients[start:end]).all())
-    if not finite:
+    taken = bool(np.isfinite(gradients[start:end]).all() or scale <= op.rule.lowest)
+    if not taken:
         state[:] = max(scale / 2, op.rule.lowest), 0
     elif clean_steps + 1 >= op.rule.patience:
         state[:] = min(scale * 2, op.rule.highest), 0
@@ -93,5 +93,5 @@ def _unscale(op: half.HalfUpdate, state: np.ndarray, iteration: int, memory: Mem
         if iteration < segment.wait:
             own[:] = np.where(np.isfinite(own), own * state[half.Scaling.SCALE] / scale, 0)
         else:
-            own[:] = own / scale if finite else 0
-    return finite
+            own[:] = own / scale if taken else 0
+    return taken

@@ -27,5 +27,13 @@ def half_device(request, monkeypatch):
 
 
 @pytest.fixture
+def tensor_device(cuda_device):
+    """As ``half_device``, with the emulator only as sm_80."""
+    if cuda_device != "emulator" and int(cuda_device.split(":")[1]) not in _with_tensor_cores():
+        pytest.skip("needs tensor cores")
+    return cuda_device
+
+
+@pytest.fixture
 def backend(cuda_device):
     return open_backend(cuda_device)

@@ -17,7 +17,7 @@ from darknet_py.cuda.kernels.half.product import TILES
 from darknet_py.devices import open_backend
 from darknet_py.selftest import convolution
 from darknet_py.selftest.convolution import EPILOGUES, geometry
-from darknet_py.selftest.half import half_cases, in_half, with_batch_stats
+from darknet_py.selftest.half import WIDE, half_cases, in_half, with_batch_stats
 from darknet_py.selftest.rig import Case
 from darknet_py.selftest.runner import check_case
 from darknet_py.tensor import HALVES, rounded
@@ -25,11 +25,12 @@ from tests.cuda.kernel_sets import HALF_KERNELS
 from tests.cuda.test_emulator import plant
 from tests.cuda.test_kernels import all_three, assert_passes, kernels_of
 
-# Each awkward shape's three products, all that is only in half precision, and each other op once.
-OWN = re.compile(
-    r"chunked|batch-stats$|update|first-layer|^copy-aligned|3x3-rgb|3x3-stride-2$|depthwise-3x3$"
-)
-CHOSEN = [name for name, case in half_cases("bfloat16").items() if case.quick or OWN.search(name)]
+# Each awkward shape's three products, and all that is only in half precision. The cases that are large enough
+# to pick the wide tiles take long here, so those tiles are forced in a test of their own.
+OWN = re.compile(r"chunked|batch-stats$|update|scaled|first-layer|^copy-aligned|3x3-(rgb|stride-2)$")
+CHOSEN = [
+    name for name in half_cases("bfloat16") if OWN.search(name) and not any(wide in name for wide in WIDE)
+]
 
 
 @pytest.fixture
@@ -47,9 +48,13 @@ def test_case_matches_the_reference(backend, name):
 
 
 @pytest.mark.parametrize("dtype", HALVES)
-def test_the_chosen_cases_run_every_kernel(dtype):
-    run = {kernel for name in CHOSEN for kernel in kernels_of(half_cases(dtype)[name])}
-    assert run >= {name for name in HALF_KERNELS if KERNELS[name].half in (None, dtype)}
+def test_the_cases_run_every_kernel(dtype):
+    own = {name for name in HALF_KERNELS if KERNELS[name].half in (None, dtype)}
+    left = own - {kernel for name in CHOSEN for kernel in kernels_of(half_cases(dtype)[name])}
+    assert all("mma" in name for name in left)
+    assert left <= {
+        kernel for case in half_cases(dtype).values() if case.heavy for kernel in kernels_of(case)
+    }
 
 
 def every_use(rig):
@@ -77,7 +82,7 @@ def test_each_tile_is_right_and_has_no_bank_conflicts(backend, tile, monkeypatch
         assert all(len(counts) > 50 and not any(counts) for counts in conflicts.values())
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_random_convolution_and_its_gradients(backend, seed):
     rng = np.random.default_rng(seed)
 

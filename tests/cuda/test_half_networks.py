@@ -1,5 +1,7 @@
 """Whole networks in half precision."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -11,8 +13,11 @@ from darknet_py.footprint import Footprint
 from darknet_py.learner import Learner
 from darknet_py.model import Model
 from darknet_py.plan.build import Request
+from darknet_py.plan.half import FIRST_SCALE
+from darknet_py.profiling.network import profile_detection
 from darknet_py.profiling.timing import _flops
 from darknet_py.tensor import Shape
+from tests.cli.running import run
 from tests.networks import arrays, assign, backward, changes, random_batch, random_model, write_cfg
 from tests.support import relative_error, stored_arrays
 from tests.test_golden import CASES, GOLDEN
@@ -52,9 +57,9 @@ def test_a_golden_network_follows_darknet(name, half_device, tmp_path):
         )
 
 
-def test_yolov4_tiny_follows_the_reference_on_tensor_cores(half_device):
+def test_yolov4_tiny_follows_the_reference_on_tensor_cores(tensor_device):
     architecture = Architecture.load("yolov4-tiny", (96, 96))
-    ours, reference = Model(architecture, half_device, "half"), Model(architecture, "reference")
+    ours, reference = Model(architecture, tensor_device, "half"), Model(architecture, "reference")
     images, truth = (array[:2] for array in random_batch(ours))
     images, dtype = (255 * images).astype(np.uint8), ours.backend.half
     heads = tuple((node.index, "y") for node in architecture.heads)
@@ -63,15 +68,19 @@ def test_yolov4_tiny_follows_the_reference_on_tensor_cores(half_device):
     )
     assert all(relative_error(*pair) < OUTPUT_ERROR[dtype] for pair in zip(outputs, wanted, strict=True))
     assert cosine(found, expected) >= COSINE[dtype]
+    scale = FIRST_SCALE if ours.loss_scale else 1
+    for key, gradient in expected.items():  # So that a small layer cannot hide behind the rest.
+        assert cosine(found, {key: gradient}) > 0.8, key
+        assert np.linalg.norm(found[key]) / scale == pytest.approx(np.linalg.norm(gradient), rel=0.3), key
 
     ((plan, program),) = ours._runnables.values()
     short = {"bfloat16": "bf16", "float16": "fp16"}[dtype]
     products = [names for op, names in zip(plan.ops, program.kernels, strict=True) if _flops(op)]
     assert len(products) == 3 * 21 - 1
     assert all("mma_128x" in names and short in names for names in products)
-    run = {name for names in program.kernels for name in names.split(" + ")}
-    assert run >= {f"{name}_{short}" for name in ("norm_act", "sum_deltas", "max_pool", "max_pool_grad")}
-    assert "finish_moments" in run and not run & {"sum_moments", "pool", "load_image"}
+    ran = {name for names in program.kernels for name in names.split(" + ")}
+    assert ran >= {f"{name}_{short}" for name in ("norm_act", "sum_deltas", "max_pool", "max_pool_grad")}
+    assert "finish_moments" in ran and not ran & {"sum_moments", "pool", "load_image"}
 
 
 @pytest.mark.parametrize(("cfg", "side", "batch"), [("yolov4-tiny", 416, 64), ("yolov4", 608, 16)])
@@ -116,12 +125,28 @@ ODD_NETWORKS = {
 }
 
 
-@pytest.mark.parametrize("name", ODD_NETWORKS)
+@pytest.mark.parametrize(
+    ("name", "half_device"),
+    [("grouped", "bfloat16"), ("shared", "bfloat16"), ("gates", "float16"), ("routes", "float16")],
+    indirect=["half_device"],
+)
 def test_other_layers_train_as_on_the_reference(name, half_device, tmp_path):
     cfg = write_cfg(tmp_path, ODD_NETWORKS[name], subdivisions=2, batch=4, try_fix_nan=int(name == "routes"))
     model = random_model(cfg, half_device, precision="half")
     found, expected = changes(model), changes(random_model(cfg))
     assert cosine(found, expected) > 0.97
+
+
+def test_the_profile_names_the_layers_that_are_not_on_tensor_cores(tmp_path):
+    model = random_model(write_cfg(tmp_path, ODD_NETWORKS["grouped"]), "emulator", precision="half")
+    dense, grouped, depthwise = (cost.kernels for cost in profile_detection(model, 1, seconds=0)[:3])
+    assert "mma_128x32_bf16" in dense and "product_64x16" in grouped and depthwise == ("depthwise",)
+
+
+def test_selftest_checks_half_precision():
+    output = run("selftest", "--quick", "--device", "emulator", "--precision", "half").stdout
+    assert "bfloat16" in output and re.search(r"^(\d\d+) of \1 cases passed", output, re.M)
+    assert "needs a GPU" in run("selftest", "--device", "cpu", "--precision", "half", status=1).stderr
 
 
 def test_the_packed_weights_follow_every_change(half_device, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from darknet_py import DarknetError
 from darknet_py.learner import Learner
 from darknet_py.plan import half
+from darknet_py.training.divergence import blown_weights
 from darknet_py.training.state import State
 from tests.networks import arrays, changes, random_batch, random_model, worst_error, write_cfg
 from tests.training.pets import CONV, Pets, weights_in
@@ -43,6 +44,16 @@ def test_an_overflow_skips_the_update_and_lowers_the_scale(tmp_path):
     model.backend.write(model.loss_scale, np.array([256, half.SCALE_RULE.patience - 1]))
     learner.step(*batch)
     assert scaling(model) == [512, 0] and all(map(bytes.__ne__, trained(), before))
+
+
+def test_gradients_that_no_scale_makes_finite_are_not_skipped_for_ever(tmp_path):
+    model = random_model(write_cfg(tmp_path, f"{LAYERS} delta_normalizer=1e20"), "emulator", precision="half")
+    learner, batch = Learner(model), random_batch(model)
+    model.backend.write(model.loss_scale, np.array([2 * half.SCALE_RULE.lowest, 0]))
+    learner.step(*batch)
+    assert blown_weights(model) is None
+    learner.step(*batch)
+    assert blown_weights(model).startswith("0, [convolutional]")
 
 
 def test_the_scale_keeps_small_gradients(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 import pytest
+from numba import types
 
 from darknet_py import ops
 from darknet_py.architecture import Architecture
@@ -63,6 +64,12 @@ def test_as_many_blocks_of_a_tensor_core_product_fit_as_its_rule_counts_on(key, 
         assert ptx.count("mma.sync") == tile.own_rows * tile.own_columns * 32 // (16 * 8 * form.terms)
 
 
+def leaves(kinds):
+    return [
+        leaf for kind in kinds for leaf in (leaves(kind) if isinstance(kind, types.BaseTuple) else [kind])
+    ]
+
+
 @pytest.mark.parametrize("precision", ["float32", "half"])
 def test_every_launch_of_yolov4_at_608_with_64_images_is_within_cudas_limits(real, precision):
     model = Model(Architecture.load(real / "cfg" / "yolov4.cfg", (608, 608)), "emulator", precision)
@@ -84,13 +91,13 @@ def test_every_launch_of_yolov4_at_608_with_64_images_is_within_cudas_limits(rea
             assert built.shared_bytes <= 48 * 1024
         # A kernel's int32 indices number its threads, or count from the first element of one tensor.
         assert prod(launch.grid) * threads < 2**31
-        for argument in launch.arguments:
+        for argument, kind in zip(launch.arguments, leaves(launch.kernel.signature), strict=True):
             if isinstance(argument, Operand):
                 assert argument.tensor.span < 2**31
                 if argument.tensor.buffer in SCRATCH:
                     assert 4 * (argument.tensor.offset + argument.tensor.span) <= most_scratch
             elif isinstance(argument, int):
-                assert -(2**31) <= argument < 2**31
+                assert 0 <= argument < 2**32 if kind == types.uint32 else -(2**31) <= argument < 2**31
 
 
 def test_the_last_blocks_of_yolov4s_largest_layer_reach_the_right_elements(monkeypatch):

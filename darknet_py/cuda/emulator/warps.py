@@ -41,7 +41,7 @@ def deal_matrices(rows: Value, transposed: bool) -> Value:
 
 def deal_sums(products: Value, shape: tuple[int, ...]) -> Value:
     """From each warp's 16x8 to four registers: a lane's two columns in the upper half, then in the lower."""
-    return products.reshape(-1, 2, 32, 2).transpose(1, 3, 0, 2).reshape(4, *shape)
+    return products.reshape(-1, 2, 32, 2).transpose(1, 3, 0, 2).astype(np.float32, "C").reshape(4, *shape)
 
 
 class Factors:
@@ -58,7 +58,8 @@ class Factors:
         if known and all(old is new for old, new in zip(known[0], words, strict=True)):
             return known[1]
         bits = np.stack([np.broadcast_to(word, shape) for word in words]).view(np.uint16)
-        values, warps = from_stored(bits, dtype), bits[0].size // 64
+        # In float64 the sums are all but exact, so they do not depend on the CPU's matrix routines.
+        values, warps = from_stored(bits, dtype).astype(np.float64), bits[0].size // 64
         if left:  # The registers go down first, and then along the terms.
             matrix = values.reshape(-1, 2, warps, 8, 8).transpose(2, 1, 3, 0, 4).reshape(warps, 16, -1)
         else:  # A register's rows are the factor's columns.

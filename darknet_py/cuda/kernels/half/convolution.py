@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from numba import int32
+from numba import int32, uint32
 
 from darknet_py.cuda.kernel import AnyIn, AnyOut, FloatsOut, In, Kernel, Launch
 from darknet_py.cuda.kernels import normalization as portable
@@ -17,11 +17,15 @@ from darknet_py.cuda.kernels.half.product import PRODUCTS, TILES, Tile
 from darknet_py.cuda.kernels.half.totals import take_totals
 from darknet_py.cuda.kernels.indexing import Slide, place_of, slides, split, store, thread
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
-from darknet_py.cuda.kernels.sums import condensed, take_parts, total
+from darknet_py.cuda.kernels.sums import take_parts, total
+from darknet_py.cuda.toolchain import unroll
 from darknet_py.ops.half import TensorConv, TensorConvGradInput, TensorConvGradWeights, in_chunks, padded
+from darknet_py.scalar.common import ZERO
 from darknet_py.tensor import Shape, Tensor
 
-_SHALLOWEST_PART = 8 * SIDE  # With fewer terms, storing a part's sums would cost more than making them.
+_COST_OF_A_PART = 8 * SIDE  # Storing a tile and reading it back moves as many bytes as these terms do.
+_MOST_ROUNDS = 3  # Of a full GPU. This bounds the memory that the parts take.
+_IN_FLIGHT = 16
 _NO_OUTPUT = Output(None, NO_FINISH, None, None)  # type: ignore[arg-type]
 
 
@@ -58,12 +62,15 @@ class _Product:
         processors = 1 if self.transposed else format_of(self.image).processors
         return min(TILES, key=lambda tile: -(-self.blocks(tile) // processors) * (tile.columns + 64))
 
-    @property
+    @cached_property
     def parts(self) -> int:
-        """Among how many blocks each sum is shared out: as many as can run at once."""
-        form = format_of(self.image)
-        room = form.processors * (self.tile.resident(form) if self.transposed else 1)
-        return max(1, min(room // self.blocks(self.tile), self.extents[1] // _SHALLOWEST_PART))
+        """Among how many blocks each sum is shared out."""
+        form, blocks, depth = format_of(self.image), self.blocks(self.tile), self.extents[1]
+        if not self.transposed:  # Parts cost it a second launch, so they only fill idle processors.
+            return max(1, min(form.processors // blocks, depth // _COST_OF_A_PART))
+        room = form.processors * self.tile.resident(form)
+        choices = range(1, max(1, min(_MOST_ROUNDS * room // blocks, depth // _COST_OF_A_PART)) + 1)
+        return min(choices, key=lambda parts: -(-blocks * parts // room) * (depth / parts + _COST_OF_A_PART))
 
     def launch(self, steps: Placement, parts: int, raw: Tensor | None, output: Output = _NO_OUTPUT) -> Launch:
         (rows, depth), down, across = self.extents, self.down, self.across
@@ -165,7 +172,12 @@ def add_weight_parts(count: int, raw: In, parts: int, dweights: FloatsOut, shape
     if thread() < count:
         tap, channel, f = place_of(thread(), shape.width, shape.channels)
         at = int32((tap * room.width + channel) * room.channels + f)
-        dweights[thread()] += total(raw.data, parts, raw.pitch, at)
+        result = ZERO
+        for _ in range(uint32(parts) // _IN_FLIGHT):  # A small layer has few threads here, and many parts.
+            for _ in range(_IN_FLIGHT):
+                result, at = result + raw.data[at], int32(at + raw.pitch)
+                unroll()
+        dweights[thread()] += result + total(raw.data, uint32(parts) % _IN_FLIGHT, raw.pitch, at)
 
 
 @lower.register
@@ -178,5 +190,4 @@ def _conv_grad_weights(op: TensorConvGradWeights, scratch: Scratch) -> Launches:
     partial = take_parts(scratch, product.parts, room.size)
     raw = partial.reshaped(Shape(product.parts, 1, room.pixels, room.channels))
     yield product.launch(Placement(0, room.pixels, 0, 0, 0), product.parts, raw)
-    partial = yield from condensed(partial, scratch)
-    yield add_weight_parts.over(shape.size, partial, partial.shape.batch, op.dweights, shape, room)
+    yield add_weight_parts.over(shape.size, partial, product.parts, op.dweights, shape, room)

@@ -15,6 +15,7 @@ from darknet_py.cuda.toolchain import unroll
 from darknet_py.scalar.common import Real, inlined
 from darknet_py.tensor import DType, Tensor
 
+RESIDENT = 3  # Blocks to a processor, at least. Fewer would not keep enough loads in flight.
 Chunk = tuple[int, int, int, int]
 Array = Any  # A local array. Every index of it is known when compiled, so it lives in registers.
 
@@ -136,7 +137,7 @@ def format_of(tensor: Tensor) -> Format:
 def for_each_format(make: Callable[[Format], Callable[..., None]]) -> Callable[[Tensor], Kernel]:
     """Turns a maker of kernels into a function that gives the one for a tensor's type."""
     kernels = {
-        each.dtype: Kernel(make(each), THREADS, f"{make.__name__}_{each.name}", half=each.dtype)
+        each.dtype: Kernel(make(each), THREADS, f"{make.__name__}_{each.name}", RESIDENT, each.dtype)
         for each in FORMATS
     }
     return lambda tensor: kernels[tensor.buffer.dtype]

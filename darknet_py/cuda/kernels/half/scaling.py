@@ -63,8 +63,8 @@ def adjust_scale(
     count: int, found: Floats, loss_scale: FloatsOut, rule: ScaleRule, verdict: FloatsOut
 ) -> None:
     if thread() < count:
-        before, clean, overflowed = loss_scale[_SCALE], loss_scale[_CLEAN_STEPS] + ONE, found[0] != ZERO
-        after = before
+        before, clean = loss_scale[_SCALE], loss_scale[_CLEAN_STEPS] + ONE
+        after, overflowed = before, found[0] != ZERO and before > rule.lowest
         if overflowed or clean >= rule.patience:
             after, clean = clamp(before * (HALF if overflowed else TWO), rule.lowest, rule.highest), ZERO
         loss_scale[_SCALE], loss_scale[_CLEAN_STEPS] = after, clean
