@@ -70,7 +70,9 @@ def prepare(
         confirm_run(team, job.settings, job.model, *job.fingerprints)
         job.learner.connect()
         announce_shares(job.learner)
-    return replace(job, history=team.from_first(job.history))
+    # The first rank's .data file says when all of them stop to save.
+    history, timetable = team.from_first((job.history, job.timetable))
+    return replace(job, history=history, timetable=timetable)
 
 
 def _prepare(settings: Settings, notify: Callback, inspection: Inspection, team: Team) -> Job:

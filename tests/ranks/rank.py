@@ -14,7 +14,9 @@ from mpi4py import MPI
 from darknet_py import DarknetError, train
 from darknet_py.dataset.augment import Augmenter
 from darknet_py.inference.finder import Finder
+from darknet_py.plan import half
 from darknet_py.ranks.mpi import MpiTeam
+from darknet_py.reference.backend import ReferenceBackend
 from darknet_py.threads import thread_count
 from darknet_py.training import agreement, timetable
 from darknet_py.training.chart import Chart
@@ -58,6 +60,8 @@ def run(call):
             patch.object(Chart, "draw"),
             patch.object(timetable, "_FEWEST_BETWEEN_SCORES", 1),
             patch.object(agreement, "__version__", options.get("VERSION", agreement.__version__)),
+            patch.object(ReferenceBackend, "half", options.get("HALF")),
+            patch.object(half, "FIRST_SCALE", options.get("SCALE", half.FIRST_SCALE)),
             watched(Augmenter, "example", on_load),
             watched(Finder, "prepare", lambda image: report["scored"].append(Path(image).name)),
             watched(MpiTeam, "add_up", on_sum),

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from darknet_py.architecture import Architecture
+from darknet_py.cuda import nccl
 from darknet_py.cuda.emulator.nccl import stand_in
 from darknet_py.devices import open_backend
 from darknet_py.errors import DeviceError, OutOfMemory
@@ -169,6 +170,12 @@ def test_a_warning_of_any_rank_is_said_once(caplog):
         log.warning("lost")
     log.warning("lost")
     assert caplog.messages == ["common", "Rank 1: lost", "Rank 1: own", "lost"] and not second.held
+
+
+def test_a_missing_nccl_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "nccl.core", None)
+    with pytest.raises(DeviceError, match=r'pip install "\.\[nccl12\]"'):
+        nccl.load()
 
 
 def test_the_stand_in_has_the_signatures_of_nccl():
