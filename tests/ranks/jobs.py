@@ -28,8 +28,8 @@ PREDICTOR = "[convolutional]\nfilters=7\nsize=1\nactivation=linear\n"
 HEAD = "[yolo]\nmask=0\nanchors=12,12\nnum=1\nclasses=2\n"
 PLAIN = f"{CONV * 2}{DROPOUT}{SAME}{PREDICTOR}{HEAD}"
 # It has the same weights: a frozen layer, one whose gradient waits, one used twice, and changing sizes.
-SHARED = f"{SAME}{SAME}share_index=-1\n"
-AWKWARD = f"{CONV}stopbackward=1\n{CONV}dont_update=2\n{DROPOUT}{SHARED}{PREDICTOR}{HEAD}random=1\n"
+SHARED = f"{SAME}dont_update=2\n{SAME}share_index=-1\n"
+AWKWARD = f"{CONV * 2}stopbackward=1\n{DROPOUT}{SHARED}{PREDICTOR}{HEAD}random=1\n"
 
 
 class Project(Pets):

@@ -29,14 +29,14 @@ ENDS = {
     "second killed": {"rank 1": {"AT_SUM": 4, "SIGNAL": "SIGKILL"}},
     "second fails": {"rank 1": {"AT_SUM": 4}},
 }
-FIRST_SCALE = 2.0**14  # High enough to overflow at first.
+FIRST_SCALE = 2.0**20  # High enough to overflow at first.
 RESUME = {"resume": True, "weights": None, "clear": False, "seed": None}
 
 
 @pytest.fixture(scope="module")
 def cfg(project):
     """The saves come while a layer's gradient is still waiting for its update."""
-    return project.variant("six", AWKWARD.replace("dont_update=2", "dont_update=4"), max_batches=6)
+    return project.variant("six", AWKWARD.replace("dont_update=2", "dont_update=4"), max_batches=6, decay=0)
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import pytest
 
 from darknet_py import train
+from darknet_py.architecture import Architecture
 from darknet_py.threads import available_cores
 from tests.ranks.jobs import AWKWARD, PATIENCE, PLAIN, assert_same_change, needs_mpi, started
 
@@ -50,6 +51,10 @@ def test_weights_losses_and_map_are_those_of_one_process(project, cfgs, alone, r
     assert [row[1] for row in history] == pytest.approx([row.loss for row in expected.history], rel=1e-4)
     assert history[-1][-1] == pytest.approx(expected.best_map, abs=0.001)
     assert name == "awkward" or 0.05 < expected.best_map < 0.99
+
+
+def test_the_awkward_cfg_has_a_frozen_layer(cfgs):
+    assert Architecture.load(cfgs["awkward"]).frozen_layers == 1
 
 
 @each_cfg
