@@ -8,13 +8,14 @@ import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from numba.cuda.core.errors import NumbaPerformanceWarning
 
 from darknet_py import Network, devices, ops
-from darknet_py.cuda import gpu, toolchain
+from darknet_py.cuda import gpu, nccl, toolchain
 from darknet_py.cuda.emulator.driver import ptx_of
 from darknet_py.cuda.kernel import KERNELS
 from darknet_py.cuda.kernels.half import formats, product
@@ -107,6 +108,22 @@ def test_each_gpu_captures_and_replays_from_any_thread():
         results = list(pool.map(operator.call, jobs, values))
     assert results == (2 * values).tolist()
     assert sorted(CUDA.launches) == [0] * 8 + [1] * 16
+
+
+def test_nccl_is_given_device_memory_and_the_kernels_stream_on_the_ranks_own_gpu():
+    backend, whole, library, seen = unchecked("cuda:1"), Tensor.new("x", vector(8)), Mock(), []
+
+    def allreduce(source, target, op, *, stream):
+        interface = target.__cuda_array_interface__
+        owner, _ = CUDA.allocations[interface["data"][0] - 2 * 4]
+        seen.append((CUDA.device, owner, interface["shape"], stream.__cuda_stream__()))
+
+    library.Communicator.init.return_value.allreduce = allreduce
+    CUDA.finish_everything()
+    CUDA.copies.clear()
+    nccl.Group(library, backend, 2, 1, "name").add_up(whole.window(2, vector(6)))
+    CUDA.finish_everything()
+    assert seen == [(1, 1, (6,), (0, int(backend.driver.stream.handle)))] and not CUDA.copies
 
 
 def test_memory_that_is_collected_during_a_capture_is_freed_after_it():
