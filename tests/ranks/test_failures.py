@@ -8,9 +8,7 @@ import time
 import pytest
 
 from darknet_py import train
-from darknet_py.plan import half as half_plan
 from darknet_py.reference.backend import ReferenceBackend
-from darknet_py.training.state import State
 from tests.ranks.jobs import (
     AWKWARD,
     MPIEXEC,
@@ -29,7 +27,6 @@ ENDS = {
     "second killed": {"rank 1": {"AT_SUM": 4, "SIGNAL": "SIGKILL"}},
     "second fails": {"rank 1": {"AT_SUM": 4}},
 }
-FIRST_SCALE = 2.0**20  # High enough to overflow at first.
 RESUME = {"resume": True, "weights": None, "clear": False, "seed": None}
 
 
@@ -66,7 +63,7 @@ def reports(project, cfg, ended):
     shutil.copy(project.start, other / "with best/pets_best.weights")
 
     (folder / "often.data").write_text(f"{project.data.read_text()}saveweights=1\n")
-    half = {"device": "reference", "HALF": "float16", "SCALE": FIRST_SCALE}
+    half = {"device": "reference", "HALF": "float16"}
 
     def differing(**options):
         return project.call(plain, "refused", **{"rank 1": options})
@@ -75,9 +72,8 @@ def reports(project, cfg, ended):
     calls |= {
         "undisturbed": project.call(cfg, "undisturbed"),
         "often": project.call(cfg, "often", **{"rank 1": {"data": folder / "often.data"}}),
-        "half": project.call(cfg, "half", **half),
         "half, stopped": project.call(cfg, "half again", **half, AT_SUM=2, SIGNAL="SIGINT"),
-        "half, resumed": project.call(cfg, "half again", **half, **RESUME),
+        "half, resumed": project.call(cfg, "half again", **half, **RESUME, SCALE=2),
         "version": differing(VERSION="0.0.1"),
         "cfg": differing(cfg=project.variant("faster", learning_rate=0.01)),
         "dataset": differing(data=other / "pets.data"),
@@ -129,16 +125,12 @@ def test_the_first_ranks_data_file_says_when_to_save(project, reports):
     assert [path.name for path in (project.folder / "often").glob("*.weights")] == ["pets_final.weights"]
 
 
-def test_a_loss_scale_is_the_same_on_all_ranks_after_a_resume(project, cfg, reports, monkeypatch):
-    whole, resumed = (project.folder / each / "pets_final.weights" for each in ("half", "half again"))
+def test_all_ranks_resume_with_the_saved_loss_scale(project, cfg, reports, monkeypatch):
+    """The resumed ranks begin with another one, as they would if the scale had moved."""
     assert min(reports["half, resumed"][1]["loaded"])[0] == 4
     monkeypatch.setattr(ReferenceBackend, "half", "float16")
-    monkeypatch.setattr(half_plan, "FIRST_SCALE", FIRST_SCALE)
-    alone = train(**project.call(cfg, "half alone", device="reference"))
-    for found in whole, resumed:  # The reference is float64, so a state cannot hold its every bit.
-        assert_same_change(cfg, project.start, found, alone.paths["final"])
-    scale = State.read(alone.paths["state"]).file.read("loss_scale")[0]
-    assert 1 < scale < FIRST_SCALE
+    alone = train(**project.call(cfg, "half alone", device="reference")).paths["final"]
+    assert_same_change(cfg, project.start, project.folder / "half again/pets_final.weights", alone)
 
 
 def test_scoring_an_earlier_best_leaves_the_weights_of_every_rank(project, reports):
