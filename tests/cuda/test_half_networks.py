@@ -12,13 +12,13 @@ from darknet_py.cuda.kernels import SCRATCH, launches_of
 from darknet_py.footprint import Footprint
 from darknet_py.learner import Learner
 from darknet_py.model import Model
-from darknet_py.plan.build import Request
+from darknet_py.plan.build import Passes, Request
 from darknet_py.plan.half import FIRST_SCALE
 from darknet_py.profiling.network import profile_detection
 from darknet_py.profiling.timing import _flops
 from darknet_py.tensor import Shape
 from tests.cli.running import run
-from tests.networks import arrays, assign, backward, changes, random_batch, random_model, write_cfg
+from tests.networks import NO_PASSES, arrays, assign, backward, changes, random_batch, random_model, write_cfg
 from tests.support import relative_error, stored_arrays
 from tests.test_golden import CASES, GOLDEN
 
@@ -135,6 +135,15 @@ def test_other_layers_train_as_on_the_reference(name, half_device, tmp_path):
     model = random_model(cfg, half_device, precision="half")
     found, expected = changes(model), changes(random_model(cfg))
     assert cosine(found, expected) > 0.97
+
+
+def test_the_other_passes_can_be_left_out(tmp_path):
+    cfg = write_cfg(tmp_path, "bn filters=8 | bn filters=8 | route layers=-1,0 | maxpool stride=2 | head")
+    found, expected = (
+        changes(random_model(cfg, "emulator", passes, precision="half"), 1)
+        for passes in (NO_PASSES, Passes())
+    )
+    assert cosine(found, expected) > 0.999
 
 
 def test_the_profile_names_the_layers_that_are_not_on_tensor_cores(tmp_path):
