@@ -3,6 +3,7 @@
     python benchmarks/loader.py ../shared/real/bccd/bccd.data
 
 The peer is OpenCV decoding the same files and doing nothing else. An image takes 2.5 files on average.
+With --processes 1 4 16, it times those numbers of worker processes too, as they run beside a GPU.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,7 @@ from darknet_py.dataset.store import BUDGET, ImageStore
 from darknet_py.formats.data import read_data
 from darknet_py.threads import available_cores
 
-BATCH, FILES_PER_IMAGE = 16, 2.5
+BATCH, FILES_PER_IMAGE, WARM_UP = 16, 2.5, 3
 WITHOUT_THE_LOCK = "imdecode", "warpAffine", "cvtColor", "transform", "sumElems"
 
 
@@ -38,6 +40,16 @@ def load(augmenter: Augmenter, images: int, threads: int) -> tuple[float, float]
     ) as loader:
         made = sum(len(batch.images) for batch in loader)
     return (time.process_time() - cpu) / made, (time.perf_counter() - clock) / made
+
+
+def load_in_processes(augmenter: Augmenter, images: int, processes: int) -> tuple[float, float]:
+    """As ``load``, once they have started. The CPU time is the trainer's own, and not theirs."""
+    shape = BatchShape(augmenter.net.width, augmenter.net.height, max(BATCH, 4 * processes))
+    iterations = range(WARM_UP + max(images // shape.images, 1))
+    with closing(batches(augmenter, lambda _: shape, count(1), processes=processes)) as loader:
+        ends = [(time.process_time(), time.perf_counter()) for _ in zip(iterations, loader, strict=False)]
+    cpu, clock = np.subtract(ends[-1], ends[WARM_UP - 1]) / ((len(ends) - WARM_UP) * shape.images)
+    return cpu, clock
 
 
 def decoding_seconds(samples: list[Sample]) -> float:
@@ -75,6 +87,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--size", type=int, default=416)
     parser.add_argument("--images", type=int, default=1600, help="for each figure")
+    parser.add_argument("--processes", type=int, nargs="+", default=[], metavar="N")
     args = parser.parse_args()
     data, architecture = read_data(args.data), Architecture.load(Path("yolov4-tiny"))
     samples = read_samples(data.path_of("train"), declared_classes(data), folders=[args.data.parent])
@@ -99,6 +112,9 @@ def main() -> None:
     for threads in sorted({min(2**power, available_cores()) for power in range(8)}):
         cpu, clock = load(augmenter(), args.images, threads)
         print(f"{threads:3} threads: {1 / clock:5.0f} images/s, {1 / cpu:4.0f} per CPU second")
+    for processes in args.processes:
+        cpu, clock = load_in_processes(augmenter(), args.images, processes)
+        print(f"{processes:3} processes: {1 / clock:5.0f} images/s, {1 / cpu:4.0f} per trainer's CPU second")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
-"""Makes batches on threads, ahead of the network."""
+"""Makes batches on threads or in processes, ahead of the network."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -10,11 +12,16 @@ import numpy as np
 
 from darknet_py.dataset.augment import Augmenter
 from darknet_py.dataset.multiscale import BatchShape
+from darknet_py.dataset.store import keep_freed_memory
+from darknet_py.dataset.workers import Workers, fill
+from darknet_py.system_memory import available_bytes
 from darknet_py.threads import available_cores
 
 _AHEAD = 2
-_REUSED_BYTES = 8 * 2**20
 _MOST_THREADS_BESIDE_CPU = 8  # They outrun any network on the CPU, and each holds a whole source image.
+_FEWEST_PROCESSES, _MOST_PROCESSES = 4, 32  # Threads keep three cores busy, and share their decoded images.
+_PROCESS_BYTES, _SAMPLE_BYTES = 64 * 2**20, 1024  # Each process has its own Python and training list.
+_MOST_AT_ONCE = 4  # Images in one request to a process. Every request takes the GIL from the network.
 
 
 class Batch(NamedTuple):
@@ -28,22 +35,34 @@ def loader_threads(device: str) -> int:
     return min(available_cores(), _MOST_THREADS_BESIDE_CPU) if device == "cpu" else available_cores()
 
 
+def loader_processes(device: str, samples: int, ranks: int = 1) -> int:
+    """0 where threads do the work. Those of all ``ranks`` on this machine take at most half of its memory."""
+    if device == "cpu" or os.name != "posix":
+        return 0
+    fitting = available_bytes() // (2 * ranks) // (_PROCESS_BYTES + samples * _SAMPLE_BYTES)
+    count = min(available_cores(), fitting, _MOST_PROCESSES)
+    return count if count >= _FEWEST_PROCESSES else 0
+
+
 def batches(
     augmenter: Augmenter,
     shape_of: Callable[[int], BatchShape],
     iterations: Iterable[int],
     threads: int | None = None,
     part: range | None = None,
+    processes: int = 0,
 ) -> Generator[Batch, None, None]:
-    """The batch of each iteration, the same on any number of threads. Close it to stop them.
+    """The batch of each iteration, the same on any number of threads or processes. Close it to stop them.
 
     With ``part``, only the images of those subdivisions are made. The memory of the rest is never touched.
     """
-    pool = ThreadPoolExecutor(threads or loader_threads("cpu"), "loader")
+    workers = Workers(augmenter, processes) if processes else None
+    make = workers.fill if workers else partial(fill, augmenter)
+    pool = ThreadPoolExecutor(processes or threads or loader_threads("cpu"), "loader")
     pending: deque[tuple[Batch, list[Future[None]]]] = deque()
     opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)  # Its own workers would spin on the cores that the network needs.
-    _keep_freed_memory()
+    keep_freed_memory()
     try:
         for iteration in iterations:
             width, height, count = shape_of(iteration)
@@ -51,29 +70,20 @@ def batches(
             batch = Batch(iteration, images, np.zeros((count, augmenter.head.max, 5), np.float32))
             size = count // augmenter.net.subdivisions
             places = range(count) if part is None else range(part.start * size, part.stop * size)
-            pending.append((batch, [pool.submit(_fill, batch, place, augmenter) for place in places]))
+            at_once = min(max(len(places) // processes, 1), _MOST_AT_ONCE) if workers else 1
+            rows = [slice(first, min(first + at_once, places.stop)) for first in places[::at_once]]
+            work = [pool.submit(make, iteration, range(count)[r], images[r], batch.truth[r]) for r in rows]
+            pending.append((batch, work))
             if len(pending) > _AHEAD:
                 yield _finished(*pending.popleft())
         while pending:
             yield _finished(*pending.popleft())
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
+        if workers:
+            workers.close()  # First, since a thread may be waiting for one.
+        pool.shutdown()
         cv2.setNumThreads(opencv_threads)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands a freed image's pages back, and getting new ones takes as long as decoding into them.
-
-    Once it has seen a block freed, it keeps smaller ones for reuse. Other allocators take no notice.
-    """
-    np.empty(_REUSED_BYTES, np.uint8)
-
-
-def _fill(batch: Batch, place: int, augmenter: Augmenter) -> None:
-    _, height, width, _ = batch.images.shape
-    pixels, boxes = augmenter.example(batch.iteration, place, (width, height))
-    batch.images[place] = pixels
-    batch.truth[place, : len(boxes)] = boxes
 
 
 def _finished(batch: Batch, work: list[Future[None]]) -> Batch:

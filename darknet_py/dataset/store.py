@@ -14,8 +14,17 @@ from darknet_py.errors import DarknetError, FileError
 log = logging.getLogger(__name__)
 
 BUDGET = 512 * 2**20
+_REUSED_BYTES = 8 * 2**20
 _MOST_VETTED = 150_000  # About 200 bytes each.
 _LONGEST_SIDE = 32000  # OpenCV 4 warps with 16-bit coordinates.
+
+
+def keep_freed_memory() -> None:
+    """glibc hands a freed image's pages back, and getting new ones takes as long as decoding into them.
+
+    Once it has seen a block freed, it keeps smaller ones for reuse. Other allocators take no notice.
+    """
+    np.empty(_REUSED_BYTES, np.uint8)
 
 
 class Decoded(NamedTuple):
@@ -27,7 +36,7 @@ class ImageStore:
     """Nothing is evicted: images are drawn uniformly, so no choice of them is better than the first."""
 
     def __init__(self, channels: int, budget: int = BUDGET) -> None:
-        self.channels = channels
+        self.channels, self.budget = channels, budget
         self._room = budget
         self._kept: dict[Path, Decoded] = {}
         self._vetted: dict[Path, Vetted] = {}
@@ -39,17 +48,20 @@ class ImageStore:
         try:
             return self.get(path)
         except FileError as error:
-            with self._lock:
-                is_news = path not in self._lost
-                self._lost.add(path)
-                lost = len(self._lost)
-            if lost > most_lost:
-                problem = f"Training stopped, since {lost} of its images can no longer be read."
-                fix = "Reconnect their disk, or find them with darknet-py check. Then resume."
-                raise DarknetError(f"{problem} {fix} The latest is {error}") from None
-            if is_news:
-                log.warning("%s Training goes on with other images in its place.", error)
+            self.count_lost(path, error, most_lost)
             return None
+
+    def count_lost(self, path: Path, error: FileError, most_lost: int) -> None:
+        with self._lock:
+            is_news = path not in self._lost
+            self._lost.add(path)
+            lost = len(self._lost)
+        if lost > most_lost:
+            problem = f"Training stopped, since {lost} of its images can no longer be read."
+            fix = "Reconnect their disk, or find them with darknet-py check. Then resume."
+            raise DarknetError(f"{problem} {fix} The latest is {error}") from None
+        if is_news:
+            log.warning("%s Training goes on with other images in its place.", error)
 
     def get(self, path: Path) -> Decoded:
         if kept := self._kept.get(path):

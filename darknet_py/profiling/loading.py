@@ -11,7 +11,7 @@ import numpy as np
 
 from darknet_py.architecture import Architecture
 from darknet_py.dataset.augment import Augmenter
-from darknet_py.dataset.loader import batches
+from darknet_py.dataset.loader import batches, loader_processes
 from darknet_py.dataset.multiscale import BatchShape
 from darknet_py.dataset.samples import Sample
 from darknet_py.dataset.store import ImageStore
@@ -32,14 +32,18 @@ def generated_samples(folder: Path, classes: int) -> list[Sample]:
     return samples
 
 
-def loader_rate(architecture: Architecture, samples: Sequence[Sample], threads: int, seconds: float) -> float:
+def loader_rate(
+    architecture: Architecture, samples: Sequence[Sample], threads: int, seconds: float, device: str = "cpu"
+) -> float:
     """With every image decoded afresh, as in a dataset too large to keep in memory."""
     net = architecture.net
     augmenter = Augmenter(samples, net, architecture.head, 0, ImageStore(net.channels, 0))
-    start, made = time.perf_counter(), 0
-    with closing(
-        batches(augmenter, lambda _: BatchShape(net.width, net.height, _BATCH), count(1), threads)
-    ) as loader:
+    processes = loader_processes(device, len(samples))
+    shape = BatchShape(net.width, net.height, max(_BATCH, 4 * processes))
+    with closing(batches(augmenter, lambda _: shape, count(1), threads, processes=processes)) as loader:
+        if processes:
+            next(loader)  # Their start is not timed.
+        start, made = time.perf_counter(), 0
         while not made or time.perf_counter() - start < seconds:
             made += len(next(loader).images)
         return made / (time.perf_counter() - start)

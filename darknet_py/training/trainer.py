@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 
 from darknet_py.dataset.augment import Augmenter
-from darknet_py.dataset.loader import Batch, batches, loader_threads
+from darknet_py.dataset.loader import Batch, batches, loader_processes, loader_threads
 from darknet_py.dataset.store import ImageStore
 from darknet_py.errors import DarknetError
 from darknet_py.ranks.launch import join
@@ -107,7 +107,8 @@ class Trainer:
         pace = Pace()
         iterations = range(self._start + 1, net.max_batches + 1)
         threads, part = loader_threads(device), self.team.part(net.subdivisions)
-        with closing(batches(augmenter, job.scales.shape, iterations, threads, part)) as loader:
+        processes = loader_processes(device, len(job.train), len(self.team.neighbours))
+        with closing(batches(augmenter, job.scales.shape, iterations, threads, part, processes)) as loader:
             asked_at = time.perf_counter()
             for batch in loader:
                 self._step(batch, time.perf_counter() - asked_at, pace)
