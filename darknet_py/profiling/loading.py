@@ -33,7 +33,7 @@ def generated_samples(folder: Path, classes: int) -> list[Sample]:
 
 
 def loader_rate(
-    architecture: Architecture, samples: Sequence[Sample], threads: int, seconds: float, device: str = "cpu"
+    architecture: Architecture, samples: Sequence[Sample], threads: int, seconds: float, device: str
 ) -> float:
     """With every image decoded afresh, as in a dataset too large to keep in memory."""
     net = architecture.net
