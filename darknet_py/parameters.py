@@ -12,6 +12,7 @@ import numpy as np
 from darknet_py.architecture import Architecture
 from darknet_py.backend import Backend
 from darknet_py.errors import FileError
+from darknet_py.formats.paths import named_as_weights
 from darknet_py.formats.weights import Header, WeightsFile, open_weights, write_weights
 from darknet_py.layers.base import Parameter
 from darknet_py.layers.connected import Connected
@@ -137,12 +138,13 @@ def fit_file(architecture: Architecture, file: WeightsFile, partial: bool) -> Fi
     nodes, needed = architecture.nodes, architecture.weights_bytes
     sizes = f"has {file.size:,} bytes, but {architecture.path} needs {needed:,}"
     if not file.headers:
-        cause = (
-            "It is empty."
-            if file.size == 0
-            else "It does not start as a .weights file does; is it a web page?"
-        )
-        raise FileError(file.path, f"{sizes}. {cause} Download or copy it again.")
+        if file.size == 0:
+            cause = "It is empty. Download or copy it again."
+        elif named_as_weights(file.path):
+            cause = "It does not start as a .weights file does; is it a web page? Download or copy it again."
+        else:
+            cause = "It is not a weights file. Check the order of the arguments, or download it again."
+        raise FileError(file.path, f"{sizes}. {cause}")
     everything = [[(node, parameter) for parameter in node.parameters] for node in nodes]
     # dontload means "absent from the file", but a file that was saved with this cfg has it all.
     present = [[array for array in arrays if not _left_out(*array)] for arrays in everything]

@@ -1,6 +1,7 @@
-"""Paths as callers of the Python API pass them."""
+"""Paths as users give them."""
 
 import os
+import re
 from pathlib import Path
 
 from darknet_py.errors import DarknetError
@@ -14,3 +15,8 @@ def as_path(name: str, value: object) -> Path:
     if "\0" in (text := os.fsdecode(value)):
         raise DarknetError(f"{name} must be a path, but this looks like the contents of a file.")
     return Path(text)
+
+
+def named_as_weights(path: Path) -> bool:
+    """Such as ``pets.weights`` or ``yolov4.conv.137``. It only words a message: any name can be read."""
+    return bool(re.search(r"\.(weights|conv\.\d+)$", path.name, re.IGNORECASE))

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import charset_normalizer
 
 from darknet_py.errors import FileError
+from darknet_py.formats.paths import named_as_weights
 from darknet_py.limits import LARGEST_TEXT_FILE
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _FIRST_BYTES = 1 << 16
-_NOT_TEXT = "this is not readable text. If it is the right file, save it as UTF-8."
 # Joining files leaves a BOM between them and Ctrl-Z at the end. The rest come with text that is pasted.
 _INVISIBLE = re.compile("[\ufeff\x1a\u200b\u202a\u202c]")
 
@@ -46,7 +46,7 @@ def read_text(path: Path, limit: int = LARGEST_TEXT_FILE) -> str:
     """With one kind of line end, and nothing invisible. ``limit`` is in bytes."""
     match = charset_normalizer.from_bytes(_text_bytes(path, limit), cp_isolation=_ENCODINGS).best()
     if match is None or "\0" in (text := str(match)):
-        raise FileError(path, _NOT_TEXT)
+        raise _not_text(path)
     return re.sub(r"\r{1,2}\n|\r", "\n", _INVISIBLE.sub("", text))
 
 
@@ -56,15 +56,21 @@ def read_lines(path: Path, limit: int = LARGEST_TEXT_FILE) -> list[Line]:
     return [Line(number, line) for number, line in enumerate(lines, 1) if line]
 
 
+def _not_text(path: Path) -> FileError:
+    if named_as_weights(path):
+        return FileError(path, "this is not readable text, but weights. Check the order of the arguments.")
+    return FileError(path, "this is not readable text. If it is the right file, save it as UTF-8.")
+
+
 def _text_bytes(path: Path, limit: int) -> bytes:
     """Weights or a video, given in the wrong place, are refused without being read to their end."""
     try:
         with path.open("rb") as file:
             if os.fstat(file.fileno()).st_size > limit:
-                raise too_large(path, limit)
+                raise _not_text(path) if named_as_weights(path) else too_large(path, limit)
             data = file.read(_FIRST_BYTES)
             if b"\0\0\0" in data:  # Not even UTF-16 has these.
-                raise FileError(path, _NOT_TEXT)
+                raise _not_text(path)
             if len(data) == _FIRST_BYTES:
                 data += file.read(limit)
     except OSError as error:

@@ -56,7 +56,10 @@ def own_weights(cfg: Path) -> Path:
     if find_cfg(cfg) != cfg and name.removesuffix(".cfg") not in PUBLISHED:
         problem = f"{name} has no published weights to download."
     elif find_cfg(cfg).is_file():
-        problem = f"{name} is a cfg, which needs its weights."
+        is_cfg = find_cfg(cfg).suffix.lower() == ".cfg"
+        problem = (
+            f"{name} is a cfg, which needs its weights." if is_cfg else f"{name} is not a published model."
+        )
     else:
         problem = f"{name} is neither a file nor a published model.{suggestion(name.lower(), PUBLISHED)}"
     raise DarknetError(f"{problem} Give a cfg and a weights file, or one of these names alone: {names}.")
