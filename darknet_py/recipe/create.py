@@ -133,12 +133,19 @@ class _Draft:
         self._written()
 
     def _schedule(self, iterations: int, why: str) -> None:
-        self._training = keys = learning.net_keys(self._base.architecture, iterations)
         passes = iterations * self._batch / len(self._dataset.splits["train"])
-        self.choices["Length"] = f"{iterations} iterations, or {passes:.3g} passes over the images: {why}"
+        self._training = keys = learning.net_keys(self._base.architecture, iterations, passes)
+        self.choices["Length"] = (
+            f"{iterations} iterations, or {passes:.{passes < 10:d}f} passes over the images: {why}"
+        )
         self.choices["Rate"] = (
-            f"Adam at {keys['learning_rate']}, after a burn-in of {keys['burn_in']} iterations, "
-            "then falling as a cosine: it learns sooner than Darknet's SGD with steps"
+            f"Adam at {keys['learning_rate']}, with a burn-in of {keys['burn_in']} and a cosine: "
+            "it learns sooner than SGD with steps"
+        )
+        self.choices["Mixup"] = (
+            "on, with a strong decay: over so many passes it would learn the images by heart"
+            if keys["mixup"]
+            else "off: it slows learning, and the passes are few"
         )
 
     def _written(self) -> Architecture:

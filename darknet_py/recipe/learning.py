@@ -26,13 +26,26 @@ _IMAGES_MIXED = 2  # How many images' worth of boxes augmentation can bring into
 _BATCH_ON_CPU, _BATCH_ON_GPU = 8, 16
 _RATE, _AT_INPUTS = 0.004, 100  # Measured on a network whose filters have about this many inputs.
 _WARM_SHARE, _LONGEST_WARM_UP = 0.05, 1000
-_PASSES, _FEWEST_PASSES = 100, 30
+_PASSES, _FEWEST_PASSES = 60, 20
 _FEWEST_IMAGES, _PLENTY_OF_IMAGES = 8_000, 640_000
 _FROM_SCRATCH = 3  # Times as long.
 
 # What a model's cfg may have that would act on the new schedule, or undo the timing.
-_UNSET = ("steps", "scales", "sgdr_cycle", "sgdr_mult", "ema_alpha", "nesterov", "dynamic_minibatch")
-_AUGMENTATION = {"flip": 1, "hue": 0.03, "saturation": 1.5, "exposure": 1.5, "mosaic": 0}
+_UNSET = (
+    "cutmix",
+    "steps",
+    "scales",
+    "sgdr_cycle",
+    "sgdr_mult",
+    "ema_alpha",
+    "nesterov",
+    "dynamic_minibatch",
+)
+_AUGMENTATION = {"flip": 1, "hue": 0.05, "saturation": 1.5, "exposure": 1.5, "mosaic": 0}
+# Past this many passes a network starts to learn the images by heart, mistakes in their labels included.
+_MANY_PASSES = 30
+_FEW_PASSES_KEYS, _MANY_PASSES_KEYS = {"mixup": 0, "decay": 0.0005}, {"mixup": 1, "decay": 0.05}
+_LEAST_ZOOM = 1.3
 
 
 def batch_size(on_gpu: bool) -> int:
@@ -40,7 +53,7 @@ def batch_size(on_gpu: bool) -> int:
 
 
 def default_iterations(images: int, batch: int, pretrained: bool) -> int:
-    """A hundred passes over the images, more over a very small set, and fewer over a large one."""
+    """A set number of passes over the images: more over a very small set, and fewer over a large one."""
     seen = min(max(_PASSES * images, _FEWEST_IMAGES), max(_PLENTY_OF_IMAGES, _FEWEST_PASSES * images))
     return math.ceil(seen * (1 if pretrained else _FROM_SCRATCH) / batch / 100) * 100
 
@@ -52,9 +65,9 @@ def adam_rate(base: Architecture) -> float:
     return float(f"{_RATE * min(math.sqrt(_AT_INPUTS / inputs), 1):.1g}")
 
 
-def net_keys(base: Architecture, iterations: int) -> Keys:
+def net_keys(base: Architecture, iterations: int, passes: float) -> Keys:
     rate = adam_rate(base)
-    optimiser = {"adam": 1, "learning_rate": _plain(rate), "decay": 0.0005}
+    optimiser = {"adam": 1, "learning_rate": _plain(rate)}
     schedule = {
         "max_batches": iterations,
         "burn_in": min(math.ceil(_WARM_SHARE * iterations), _LONGEST_WARM_UP),
@@ -62,7 +75,8 @@ def net_keys(base: Architecture, iterations: int) -> Keys:
         "policy": "sgdr",
         "learning_rate_min": _plain(rate / 200),
     }
-    return dict.fromkeys(_UNSET) | optimiser | schedule | _AUGMENTATION
+    restraint = _MANY_PASSES_KEYS if passes > _MANY_PASSES else _FEW_PASSES_KEYS
+    return dict.fromkeys(_UNSET) | optimiser | schedule | _AUGMENTATION | restraint
 
 
 def class_counters(base: Architecture, pictures: Sequence[Picture], classes: int) -> list[int] | None:
@@ -80,6 +94,8 @@ def loss_keys(base: Architecture, pictures: Sequence[Picture], counters: list[in
     keys: dict[int, Keys] = {}
     for node in base.heads:
         keys[node.index] = {"random": 0, "max": max(most_boxes, node.head.max)}
+        if node.head.resize == 1:
+            keys[node.index]["resize"] = _LEAST_ZOOM
         if isinstance(node.layer, Yolo | GaussianYolo):
             # Without a limit, one wild box can end a run.
             keys[node.index]["max_delta"] = f"{min(node.layer.max_delta, _MAX_DELTA):g}"
