@@ -57,7 +57,7 @@ def init(dataset: Path, out: Path, json_file: Path | None, **wishes: Any) -> Non
     from darknet_py.cli.stopping import machine_flags, typed_words
     from darknet_py.recipe.create import Wishes, create_project
 
-    if not (json_file and json_file.parent == out):
+    if not (json_file and json_file.parent == out and json_file.suffix == ".json"):  # That folder is to come.
         options.check_output(json_file, [dataset, wishes["model"], wishes["weights"]])
     bar = cache(counter)
     project = create_project(dataset, out, Wishes(**wishes), lambda task, *count: bar(task)(*count))

@@ -2,7 +2,8 @@
 
 import filecmp
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -58,7 +59,9 @@ def create_project(source: Path, out: Path, wishes: Wishes, progress: Progress) 
     if wishes.size:
         base.architecture.resized(*wishes.size)  # Refuses it before the dataset is copied.
     dataset = write_dataset(source, out, wishes.seed, progress, wishes.skip_bad)
-    with TemporaryDirectory(prefix=".drafts-", dir=out) as folder:
+    if not any(each.boxes[:, 3:].all(axis=1).any() for each in dataset.splits["train"]):
+        raise FileError(source, "no training image has a box. Label some, or move labelled ones to that split.")
+    with TemporaryDirectory(prefix=".drafts-", dir=out) as folder, _without_repeated_warnings():
         draft = _Draft(Path(folder), base, dataset, wishes, backend)
         draft.write_start()
         if wishes.seconds:
@@ -69,6 +72,17 @@ def create_project(source: Path, out: Path, wishes: Wishes, progress: Progress) 
     return Project(
         out / _CFG, Path(base.published) if base.published else out / _START, dataset, draft.choices
     )
+
+
+@contextmanager
+def _without_repeated_warnings() -> Iterator[None]:
+    """Drafts are read back, and whatever is odd in the model's cfg or in the dataset has been said."""
+    with ExitStack() as stack:
+        for name in "darknet_py.architecture", "darknet_py.dataset.findings":
+            logger = logging.getLogger(name)
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        yield
 
 
 class _Draft:

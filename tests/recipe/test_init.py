@@ -164,6 +164,19 @@ def test_timing_leaves_no_run_behind(pets):
     assert seen(Path(made["command"][4])) == 0
 
 
+def test_a_warning_is_given_once(pets):
+    pets.write_cfg(lerning_rate=1)
+    (pets.folder / "images/0.txt").write_text("0 0.5 0.5 0 0\n")
+    said = run("init", pets.folder, "--out", "out", "--model", pets.cfg, "--time", "30s").stderr
+    assert said.count("lerning_rate") == said.count("zero size") == 1
+
+
+def test_a_training_split_with_no_box_is_refused(pets):
+    for number in range(6):
+        (pets.folder / f"images/{number}.txt").write_text("")
+    assert "no training image has a box" in run("init", pets.folder, "--out", "out", status=1).stderr
+
+
 def test_a_second_run_keeps_an_edited_cfg(pets):
     cfg = Path(init(pets.folder)["cfg"])
     text = cfg.read_text()
