@@ -60,7 +60,9 @@ def create_project(source: Path, out: Path, wishes: Wishes, progress: Progress) 
         base.architecture.resized(*wishes.size)  # Refuses it before the dataset is copied.
     dataset = write_dataset(source, out, wishes.seed, progress, wishes.skip_bad)
     if not any(each.boxes[:, 3:].all(axis=1).any() for each in dataset.splits["train"]):
-        raise FileError(source, "no training image has a box. Label some, or move labelled ones to that split.")
+        raise FileError(
+            source, "no training image has a box. Label some, or move labelled ones to that split."
+        )
     with TemporaryDirectory(prefix=".drafts-", dir=out) as folder, _without_repeated_warnings():
         draft = _Draft(Path(folder), base, dataset, wishes, backend)
         draft.write_start()
@@ -157,9 +159,14 @@ class _Draft:
             "it learns sooner than SGD with steps"
         )
         self.choices["Mixup"] = (
-            "on, with a strong decay: over so many passes it would learn the images by heart"
+            "on: over so many passes it would learn the images by heart"
             if keys["mixup"]
             else "off: it slows learning, and the passes are few"
+        )
+        self.choices["Decay"] = (
+            f"{keys['decay']}: strong, for the same reason. The mAP may stay low for the first half"
+            if keys["decay"] == learning.STRONG_DECAY
+            else f"{keys['decay']}, as in Darknet"
         )
 
     def _written(self) -> Architecture:

@@ -44,7 +44,9 @@ _UNSET = (
 _AUGMENTATION = {"flip": 1, "hue": 0.05, "saturation": 1.5, "exposure": 1.5, "mosaic": 0}
 # Past this many passes a network starts to learn the images by heart, mistakes in their labels included.
 _MANY_PASSES = 30
-_FEW_PASSES_KEYS, _MANY_PASSES_KEYS = {"mixup": 0, "decay": 0.0005}, {"mixup": 1, "decay": 0.05}
+# Under the strong decay the rolling statistics lag, and checkpoints detect badly until the rate has fallen.
+_VERY_MANY_PASSES, _ITERATIONS_TO_SETTLE = 100, 3000
+_DECAY, STRONG_DECAY = 0.0005, 0.05
 _LEAST_ZOOM = 1.3
 
 
@@ -75,7 +77,8 @@ def net_keys(base: Architecture, iterations: int, passes: float) -> Keys:
         "policy": "sgdr",
         "learning_rate_min": _plain(rate / 200),
     }
-    restraint = _MANY_PASSES_KEYS if passes > _MANY_PASSES else _FEW_PASSES_KEYS
+    very_long = passes > _VERY_MANY_PASSES and iterations >= _ITERATIONS_TO_SETTLE
+    restraint = {"mixup": int(passes > _MANY_PASSES), "decay": STRONG_DECAY if very_long else _DECAY}
     return dict.fromkeys(_UNSET) | optimiser | schedule | _AUGMENTATION | restraint
 
 

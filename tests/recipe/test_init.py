@@ -150,11 +150,11 @@ def test_the_schedule_fills_the_time(pets, monkeypatch):
     assert "too short to train" in result.stderr
 
 
-@pytest.mark.parametrize(("time", "mixup"), [("20s", 0), ("20m", 1)])
-def test_only_a_run_of_many_passes_is_restrained(pets, monkeypatch, time, mixup):
+@pytest.mark.parametrize(("time", "mixup", "strong"), [("20s", 0, False), ("20m", 1, False), ("1h", 1, True)])
+def test_only_a_run_of_many_passes_is_restrained(pets, monkeypatch, time, mixup, strong):
     monkeypatch.setattr(create, "measure_pace", lambda *_: Pace(0, 1, 0, 100))
     net = Architecture.load(init(pets.folder, "--time", time)["cfg"]).net
-    assert (net.mixup, net.decay > 0.01) == (mixup, mixup)
+    assert (net.mixup, net.decay > 0.01) == (mixup, strong)
 
 
 def test_timing_leaves_no_run_behind(pets):
