@@ -59,10 +59,6 @@ def create_project(source: Path, out: Path, wishes: Wishes, progress: Progress) 
     if wishes.size:
         base.architecture.resized(*wishes.size)  # Refuses it before the dataset is copied.
     dataset = write_dataset(source, out, wishes.seed, progress, wishes.skip_bad)
-    if not any(each.boxes[:, 3:].all(axis=1).any() for each in dataset.splits["train"]):
-        raise FileError(
-            source, "no training image has a box. Label some, or move labelled ones to that split."
-        )
     with TemporaryDirectory(prefix=".drafts-", dir=out) as folder, _without_repeated_warnings():
         draft = _Draft(Path(folder), base, dataset, wishes, backend)
         draft.write_start()

@@ -174,7 +174,7 @@ def test_a_warning_is_given_once(pets):
 def test_a_training_split_with_no_box_is_refused(pets):
     for number in range(6):
         (pets.folder / f"images/{number}.txt").write_text("")
-    assert "no training image has a box" in run("init", pets.folder, "--out", "out", status=1).stderr
+    assert "nor any other training image" in run("init", pets.folder, "--out", "out", status=1).stderr
 
 
 def test_a_second_run_keeps_an_edited_cfg(pets):
