@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from darknet_py.architecture import Architecture
-from darknet_py.dataset.anchors import size_iou
+from darknet_py.dataset.anchors import POOR_IOU, size_iou
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import image_size
 from darknet_py.dataset.resize import letterbox_size
@@ -18,7 +18,6 @@ from darknet_py.errors import FileError
 log = logging.getLogger(__name__)
 
 PERCENTILES = (0, 5, 50, 95, 100)
-_POOR_IOU = 0.3
 _OVERHANG = 0.05  # Of the image's side. Careless drawing stays within this.
 _NOTABLE_SHARE, _NOTABLE_COUNT = 0.2, 5
 _BOXES_AT_A_TIME = 8192
@@ -97,7 +96,7 @@ def measure_boxes(architecture: Architecture | None, samples: Sequence[Sample]) 
         over_the_edge=int((reach > 0.5 + _OVERHANG).any(axis=1).sum()),
         anchors=[AnchorCount(*anchor, count) for anchor, count in zip(anchors, counts, strict=True)],
         average_iou=float(fit.mean()),
-        poorly_matched=int((fit < _POOR_IOU).sum()),
+        poorly_matched=int((fit < POOR_IOU).sum()),
     )
 
 

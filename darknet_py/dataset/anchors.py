@@ -9,6 +9,7 @@ from darknet_py.errors import DarknetError
 from darknet_py.formats.data import DataFile
 from darknet_py.limits import MOST_CHANNELS
 
+POOR_IOU = 0.3  # A box that matches its best anchor by less is hard to learn.
 _STARTS, _ROUNDS = 5, 1000
 _MOST_BOXES = 50_000  # A larger set is sampled, to keep the search to seconds.
 

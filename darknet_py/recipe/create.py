@@ -2,7 +2,7 @@
 
 import filecmp
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -14,7 +14,7 @@ from darknet_py.backend import Backend
 from darknet_py.devices import open_backend
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.atomic import write_text
-from darknet_py.importers.project import Imported, write_dataset
+from darknet_py.importers.project import Imported, Progress, write_dataset
 from darknet_py.recipe import geometry, learning
 from darknet_py.recipe.base import Base, choose_base
 from darknet_py.recipe.cfg_text import cfg_text, head_keys
@@ -23,8 +23,6 @@ from darknet_py.training.settings import Settings
 from darknet_py.transfer import write_start
 
 log = logging.getLogger(__name__)
-
-Progress = Callable[[str, int, int], None]
 
 # Detection finds a cfg's class names in the file of the same name.
 _CFG, _NAMES, _START = "model.cfg", "model.names", "start.weights"

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from darknet_py.architecture import Architecture
-from darknet_py.dataset.anchors import average_iou, fit_anchors, size_iou
+from darknet_py.dataset.anchors import POOR_IOU, average_iou, fit_anchors, size_iou
+from darknet_py.dataset.window import Size
 from darknet_py.errors import DarknetError
 from darknet_py.importers.project import Picture
 from darknet_py.layers.region import Region
-
-Size = tuple[int, int]
 
 _SMALLEST_STEP = 32
 _WIDEST = 3  # The aspect ratio past which the short side would be left with too few cells.
@@ -20,7 +19,7 @@ _CELLS_ACROSS = 2  # Of the finest grid, that a typical box of the smallest clas
 _MOST_GROWTH = 1.5  # In pixels, and so in time.
 _TINY = 8  # Pixels of the input. Boxes below this are seldom found.
 # Fitted anchors crowd round the commonest class and starve the others, so fair ones are kept.
-_FAIR_IOU, _POOR_IOU, _MOST_POOR = 0.5, 0.3, 0.05
+_FAIR_IOU, _MOST_POOR = 0.5, 0.05
 _WORTHWHILE = 0.05  # The least gain in mean IoU.
 
 
@@ -72,7 +71,7 @@ def choose_anchors(sized: Architecture, pictures: Sequence[Picture]) -> tuple[He
     own = np.concatenate([node.head.anchor_sizes[list(node.head.slots)] for node in heads])
     matches = size_iou(boxes, own).max(axis=1)
     before = matches.mean()
-    if before >= _FAIR_IOU and (matches < _POOR_IOU).mean() <= _MOST_POOR:
+    if before >= _FAIR_IOU and (matches < POOR_IOU).mean() <= _MOST_POOR:
         return None, f"they match the boxes well enough, with a mean IoU of {before:.2f}"
     if len(np.unique(boxes, axis=0)) < len(own):
         return None, "the boxes have too few different sizes to fit others"

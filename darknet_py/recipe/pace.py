@@ -8,9 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from darknet_py.dataset.augment import Augmenter
-from darknet_py.dataset.loader import batches, loader_processes, loader_threads
-from darknet_py.dataset.store import ImageStore
 from darknet_py.evaluation.evaluate import score
 from darknet_py.profiling.stand_in import give_stand_in_weights
 from darknet_py.training.events import Event, Progress
@@ -56,11 +53,7 @@ def measure_pace(settings: Settings, budget: float, progress: Callable[[str, int
 
 
 def _time_iterations(job: Job, seconds: float, progress: Callable[[str, int, int], None]) -> float:
-    architecture, store = job.model.architecture, ImageStore(job.learner.net.channels, job.cache_bytes)
-    augmenter = Augmenter(job.train, architecture.net, architecture.head, 0, store)
-    device = job.model.backend.name
-    threads, processes = loader_threads(device), loader_processes(device, len(job.train))
-    with closing(batches(augmenter, job.scales.shape, count(1), threads, processes=processes)) as loader:
+    with closing(job.batches(count(1))) as loader:
 
         def step() -> float:
             batch = next(loader)

@@ -2,15 +2,19 @@
 
 import logging
 import math
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from darknet_py.architecture import Architecture
+from darknet_py.dataset.augment import Augmenter
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.inspection import Inspection
+from darknet_py.dataset.loader import Batch, batches, loader_processes, loader_threads
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample
+from darknet_py.dataset.store import ImageStore
 from darknet_py.errors import DarknetError
 from darknet_py.evaluation.evaluate import read_difficult
 from darknet_py.formats.data import read_data
@@ -57,6 +61,15 @@ class Job:
     @property
     def model(self) -> Model:
         return self.learner.model
+
+    def batches(self, iterations: Iterable[int]) -> Generator[Batch, None, None]:
+        """This rank's share of each iteration's images. Close it to stop the loader."""
+        net, device = self.learner.net, self.model.backend.name
+        store = ImageStore(net.channels, self.cache_bytes)
+        augmenter = Augmenter(self.train, net, self.model.architecture.head, self.settings.seed, store)
+        threads, part = loader_threads(device), self.team.part(net.subdivisions)
+        processes = loader_processes(device, len(self.train), len(self.team.neighbours))
+        return batches(augmenter, self.scales.shape, iterations, threads, part, processes)
 
 
 def prepare(

@@ -9,9 +9,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
-from darknet_py.dataset.augment import Augmenter
-from darknet_py.dataset.loader import Batch, batches, loader_processes, loader_threads
-from darknet_py.dataset.store import ImageStore
+from darknet_py.dataset.loader import Batch
 from darknet_py.errors import DarknetError
 from darknet_py.ranks.launch import join
 from darknet_py.ranks.learner import SharedLearner
@@ -102,13 +100,8 @@ class Trainer:
         self._score_if_due()  # The earlier run may have stopped while it was scoring.
         if self._out_of_patience():
             return
-        store = ImageStore(net.channels, job.cache_bytes)
-        augmenter = Augmenter(job.train, net, self.model.architecture.head, job.settings.seed, store)
         pace = Pace()
-        iterations = range(self._start + 1, net.max_batches + 1)
-        threads, part = loader_threads(device), self.team.part(net.subdivisions)
-        processes = loader_processes(device, len(job.train), len(self.team.neighbours))
-        with closing(batches(augmenter, job.scales.shape, iterations, threads, part, processes)) as loader:
+        with closing(job.batches(range(self._start + 1, net.max_batches + 1))) as loader:
             asked_at = time.perf_counter()
             for batch in loader:
                 self._step(batch, time.perf_counter() - asked_at, pace)
