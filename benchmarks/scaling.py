@@ -1,20 +1,22 @@
 """Times training on one rank of one thread against several such ranks, which take turns with it.
 
-Each turn is a whole run under mpiexec, loader included. Its first iteration is left out.
+Each turn is a whole run under mpiexec, loader included. Its first iteration is left out. A third turn, of as
+many separate runs with one subdivision each, shows what the machine gives processes that never wait.
 """
 
 import argparse
 import json
 import shutil
-import statistics
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 from memory import write_project
 
 from darknet_py import train
@@ -37,12 +39,18 @@ def be_a_rank(cfg: str, data: str, iterations: str) -> None:
         print(json.dumps([end - start for start, end in pairwise(ends)]))
 
 
-def seconds_per_iteration(mpiexec: str, ranks: int, cfg: Path, data: Path, timed: int) -> list[float]:
-    command = [mpiexec, "-n", ranks, sys.executable, __file__, "--rank", cfg, data, timed + 1]
-    done = subprocess.run(list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stdout + done.stderr)
-    return json.loads(done.stdout)
+def seconds_per_iteration(commands: list[list[object]]) -> list[float]:
+    """The commands run at the same time."""
+
+    def run(command: list[object]) -> list[float]:
+        words = list(map(str, command))
+        done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stdout + done.stderr)
+        return json.loads(done.stdout)
+
+    with ThreadPoolExecutor(len(commands)) as pool:
+        return [seconds for found in pool.map(run, commands) for seconds in found]
 
 
 def main() -> None:
@@ -50,8 +58,8 @@ def main() -> None:
     parser.add_argument("--cfg", default="yolov4-tiny")
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--mini-batch", type=int, default=8, help="there is one subdivision for each rank")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--iterations", type=int, default=2, help="those timed in each turn")
+    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--iterations", type=int, default=4, help="those timed in each turn")
     parser.add_argument("--rank", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.rank:
@@ -59,20 +67,25 @@ def main() -> None:
     mpiexec = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
     if not mpiexec or not 2 <= arguments.ranks <= available_cores():
         sys.exit('This needs 2 or more ranks, a core for each, and pip install ".[mpi]" mpich.')
-    batch = arguments.ranks * arguments.mini_batch
-    times: dict[int, list[float]] = {1: [], arguments.ranks: []}
+    ranks, timed = arguments.ranks, arguments.iterations
     with tempfile.TemporaryDirectory() as folder:
-        keys = {"batch": batch, "subdivisions": arguments.ranks, "random": 0}
-        cfg, data = write_project(Path(folder), arguments.cfg, keys)
-        for _ in range(arguments.rounds):
-            for ranks, found in times.items():
-                found += seconds_per_iteration(mpiexec, ranks, cfg, data, arguments.iterations)
-    print(f"{arguments.cfg}, batch {batch} in {arguments.ranks} subdivisions, one thread for each rank")
-    for ranks, found in times.items():
-        spread = f"from {min(found):.2f} to {max(found):.2f}"
-        print(f"{ranks} rank{'s' * (ranks > 1)}: {statistics.median(found):.2f} s an iteration ({spread})")
-    one, several = map(statistics.median, times.values())
-    print(f"{arguments.ranks} ranks are {one / several:.2f} times as fast as one.")
+
+        def command(processes: int, subdivisions: int) -> list[object]:
+            keys = {"batch": subdivisions * arguments.mini_batch, "subdivisions": subdivisions, "random": 0}
+            project = write_project(Path(tempfile.mkdtemp(dir=folder)), arguments.cfg, keys)
+            return [mpiexec, "-n", processes, sys.executable, __file__, "--rank", *project, timed + 1]
+
+        turns = {
+            "1 rank": [command(1, ranks)],
+            f"{ranks} ranks": [command(ranks, ranks)],
+            f"{ranks} separate runs": [command(1, 1)] * ranks,
+        }
+        rounds = [list(map(seconds_per_iteration, turns.values())) for _ in range(arguments.rounds)]
+    print(f"{arguments.cfg}, {ranks} subdivisions of {arguments.mini_batch} images, one thread for each rank")
+    seconds = np.array([list(map(np.median, found)) for found in rounds])
+    for name, own, gains in zip(turns, seconds.T, (seconds[:, :1] / seconds).T, strict=True):
+        spread = f"its rounds from {gains.min():.2f} to {gains.max():.2f}"
+        print(f"{name}: {np.median(own):.2f} s an iteration, speed-up {np.median(gains):.2f} ({spread})")
     return None
 
 
