@@ -159,7 +159,10 @@ class Architecture:
         """Each side that is at fault, with its nearest values that work. Nothing if no size would."""
         if not (good := self._nearest(max(width, height), _SIZE_STEP)):
             return
-        for key, side, alone in ("width", width, (width, good)), ("height", height, (good, height)):
+        sides = [("width", width, (width, good)), ("height", height, (good, height))]
+        if width == height and not from_cfg:  # Typed as one number.
+            sides = [("size", width, (width, height))]
+        for key, side, alone in sides:
             if not self._takes(*alone):
                 nearest = filter(None, (self._nearest(side, step) for step in (-_SIZE_STEP, _SIZE_STEP)))
                 problem = (

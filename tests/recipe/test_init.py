@@ -192,7 +192,7 @@ def test_a_second_run_keeps_an_edited_cfg(pets):
     ("flags", "status", "message"),
     [
         (["--model", "yolov4tiny"], 1, "Did you mean yolov4-tiny?"),
-        (["--model", "yolov4-tiny", "--size", "100"], 1, "does not fit this network"),
+        (["--model", "yolov4-tiny", "--size", "100"], 1, "a size of 100 does not fit this network"),
         (["--weights", "none.weights"], 1, "no such file"),
         (["--weights", "pets/pets.names"], 1, "pets.names"),
         (["--weights", "out/start.weights"], 1, "init writes this file"),
