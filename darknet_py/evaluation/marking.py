@@ -51,9 +51,7 @@ def draw_marked(marked: Marked, names: Sequence[str]) -> bytes:
 
 
 def _caption(row: list[float], names: Sequence[str]) -> str:
-    name = shortened(names[kind := int(row[0])], _LONGEST_NAME)
-    number = [] if name.isascii() else [str(kind)]  # The font may lack the name's script.
-    return " ".join([*number, name, *(f"{score:.0%}" for score in row[5:])])
+    return " ".join([shortened(names[int(row[0])], _LONGEST_NAME), *(f"{score:.0%}" for score in row[5:])])
 
 
 def _placed(row: list[float], text: str, columns: int, rows: int) -> Detection:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
-from matplotlib import font_manager, style
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -16,26 +16,19 @@ from darknet_py.evaluation.curves import Curve
 from darknet_py.evaluation.marking import shortened
 from darknet_py.evaluation.metrics import ClassScore, Evaluation
 from darknet_py.evaluation.mistakes import BACKGROUND
+from darknet_py.inference.fonts import installed_families
 
 _MOST_IN_ONE_PLOT, _MOST_CLASSES = 10, 80
 _RECALLS = np.linspace(0, 1, 501)
 _OTHERS = -2
 _BLUE, _GREY = "#2563eb", "#d4d4d8"
-# For the scripts that matplotlib's own font lacks: on Linux, Windows and macOS.
-_SPARE_FONTS = (
-    *("Noto Sans CJK JP", "Droid Sans Fallback"),
-    *("Microsoft YaHei", "Malgun Gothic", "Nirmala UI"),
-    "Arial Unicode MS",
-)
 
 
 @contextmanager
 def _plain_text() -> Iterator[None]:
     """Whatever the user's matplotlibrc says. Names are not formulas, and may be in any script."""
-    installed = font_manager.get_font_names()
-    fonts = ["DejaVu Sans", *(name for name in _SPARE_FONTS if name in installed)]
     with (
-        style.context(["default", {"text.parse_math": False, "font.family": fonts}]),
+        style.context(["default", {"text.parse_math": False, "font.family": installed_families()}]),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")

@@ -2,14 +2,13 @@
 
 import colorsys
 from collections.abc import Sequence
-from functools import cache, lru_cache
-from importlib.util import find_spec
-from pathlib import Path
+from functools import lru_cache
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
+from darknet_py.inference.fonts import can_show, font_for
 from darknet_py.inference.results import Detection
 
 Colour = tuple[int, int, int]
@@ -50,7 +49,10 @@ def draw_detections(
     labels: list[np.ndarray] = []
     taken = np.zeros((min(len(detections), _MOST_LABELS), 4), np.int64)
     for index, (detection, outline) in enumerate(zip(detections[:_MOST_LABELS], outlines, strict=False)):
-        text = detection.name[:_LONGEST_NAME] + f" {detection.confidence:.0%}" * scores
+        name = detection.name[:_LONGEST_NAME]
+        text = (
+            f"{detection.class_id} " * (not can_show(name)) + name + f" {detection.confidence:.0%}" * scores
+        )
         labels.append(draw_label(text, colours[index], font_size)[:height, :width])
         taken[index] = _freest_place(labels[-1], outline, taken[:index], width, height)
     for label, (left, top, right, bottom) in reversed(list(zip(labels, taken, strict=True))):
@@ -80,18 +82,8 @@ def _freest_place(
 
 @lru_cache(maxsize=512)
 def draw_label(text: str, colour: Colour, font_size: int) -> np.ndarray:
-    font, margin = _font(font_size), font_size // 4 if text else 0
+    font, margin = font_for(text, font_size), font_size // 4 if text else 0
     label = Image.new("RGB", (round(font.getlength(text)) + 2 * margin, sum(font.getmetrics())), colour)
     light = np.dot(colour, (0.299, 0.587, 0.114)) > 135
     ImageDraw.Draw(label).text((margin, 0), text, "black" if light else "white", font)
     return np.asarray(label)
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Matplotlib's own font, which has far more alphabets than Pillow's. Importing it would be slow."""
-    spec = find_spec("matplotlib")
-    assert spec and spec.origin, "matplotlib is a dependency"
-    path = Path(spec.origin).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf"
-    # Where a distribution has moved the file, Pillow seeks that name among the system's fonts.
-    return ImageFont.truetype(str(path), size)
