@@ -15,7 +15,7 @@ from darknet_py.devices import open_backend
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.atomic import write_text
 from darknet_py.importers.project import Imported, Progress, write_dataset
-from darknet_py.recipe import geometry, learning
+from darknet_py.recipe import augmentation, geometry, learning
 from darknet_py.recipe.base import Base, choose_base
 from darknet_py.recipe.cfg_text import cfg_text, head_keys
 from darknet_py.recipe.pace import measure_pace
@@ -95,12 +95,14 @@ class _Draft:
         self._net = {"width": size[0], "height": size[1], "batch": self._batch, "subdivisions": 1}
         self._layers = head_keys(model, len(dataset.names), anchors)
         counters = learning.class_counters(model, pictures, len(dataset.names))
+        zoom, why_zoom = augmentation.choose_zoom(model, pictures)
         for index, keys in learning.loss_keys(model, pictures, counters).items():
-            self._layers[index] |= keys
+            self._layers[index] |= keys | zoom[index]
         self.choices = {
             "Model": f"{model.path.stem}: {base.reason}",
             "Size": f"{size[0]}x{size[1]}: {why}",
             "Anchors": why_anchors if anchors else f"the model's: {why_anchors}",
+            "Zoom": why_zoom,
         }
         if counters:
             self.choices["Balance"] = "rare classes count for more, by the square root of their rarity"
@@ -144,7 +146,9 @@ class _Draft:
 
     def _schedule(self, iterations: int, why: str) -> None:
         passes = iterations * self._batch / len(self._dataset.splits["train"])
-        self._training = keys = learning.net_keys(self._base.architecture, iterations, passes)
+        keys = learning.net_keys(self._base.architecture, iterations)
+        mixing, why_mixing = augmentation.choose_mixing(self._base.architecture, passes)
+        self._training = keys | augmentation.COLOUR_AND_MIRROR | mixing
         self.choices["Length"] = (
             f"{iterations} iterations, or {passes:.{passes < 10:d}f} passes over the images: {why}"
         )
@@ -152,16 +156,7 @@ class _Draft:
             f"Adam at {keys['learning_rate']}, with a burn-in of {keys['burn_in']} and a cosine: "
             "it learns sooner than SGD with steps"
         )
-        self.choices["Mixup"] = (
-            "on: over so many passes it would learn the images by heart"
-            if keys["mixup"]
-            else "off: it slows learning, and the passes are few"
-        )
-        self.choices["Decay"] = (
-            f"{keys['decay']}: strong, for the same reason. The mAP may stay low for the first half"
-            if keys["decay"] == learning.STRONG_DECAY
-            else f"{keys['decay']}, as in Darknet"
-        )
+        self.choices["Mixing"] = why_mixing
 
     def _written(self) -> Architecture:
         heading = ["Written by darknet-py init.", *(f"{key}: {text}." for key, text in self.choices.items())]

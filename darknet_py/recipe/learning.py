@@ -1,4 +1,4 @@
-"""How a new project trains: the optimiser, the schedule and the augmentation.
+"""How a new project trains: the optimiser, the schedule and the loss.
 
 docs/performance.md has the measurements behind these values.
 """
@@ -25,29 +25,14 @@ _RARE = 3  # Times fewer boxes than the commonest class.
 _IMAGES_MIXED = 2  # How many images' worth of boxes augmentation can bring into one.
 _BATCH_ON_CPU, _BATCH_ON_GPU = 8, 16
 _RATE, _AT_INPUTS = 0.004, 100  # Measured on a network whose filters have about this many inputs.
+_DECAY = 0.0005
 _WARM_SHARE, _LONGEST_WARM_UP = 0.05, 1000
 _PASSES, _FEWEST_PASSES = 60, 20
 _FEWEST_IMAGES, _PLENTY_OF_IMAGES = 8_000, 640_000
 _FROM_SCRATCH = 3  # Times as long.
 
 # What a model's cfg may have that would act on the new schedule, or undo the timing.
-_UNSET = (
-    "cutmix",
-    "steps",
-    "scales",
-    "sgdr_cycle",
-    "sgdr_mult",
-    "ema_alpha",
-    "nesterov",
-    "dynamic_minibatch",
-)
-_AUGMENTATION = {"flip": 1, "hue": 0.05, "saturation": 1.5, "exposure": 1.5, "mosaic": 0}
-# Past this many passes a network starts to learn the images by heart, mistakes in their labels included.
-_MANY_PASSES = 30
-# Under the strong decay the rolling statistics lag, and checkpoints detect badly until the rate has fallen.
-_VERY_MANY_PASSES, _ITERATIONS_TO_SETTLE = 100, 3000
-_DECAY, STRONG_DECAY = 0.0005, 0.05
-_LEAST_ZOOM = 1.3
+_UNSET = ("steps", "scales", "sgdr_cycle", "sgdr_mult", "ema_alpha", "nesterov", "dynamic_minibatch")
 
 
 def batch_size(on_gpu: bool) -> int:
@@ -67,9 +52,9 @@ def adam_rate(base: Architecture) -> float:
     return float(f"{_RATE * min(math.sqrt(_AT_INPUTS / inputs), 1):.1g}")
 
 
-def net_keys(base: Architecture, iterations: int, passes: float) -> Keys:
+def net_keys(base: Architecture, iterations: int) -> Keys:
     rate = adam_rate(base)
-    optimiser = {"adam": 1, "learning_rate": _plain(rate)}
+    optimiser = {"adam": 1, "learning_rate": _plain(rate), "decay": _DECAY}
     schedule = {
         "max_batches": iterations,
         "burn_in": min(math.ceil(_WARM_SHARE * iterations), _LONGEST_WARM_UP),
@@ -77,9 +62,7 @@ def net_keys(base: Architecture, iterations: int, passes: float) -> Keys:
         "policy": "sgdr",
         "learning_rate_min": _plain(rate / 200),
     }
-    very_long = passes > _VERY_MANY_PASSES and iterations >= _ITERATIONS_TO_SETTLE
-    restraint = {"mixup": int(passes > _MANY_PASSES), "decay": STRONG_DECAY if very_long else _DECAY}
-    return dict.fromkeys(_UNSET) | optimiser | schedule | _AUGMENTATION | restraint
+    return dict.fromkeys(_UNSET) | optimiser | schedule
 
 
 def class_counters(base: Architecture, pictures: Sequence[Picture], classes: int) -> list[int] | None:
@@ -97,8 +80,6 @@ def loss_keys(base: Architecture, pictures: Sequence[Picture], counters: list[in
     keys: dict[int, Keys] = {}
     for node in base.heads:
         keys[node.index] = {"random": 0, "max": max(most_boxes, node.head.max)}
-        if node.head.resize == 1:
-            keys[node.index]["resize"] = _LEAST_ZOOM
         if isinstance(node.layer, Yolo | GaussianYolo):
             # Without a limit, one wild box can end a run.
             keys[node.index]["max_delta"] = f"{min(node.layer.max_delta, _MAX_DELTA):g}"

@@ -150,11 +150,24 @@ def test_the_schedule_fills_the_time(pets, monkeypatch):
     assert "too short to train" in result.stderr
 
 
-@pytest.mark.parametrize(("time", "mixup", "strong"), [("20s", 0, False), ("20m", 1, False), ("1h", 1, True)])
-def test_only_a_run_of_many_passes_is_restrained(pets, monkeypatch, time, mixup, strong):
+@pytest.mark.parametrize(
+    ("time", "letter_box", "mosaic", "mixup"), [("20s", 0, 0, 0), ("20m", 0, 1, 0), ("20m", 1, 0, 1)]
+)
+def test_only_a_run_of_many_passes_mixes_images(pets, monkeypatch, time, letter_box, mosaic, mixup):
     monkeypatch.setattr(create, "measure_pace", lambda *_: Pace(0, 1, 0, 100))
-    net = Architecture.load(init(pets.folder, "--time", time)["cfg"]).net
-    assert (net.mixup, net.decay > 0.01) == (mixup, strong)
+    pets.write_cfg(letter_box=letter_box, mosaic=1, mixup=1)
+    net = Architecture.load(init(pets.folder, "--model", pets.cfg, "--time", time)["cfg"]).net
+    assert (net.mosaic, net.mixup) == (mosaic, mixup)
+
+
+@pytest.mark.parametrize(
+    ("boxes", "largest", "jitter", "resize"),
+    [(60, 0.25, 0.08, 1), (60, 0.9, 0.15, 1.3), (10, 0.25, 0.15, 1.3)],
+)
+def test_it_zooms_unless_many_boxes_keep_to_one_size(pets, boxes, largest, jitter, resize):
+    sides = np.geomspace(0.2, largest, boxes)
+    for node in Architecture.load(init(write_boxes(np.c_[sides, sides]))["cfg"]).heads:
+        assert (node.head.jitter, node.head.resize) == pytest.approx((jitter, resize))
 
 
 def test_timing_leaves_no_run_behind(pets):
