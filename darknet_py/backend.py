@@ -13,6 +13,7 @@ class Program(ABC):
     """Ops made ready to run. It keeps the buffers that they use alive."""
 
     kernels: Sequence[str]  # For each op, the name of the kernel or kernels that do it.
+    workspace: int = 0  # The size of its working memory. Later programs share that, or take a larger one.
 
     @abstractmethod
     def run(self) -> None:

@@ -7,9 +7,10 @@ from itertools import product
 
 from darknet_py import ops
 from darknet_py.architecture import Architecture
+from darknet_py.budget import Budget, Need
 from darknet_py.ops.half import TensorConv, TensorConvGradInput, in_chunks, padded
 from darknet_py.parameters import Parameters
-from darknet_py.plan.build import Request, build_plan, untrained_layers
+from darknet_py.plan.build import Plan, build_plan, training_request
 from darknet_py.plan.half import HalfPrecision
 from darknet_py.tensor import DType
 
@@ -17,6 +18,7 @@ _FLOAT = 4
 _WINOGRAD = 4  # The CPU turns a 3x3 filter into a 6x6 one.
 _PARTS_OF_SUMS = 2**25  # About the most bytes that a product on tensor cores leaves to be added.
 _SLACK = 2  # A GPU's working memory comes in powers of two.
+_BYTES_PER_OP = 2**13  # Of the host's: the op, planned and placed, and its kernels' arguments.
 _ADVISED_SHARE = 0.8  # Of the free memory, which will not be quite the same on the next try.
 
 
@@ -27,45 +29,54 @@ class Footprint:
     workspace: int
     per_image: int  # The arena and the input, for each image of a mini-batch.
     packed_weights: int  # What the CPU keeps beside all that, once it has run the network to detect.
+    program: int  # What the host keeps of one input size's plan and program.
 
     @classmethod
     def of(cls, architecture: Architecture, half: DType | None = None) -> "Footprint":
         """At the architecture's own size, once every ``stopbackward=N`` has let go."""
-        net, parameters = architecture.net, Parameters(architecture)
-        totals = tuple((node.index, "totals") for node in architecture.heads)
-        stops = [node.index for node in architecture.nodes if node.layer.stopbackward == 1]
-        stop = max([untrained_layers(architecture) - 1, *stops])
-        request = Request(architecture.input_shape, "bytes", totals, True, architecture.head.max, stop)
+        parameters, request = (
+            Parameters(architecture),
+            training_request(architecture, architecture.input_shape),
+        )
         precision = HalfPrecision.of(parameters, half) if half else None
         plan = build_plan(architecture, parameters, ops.Clock.new(), request, half=precision)
+        return cls.of_plan(plan, architecture, parameters, precision)
+
+    @classmethod
+    def of_plan(
+        cls, plan: Plan, architecture: Architecture, parameters: Parameters, precision: HalfPrecision | None
+    ) -> "Footprint":
+        """The footprint of a training step's plan, at that plan's input size."""
+        batch, height, width, _ = plan.images.shape
+        net, architecture = architecture.net, architecture.resized(width, height)
         held = _FLOAT * (3 + net.adam + bool(net.ema_alpha)) * parameters.trained.shape.size
-        per_image = _FLOAT * (plan.layout.size + 5 * request.boxes) + plan.images.shape.size
+        activations, program = _FLOAT * plan.layout.size + plan.image_bytes, _BYTES_PER_OP * len(plan.ops)
         if precision is None:
             packed = [_FLOAT * _packed_size(op) for op in plan.ops if isinstance(op, ops.Conv)]
-            return cls(architecture, held, max(packed, default=0), per_image, sum(packed))
+            return cls(architecture, held, max(packed, default=0), activations // batch, sum(packed), program)
         largest = max((packing.copy_size for packing in precision.weights.packing.packings), default=0)
         return cls(
             architecture,
             parameters=held + precision.bytes,
             workspace=_SLACK * max(_FLOAT * largest, _PARTS_OF_SUMS),
-            per_image=per_image + _SLACK * _FLOAT * max(map(_unfinished_sums, plan.ops)),
+            per_image=(activations + _SLACK * _FLOAT * max(map(_unfinished_sums, plan.ops))) // batch,
             packed_weights=0,
+            program=program,
         )
 
     def bytes_for(self, mini_batch: int) -> int:
         return self.parameters + self.workspace + mini_batch * self.per_image
 
-    def advice(self, room: float, loaded_image: int = 0, loader_room: float | None = None) -> str:
-        """The least change to the cfg that fits in ``room``.
+    def advice(self, budget: Budget, loaded_image: int = 0) -> str:
+        """The least change to the cfg that fits in ``budget``.
 
-        The loader takes ``loaded_image`` for each image of a batch: from ``loader_room``, or from the same.
+        The loader takes ``loaded_image`` bytes of the host's for each image of a batch.
         """
         architecture = self.architecture
         whole = architecture.net.images_per_iteration
         for share, (batch, mini_batch) in product((_ADVISED_SHARE, 1), _splits(whole)):
-            step, loader = self.bytes_for(mini_batch), batch * loaded_image
-            needs = [(step + loader, room)] if loader_room is None else [(step, room), (loader, loader_room)]
-            if mini_batch <= architecture.most_images and all(need <= share * free for need, free in needs):
+            need = Need(self.bytes_for(mini_batch), batch * loaded_image)
+            if mini_batch <= architecture.most_images and budget.fits(need, share):
                 smaller = f"batch={batch} and " if batch < whole else ""
                 return f"Set {smaller}subdivisions={batch // mini_batch} in {architecture.path}."
         return "Even one image at a time does not fit: lower width and height, or use a smaller network."

@@ -10,13 +10,14 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.backend import Program
+from darknet_py.budget import Budget, Need, advised
 from darknet_py.errors import DarknetError, OutOfMemory
 from darknet_py.footprint import Footprint
 from darknet_py.layers.convolutional import Convolutional
 from darknet_py.limits import MOST_VALUES
 from darknet_py.model import Model
 from darknet_py.nodes import Node
-from darknet_py.plan.build import Request, untrained_layers
+from darknet_py.plan.build import Request, training_request, untrained_layers
 from darknet_py.schedule import learning_rate
 from darknet_py.tensor import Shape, Tensor
 
@@ -52,7 +53,6 @@ class Learner:
         if self.net.ema_alpha:
             self.buffers["average"] = self._like_parameters("average")
         self._programs: dict[Hashable, Program] = {}
-        self._reserved: set[Request] = set()
 
     def step(
         self, images: np.ndarray, truth: np.ndarray, planar: bool = False, careful: bool = False
@@ -71,23 +71,13 @@ class Learner:
                 if math.isfinite(loss) or not careful:
                     self._update(len(images))
             except OutOfMemory as error:
-                footprint = self._footprint(shape)
-                room = footprint.bytes_for(size) - max(error.needed_bytes - error.free_bytes, 1)
-                fix = footprint.advice(room)
-                raise OutOfMemory(error.needed_bytes, error.free_bytes, fix) from None
+                footprint = self._footprint(request)
+                raise advised(error, footprint.bytes_for(size), footprint.advice) from None
         return StepReport(loss, learning_rate(self.net, model.iteration), reports)
 
     def request(self, shape: Shape, boxes: int = 0) -> Request:
-        """The next iteration's plan for a mini-batch of this shape."""
-        architecture, completed = self.model.architecture, self.model.iteration
-        stops = (
-            n.index
-            for n in self.nodes
-            if n.layer.stopbackward == 1 or n.layer.stopbackward > max(completed, 1)
-        )
-        totals = tuple((node.index, "totals") for node in architecture.heads)
-        stop = max(self._untrained - 1, max(stops, default=-1))
-        return Request(shape, "bytes", totals, True, max(boxes, architecture.head.max), stop)
+        """The next iteration's request for a mini-batch of this shape."""
+        return training_request(self.model.architecture, shape, boxes, self.model.iteration)
 
     def reserve(self, width: int, height: int, batch: int) -> None:
         """Size the arena now for the largest shape to come, or say which ``subdivisions`` would fit."""
@@ -195,27 +185,21 @@ class Learner:
             )
 
     def _reserve(self, request: Request) -> None:
-        if request in self._reserved:
+        """Grow the memory that the model's programs share, unless the step could not run."""
+        model, batch, plan = self.model, request.shape.batch, self.model.plan(request)
+        if model.programs.has_room(plan.layout.size, plan.image_bytes):
             return
-        model, shape = self.model, request.shape
-        size, free = model.plan(request).layout.size, model.backend.free_bytes()
-        if size > model.arena_size:
-            # What is free leaves out the old arena, the weights and, after a first step, the optimiser.
-            copies = 1 + len(self.buffers) * bool(self._programs)
-            held = 4 * (model.arena_size + copies * model.parameters.trained.shape.size)
-            held += model.half.bytes if model.half and self._programs else 0
-            footprint, room = self._footprint(shape), math.inf if free is None else free + held
-            needed, fix = footprint.bytes_for(shape.batch), footprint.advice(room)
-            if needed > room:
-                raise OutOfMemory(needed, int(room), fix)
-            if shape.batch > footprint.architecture.most_images:
-                problem = (
-                    f"A mini-batch of {shape.batch} takes a layer past the limit of {MOST_VALUES:,} values"
-                )
-                raise DarknetError(f"{problem}. {fix}")
-            model.reserve(size)
-        self._reserved.add(request)
+        # What is free leaves out the old arena, the weights and, after a first step, the optimiser.
+        copies = 1 + len(self.buffers) * bool(self._programs)
+        held = model.programs.shared_bytes + 4 * copies * model.parameters.trained.shape.size
+        held += model.half.bytes if model.half and self._programs else 0
+        footprint, budget = self._footprint(request), Budget.of(model.backend).with_held(held)
+        budget.require(Need(footprint.bytes_for(batch)), footprint.advice)
+        if batch > footprint.architecture.most_images:
+            problem = f"A mini-batch of {batch} takes a layer past the limit of {MOST_VALUES:,} values"
+            raise DarknetError(f"{problem}. {footprint.advice(budget)}")
+        model.programs.reserve(plan.layout.size, plan.image_bytes)
 
-    def _footprint(self, shape: Shape) -> Footprint:
+    def _footprint(self, request: Request) -> Footprint:
         model = self.model
-        return Footprint.of(model.architecture.resized(shape.width, shape.height), model.backend.half)
+        return Footprint.of_plan(model.plan(request), model.architecture, model.parameters, model.half)

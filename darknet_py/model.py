@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from darknet_py import ops
 from darknet_py.architecture import Architecture
 from darknet_py.backend import Program
+from darknet_py.budget import Budget, Need
 from darknet_py.devices import open_backend
-from darknet_py.errors import DarknetError, OutOfMemory
+from darknet_py.errors import DarknetError
 from darknet_py.formats.weights import open_weights
 from darknet_py.layers.head import Candidates
 from darknet_py.limits import MOST_VALUES
@@ -20,17 +21,12 @@ from darknet_py.locks import fork_safe_lock
 from darknet_py.parameters import Parameters, fit_file
 from darknet_py.plan.build import ImageForm, Passes, Plan, Request, build_plan
 from darknet_py.plan.half import HalfPrecision
+from darknet_py.plan.programs import ProgramCache, Runnable
 from darknet_py.plan.selection import Search, passing_slots, with_selection
 from darknet_py.schedule import dropblock_ramp, learning_rate
-from darknet_py.tensor import Buffer, Shape, Tensor, vector
+from darknet_py.tensor import Shape, Tensor, vector
 
-_KEPT_PROGRAMS = 4
 _LARGEST_COUNTER = 2**32 - 1
-
-
-class Runnable(NamedTuple):
-    plan: Plan
-    program: Program
 
 
 class Model:
@@ -49,17 +45,14 @@ class Model:
         self.backend = open_backend(device, precision)
         self.parameters, self.clock = Parameters(architecture), ops.Clock.new()
         self.half = HalfPrecision.of(self.parameters, self.backend.half) if self.backend.half else None
-        needed, free = 4 * self.parameters.trained.shape.size, self.backend.free_bytes()
-        if free is not None and needed > free:
-            raise OutOfMemory(
-                needed, free, f"That is for the weights alone: lower filters in {architecture.path}."
-            )
+        fix = f"That is for the weights alone: lower filters in {architecture.path}."
+        Budget.of(self.backend).require(Need(4 * self.parameters.trained.shape.size), lambda budget: fix)
         self.lock = fork_safe_lock()  # All programs share the arena, so one runs at a time.
         self.seen = 0
-        self._arena = Buffer("arena", 0)
         self._thresh = Tensor.new("thresh", vector(1))
-        self._runnables: dict[Request, Runnable] = {}
-        self._stale: set[Request] = set()  # Those that have not run since the weights changed.
+        # A method here would make a cycle, which would hold the device's memory until a garbage collection.
+        build = partial(_plan, architecture, self.parameters, self.clock, passes, self.half, self._thresh)
+        self.programs = ProgramCache(self.backend, build)
         self._has_values = False
         self._packer: Program | None = None
         self._packed = False  # The 16-bit copies of the weights are current.
@@ -67,10 +60,6 @@ class Model:
     @property
     def iteration(self) -> int:
         return self.seen // self.architecture.net.images_per_iteration
-
-    @property
-    def arena_size(self) -> int:
-        return self._arena.size
 
     @property
     def loss_scale(self) -> Tensor | None:
@@ -138,12 +127,7 @@ class Model:
         return shape, "planar" if planar else "bytes" if images.dtype == np.uint8 else "pixels"
 
     def plan(self, request: Request) -> Plan:
-        plan = build_plan(self.architecture, self.parameters, self.clock, request, self.passes, self.half)
-        return (
-            with_selection(plan, self.architecture.heads, self._thresh)
-            if isinstance(request, Search)
-            else plan
-        )
+        return self.programs.plan(request)
 
     def runnable(self, request: Request) -> Runnable:
         self.ensure_values()
@@ -151,32 +135,12 @@ class Model:
             self._packer = self._packer or self.backend.compile([self.half.weights.packing])
             self._packer.run()
             self._packed = True
-        found = self._runnables.pop(request, None)
-        if found is None:
-            self._check_batch(request.shape)
-            # Multi-scale training seldom returns to a size soon, and each program has its own workspace.
-            kept = [other for other in self._runnables if not (request.boxes and other.boxes)]
-            self._runnables = {other: self._runnables[other] for other in kept[1 - _KEPT_PROGRAMS :]}
-            plan = self.plan(request)
-            self.reserve(plan.layout.size)
-            plan = plan.placed(self._arena)
-            found = Runnable(plan, self.backend.compile(plan.ops, constant_weights=not request.training))
-        elif request in self._stale:
-            found.program.refresh()
-        self._stale.discard(request)
-        self._runnables[request] = found  # The most recently used is last.
-        return found
-
-    def reserve(self, size: int) -> None:
-        """Make the arena at least this many elements. The programs that use a smaller one are dropped."""
-        if size > self._arena.size:
-            self._runnables.clear()
-            self._arena = Buffer("arena", size)
+        return self.programs.runnable(request)
 
     def weights_changed(self, by_update: bool = False) -> None:
         """An update has packed the weights that it changed."""
         self._packed &= by_update
-        self._stale = set(self._runnables)
+        self.programs.weights_changed()
 
     def ensure_values(self) -> None:
         """Random weights are drawn only when they are needed, since most models load theirs."""
@@ -197,7 +161,21 @@ class Model:
         values = [learning_rate(net, completed + 1), dropblock_ramp(net, completed), *corrections]
         return {self.clock.counters: np.array(counters, np.uint32), self.clock.values: np.array(values)}
 
-    def _check_batch(self, shape: Shape) -> None:
-        if shape.batch > (most := self.architecture.resized(shape.width, shape.height).most_images):
-            problem = f"{shape.batch} images at once take a layer past the limit of {MOST_VALUES:,} values"
-            raise DarknetError(f"{self.architecture.path}: {problem}. Run at most {most} at a time.")
+
+def _plan(
+    architecture: Architecture,
+    parameters: Parameters,
+    clock: ops.Clock,
+    passes: Passes,
+    half: HalfPrecision | None,
+    thresh: Tensor,
+    request: Request,
+) -> Plan:
+    shape = request.shape
+    resized = architecture.resized(shape.width, shape.height)
+    # A learner refuses such a training step itself, with the subdivisions that would do.
+    if shape.batch > resized.most_images and not request.boxes:
+        problem = f"{shape.batch} images at once take a layer past the limit of {MOST_VALUES:,} values"
+        raise DarknetError(f"{architecture.path}: {problem}. Run at most {resized.most_images} at a time.")
+    plan = build_plan(resized, parameters, clock, request, passes, half)
+    return with_selection(plan, architecture.heads, thresh) if isinstance(request, Search) else plan

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class CpuBackend(Backend):
     def __init__(self) -> None:
         self.threads = thread_count()
         self._arrays: WeakKeyDictionary[Buffer, np.ndarray] = WeakKeyDictionary()
+        self._workspaces: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()  # In use, by size.
 
     def compile(self, ops: Sequence[Op], constant_weights: bool = False) -> Program:
         context, lowered = Context(self.threads, constant_weights), []
@@ -44,6 +45,12 @@ class CpuBackend(Backend):
 
     def free_bytes(self) -> int | None:
         return available_bytes()
+
+    def workspace(self, size: int) -> np.ndarray:
+        """Working memory of at least this size. Programs can share it, as the pool runs one at a time."""
+        in_use = dict(self._workspaces)
+        size = max([size, *in_use])
+        return in_use[size] if size in in_use else self._workspaces.setdefault(size, allocate(size))
 
     def array(self, buffer: Buffer) -> np.ndarray:
         if buffer not in self._arrays:
@@ -63,7 +70,9 @@ _ALWAYS_FITS = 1 << 24
 class CpuProgram(Program):
     def __init__(self, backend: CpuBackend, context: Context, lowered: list[list[Step]]) -> None:
         self._backend, self._threads = backend, context.threads
-        self._arrays = {buffer: allocate(size) for buffer, size in context.sizes.items()}
+        workspace = backend.workspace(context.sizes.get(context.workspace, 0))
+        zeros = allocate(context.sizes.get(context.zeros, 0))
+        self._arrays, self.workspace = {context.workspace: workspace, context.zeros: zeros}, workspace.size
         self._addresses: dict[Buffer, int] = {}
         self._words: list[np.ndarray] = []
         self._scratch = max((step.scratch for steps in lowered for step in steps), default=0)

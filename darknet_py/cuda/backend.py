@@ -4,8 +4,8 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from darknet_py.backend import Backend, Program
 from darknet_py.cuda.driver import Call, Driver, Memory, Pointer
 from darknet_py.cuda.kernel import Launch, Operand
 from darknet_py.cuda.kernels import SCRATCH, launches_of
-from darknet_py.cuda.replay import Exchange, Replay
+from darknet_py.cuda.replay import Exchange, Replay, Staging, packed_size
 from darknet_py.errors import OutOfMemory
 from darknet_py.locks import fork_safe_lock
 from darknet_py.ops import Op
@@ -40,7 +40,7 @@ def _overlap(a: Tensor, b: Tensor) -> bool:
     return a.buffer is b.buffer and a.offset < b.offset + b.span and b.offset < a.offset + a.span
 
 
-@dataclass
+@dataclass(eq=False)
 class CudaProgram(Program):
     driver: Driver
     lock: threading.RLock  # Programs share scratch memory, so their launches must not interleave.
@@ -49,7 +49,7 @@ class CudaProgram(Program):
     writes: list[list[Tensor]]  # Likewise.
     buffers: list[Buffer]
     memory: list[Memory]  # Kept here too, in case the program outlives its back end.
-    exchanges: dict[tuple, Exchange] = field(default_factory=dict)  # By their inputs and results.
+    workspace: int
 
     def __post_init__(self) -> None:
         self._replay = Replay(self.driver, [call for calls in self.calls for call in calls])
@@ -87,6 +87,9 @@ class CudaBackend(Backend):
         self._lock = fork_safe_lock()
         self._memory: WeakKeyDictionary[Buffer, Memory] = WeakKeyDictionary()
         self._scratch: WeakValueDictionary[int, Buffer] = WeakValueDictionary()  # Those in use, by size.
+        # Each program's, by their inputs and results. They share the staging area, and keep it alive.
+        self._exchanges: WeakKeyDictionary[CudaProgram, dict[tuple, Exchange]] = WeakKeyDictionary()
+        self._staging: ref[Staging] | None = None
 
     def compile(self, ops: Sequence[Op], constant_weights: bool = False) -> Program:
         lowered = [launches_of(op) for op in ops]
@@ -101,7 +104,7 @@ class CudaBackend(Backend):
             calls = [[self._prepare(launch, memory) for launch in launches] for launches in lowered]
         names = [" + ".join(dict.fromkeys(launch.kernel.name for launch in launches)) for launches in lowered]
         writes, kept = [op.writes() for op in ops], (list(homes.values()), list(memory.values()))
-        return CudaProgram(self.driver, self._lock, names, calls, writes, *kept)
+        return CudaProgram(self.driver, self._lock, names, calls, writes, *kept, scratch.size)
 
     def exchange(
         self, program: Program, inputs: Mapping[Tensor, np.ndarray], results: Sequence[Tensor]
@@ -111,11 +114,13 @@ class CudaBackend(Backend):
         if any(sum(t.span * t.buffer.itemsize for t in tensors) > _MOST_PINNED for tensors in key):
             return super().exchange(program, inputs, results)
         with self._lock:
-            if (exchange := program.exchanges.get(key)) is None:
+            if (exchange := self._exchanges.get(program, {}).get(key)) is None:
                 self._allocate(tensor.buffer for tensor in (*inputs, *results))
                 into, out_of = ([_pointer(self._memory[t.buffer], t, True) for t in each] for each in key)
                 before, after = program.split(results)
-                exchange = program.exchanges[key] = Exchange(self.driver, into, before, out_of, after)
+                staging = self._staging_for(packed_size(into), packed_size(out_of))
+                exchange = Exchange(self.driver, staging, into, before, out_of, after)
+                self._exchanges.setdefault(program, {})[key] = exchange
             for data, (tensor, values) in zip(exchange.inputs(), inputs.items(), strict=True):
                 assert tensor.contiguous
                 data.view(tensor.buffer.dtype).reshape(values.shape)[...] = values
@@ -153,6 +158,18 @@ class CudaBackend(Backend):
     def free_bytes(self) -> int | None:
         with self._lock:
             return self.driver.free_bytes()
+
+    def _staging_for(self, inputs: int, results: int) -> Staging:
+        """The staging area, with room for these bytes. Growing it drops the graphs of the old one."""
+        if staging := self._staging and self._staging():
+            if inputs <= staging.input_bytes and results <= staging.result_bytes:
+                return staging
+            inputs, results = max(inputs, staging.input_bytes), max(results, staging.result_bytes)
+            self._exchanges.clear()
+            del staging
+        staging = Staging(self.driver, inputs, results)
+        self._staging = ref(staging)
+        return staging
 
     def _scratch_of(self, size: int) -> Buffer:
         """Sizes are powers of two, so that the programs of multi-scale training end up sharing a few."""

@@ -80,8 +80,8 @@ class Driver(ABC):
         """Queue a copy. Either side may be pinned."""
 
     @abstractmethod
-    def send(self, memory: Memory, pinned: Memory) -> None:
-        """Copy all of ``pinned`` beside the work so far, which must not use ``memory``. Later work waits."""
+    def send(self, memory: Memory, pinned: Memory, size: int) -> None:
+        """Copy ``size`` bytes beside the work so far, which must not use ``memory``. Later work waits."""
 
     @abstractmethod
     def event(self) -> Event: ...

@@ -115,9 +115,9 @@ class GpuDriver(Driver):
         with self._context():
             _cu.cuMemcpyAsync(_address(target), _address(source), source.size, self.stream.handle)
 
-    def send(self, memory: Memory, pinned: np.ndarray) -> None:
+    def send(self, memory: Memory, pinned: np.ndarray, size: int) -> None:
         with self._context():
-            api.host_to_device(memory, pinned, pinned.size, self._side)
+            api.host_to_device(memory, pinned, size, self._side)
             self._sent.record(self._side)
             self._sent.wait(self.stream)
 

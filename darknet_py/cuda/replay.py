@@ -27,42 +27,59 @@ class Replay:
         self._driver.launch(self._calls)
 
 
+class Staging:
+    """The memory that inputs and results pass through, which all of a device's exchanges share.
+
+    Inputs go from the pinned outbox to a landing area on the device, and results to the pinned inbox. One
+    of each is enough: once a run's results are out, its inputs have long been taken in.
+    """
+
+    def __init__(self, driver: Driver, input_bytes: int, result_bytes: int) -> None:
+        self.input_bytes, self.result_bytes = input_bytes, result_bytes
+        self.ready = driver.event()  # Marks that the latest run's results are out.
+        self.landing = driver.allocate(input_bytes, zeroed=False)
+        self.outbox, self.inbox = driver.pin(input_bytes), driver.pin(result_bytes)
+
+
+def packed_size(parts: Sequence[Pointer]) -> int:
+    """The bytes that these take in a staging area."""
+    return _Parcel(parts).size
+
+
 class Exchange:
     """A program with its inputs and results, the second copied out as soon as they are final.
 
     In training that is before the backward pass. While it runs, the host reads the loss, queues the update
-    and sends the next images. They wait in a landing area, since the program may still need the last ones.
-    One buffer of each kind is enough: once the results are out, the inputs have long been taken in.
+    and sends the next images. They wait in the landing area, since a program may still need the last ones.
     """
 
     def __init__(
         self,
         driver: Driver,
+        staging: Staging,
         inputs: Sequence[Pointer],
         before: Sequence[Call],
         results: Sequence[Pointer],
         after: Sequence[Call],
     ) -> None:
-        self._driver, self._ready = driver, driver.event()
+        self._driver, self._staging = driver, staging
         self._inputs, self._results = _Parcel(inputs), _Parcel(results)
-        self._landing = driver.allocate(self._inputs.size, zeroed=False)
-        self._outbox, self._inbox = driver.pin(self._inputs.size), driver.pin(self._results.size)
-        take_in = _copies(driver, inputs, self._inputs.pointers(self._landing))
-        give_out = _copies(driver, self._results.pointers(self._inbox), results)
-        announce = partial(driver.record, self._ready)
+        take_in = _copies(driver, inputs, self._inputs.pointers(staging.landing))
+        give_out = _copies(driver, self._results.pointers(staging.inbox), results)
+        announce = partial(driver.record, staging.ready)
         self._replay = Replay(driver, [*take_in, *before, *give_out, announce, *after])
 
     def inputs(self) -> list[np.ndarray]:
         """The bytes to fill before ``run``."""
-        self._driver.wait(self._ready)  # At once, unless the last run was interrupted.
-        return self._inputs.split(self._driver.host(self._outbox))
+        self._driver.wait(self._staging.ready)  # At once, unless the last run was interrupted.
+        return self._inputs.split(self._driver.host(self._staging.outbox))
 
     def run(self) -> list[np.ndarray]:
-        """The bytes of the results, which last until the next run."""
-        self._driver.send(self._landing, self._outbox)
+        """The bytes of the results, which last until the next run of any exchange."""
+        self._driver.send(self._staging.landing, self._staging.outbox, self._inputs.size)
         self._replay()
-        self._driver.wait(self._ready)
-        return self._results.split(self._driver.host(self._inbox))
+        self._driver.wait(self._staging.ready)
+        return self._results.split(self._driver.host(self._staging.inbox))
 
 
 def _copies(driver: Driver, targets: Sequence[Pointer], sources: Sequence[Pointer]) -> list[Call]:

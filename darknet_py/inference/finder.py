@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from darknet_py.architecture import Architecture
+from darknet_py.budget import Budget, Need
 from darknet_py.dataset.images import read_image
 from darknet_py.dataset.resize import Resize, letterbox_image, resize_image
-from darknet_py.errors import FileError, OutOfMemory
+from darknet_py.errors import FileError
 from darknet_py.inference.boxes import undo_letterbox
 from darknet_py.inference.nms import suppress
 from darknet_py.inference.results import Result
@@ -23,7 +24,6 @@ from darknet_py.layers.head import Candidates
 from darknet_py.model import Model
 from darknet_py.plan.build import Request
 from darknet_py.pretrained import find_weights
-from darknet_py.system_memory import available_bytes
 from darknet_py.threads import thread_count
 
 Source = Path | np.ndarray  # A file, or uint8 (H, W, C) pixels in RGB order with the network's channels.
@@ -48,15 +48,13 @@ def load_model(architecture: Architecture, weights: Path, device: str, precision
 
 def _check_memory(model: Model) -> None:
     """Refuse an input size that cannot fit, before an image is resized to it."""
-    architecture, free = model.architecture, available_bytes()
+    architecture, budget = model.architecture, Budget.of(model.backend)
     image = architecture.input_shape
-    needed = 4 * _IMAGE_COPIES * image.size
-    # Planning takes a moment, and is of no use if every layer could have memory of its own.
-    if model.backend.name == "cpu" and needed + 4 * sum(n.shape.size for n in architecture.nodes) > free:
+    need = Need(4 * sum(node.shape.size for node in architecture.nodes), 4 * _IMAGE_COPIES * image.size)
+    if not budget.fits(need):  # Planning takes a moment, and is of no use if every layer has room of its own.
         heads = tuple((node.index, "y") for node in architecture.heads)
-        needed += 4 * model.plan(Request(image, "pixels", heads)).layout.size
-    if needed > free:
-        raise OutOfMemory(needed, free, f"Use an input size below {image.width}x{image.height}.")
+        need = need._replace(device=4 * model.plan(Request(image, "pixels", heads)).layout.size)
+    budget.require(need, lambda _: f"Use an input size below {image.width}x{image.height}.")
 
 
 @dataclass(frozen=True)

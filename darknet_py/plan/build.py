@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -54,14 +55,39 @@ class Plan:
     results: list[Tensor]
     layout: Layout
 
-    def placed(self, arena: Buffer) -> Plan:
-        move = self.layout.mover(arena)
+    @property
+    def image_bytes(self) -> int:
+        """The size of images that arrive as bytes. The arena holds those of any other form."""
+        return self.images.shape.size if self.images.buffer.dtype == "uint8" else 0
+
+    def placed(self, arena: Buffer, images: Buffer) -> Plan:
+        """The same plan in memory that others may share: an arena, and a buffer for ``image_bytes``."""
+        into_arena, own = self.layout.mover(arena), self.images.buffer if self.image_bytes else None
+
+        def move(tensor: Tensor) -> Tensor:
+            return replace(tensor, buffer=images) if tensor.buffer is own else into_arena(tensor)
+
         return replace(
             self,
             ops=[op.map_tensors(move) for op in self.ops],
             images=move(self.images),
+            truth=self.truth and move(self.truth),
             results=[move(tensor) for tensor in self.results],
         )
+
+
+def training_request(
+    architecture: Architecture, shape: Shape, boxes: int = 0, completed: float = math.inf
+) -> Request:
+    """The request for a mini-batch after ``completed`` iterations, or past every ``stopbackward=N``."""
+    stops = [
+        node.index
+        for node in architecture.nodes
+        if node.layer.stopbackward == 1 or node.layer.stopbackward > max(completed, 1)
+    ]
+    totals = tuple((node.index, "totals") for node in architecture.heads)
+    stop = max([untrained_layers(architecture) - 1, *stops])
+    return Request(shape, "bytes", totals, True, max(boxes, architecture.head.max), stop)
 
 
 def build_plan(
@@ -75,7 +101,7 @@ def build_plan(
     architecture = architecture.resized(request.shape.width, request.shape.height)
     nodes, batch = architecture.nodes, request.shape.batch
     images, pixels, forward = _load_images(request)
-    truth = Tensor.new("truth", Shape(batch, 1, request.boxes, 5)) if request.boxes else None
+    truth = Tensor.new("truth", Shape(batch, 1, request.boxes, 5), temporary=True) if request.boxes else None
     gradients = Gradients({parameters.trained.buffer: parameters.gradients.buffer})
     outputs = [*place_outputs(nodes, batch, request.training, passes.views), pixels]
     frozen = architecture.frozen_layers
@@ -120,7 +146,8 @@ def build_plan(
     if half:
         forward, backward, results = half.narrowed(forward, backward, images, results, passes.fuse)
     steps = forward + backward
-    layout = lay_out(steps, [images], results) if passes.arena else Layout({}, 0)
+    lasting = [truth] if truth else []  # So that a program can be run again on the same labels.
+    layout = lay_out(steps, [images, *lasting], [*results, *lasting]) if passes.arena else Layout({}, 0)
     return Plan(steps, len(forward), images, truth, results, layout)
 
 

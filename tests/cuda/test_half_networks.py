@@ -73,7 +73,7 @@ def test_yolov4_tiny_follows_the_reference_on_tensor_cores(tensor_device):
         assert cosine(found, {key: gradient}) > 0.8, key
         assert np.linalg.norm(found[key]) / scale == pytest.approx(np.linalg.norm(gradient), rel=0.3), key
 
-    ((plan, program),) = ours._runnables.values()
+    plan, program = ours.runnable(*ours.programs._entries)
     short = {"bfloat16": "bf16", "float16": "fp16"}[dtype]
     products = [names for op, names in zip(plan.ops, program.kernels, strict=True) if _flops(op)]
     assert len(products) == 3 * 21 - 1

@@ -47,7 +47,7 @@ FORBIDDEN = {
     "pin": lambda driver, memory, pinned: driver.pin(SIZE),
     "upload": lambda driver, memory, pinned: driver.upload(memory, 0, np.zeros(SIZE, np.uint8)),
     "download": lambda driver, memory, pinned: floats(driver, memory),
-    "send": lambda driver, memory, pinned: driver.send(memory, pinned),
+    "send": lambda driver, memory, pinned: driver.send(memory, pinned, SIZE),
     "synchronize": lambda driver, memory, pinned: driver.synchronize(),
     "wait": lambda driver, memory, pinned: driver.wait(driver.event()),
     "capture": lambda driver, memory, pinned: driver.capture([]),
@@ -80,7 +80,7 @@ def test_pinned_memory_cannot_be_reused_before_its_copy_has_run(driver):
     memory, pinned = driver.allocate(SIZE, True), driver.pin(SIZE)
     kept = driver.host(pinned).view(np.float32)
     kept[:] = 1
-    driver.send(memory, pinned)
+    driver.send(memory, pinned, SIZE)
     with pytest.raises(Fault, match="before its copy has run"):
         driver.host(pinned)
     kept[:] = 2  # Behind the driver's back, this spoils the copy, as it may on a GPU.
@@ -104,7 +104,7 @@ def test_sending_to_memory_that_queued_work_uses_is_a_race(driver):
     landing, memory = driver.allocate(SIZE, True), driver.allocate(SIZE, True)
     driver.copy(whole(memory), whole(landing))
     with pytest.raises(Fault, match="race"):
-        driver.send(landing, driver.pin(SIZE))
+        driver.send(landing, driver.pin(SIZE), SIZE)
 
 
 @pytest.mark.parametrize("most_pinned", [2**20, 1], ids=["pinned", "too large to pin"])
@@ -187,7 +187,7 @@ def test_a_step_is_a_graph_for_each_subdivision_and_the_update_with_no_allocatio
     def counted(name, function, *arguments, **options):
         calls[name] += 1
         if name == "send":
-            sent.append((arguments[1].size, len(driver.stream._queue)))
+            sent.append((arguments[2], len(driver.stream._queue)))
         return function(*arguments, **options)
 
     for name in (

@@ -45,8 +45,8 @@ def cfg(request, tmp_path):
 def spoil_arena(model):
     """Any value that a program reads before writing it is then NaN."""
     if model.passes.arena:
-        model.reserve(1 << 18)
-        arena = Tensor(model._arena, 0, vector(1 << 18), 1 << 18)
+        model.programs.reserve(1 << 18, 1 << 18)
+        arena = Tensor(model.programs.arena, 0, vector(1 << 18), 1 << 18)
         model.backend.write(arena, np.full(arena.shape, np.nan))
 
 

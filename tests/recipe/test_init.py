@@ -11,7 +11,6 @@ from darknet_py.cli.init import Duration
 from darknet_py.formats.shipped import shipped
 from darknet_py.recipe import create
 from darknet_py.recipe.pace import Pace
-from darknet_py.training import memory
 from darknet_py.training.memory import MemoryNeed
 from tests.cli.running import run
 from tests.networks import GOLDEN, random_model
@@ -136,7 +135,7 @@ def test_crowded_images_lose_no_box_in_training(pets):
 
 def test_subdivisions_are_the_fewest_that_fit(pets, monkeypatch):
     whole = MemoryNeed.of(Architecture.load(init(pets.folder, "--size", 1024)["cfg"])).total
-    monkeypatch.setattr(memory, "available_bytes", lambda: whole * 3 // 4)
+    monkeypatch.setattr("darknet_py.budget.available_bytes", lambda: whole * 3 // 4)
     assert Architecture.load(init(pets.folder, "--size", 1024)["cfg"]).net.subdivisions == 2
 
 

@@ -68,7 +68,7 @@ def test_summary_loads_no_numba():
     ],
 )
 def test_the_advice_fits_and_is_no_more_than_is_needed(pets, monkeypatch, host, gpu, keys):
-    monkeypatch.setattr(memory, "available_bytes", lambda: host * GIB)
+    monkeypatch.setattr("darknet_py.budget.available_bytes", lambda: host * GIB)
     backend = SimpleNamespace(name="cuda:0", free_bytes=lambda: gpu * GIB) if gpu else CPU
     large = {"batch": 512, "width": 1024, "height": 1024}
     pets.write_cfg(**large)
@@ -88,7 +88,7 @@ def test_the_advice_fits_and_is_no_more_than_is_needed(pets, monkeypatch, host, 
 
 def test_decoded_images_keep_to_the_memory_that_is_left(pets, monkeypatch):
     for free, least, most in (GIB // 4, 1, GIB // 8), (64 * GIB, BUDGET, BUDGET):
-        monkeypatch.setattr(memory, "available_bytes", lambda free=free: free)
+        monkeypatch.setattr("darknet_py.budget.available_bytes", lambda free=free: free)
         assert least <= check(pets) <= most
 
 

@@ -121,13 +121,13 @@ class EmulatedDriver(Driver):
     def copy(self, target: Pointer, source: Pointer) -> None:
         self.stream.submit(_copy, (target, source), late=True)
 
-    def send(self, memory: Allocation, pinned: Pinned) -> None:
+    def send(self, memory: Allocation, pinned: Pinned, size: int) -> None:
         self.stream.refuse_in_capture("a copy on another stream")
         if not isinstance(pinned, Pinned):
             raise Fault("only pinned memory can be sent")
         if self.stream.uses(memory):
             raise Fault("race: a copy is sent to memory that queued work still uses")
-        self.copy(Pointer(memory, 0, pinned.size, True), Pointer(pinned, 0, pinned.size, False))
+        self.copy(Pointer(memory, 0, size, True), Pointer(pinned, 0, size, False))
 
     def event(self) -> Event:
         return object()
