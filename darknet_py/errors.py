@@ -43,6 +43,11 @@ def raise_all(problems: Iterable[DarknetError]) -> None:
         raise DarknetError("\n".join([f"{len(found)} problems:", *map(str, found)]))
 
 
+def first_line(error: Exception) -> str:
+    """The start of a library's message, to quote within a sentence."""
+    return str(error).strip().partition("\n")[0].rstrip(". ") or type(error).__name__
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence, with its leading space, that names the nearest known word; empty if none is near."""
     nearest = get_close_matches(word, list(known), n=1)

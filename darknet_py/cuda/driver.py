@@ -92,7 +92,7 @@ class Driver(ABC):
 
     @abstractmethod
     def wait(self, event: Event) -> None:
-        """Wait for the work before the event's latest mark, if it has one."""
+        """Wait for the work before the event's latest mark, if it has one. The thread sleeps."""
 
     @abstractmethod
     def synchronize(self) -> None:

@@ -8,12 +8,13 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver as binding
+from cuda.core._utils.cuda_utils import CUDAError
 from numba import cuda
 from numba.cuda.cudadrv import driver as api
 from numba.cuda.cudadrv.error import CudaDriverError, CudaSupportError
@@ -21,12 +22,13 @@ from numba.cuda.cudadrv.error import CudaDriverError, CudaSupportError
 from darknet_py.cuda import toolchain
 from darknet_py.cuda.driver import Call, Driver, Event, Memory, Pointer
 from darknet_py.cuda.kernel import Kernel
-from darknet_py.errors import DeviceError, OutOfMemory
+from darknet_py.errors import DeviceError, OutOfMemory, first_line
 
 _cu = api.driver  # cuda-bindings' functions, which here raise on an error.
 _NON_BLOCKING = binding.CUstream_flags.CU_STREAM_NON_BLOCKING.value
 _THIS_THREAD = binding.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
 _EXTERNAL = binding.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL.value  # The host can wait for it.
+_SLEEPING = binding.CUevent_flags.CU_EVENT_BLOCKING_SYNC | binding.CUevent_flags.CU_EVENT_DISABLE_TIMING
 _freeing = threading.RLock()  # A capture stops Numba freeing memory, in every thread.
 
 
@@ -46,6 +48,19 @@ def _owning(context: Any, owner: Any, destroy: Callable, handle: Any) -> Any:
     return owner
 
 
+def _free_pending(handle: Any, queue: Any) -> None:
+    """Empty one of Numba's queues of things to free, with their context current.
+
+    Numba does it from a finalizer, in a thread that may have no context or another GPU's.
+    """
+    with suppress(api.CudaAPIError):  # Only a GPU that has failed refuses, and its next use reports that.
+        _cu.cuCtxPushCurrent(handle)
+        try:
+            type(queue).clear(queue)
+        finally:
+            _cu.cuCtxPopCurrent()
+
+
 def _new_stream(context: Any) -> Any:
     handle = _cu.cuStreamCreate(_NON_BLOCKING)
     return _owning(context, api.Stream(handle), _cu.cuStreamDestroy, handle)
@@ -58,8 +73,10 @@ class GpuDriver(Driver):
             major, minor = context.device.compute_capability
             total = context.get_memory_info().total / 2**30
             self.description = f"{context.device.name}, sm_{major}{minor}, {total:.1f} GiB"
+            for queue in (context.deallocations, context.memory_manager.deallocations):
+                queue.clear = partial(_free_pending, context.handle, queue)
             self.stream, self._side = _new_stream(context), _new_stream(context)
-        self._sent, self._capturing = self.event(), False
+        self._sent, self._idle, self._capturing = self.event(), self.event(), False
 
     @contextmanager
     def _context(self) -> Iterator[Any]:
@@ -67,9 +84,9 @@ class GpuDriver(Driver):
         try:
             with cuda.gpus[self._index]:
                 yield cuda.current_context()
-        except (CudaDriverError, CudaSupportError) as error:
+        except (CudaDriverError, CudaSupportError, CUDAError) as error:  # cuda.core loads and launches.
             fix = f"Run `darknet-py selftest --device {self.name}`, or use --device cpu."
-            raise DeviceError(f"The GPU reported an error: {error}. {fix}") from error
+            raise DeviceError(f"The GPU reported an error: {first_line(error)}. {fix}") from error
 
     @contextmanager
     def _allocating(self, size: int) -> Iterator[Any]:
@@ -104,12 +121,13 @@ class GpuDriver(Driver):
     def upload(self, memory: Memory, start: int, data: np.ndarray) -> None:
         with self._context():
             api.host_to_device(memory.view(start, start + data.size), data, data.size, self.stream)
-            self.stream.synchronize()
+            self.synchronize()
 
     def download(self, memory: Memory, start: int, data: np.ndarray) -> None:
         with self._context():
+            self.synchronize()  # A copy to memory that is not pinned would spin until its turn came.
             api.device_to_host(data, memory.view(start, start + data.size), data.size, self.stream)
-            self.stream.synchronize()
+            self.synchronize()
 
     def copy(self, target: Pointer, source: Pointer) -> None:
         with self._context():
@@ -154,7 +172,8 @@ class GpuDriver(Driver):
 
     def event(self) -> Event:
         with self._context() as context:
-            return context.create_event(timing=False)
+            handle = _cu.cuEventCreate(_SLEEPING)  # Numba's events spin, on a core that the loader needs.
+            return _owning(context, api.Event(handle), _cu.cuEventDestroy, handle)
 
     def record(self, event: Event) -> None:
         with self._context():
@@ -165,8 +184,8 @@ class GpuDriver(Driver):
             event.synchronize()
 
     def synchronize(self) -> None:
-        with self._context():
-            self.stream.synchronize()
+        self.record(self._idle)  # Waiting for the stream itself would spin.
+        self.wait(self._idle)
 
     def free_bytes(self) -> int:
         with _freeing, self._context() as context:

@@ -87,6 +87,7 @@ class Cuda(Streams):
         return (binding.CUdeviceptr(address),)
 
     def cuMemFree(self, address):
+        self._find(int(address), self.device)
         self.finish_everything()
         del self.allocations[int(address)]
 
@@ -100,6 +101,7 @@ class Cuda(Streams):
         return (memory.ctypes.data,)
 
     def cuMemFreeHost(self, address):
+        assert self.device is not None
         self.finish_everything()
         del self.pinned[address]
 
@@ -153,6 +155,7 @@ class Cuda(Streams):
         pinned = self._is_pinned(host, size)
         if way != "across" and not pinned:
             self._stream(stream).refuse_in_capture()
+            assert way == "up" or not self._stream(stream).queue, "this spins a core"
         self.submit(stream, copy)
 
     def _is_pinned(self, address, size):

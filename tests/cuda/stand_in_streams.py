@@ -41,6 +41,7 @@ class Stream:
 
 @dataclass(eq=False)
 class Event:
+    sleeps: bool  # Whether a thread that waits for it does, or spins.
     reach: object = list  # Does the work before its latest record, which at first is none.
 
 
@@ -57,11 +58,11 @@ class Streams:
         return self._new(self.streams, Stream(self.device), binding.CUstream)
 
     def cuStreamDestroy(self, stream):
-        self.streams.pop(int(stream)).mark()()
+        self._stream(stream).mark()()
+        del self.streams[int(stream)]
 
     def cuStreamSynchronize(self, stream):
-        self._stream(stream).refuse_in_capture()
-        self._wait(self._stream(stream).mark())
+        raise AssertionError("this spins a core")
 
     def cuStreamWaitEvent(self, stream, event, flags):
         assert not flags
@@ -70,9 +71,12 @@ class Streams:
 
     def cuEventCreate(self, flags):
         assert self.device is not None
-        return self._new(self.events, Event(), binding.CUevent)
+        return self._new(
+            self.events, Event(bool(flags & binding.CUevent_flags.CU_EVENT_BLOCKING_SYNC)), binding.CUevent
+        )
 
     def cuEventDestroy(self, event):
+        assert self.device is not None
         del self.events[int(event)]
 
     def cuEventRecord(self, event, stream):
@@ -92,6 +96,7 @@ class Streams:
 
     def cuEventSynchronize(self, event):
         self.refuse_in_capture()
+        assert self.events[int(event)].sleeps, "this spins a core"
         self._wait(self.events[int(event)].reach)
 
     def cuStreamBeginCapture(self, stream, mode):
