@@ -2,7 +2,9 @@
 
 import platform
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
+from itertools import chain
 
 import click
 
@@ -11,7 +13,7 @@ from darknet_py.cli.console import counter, echo
 from darknet_py.cli.options import device_options
 from darknet_py.errors import DarknetError, DeviceError
 
-_PACKAGES = ("numpy", "numba", "llvmlite", "numba-cuda", "cuda-bindings", "cuda-core", "cuda-toolkit")
+_PACKAGES = ("numpy", "numba", "llvmlite", "numba-cuda", "cuda-bindings", "cuda-core")
 
 
 def _versions() -> Iterator[str]:
@@ -23,6 +25,9 @@ def _versions() -> Iterator[str]:
             yield f"{package} {version(package)}"
         except PackageNotFoundError:
             yield f"{package} is not installed"
+    for package in chain(*probe.COMPILER_PACKAGES.values()):
+        with suppress(PackageNotFoundError):
+            yield f"{package} {version(package)}"
     driver, gpus, _ = probe.survey()
     yield "NVIDIA driver: " + (f"for CUDA {driver[0]}.{driver[1]}" if driver else "none")
     for index, gpu in enumerate(gpus):

@@ -7,9 +7,16 @@ import ctypes
 import re
 import sys
 from functools import cache
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from darknet_py.errors import first_line
+
+COMPILER_PACKAGES = {  # NVVM, nvJitLink and NVRTC, for each CUDA release.
+    12: ("nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12", "nvidia-cuda-nvrtc-cu12"),
+    13: ("nvidia-nvvm", "nvidia-nvjitlink", "nvidia-cuda-nvrtc"),
+}
 _NO_GPU = (34, 100)  # The library is only a stub; the driver sees no device.
 _CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 _OLDEST_GPU = {12: (5, 0), 13: (7, 5)}  # For each CUDA release that has an extra.
@@ -84,22 +91,45 @@ def tensor_core_obstacle(gpu: Gpu) -> str | None:
     return "has no tensor cores" if gpu.capability == (7, 5) and _NO_TENSOR_CORES.search(gpu.name) else None
 
 
+def _dotted(release: tuple[int, ...]) -> str:
+    return f"{release[0]}.{release[1]}"
+
+
 def _install(release: int) -> str:
     return f'In a checkout of darknet-py, run: pip install ".[cuda{release}]"'
 
 
-def compiler_obstacle(release: int = 12) -> str | None:
-    """Why kernels cannot be compiled, with the fix; None if they can."""
-    if find_spec("numba_cuda") is None:
-        return f"numba-cuda is not installed. {_install(release)}"
-    try:
-        from darknet_py.cuda.toolchain import toolkit
+def _installed_release() -> int | None:
+    """The newest CUDA that pip has installed, for PyTorch perhaps. Its libraries hide an older one's."""
+    installed = [release for release, names in COMPILER_PACKAGES.items() if any(map(_is_installed, names))]
+    return max(installed, default=None)
 
-        toolkit()
+
+def _is_installed(package: str) -> bool:
+    return any(distributions(name=package))
+
+
+def _compiler_problem() -> str | None:
+    if find_spec("numba_cuda") is None:
+        return "numba-cuda is not installed."
+    try:
+        from darknet_py.cuda import toolchain
+
+        release, linker, _ = toolchain.toolkit()
     except Exception as error:  # Each of its libraries has its own way to be missing.
-        cause = str(error).strip().partition("\n")[0]
-        return f"numba-cuda cannot load the CUDA compiler ({cause}). {_install(release)}"
+        return f"numba-cuda cannot load the CUDA compiler ({first_line(error)})."
+    if not toolchain.builds_for(_OLDEST_GPU[13]):  # Every release knows this one.
+        return (
+            f"CUDA's linker, nvJitLink {_dotted(linker)}, cannot link the code of its compiler, "
+            f"NVVM {_dotted(release)}."
+        )
     return None
+
+
+def compiler_obstacle() -> str | None:
+    """Why kernels cannot be compiled and linked, with the fix; None if they can."""
+    problem = _compiler_problem()
+    return problem and f"{problem} {_install(_installed_release() or min(_OLDEST_GPU))}"
 
 
 def obstacle(gpu: Gpu) -> str | None:
@@ -114,21 +144,22 @@ def obstacle(gpu: Gpu) -> str | None:
         if release <= driver[0] and oldest <= gpu.capability
     ]
     if not fitting:
-        return (
-            f"Its driver supports only CUDA {driver[0]}.{driver[1]}. Update it to one for CUDA 12 or later."
-        )
-    if problem := compiler_obstacle(max(fitting)):
-        return problem
+        return f"Its driver supports only CUDA {_dotted(driver)}. Update it to one for CUDA 12 or later."
+    start_again = f"Make a new Python environment. {_install(max(fitting))}"
+    if problem := _compiler_problem():
+        wanted = _installed_release() or max(fitting)
+        return f"{problem} {_install(wanted) if wanted in fitting else start_again}"
 
-    from darknet_py.cuda.toolchain import toolkit
+    from darknet_py.cuda import toolchain
 
-    release, targets = toolkit()
-    installed = f"The installed CUDA {release[0]}.{release[1]}"
-    fix = f"Make a new Python environment. {_install(max(fitting))}"
-    if release[0] > driver[0]:
-        return f"{installed} is too new for its driver. {fix}"
+    release, linker, targets = toolchain.toolkit()
+    if linker[0] > driver[0]:
+        return f"The installed CUDA {_dotted(linker)} is too new for its driver. {start_again}"
     if gpu.capability < min(targets):
-        return f"{installed} is too new for it. {fix}"
-    if gpu.capability >= (9, 0) and gpu.capability not in targets:  # numba-cuda needs an exact match.
-        return f"{installed} is too old for it. {fix}"
+        return f"The installed CUDA {_dotted(linker)} is too new for it. {start_again}"
+    # From 9.0 on, numba-cuda needs an exact match.
+    if gpu.capability >= (9, 0) and not (gpu.capability in targets and toolchain.builds_for(gpu.capability)):
+        upgrade = f"Run: pip install --upgrade {' '.join(COMPILER_PACKAGES[max(fitting)])}"
+        fix = upgrade if release[0] == max(fitting) else start_again
+        return f"The installed CUDA {_dotted(release)} is too old for it. {fix}"
     return None

@@ -3,8 +3,8 @@
 import logging
 import re
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -13,22 +13,29 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+from cuda.bindings import nvjitlink
+from cuda.bindings.nvvm import nvvmError
 from cuda.core import Linker, LinkerOptions, ObjectCode
 from llvmlite import ir
 from numba import cuda, types
 from numba.cuda.core import caching
 from numba.cuda.core.compiler_lock import global_compiler_lock
-from numba.cuda.cudadrv import nvrtc, nvvm, runtime
+from numba.cuda.cudadrv import nvrtc, nvvm
+from numba.cuda.cudadrv.error import NvvmError
 from numba.cuda.extending import intrinsic
 
 from darknet_py.cache import kernel_folder
+from darknet_py.errors import DeviceError
 
 vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))  # NumPy 2.5 drops it; numba-cuda needs it.
 
+_BUILD_ERRORS = (NvvmError, nvvmError, nvjitlink.nvJitLinkError)
+
 
 class Toolkit(NamedTuple):
-    release: tuple[int, ...]
-    targets: list[tuple[int, int]]  # The compute capabilities that it compiles for.
+    release: tuple[int, ...]  # Of NVVM, the compiler.
+    linker: tuple[int, ...]  # The release of nvJitLink, whose machine code the driver must load.
+    targets: list[tuple[int, int]]  # The compute capabilities that numba-cuda will ask them for.
 
 
 class Cubin(NamedTuple):
@@ -41,15 +48,49 @@ class Cubin(NamedTuple):
 
 @cache
 def toolkit() -> Toolkit:
-    """Raises if one of the compiler's libraries is missing."""
-    nvvm.NVVM()
-    nvvm.LibDevice()
-    return Toolkit(tuple(runtime.get_version()), list(nvrtc.get_supported_ccs()))
+    """The compiler's libraries. Raises if one is missing."""
+    release = re.findall(r"release (\d+)\.(\d+)", _empty_kernel("75"))[0]
+    return Toolkit(tuple(map(int, release)), tuple(nvjitlink.version()), list(nvrtc.get_supported_ccs()))
+
+
+@cache
+def builds_for(capability: tuple[int, int]) -> bool:
+    """Whether an empty kernel compiles and links, for the target that numba-cuda gives such a GPU."""
+    target = f"{capability[0]}{capability[1]}{'a' if capability >= (9, 0) else ''}"
+    try:
+        code = ObjectCode.from_ptx(_empty_kernel(target).encode())
+        Linker(code, options=LinkerOptions(arch=f"sm_{target}", no_cache=True)).link("cubin")
+    except _BUILD_ERRORS:
+        return False
+    return True
+
+
+@cache
+def _empty_kernel(target: str) -> str:
+    """Its PTX. Numba's front end is left out, since every start on a GPU pays for this."""
+    module = ir.Module()
+    module.triple, module.data_layout = "nvptx64-nvidia-cuda", nvvm.NVVM().data_layout
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), []), "empty")
+    ir.IRBuilder(function.append_basic_block()).ret_void()
+    nvvm.set_cuda_kernel(function)
+    nvvm.add_ir_version(module)
+    return nvvm.compile_ir(str(module), arch=f"compute_{target}").decode().rstrip("\0")
+
+
+@contextmanager
+def _compiling(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _BUILD_ERRORS as error:
+        fix = "Use --device cpu, and report this with the output of `darknet-py selftest`."
+        raise DeviceError(
+            f"CUDA cannot build the kernel {name}: {' '.join(str(error).split())} {fix}"
+        ) from error
 
 
 @cache
 def cache_folder() -> Path:
-    return kernel_folder("cuda", f"{version('numba-cuda')} {toolkit().release}")
+    return kernel_folder("cuda", f"{version('numba-cuda')} {toolkit().release} {toolkit().linker}")
 
 
 def jit(function: Callable[..., None], signature: tuple, options: dict[str, Any]) -> Any:
@@ -67,13 +108,18 @@ def jit(function: Callable[..., None], signature: tuple, options: dict[str, Any]
                 return decorator(function)
             shutil.rmtree(folder, ignore_errors=True)
         logging.getLogger("darknet_py.compile").info("Compiling %s", function.__name__)
-        return decorator(function)
+        with _compiling(function.__name__):
+            return decorator(function)
 
 
 def to_ptx(function: Callable[..., None], signature: tuple, options: dict[str, Any], sm: int) -> str:
     # numba-cuda asks the driver for the target of each function that a kernel calls, so answer in its place.
     device = SimpleNamespace(compute_capability=divmod(sm, 10))
-    with global_compiler_lock, patch("numba.cuda.dispatcher.get_current_device", lambda: device):
+    with (
+        global_compiler_lock,
+        patch("numba.cuda.dispatcher.get_current_device", lambda: device),
+        _compiling(function.__name__),
+    ):
         return cuda.compile_ptx(function, signature, cc=device.compute_capability, **options)[0]
 
 

@@ -12,6 +12,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from cuda.core._utils.cuda_utils import CUDAError
 from numba.cuda.core.errors import NumbaPerformanceWarning
 
 from darknet_py import Network, devices, ops
@@ -135,6 +136,27 @@ def test_memory_that_is_collected_during_a_capture_is_freed_after_it():
     assert driver.free_bytes() == free
 
 
+@pytest.mark.parametrize("current", [[], [0]], ids=["no context", "another GPU's"])
+def test_finalizers_free_memory_in_any_thread(current):
+    driver = unchecked("cuda:1").driver
+    gc.collect()
+    driver.free_bytes()
+    tables = CUDA.allocations, CUDA.pinned, CUDA.events
+    before = [len(table) for table in tables]
+    garbage = [(driver.allocate(100, zeroed=False), driver.pin(100), driver.event()) for _ in range(30)]
+
+    def collect():
+        CUDA.stack[:] = current
+        garbage.clear()
+        return CUDA.stack
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(collect).result() == current
+    assert max(np.subtract([len(table) for table in tables], before)) <= 10  # Numba lets that many wait.
+    driver.free_bytes()
+    assert [len(table) for table in tables] == before
+
+
 def test_a_capture_that_fails_is_ended():
     backend = unchecked()
     with pytest.raises(DeviceError, match="CUDA_ERROR_STREAM_CAPTURE"):
@@ -244,6 +266,24 @@ def test_an_error_on_the_gpu_gets_a_message():
     with pytest.raises(DeviceError, match=r"CUDA_ERROR_ILLEGAL_ADDRESS.*selftest --device cuda:0"):
         doubled(backend, np.ones(3))
     assert contexts == CUDA.stack
+
+
+@pytest.mark.parametrize("step", ["dispatcher.launch", "cudadrv.driver.load_module_image"])
+def test_an_error_of_cuda_core_gets_a_message(step, monkeypatch):
+    monkeypatch.setattr(f"numba.cuda.{step}", Mock(side_effect=CUDAError("CUDA_ERROR_INVALID_IMAGE")))
+    gpu._compiled.cache_clear()
+    with pytest.raises(DeviceError, match=r"CUDA_ERROR_INVALID_IMAGE.*selftest --device cuda:0"):
+        doubled(unchecked(), np.ones(3))
+
+
+def test_an_error_of_the_linker_gets_a_message():
+    unknown = toolchain.assembly("no.such.instruction;", "", "")
+
+    def nonsense():
+        unknown()
+
+    with unchecked().driver.current(), pytest.raises(DeviceError, match=r"kernel nonsense.*--device cpu"):
+        toolchain.jit(nonsense, (), {})
 
 
 @pytest.mark.parametrize("damaged", [False, True])

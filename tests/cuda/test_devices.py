@@ -13,12 +13,18 @@ from tests.cli.running import run
 from tests.cuda.nvidia_library import NvidiaLibrary
 
 T4, V100, RTX5090 = ("Tesla T4", (7, 5)), ("V100", (7, 0)), ("RTX 5090", (12, 0))
-TOOLKITS = {12: ((12, 4), [(5, 0), (7, 0), (7, 5), (9, 0)]), 13: ((13, 0), [(7, 5), (9, 0), (12, 0)])}
+TOOLKITS = {  # NVVM's release, the linker's, and the targets.
+    12: ((12, 4), (12, 4), [(5, 0), (7, 0), (7, 5), (9, 0)]),
+    13: ((13, 0), (13, 0), [(7, 5), (9, 0), (10, 7), (12, 0)]),
+    "old linker": ((13, 5), (13, 0), [(7, 5)]),
+    "mixed": ((12, 4), (13, 0), [(7, 5)]),
+}
+TORCH_12, TORCH_13 = ["nvidia-nvjitlink-cu12"], ["nvidia-nvjitlink"]
 
 
 @pytest.fixture
 def machine(monkeypatch):
-    def build(gpus=None, toolkit=13, **driver):
+    def build(gpus=None, toolkit=13, packages=(), **driver):
         def load():
             if gpus is None:
                 raise OSError("no such library")
@@ -29,9 +35,14 @@ def machine(monkeypatch):
                 raise ImportError("libnvvm.so is missing\nand more")
             return TOOLKITS[toolkit]
 
+        def builds_for(capability):
+            return toolkit != "old linker" and capability != (10, 7)
+
         monkeypatch.setattr(probe, "_load_driver", load)
         monkeypatch.setattr(probe, "find_spec", lambda name: toolkit)
-        monkeypatch.setitem(sys.modules, "darknet_py.cuda.toolchain", SimpleNamespace(toolkit=find_toolkit))
+        monkeypatch.setattr(probe, "_is_installed", lambda name: name in packages)
+        toolchain = SimpleNamespace(toolkit=find_toolkit, builds_for=builds_for)
+        monkeypatch.setattr("darknet_py.cuda.toolchain", toolchain, raising=False)
         probe.survey.cache_clear()
 
     yield build
@@ -52,6 +63,24 @@ UNUSABLE = {
     "toolkit newer than driver": ({"gpus": [T4], "version": 12040}, r"too new for its driver.*\[cuda12\]"),
     "toolkit newer than GPU": ({"gpus": [V100]}, r"13.0 is too new for it\..*\[cuda12\]"),
     "toolkit older than GPU": ({"gpus": [RTX5090], "toolkit": 12}, r"12.4 is too old for it.*\[cuda13\]"),
+    "compiler older than GPU": (
+        {"gpus": [("Next", (10, 7))]},
+        "13.0 is too old.*--upgrade nvidia-nvvm nvidia-nvjitlink ",
+    ),
+    "old linker": ({"gpus": [T4], "toolkit": "old linker"}, r"nvJitLink 13.0.*NVVM 13.5\. In a.*\[cuda13\]"),
+    "linker newer than driver": (
+        {"gpus": [T4], "toolkit": "mixed", "version": 12040},
+        "13.0 is too new for its driver",
+    ),
+    "beside CUDA 12": (
+        {"gpus": [T4], "toolkit": None, "packages": TORCH_12},
+        r"installed\. In a.*\[cuda12\]",
+    ),
+    "beside both": ({"gpus": [T4], "toolkit": None, "packages": TORCH_12 + TORCH_13}, r"\[cuda13\]"),
+    "beside a CUDA that hides the one needed": (
+        {"gpus": [V100], "toolkit": None, "packages": TORCH_13},
+        r"new Python environment.*\[cuda12\]",
+    ),
     "old GPU": ({"gpus": [("K80", (3, 7))]}, "K80.*too old"),
 }
 
@@ -113,6 +142,12 @@ def test_these_have_tensor_cores(gpu):
 def test_the_emulator_needs_the_extra(machine):
     machine(toolkit=None)
     with pytest.raises(DeviceError, match=r"emulator.*numba-cuda is not installed.*\[cuda12\]"):
+        devices.open_backend("emulator")
+
+
+def test_the_emulator_names_the_extra_that_goes_with_pytorch(machine):
+    machine(toolkit="old linker", packages=TORCH_13)
+    with pytest.raises(DeviceError, match=r"emulator.*cannot link.*\[cuda13\]"):
         devices.open_backend("emulator")
 
 
