@@ -11,6 +11,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
@@ -21,12 +22,14 @@ from darknet_py.errors import DarknetError
 from darknet_py.learner import Learner
 from darknet_py.model import Model
 from darknet_py.profiling.stand_in import give_stand_in_weights, random_batch
+from darknet_py.threads import available_cores
 
 TRAINING_BATCHES = {"yolov4-tiny": 64, "yolov4": 16}
 OURS = {"darknet-py half": "half", "darknet-py float32": "float32"}
 EAGER, COMPILED = "torch", "torch.compile"
 _WARM_UP = 4  # Calls. Both sides compile, tune and capture their graphs in these.
 _TURNS = 3  # At least.
+_ENGINE_BYTES, _ENGINE_CORES = 16 * 2**30, 3  # The room that each gets when several compile at once.
 
 
 class Engine(NamedTuple):
@@ -101,7 +104,7 @@ def _serve(name: str, work: Work, device: str, seconds: float, pipe: Connection)
 
 
 def measure(name: str, work: Work, device: str, seconds: float, deadline: float) -> Figures | str:
-    """Or why there are no figures."""
+    """Time one engine in a new process. Returns its figures, or why there are none."""
     if (left := deadline - time.monotonic()) <= 0:
         return "out of time"
     context = multiprocessing.get_context("spawn")
@@ -116,6 +119,20 @@ def measure(name: str, work: Work, device: str, seconds: float, deadline: float)
     finally:
         process.kill()
         process.join()
+
+
+def compile_side_by_side(works: list[Work], device: str, free_bytes: int, deadline: float) -> None:
+    """Fill the disk cache of torch.compile, with as many processes at once as there is room for.
+
+    Whatever fails here, or is not finished in time, is compiled or reported when it is measured.
+    """
+    room = min(free_bytes // _ENGINE_BYTES, available_cores() // _ENGINE_CORES)
+    with ThreadPoolExecutor(max(room, 1)) as pool:
+        outcomes = pool.map(lambda work: measure(COMPILED, work, device, 0, deadline), works)
+        for work, outcome in zip(works, outcomes, strict=True):
+            print(
+                f"{work}, {COMPILED}: {'compiled' if isinstance(outcome, Figures) else outcome}", flush=True
+            )
 
 
 def report(work: Work, found: dict[str, Figures | str]) -> list[str]:
@@ -144,6 +161,7 @@ def main() -> int:
     parser.add_argument("--device", default="cuda", help="cuda or cuda:N; emulator tries the script out")
     parser.add_argument("--seconds", type=float, default=2.0, help="for each engine on each piece of work")
     parser.add_argument("--within", type=float, default=math.inf, help="seconds for the whole run")
+    parser.add_argument("--compile-only", action="store_true", help="only fill the cache of torch.compile")
     options = parser.parse_args()
     deadline = time.monotonic() + options.within
 
@@ -154,11 +172,14 @@ def main() -> int:
         if options.only in (None, "train" if train else "forward")
     ]
     try:
-        print(describe(open_backend(options.device)), flush=True)
+        print(describe(backend := open_backend(options.device)), flush=True)
         for work in works:
             work.architecture()
     except DarknetError as error:
         parser.error(str(error))
+    if options.compile_only:
+        compile_side_by_side(works, options.device, backend.free_bytes() or 0, deadline)
+        return 0
 
     results: dict[Work, dict[str, Figures | str]] = {work: {} for work in works}
     needed = [(work, name) for work in works for name in (*OURS, EAGER)]

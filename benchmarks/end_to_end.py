@@ -12,52 +12,53 @@ from pathlib import Path
 from darknet_py.architecture import Architecture
 from darknet_py.dataset.images import read_image
 from darknet_py.dataset.resize import resize_image
-from darknet_py.learner import Learner
+from darknet_py.errors import DarknetError
 from darknet_py.model import Model
 from darknet_py.profiling.loading import generated_samples
-from darknet_py.profiling.stand_in import give_stand_in_weights, limit_detections, random_batch
-from darknet_py.training.train import train
+from darknet_py.profiling.stand_in import give_stand_in_weights, limit_detections
 
 PROGRAM = ["-m", "darknet_py"]
 FIRST_STEP = """
-import numpy as np
+import sys
 from dataclasses import replace
 from darknet_py.architecture import Architecture
 from darknet_py.learner import Learner
 from darknet_py.model import Model
 from darknet_py.profiling.stand_in import random_batch
-tiny = Architecture.load("yolov4-tiny")
-tiny = replace(tiny, net=replace(tiny.net, batch=8, subdivisions=1))
-Learner(Model(tiny, "cpu")).step(*random_batch(tiny, 8))
+whole = Architecture.load(sys.argv[1])
+small = replace(whole, net=replace(whole.net, batch=8, subdivisions=1))
+model = Model(small, *sys.argv[2:])
+Learner(model).step(*random_batch(small, 8))
+model.backend.synchronize()
 """
 
 
 def seconds(arguments: list[str], **environment: str) -> float:
     start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, *arguments], env=os.environ | environment, check=True, capture_output=True
-    )
+    done = subprocess.run([sys.executable, *arguments], env=os.environ | environment, capture_output=True)
+    if done.returncode:
+        sys.exit(f"A timed process ended with {done.returncode}:\n{done.stderr.decode(errors='replace')}")
     return time.perf_counter() - start
 
 
-def starting(folder: Path) -> None:
-    model, image = Model(Architecture.load("yolov4-tiny"), "cpu"), generated_samples(folder, 80)[0].image
+def detect_command(folder: Path, cfg: str, device: str, precision: str) -> list[str]:
+    """On a generated image, with stand-in weights that find a few boxes in it."""
+    model, weights = Model(Architecture.load(cfg), device, precision), folder / "stand-in.weights"
+    net, image = model.architecture.net, generated_samples(folder, 1)[0].image
     give_stand_in_weights(model)
-    limit_detections(model, resize_image(read_image(image, 3), 416, 416)[None])
-    model.save(folder / "tiny.weights")
-    detect = [
-        *PROGRAM,
-        "detect",
-        "yolov4-tiny",
-        str(folder / "tiny.weights"),
-        str(image),
-        "--out",
-        str(folder / "drawn"),
-    ]
+    limit_detections(model, resize_image(read_image(image, net.channels), net.width, net.height)[None])
+    model.save(weights)
+    flags = ["--out", str(folder / "drawn"), "--device", device, "--precision", precision]
+    return [*PROGRAM, "detect", cfg, str(weights), str(image), *flags]
 
-    print(f"With an empty cache, detect: {seconds(detect, DARKNET_PY_CACHE=str(folder / 'a')):.1f} s")
-    first_step = seconds(["-c", FIRST_STEP], DARKNET_PY_CACHE=str(folder / "b"))
-    print(f"With an empty cache, a training step: {first_step:.1f} s")
+
+def first_use(name: str, command: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        first, second = (seconds(command, DARKNET_PY_CACHE=cache) for _ in range(2))
+    print(f"With an empty cache, {name}: {first:.1f} s, and then {second:.1f} s", flush=True)
+
+
+def later_use(detect: list[str]) -> None:
     commands = {
         "detect": detect,
         "import torch, cv2": ["-c", "import torch, cv2"],
@@ -70,56 +71,24 @@ def starting(folder: Path) -> None:
     print(f"detect takes {medians['detect'] / medians['import torch, cv2']:.2f} times as long as that import")
 
 
-def training(folder: Path, cfg: Path, data: Path, weights: Path | None, iterations: int) -> None:
-    """Short real runs take turns with bare steps. A run's first iterations fill its cache of images."""
-    model = Model(Architecture.load(cfg), "cpu")
-    learner, batch = (
-        Learner(model),
-        random_batch(model.architecture, model.architecture.net.images_per_iteration),
-    )
-    real: list[float] = []
-    bare: list[float] = []
-    for _ in range(3):
-        ends: list[float] = []
-
-        def note(event: object, ends: list[float] = ends) -> None:
-            if event.kind == "stepped":
-                ends.append(time.perf_counter())
-
-        train(
-            cfg,
-            data,
-            weights,
-            clear=True,
-            iterations=iterations,
-            backup=folder,
-            callbacks=[note],
-            device="cpu",
-        )
-        real.append((ends[-4] - ends[0]) / (len(ends) - 4))  # By the last three, the loader has stopped.
-        learner.step(*batch)
-        start = time.perf_counter()
-        for _ in range(iterations // 2):
-            learner.step(*batch)
-        bare.append((time.perf_counter() - start) / (iterations // 2))
-    in_run, alone = statistics.mean(real), statistics.mean(bare)
-    print(f"An iteration takes {1000 * in_run:.0f} ms in a run, and {1000 * alone:.0f} ms bare")
-    print(f"A run reaches {alone / in_run:.0%} of the bare rate")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--train", nargs="+", type=Path, metavar="FILE", help="CFG DATA [WEIGHTS]: time a run"
-    )
-    parser.add_argument("--iterations", type=int, default=60)
-    arguments = parser.parse_args()
+    parser.add_argument("--cfg", default="yolov4-tiny")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--first-use", action="store_true", help="time only the starts with an empty cache")
+    options = parser.parse_args()
+    network = options.cfg, options.device, options.precision
+    print("{} on {}, precision {}".format(*network), flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        if arguments.train:
-            cfg, data, weights, *_ = [*arguments.train, None]
-            training(Path(folder), cfg, data, weights, arguments.iterations)
-        else:
-            starting(Path(folder))
+        try:
+            detect = detect_command(Path(folder), *network)
+        except DarknetError as error:
+            sys.exit(str(error))
+        first_use("detect", detect)
+        first_use("a training step", ["-c", FIRST_STEP, *network])
+        if not options.first_use:
+            later_use(detect)
 
 
 if __name__ == "__main__":

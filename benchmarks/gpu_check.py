@@ -29,18 +29,34 @@ class Step(NamedTuple):
 
 
 class Stage(NamedTuple):
-    steps: list[Step]  # These run side by side, since Python's part of each is the larger.
+    lanes: list[list[Step]]  # These run side by side, and the steps of each in turn.
     reserved_seconds: int  # The stages before it must leave this much.
 
+    def only(self, names: list[str]) -> "Stage":
+        lanes = ([step for step in lane if step.name in names] for lane in self.lanes)
+        return self._replace(lanes=list(filter(None, lanes)))
 
-def stages(training_files: list[str]) -> list[Stage]:
-    selftest = ["-m", "darknet_py", "selftest", "--device", "cuda", "--precision"]
+
+def stages(files: list[str], device: str = "cuda") -> list[Stage]:
+    """The first fills the caches on all cores. Each later one is timed, so it has the machine to itself."""
+
+    def script(name: str, *arguments: str) -> list[str]:
+        return [str(ROOT / "benchmarks" / f"{name}.py"), *arguments, "--device", device]
+
+    selftest = ["-m", "darknet_py", "selftest", "--device", device, "--precision"]
     tests = ["-m", "pytest", "-q", "--continue-on-collection-errors", "-p", "tests.cuda.only_gpu"]
-    training = [str(ROOT / "benchmarks" / "precisions.py"), *training_files]
+    untimed = [
+        [Step("selftest", [*selftest, "float32"]), Step("tests", tests)],
+        [Step("selftest-half", [*selftest, "half"]), Step("training", script("precisions", *files))],
+        [Step("compile", script("compare_gpu", "--compile-only"), takes_limit=True)],
+    ]
+    cfg = ["--cfg", files[0]] if files else []
+    briefly = ["--precision", "float32" if device == "cpu" else "half", "--rounds", "1", "--seconds", "10"]
     return [
-        Stage([Step("selftest", [*selftest, "float32"]), Step("selftest-half", [*selftest, "half"])], 0),
-        Stage([Step("tests", tests), Step("training", training)], 120),
-        Stage([Step("benchmark", [str(ROOT / "benchmarks" / "compare_gpu.py")], takes_limit=True)], 200),
+        Stage(untimed, 0),
+        Stage([[Step("whole-train", script("whole_train", *files, *briefly, "--cores", "2"))]], 50),
+        Stage([[Step("first-use", script("end_to_end", "--first-use", *cfg))]], 80),
+        Stage([[Step("benchmark", script("compare_gpu"), takes_limit=True)]], 170),
     ]
 
 
@@ -59,7 +75,7 @@ def unpack_missing(wheels: Path, into: Path) -> None:
 
 
 def run(step: Step, seconds: float, environment: dict[str, str], logs: Path) -> tuple[str, float]:
-    """How it ended, and how long it took."""
+    """Run one step. Returns how it ended, and how long it took."""
     start, command = time.monotonic(), [sys.executable, *step.arguments]
     if step.takes_limit:
         command += ["--within", str(seconds - _TO_REPORT)]
@@ -74,19 +90,32 @@ def run(step: Step, seconds: float, environment: dict[str, str], logs: Path) -> 
     return outcome, time.monotonic() - start
 
 
+def run_lane(
+    steps: list[Step], deadline: float, environment: dict[str, str], logs: Path
+) -> dict[str, tuple[str, float]]:
+    outcomes = {}
+    for step in steps:
+        outcomes[step.name] = run(step, deadline - time.monotonic(), environment, logs)
+        tail = (logs / f"{step.name}.txt").read_text(errors="replace").splitlines()[-40:]
+        print("\n".join([f"== {step.name}", *tail]), flush=True)
+    return outcomes
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [step.name for stage in stages([]) for step in stage.steps]
+    names = [step.name for stage in stages([]) for lane in stage.lanes for step in lane]
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="run just these steps")
     parser.add_argument("--train", nargs="+", default=[], metavar="FILE", help="CFG DATA [WEIGHTS] to train")
+    parser.add_argument("--device", default="cuda", help="cuda or cuda:N; cpu and emulator try it out")
     options = parser.parse_args()
+    if len(options.train) not in (0, 2, 3):
+        parser.error("give --train CFG and DATA, and WEIGHTS if there are any")
     deadline = time.monotonic() + TOTAL_SECONDS
     logs = Path(os.environ.get("OUT") or ROOT / "build" / "gpu-check")
     logs.mkdir(parents=True, exist_ok=True)
+    files = [str(Path(file).absolute()) for file in options.train]
     waiting = [
-        stage._replace(steps=wanted)
-        for stage in stages([str(Path(file).absolute()) for file in options.train])
-        if (wanted := [step for step in stage.steps if step.name in options.only])
+        wanted for stage in stages(files, options.device) if (wanted := stage.only(options.only)).lanes
     ]
 
     outcomes = {}
@@ -95,13 +124,10 @@ def main() -> int:
         path = [str(ROOT), packages, *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(path), "PYTHONUNBUFFERED": "1"}
         while waiting:
-            steps = waiting.pop(0).steps
-            seconds = deadline - time.monotonic() - sum(stage.reserved_seconds for stage in waiting)
-            running = {step.name: pool.submit(run, step, seconds, environment, logs) for step in steps}
-            for name, future in running.items():
-                print(f"== {name}", flush=True)
-                outcomes[name] = future.result()
-                print("\n".join((logs / f"{name}.txt").read_text(errors="replace").splitlines()[-40:]))
+            lanes = waiting.pop(0).lanes
+            end = deadline - sum(stage.reserved_seconds for stage in waiting)
+            for running in [pool.submit(run_lane, lane, end, environment, logs) for lane in lanes]:
+                outcomes |= running.result()
 
     print(f"== Summary. The whole output is in {logs}")
     for name, (outcome, seconds) in outcomes.items():

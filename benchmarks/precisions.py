@@ -9,14 +9,19 @@ from pathlib import Path
 from darknet_py import DarknetError, train
 from darknet_py.quickstart.project import write_project
 
-BCCD = Path(__file__).resolve().parents[2] / "shared" / "real" / "bccd"
+_ROOT = Path(__file__).resolve().parents[1]
 TOLERANCE = 0.03
 _LEAST_MAP = 0.1  # Two runs that learn nothing agree too.
 
 
+def find_bccd() -> Path | None:
+    """In ``carry/``, which travels with the checkout, or beside the checkout."""
+    return next(filter(Path.is_dir, [_ROOT / "carry/bccd", _ROOT.parent / "shared/real/bccd"]), None)
+
+
 def default_files(work: Path) -> list[Path]:
-    if BCCD.is_dir():
-        return [BCCD / name for name in ("bccd-fastest.cfg", "bccd.data", "yolo-fastest-1.1.conv.109")]
+    if bccd := find_bccd():
+        return [bccd / name for name in ("bccd-fastest.cfg", "bccd.data", "yolo-fastest-1.1.conv.109")]
     project = write_project(work / "quickstart")
     return [project.cfg, project.data]
 

@@ -1,10 +1,16 @@
+import re
 import sys
+import threading
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from benchmarks import gpu_check, precisions
 from benchmarks.gpu_check import Stage, Step
+from darknet_py.training.job import prepare
+from darknet_py.training.settings import Settings
+from tests.training.pets import Pets
 
 
 def test_carried_wheels_fill_gaps_and_a_failed_or_slow_step_does_not_stop_the_rest(
@@ -18,9 +24,9 @@ def test_carried_wheels_fill_gaps_and_a_failed_or_slow_step_does_not_stop_the_re
     slow, broken = Step("slow", ["-c", "import time; time.sleep(600)"]), Step("broken", ["-c", "exit(3)"])
     told = Step("told", ["-c", "import sys; print(*sys.argv[1:])"], takes_limit=True)
     stages = [
-        Stage([slow, broken, told], 0),
-        Stage([Step("imports", ["-c", imports])], 200),
-        Stage([Step("left out", ["-c", ""])], 300),
+        Stage([[slow], [broken, told]], 0),
+        Stage([[Step("imports", ["-c", imports])]], 200),
+        Stage([[Step("left out", ["-c", ""])]], 300),
     ]
     run = gpu_check.run
     monkeypatch.setattr(
@@ -28,7 +34,7 @@ def test_carried_wheels_fill_gaps_and_a_failed_or_slow_step_does_not_stop_the_re
         "run",
         lambda step, seconds, *rest: run(step, 0.1 if step.name == "slow" else seconds, *rest),
     )
-    monkeypatch.setattr(gpu_check, "stages", lambda files: stages)
+    monkeypatch.setattr(gpu_check, "stages", lambda *_: stages)
     monkeypatch.setattr(gpu_check, "ROOT", tmp_path)
     monkeypatch.setattr(sys, "argv", ["gpu_check.py", "--only", "slow", "broken", "told", "imports"])
     monkeypatch.setenv("OUT", str(tmp_path / "out"))
@@ -39,6 +45,82 @@ def test_carried_wheels_fill_gaps_and_a_failed_or_slow_step_does_not_stop_the_re
     assert (tmp_path / "out" / "imports.txt").read_text().split() == ["True", "False"]
     flag, seconds = (tmp_path / "out" / "told.txt").read_text().split()
     assert flag == "--within" and 300 < float(seconds) < gpu_check.TOTAL_SECONDS - 200
+
+
+def test_only_what_is_not_timed_runs_side_by_side():
+    untimed, *timed = gpu_check.stages([])
+    assert len(untimed.lanes) == 3
+    names = [[step.name for lane in stage.lanes for step in lane] for stage in timed]
+    assert names == [["whole-train"], ["first-use"], ["benchmark"]]
+    assert sum(stage.reserved_seconds for stage in timed) < 0.6 * gpu_check.TOTAL_SECONDS
+
+
+def test_a_whole_run_is_timed_against_bare_steps(tmp_path, monkeypatch, capsys):
+    pets = Pets(tmp_path / "my pets")
+    pets.write_cfg(max_batches=9)
+    words = ["--only", "whole-train", "--device", "cpu", "--train", str(pets.cfg), str(pets.data)]
+    monkeypatch.setattr(sys, "argv", ["gpu_check.py", *words])
+    monkeypatch.setenv("OUT", str(tmp_path / "out"))
+    assert gpu_check.main() == 0
+    assert re.search(r"Over [1-4] iterations, a run reaches \d+% of the bare rate", capsys.readouterr().out)
+    assert not pets.backup.exists()
+
+
+def test_a_timed_run_ends_at_its_limit_and_is_judged_by_its_rate(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(gpu_check.ROOT / "benchmarks")
+    from whole_train import report, timed_run
+
+    pets = Pets(tmp_path)
+    pets.write_cfg(max_batches=1000)
+    settings = Settings(cfg=pets.cfg, data=pets.data, device="cpu", backup=pets.backup)
+    steps = timed_run(settings, 2, 0).steps
+    assert [step.iteration for step in steps] == [3]
+    assert "2.0 images/s" in report(steps, 2, 1)[0]
+    assert report(steps, 2, 1)[-1].endswith("50% of the bare rate. The aim, 90%, is MISSED.")
+    assert report(steps, 2, 1.9)[-1].endswith("is met.")
+
+
+def test_with_no_dataset_a_whole_run_gets_generated_images_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(gpu_check.ROOT / "benchmarks")
+    import whole_train
+
+    monkeypatch.setattr(whole_train, "find_bccd", lambda: None)
+    monkeypatch.setattr(whole_train, "_PICTURES", 5)
+    (cfg, data), images = whole_train.default_files(tmp_path)
+    cfg.write_text(cfg.read_text().replace("batch=64", "batch=2"))
+    job = prepare(Settings(cfg=cfg, data=data, device="cpu", backup=tmp_path / "backup"), lambda event: None)
+    assert "generated" in images and job.model.architecture.net.mosaic
+    assert len(job.train) == 5 and all(len(sample.boxes) for sample in job.train)
+
+
+def test_the_first_use_is_timed_in_a_cache_of_its_own_for_each_command(tmp_path, monkeypatch, capsys):
+    from benchmarks import end_to_end
+
+    caches, seconds = [], end_to_end.seconds
+
+    def with_the_full_cache(command, **environment):
+        """Compiling would take most of a minute."""
+        caches.append(environment["DARKNET_PY_CACHE"])
+        assert not any(Path(caches[-1]).iterdir())
+        return seconds(command) if caches.count(caches[-1]) == 1 else 0
+
+    (step,) = gpu_check.stages([str(Pets(tmp_path).cfg)], "cpu")[2].lanes[0]
+    monkeypatch.setattr(end_to_end, "seconds", with_the_full_cache)
+    monkeypatch.setattr(sys, "argv", step.arguments)
+    end_to_end.main()
+    assert caches[0] == caches[1] != caches[2] == caches[3]
+    assert re.findall("With an empty cache, (.*):", capsys.readouterr().out) == ["detect", "a training step"]
+
+
+def test_the_peer_compiles_side_by_side_where_there_is_room(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(gpu_check.ROOT / "benchmarks")
+    import compare_gpu
+
+    together = threading.Barrier(4, timeout=60)
+    monkeypatch.setattr(compare_gpu, "available_cores", lambda: 16)
+    monkeypatch.setattr(compare_gpu, "measure", lambda *_: compare_gpu.Figures(together.wait(), 0))
+    compare_gpu.compile_side_by_side([compare_gpu.Work("net", True, 1)] * 4, "cuda", 78 * 2**30, 0)
+    assert capsys.readouterr().out.count(": compiled") == 4
 
 
 @pytest.mark.parametrize(
