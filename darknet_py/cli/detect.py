@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.options import PATH
+from darknet_py.cli.options import PATH, PREDICTIONS
 from darknet_py.errors import FileError
 
 if TYPE_CHECKING:
     from darknet_py.inference.feeds import Input
-
-PREDICTIONS = Path("predictions.jpg")
 
 
 @click.command()

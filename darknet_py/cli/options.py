@@ -20,6 +20,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 # The library checks that files exist, and says more than click would.
 PATH = click.Path(path_type=Path, readable=False)
 STANDARD_OUTPUT = Path("-")
+PREDICTIONS = Path("predictions.jpg")  # Where Darknet draws an image.
 
 
 class Size(click.ParamType):

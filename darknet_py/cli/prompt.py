@@ -9,8 +9,7 @@ from pathlib import Path
 
 from darknet_py.architecture import Architecture
 from darknet_py.cli.console import echo
-from darknet_py.cli.detect import PREDICTIONS
-from darknet_py.cli.options import write_pieces
+from darknet_py.cli.options import PREDICTIONS, write_pieces
 from darknet_py.dataset.images import read_image, write_image
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.atomic import write_text
