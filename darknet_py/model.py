@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from darknet_py.backend import Program
 from darknet_py.budget import Budget, Need
 from darknet_py.devices import open_backend
 from darknet_py.errors import DarknetError
-from darknet_py.formats.weights import open_weights
+from darknet_py.formats.atomic import atomic_writer
+from darknet_py.formats.weights import open_weights, write_weights
 from darknet_py.layers.head import Candidates
 from darknet_py.limits import MOST_VALUES
 from darknet_py.locks import fork_safe_lock
@@ -84,12 +86,22 @@ class Model:
         seen: int | None = None,
         replaced: dict[Tensor, Tensor] | None = None,
     ) -> None:
-        """``replaced`` gives tensors to store in the place of some parameters."""
+        """Write a .weights file, whole or not at all."""
+        with atomic_writer(Path(path)) as file:
+            self.write(file, layers, seen, replaced)
+
+    def write(
+        self,
+        file: BinaryIO,
+        layers: int | None = None,
+        seen: int | None = None,
+        replaced: dict[Tensor, Tensor] | None = None,
+    ) -> int:
+        """Write the weights, and return their checksum. ``replaced`` maps parameters to their stand-ins."""
         with self.lock:
             self.ensure_values()
-            self.parameters.save(
-                self.backend, Path(path), self.seen if seen is None else seen, layers, replaced or {}
-            )
+            arrays = self.parameters.file_arrays(self.backend, layers, replaced or {})
+            return write_weights(file, self.seen if seen is None else seen, arrays)
 
     def outputs(
         self, images: np.ndarray, layers: Sequence[int], planar: bool = False, training: bool = False

@@ -13,7 +13,7 @@ from darknet_py.architecture import Architecture
 from darknet_py.backend import Backend
 from darknet_py.errors import FileError
 from darknet_py.formats.paths import named_as_weights
-from darknet_py.formats.weights import Header, WeightsFile, open_weights, write_weights
+from darknet_py.formats.weights import Header, WeightsFile, open_weights
 from darknet_py.layers.base import Parameter
 from darknet_py.layers.connected import Connected
 from darknet_py.layers.convolutional import FILTERS_LAST
@@ -68,16 +68,14 @@ class Parameters:
             backend.write(self._tensors[index][name], _reordered(values))
         return loaded
 
-    def save(
-        self, backend: Backend, path: Path, seen: int, layers: int | None, replaced: dict[Tensor, Tensor]
-    ) -> None:
-        def arrays() -> Iterator[np.ndarray]:
-            for node in self.nodes[:layers]:
-                for parameter in node.parameters:
-                    tensor = self.of(node)[parameter.name]
-                    yield backend.read(replaced.get(tensor, tensor)).transpose(parameter.file_axes)
-
-        write_weights(path, seen, arrays())
+    def file_arrays(
+        self, backend: Backend, layers: int | None, replaced: dict[Tensor, Tensor]
+    ) -> Iterator[np.ndarray]:
+        """The arrays as a .weights file has them, read from the device one at a time."""
+        for node in self.nodes[:layers]:
+            for parameter in node.parameters:
+                tensor = self.of(node)[parameter.name]
+                yield backend.read(replaced.get(tensor, tensor)).transpose(parameter.file_axes)
 
 
 def starting_values(node: Node, parameter: Parameter, seed: int, frozen: bool) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from darknet_py.architecture import Architecture
 from darknet_py.errors import FileError
+from darknet_py.formats.atomic import atomic_writer
 from darknet_py.formats.weights import open_weights, write_weights
 from darknet_py.layers.convolutional import Convolutional
 from darknet_py.layers.head import Head
@@ -55,7 +56,8 @@ def write_start(path: Path, target: Architecture, donor: Donor | None, seed: int
             values = kept.get(node.index) or _new_layer(target, node, heads.get(node.index), seed)
             yield from (values[each.name].transpose(each.file_axes) for each in node.parameters)
 
-    write_weights(path, 0, arrays())
+    with atomic_writer(path) as file:
+        write_weights(file, 0, arrays())
     count = (
         f"{len(kept)} of the {len(nodes)} layers that have weights"
         if len(kept) < len(nodes)

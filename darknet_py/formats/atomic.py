@@ -23,10 +23,17 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
             return
-        with written_together([path]) as (partial,), partial.open("wb") as file:
+        with written_together([path]) as (partial,), synced_writer(partial) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+
+
+@contextmanager
+def synced_writer(partial: Path) -> Iterator[BinaryIO]:
+    """Open one of the files of ``written_together``, and wait for the disk at the end."""
+    with _writing(partial), partial.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
 
 
 @contextmanager

@@ -16,7 +16,6 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from darknet_py.errors import FileError
-from darknet_py.formats.atomic import atomic_writer
 from darknet_py.formats.text import unreadable
 
 VERSION = 1
@@ -70,24 +69,23 @@ def damaged(path: Path, cause: str) -> FileError:
     return FileError(path, f"this training state is damaged: {cause}. {_FIX}")
 
 
-def write_state(path: Path, facts: object, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
+def write_state(file: BinaryIO, facts: object, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
     """The arrays are float32 or float64, and are stored flat."""
-    with atomic_writer(path) as file:
-        checksum, index = 0, []
+    checksum, index = 0, []
 
-        def put(data: bytes | memoryview) -> None:
-            nonlocal checksum
-            checksum = zlib.crc32(data, checksum)
-            file.write(data)
+    def put(data: bytes | memoryview) -> None:
+        nonlocal checksum
+        checksum = zlib.crc32(data, checksum)
+        file.write(data)
 
-        put(_START.pack(_SIGNATURE, VERSION))
-        for name, array in arrays:
-            values = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).ravel()
-            index.append((name, values.dtype.str, values.size))
-            put(values.data)
-        text = json.dumps({"facts": facts, "arrays": index}, separators=(",", ":"), allow_nan=False).encode()
-        put(text + struct.pack("<Q", len(text)))
-        file.write(struct.pack("<I", checksum))
+    put(_START.pack(_SIGNATURE, VERSION))
+    for name, array in arrays:
+        values = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).ravel()
+        index.append((name, values.dtype.str, values.size))
+        put(values.data)
+    text = json.dumps({"facts": facts, "arrays": index}, separators=(",", ":"), allow_nan=False).encode()
+    put(text + struct.pack("<Q", len(text)))
+    file.write(struct.pack("<I", checksum))
 
 
 def read_state(path: Path) -> StateFile:

@@ -1,15 +1,16 @@
 """The frame of a .weights file: a header, then float32 values whose meaning only the cfg gives."""
 
 import struct
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from darknet_py.errors import FileError
-from darknet_py.formats.atomic import atomic_writer
 from darknet_py.formats.text import unreadable
 
 HEADER_BYTES = 20
@@ -60,8 +61,11 @@ def _headers(start: bytes) -> list[Header]:
     return [Header(size, int.from_bytes(start[12:size], "little"), transposed) for size in sizes]
 
 
-def write_weights(path: Path, seen: int, arrays: Iterable[np.ndarray]) -> None:
-    with atomic_writer(path) as file:
-        file.write(struct.pack("<3iQ", *_VERSION, min(seen, 2**64 - 1)))
-        for array in arrays:
-            file.write(np.ascontiguousarray(array, "<f4").data)
+def write_weights(file: BinaryIO, seen: int, arrays: Iterable[np.ndarray]) -> int:
+    """Write the header and the arrays. Returns the CRC-32 of it all, by which a state knows the file."""
+    header = struct.pack("<3iQ", *_VERSION, min(seen, 2**64 - 1))
+    checksum = 0
+    for data in chain([header], (np.ascontiguousarray(array, "<f4").data for array in arrays)):
+        file.write(data)
+        checksum = zlib.crc32(data, checksum)
+    return checksum

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from darknet_py.errors import FileError
-from darknet_py.formats.atomic import sync_folder, written_together
+from darknet_py.formats.atomic import sync_folder, synced_writer, written_together
 from darknet_py.formats.state import file_checksum
 from darknet_py.training.backup import SUFFIX
 from darknet_py.training.changes import layer_shapes, option_values
@@ -54,15 +54,13 @@ class Saver:
         try:
             with written_together([job.backup.state, *paths]) as (state, *partials):
                 for suffix, partial in zip(due, partials, strict=True):
-                    (job.learner.save_average if suffix == "ema" else model.save)(partial)
-                    written[suffix] = file_checksum(partial) or 0
+                    averages = dict(job.learner._averaged()) if suffix == "ema" else None
+                    with synced_writer(partial) as file:
+                        written[suffix] = model.write(file, replaced=averages)
                 last = [written["last"]] if "last" in due else self._last
-                save_state(
-                    state,
-                    self._facts(written, sorted({*self._last, *last})),
-                    job.learner,
-                    job.history.records,
-                )
+                facts = self._facts(written, sorted({*self._last, *last}))
+                with synced_writer(state) as file:
+                    save_state(file, facts, job.learner, job.history.records)
         except FileError as error:
             fix = "Make room there, or mend the folder, then go on with --resume."
             raise FileError(error.path, f"{error.problem} {self.kept()} {fix}") from None

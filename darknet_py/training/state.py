@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from types import UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, BinaryIO, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -101,7 +101,7 @@ class State:
         return values
 
 
-def save_state(path: Path, facts: Facts, learner: Learner, records: list[Record]) -> None:
+def save_state(file: BinaryIO, facts: Facts, learner: Learner, records: list[Record]) -> None:
     def arrays() -> Iterator[tuple[str, np.ndarray]]:
         yield "history", np.array(records, np.float64)  # None becomes NaN.
         model, scale = learner.model, _scale_of(learner.model)
@@ -114,7 +114,7 @@ def save_state(path: Path, facts: Facts, learner: Learner, records: list[Record]
 
     with learner.model.lock:
         learner.model.ensure_values()
-        write_state(path, vars(facts), arrays())
+        write_state(file, vars(facts), arrays())
 
 
 def _scale_of(model: Model) -> float:

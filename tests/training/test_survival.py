@@ -76,6 +76,24 @@ def test_a_kill_at_any_rename_resumes_to_the_same_bytes(pets, monkeypatch, by_na
         assert {path.name for path in folder.iterdir()} == {*pets.saved(), LOCK_NAME}
 
 
+def test_a_save_writes_each_file_once_and_reads_none_back(pets, monkeypatch):
+    pets.write_cfg(ema_alpha=0.5)
+    opened, plain_open = [], Path.open
+
+    def noted(path, mode="r", *rest, **options):
+        if path.suffix == ".partial":
+            opened.append((path.name.count(".partial"), path.name.rsplit(".", 2)[0], mode))
+        return plain_open(path, mode, *rest, **options)
+
+    monkeypatch.setattr(Path, "open", noted)
+    paths = pets.train().paths
+    assert {(depth, mode) for depth, _, mode in opened} == {(1, "wb")}
+    assert opened.count((1, ".pets_final.weights", "wb")) == 1
+    written = State.read(paths["state"]).facts.written
+    assert {"final", "ema"} <= set(written)
+    assert written == {suffix: file_checksum(paths[suffix]) for suffix in written}
+
+
 @posix_only
 def test_a_process_killed_at_random_moments_ends_on_the_same_bytes(pets):
     """DARKNET_PY_KILLS=30 is the long form. Every iteration saves, so most kills come during a save."""
