@@ -68,6 +68,7 @@ def detect(
     from darknet_py.inference.finder import Finder, load_model
     from darknet_py.inference.names import class_ids, class_names
     from darknet_py.inference.sources import find_images, refuse_overwriting
+    from darknet_py.inference.tiled_finder import TiledFinder
 
     cfg = as_file(model)
     weights, sources = _weights_and_sources(cfg, weights, words)
@@ -92,7 +93,7 @@ def detect(
         raise FileError(json_file, "another result goes to this file. Give --json another.")
 
     network = load_model(architecture, weights, options.darknet_device(device, gpu, nogpu), precision)
-    finder = Finder(network, thresh, letterbox=letterbox or None, tile=tile, classes=chosen)
+    finder = (TiledFinder if tile else Finder)(network, thresh, letterbox=letterbox or None, classes=chosen)
     if sources:
         window = not dont_show and bool(out or not json_file)
         detect_all(finder, known, inputs, Outputs(drawings, labels, overwrite, json_file, ext_output, window))

@@ -10,6 +10,7 @@ from darknet_py.inference.arguments import Size, as_fraction, as_source, load_de
 from darknet_py.inference.finder import Finder, load_model
 from darknet_py.inference.names import class_names
 from darknet_py.inference.results import Detection
+from darknet_py.inference.tiled_finder import TiledFinder
 
 Image = PathLike | np.ndarray
 
@@ -66,4 +67,4 @@ class Detector:
         if not isinstance(tile, bool | np.bool_):
             raise DarknetError(f"tile must be True or False, not {tile!r}. Tiles have the network's size.")
         thresh, nms = as_fraction("thresh", thresh), as_fraction("nms", nms)
-        return Finder(self._model, thresh, nms, self._letterbox, tile=bool(tile))
+        return (TiledFinder if tile else Finder)(self._model, thresh, nms, self._letterbox)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -19,7 +19,6 @@ from darknet_py.errors import FileError
 from darknet_py.inference.boxes import undo_letterbox
 from darknet_py.inference.nms import suppress
 from darknet_py.inference.results import Result
-from darknet_py.inference.tiling import merged, tile_windows
 from darknet_py.layers.head import Candidates
 from darknet_py.model import Model
 from darknet_py.plan.build import Request
@@ -57,6 +56,11 @@ def _check_memory(model: Model) -> None:
     budget.require(need, lambda _: f"Use an input size below {image.width}x{image.height}.")
 
 
+def reading_pool(batch_size: int = _LARGEST_BATCH) -> ThreadPoolExecutor:
+    """Threads to read and resize images. They start when first wanted, and end once the pool is dropped."""
+    return ThreadPoolExecutor(min(thread_count(), batch_size), "darknet-py-read")
+
+
 @dataclass(frozen=True)
 class Finder:
     model: Model
@@ -65,23 +69,27 @@ class Finder:
     letterbox: bool | None = None  # None follows the cfg.
     keep_pixels: bool = False
     nms_in_pixels: bool = False  # DIoU depends on the aspect ratio, and `detector valid` measures it so.
-    tile: bool = False
     classes: tuple[int, ...] | None = None  # The only ones to report.
 
     def find(self, source: Source) -> Result:
         return self.predict([self.prepare(source)])[0]
 
-    def find_all(self, sources: Iterable[Source]) -> Iterator[Result]:
+    def find_all(self, sources: Iterable[Source], readers: Executor | None = None) -> Iterator[Result]:
         """In order, batched and lazy. A bad image raises its error once those before it are given."""
-        for outcome in self.try_all(sources):
+        for outcome in self.try_all(sources, readers):
             if isinstance(outcome, FileError):
                 raise outcome
             yield outcome
 
-    def try_all(self, sources: Iterable[Source]) -> Iterator[Result | FileError]:
-        """As ``find_all``, but a file that cannot be read gives its error in place of a result."""
+    def try_all(
+        self, sources: Iterable[Source], readers: Executor | None = None
+    ) -> Iterator[Result | FileError]:
+        """As ``find_all``, but a file that cannot be read gives its error in place of a result.
+
+        ``readers`` prepares the images. Without it, this call has threads of its own.
+        """
         size = self.batch_size
-        pool = ThreadPoolExecutor(min(thread_count(), size), "darknet-py-read")
+        pool = readers or reading_pool(size)
         waiting: deque[Future[Prepared]] = deque()
         remaining, failure = iter(sources), None
         try:
@@ -95,14 +103,15 @@ class Finder:
                     break
                 yield from self._finish([waiting.popleft() for _ in range(min(size, len(waiting)))])
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            if not readers:
+                pool.shutdown(wait=False, cancel_futures=True)
         if failure:
             raise failure
 
     @property
     def batch_size(self) -> int:
         net = self.model.architecture.net
-        return 1 if self.tile else min(max(_BATCH_PIXELS // (net.width * net.height), 1), _LARGEST_BATCH)
+        return min(max(_BATCH_PIXELS // (net.width * net.height), 1), _LARGEST_BATCH)
 
     @property
     def _letterboxed(self) -> bool:
@@ -114,8 +123,7 @@ class Finder:
         pixels = read_image(source, net.channels) if isinstance(source, Path) else source
         fit = partial(letterbox_image, resize=resize) if self._letterboxed else resize
         resized = fit(pixels, net.width, net.height)
-        kept = self.keep_pixels or self.tile
-        return Prepared(resized, (pixels.shape[1], pixels.shape[0]), pixels if kept else None)
+        return Prepared(resized, (pixels.shape[1], pixels.shape[0]), pixels if self.keep_pixels else None)
 
     def _finish(self, batch: list[Future[Prepared]]) -> Iterator[Result | FileError]:
         errors = [future.exception() for future in batch]
@@ -126,17 +134,7 @@ class Finder:
 
     def predict(self, batch: list[Prepared]) -> list[Result]:
         found = self.model.candidates(np.stack([each.input for each in batch]), self.thresh)
-        results = (self._result(candidates, image) for candidates, image in zip(found, batch, strict=True))
-        return [self._with_tiles(each) if self.tile else each for each in map(self._chosen, results)]
-
-    def _with_tiles(self, whole: Result) -> Result:
-        net, pixels = self.model.architecture.net, whole.pixels
-        assert pixels is not None
-        windows = tile_windows((whole.width, whole.height), (net.width, net.height))
-        tiles = (pixels[top:bottom, left:right] for left, top, right, bottom in windows[:-1])
-        results = replace(self, tile=False, keep_pixels=False).find_all(tiles)
-        result = merged(windows, [*results, whole], self.nms)
-        return result if self.keep_pixels else replace(result, pixels=None)
+        return [self._chosen(self._result(*each)) for each in zip(found, batch, strict=True)]
 
     def _chosen(self, result: Result) -> Result:
         if self.classes is None:

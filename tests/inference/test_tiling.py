@@ -1,3 +1,5 @@
+import threading
+
 import cv2
 import numpy as np
 import pytest
@@ -6,8 +8,10 @@ from hypothesis import strategies as st
 
 from darknet_py import Detector
 from darknet_py.inference.boxes import pairwise_iou
+from darknet_py.inference.finder import Finder
 from darknet_py.inference.results import Result
 from darknet_py.inference.tiling import merged, tile_windows
+from tests.inference import toy
 
 NETWORK = 100, 100
 
@@ -83,3 +87,17 @@ def test_a_mosaic_of_real_images_gives_their_objects_once(real):
     )
     assert (counts[on_a_seam] == 1).sum() > 30
     assert counts.max() == 1
+
+
+def test_the_tiles_of_all_images_share_their_threads_which_then_end(tmp_path, monkeypatch):
+    toy.write_project(tmp_path)
+    detector = Detector(tmp_path / "toy.cfg", tmp_path / "toy.weights", device="cpu")
+    threads, prepare = set(), Finder.prepare
+    monkeypatch.setattr(Finder, "prepare", lambda *a: threads.add(threading.current_thread()) or prepare(*a))
+    frames = [toy.picture(toy.SCENES["a"], cell=32)] * 12
+    found = list(detector.detect_many(frames, tile=True))
+    assert found[0] and found == [found[0]] * 12
+    assert len(threads) <= 1 + 4  # For the whole images, and for a batch of tiles.
+    for thread in threads:
+        thread.join(60)
+        assert not thread.is_alive()
