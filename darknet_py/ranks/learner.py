@@ -19,6 +19,15 @@ _SIGNALS = SIGINT, SIGTERM
 _FLAGS = len(_SIGNALS) + 1  # The last is for ``Team.has_news``.
 
 
+def spread(team: Team, model: Model, tensors: list[Tensor]) -> None:
+    """Copy these tensors of a model from the first rank to the others."""
+    for tensor in tensors if team.size > 1 else ():
+        values = team.from_first(model.backend.read(tensor) if team.leads else None)
+        if values is not None and not team.leads:
+            model.backend.write(tensor, values)
+    model.weights_changed()
+
+
 class SharedLearner(Learner):
     """``step`` takes the arrays of the whole batch, and reads only the images of this rank's ``part``.
 
@@ -52,18 +61,9 @@ class SharedLearner(Learner):
         model.ensure_values()
         kept = [tensor for name, tensor in self.buffers.items() if name != "gradients"]
         kept += [model.loss_scale] if model.loss_scale else []
-        self.spread([model.parameters.trained, model.parameters.rolling, *kept])
+        spread(team, model, [model.parameters.trained, model.parameters.rolling, *kept])
         model.seen, self.averaging = team.from_first((model.seen, self.averaging))
         self._adder = open_adder(team, model.backend)
-
-    def spread(self, tensors: list[Tensor]) -> None:
-        """Copy these from the first rank to the others."""
-        backend, team = self.model.backend, self.team
-        for tensor in tensors:
-            values = team.from_first(backend.read(tensor) if team.leads else None)
-            if values is not None and not team.leads:
-                backend.write(tensor, values)
-        self.model.weights_changed()
 
     def close(self) -> None:
         if self._adder:

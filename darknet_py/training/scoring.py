@@ -2,13 +2,15 @@
 
 from darknet_py.evaluation.evaluate import Progress, score
 from darknet_py.evaluation.metrics import Evaluation
-from darknet_py.ranks.learner import SharedLearner
+from darknet_py.model import Model
+from darknet_py.ranks.learner import spread
 from darknet_py.training.job import Job
 
 
-def score_job(job: Job, progress: Progress) -> Evaluation:
+def score_job(job: Job, progress: Progress, model: Model | None = None) -> Evaluation:
+    """Score the run's own weights, or those of ``model``."""
     return score(
-        job.model,
+        model or job.model,
         job.valid,
         job.names,
         iou_thresh=job.settings.iou_thresh,
@@ -20,19 +22,16 @@ def score_job(job: Job, progress: Progress) -> Evaluation:
 
 
 def score_earlier_best(job: Job, progress: Progress) -> Evaluation:
-    """The best weights so far must not give way to worse ones, and only scoring tells their mAP."""
-    model, seen = job.model, job.model.seen
-    model.ensure_values()
-    kept = {each: model.backend.read(each) for each in (model.parameters.trained, model.parameters.rolling)}
-    try:
-        with job.team.together():
-            if job.team.leads:
-                model.load(job.backup.weights("best"))
-        if isinstance(job.learner, SharedLearner):
-            job.learner.spread(list(kept))
-        return score_job(job, progress)
-    finally:
-        for tensor, values in kept.items():
-            model.backend.write(tensor, values)
-        model.seen = seen
-        model.weights_changed()
+    """Score the backup folder's best weights, so that they do not give way to worse ones.
+
+    Call it before the first step. The second model then has the room of the arena, and is gone by that step.
+    """
+    backend = job.model.backend
+    with job.team.together():
+        best = Model(job.model.architecture, backend.name, "half" if backend.half else "float32")
+        if job.team.leads:
+            best.load(job.backup.weights("best"))
+        else:
+            best.ensure_values()
+    spread(job.team, best, [best.parameters.trained, best.parameters.rolling])
+    return score_job(job, progress, best)

@@ -1,12 +1,15 @@
+import gc
 import hashlib
 import re
 import shutil
 import struct
+import weakref
 from pathlib import Path
 
 import pytest
 
 from darknet_py import DarknetError
+from darknet_py.training import scoring
 from darknet_py.training.settings import Settings
 from darknet_py.training.trainer import Trainer
 from tests.training.pets import CONV, seen, weights_in
@@ -63,6 +66,33 @@ def test_the_best_weights_are_scored_again_on_another_validation_list(pets):
     events = []
     pets.train(resume=True, callbacks=[events.append])
     assert sum(event.kind == "progress" and event.task == "Scoring" for event in events) == 2 * 3
+
+
+def test_the_best_weights_are_scored_in_a_model_that_is_gone_before_the_arena_comes(pets, monkeypatch):
+    pets.train(map=True)
+    pets.write_cfg(max_batches=8)
+    (pets.folder / "valid.txt").write_text("images/0.png")
+    trainer = Trainer(Settings.of(cfg=pets.cfg, data=pets.data, resume=True, device="cpu"))
+    live, scored, score, step = trainer.model, [], scoring.score, trainer.job.learner.step
+
+    def noted(model, *rest, **options):
+        if not scored:
+            assert model is not live and live.programs.arena not in live.backend._arrays
+        scored.append(weakref.ref(model.backend))
+        return score(model, *rest, **options)
+
+    def checked(*batch, **options):
+        assert scored[0]() is None
+        return step(*batch, **options)
+
+    monkeypatch.setattr(scoring, "score", noted)
+    monkeypatch.setattr(trainer.job.learner, "step", checked)
+    gc.disable()
+    try:
+        assert len(trainer.run().history) == 8
+    finally:
+        gc.enable()
+    assert scored[-1]() is live.backend
 
 
 def test_resume_keeps_the_starting_weights_of_a_run_that_saved_none(pets):
