@@ -45,6 +45,9 @@ class Backend(ABC):
     def download(self, buffer: Buffer, start: int, count: int) -> np.ndarray:
         """A new flat array with a copy of these elements."""
 
+    def prepare(self, ops: Sequence[Op]) -> None:  # noqa: B027
+        """Compile the kernels of many programs to come, which keeps more cores busy than each would."""
+
     def free_bytes(self) -> int | None:
         """The memory that buffers may still take, if that is known."""
         return None

@@ -41,20 +41,27 @@ def kernel_folder(backend: str, target: str = "") -> Path:
     """
     sources = (path for part in (backend, "scalar", "ops") for path in (_PACKAGE / part).rglob("*.py"))
     digest = _digest(sources, f"{target} {version('numba')} {version('llvmlite')}")
+    place = Path("kernels", f"{backend}-{digest[:_DIGITS]}")
     try:
-        folder = cache_root() / "kernels" / f"{backend}-{digest[:_DIGITS]}"
+        folder = cache_root() / place
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except (OSError, RuntimeError) as error:  # The second is for a user with no home.
         fix = "Set DARKNET_PY_CACHE to a folder that can be written."
         log.warning("Kernels cannot be kept, so every run compiles them (%s). %s", error, fix)
-        folder = Path(tempfile.mkdtemp(prefix="darknet-py-"))
-        atexit.register(_remove, folder, os.getpid())
-        return folder
+        root = Path(tempfile.mkdtemp(prefix="darknet-py-"))
+        atexit.register(_remove, root, os.getpid())
+        (root / place).mkdir(parents=True)
+        return root / place
     with suppress(OSError):  # Another process may be tidying too.
         os.utime(folder)
         _remove_unused(folder.parent.glob(f"{backend}-{'[0-9a-f]' * _DIGITS}"))
     return folder
+
+
+def environment_for(folder: Path) -> dict[str, str]:
+    """The variables with which another process gets this ``kernel_folder``, even if it is a temporary one."""
+    return {"DARKNET_PY_CACHE": str(folder.parents[1])}
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,13 @@
 
 import logging
 import re
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from darknet_py import __version__
 from darknet_py.backend import Backend
 from darknet_py.cuda import probe
-from darknet_py.errors import DeviceError, FileError, suggestion
-from darknet_py.formats.atomic import write_text
+from darknet_py.errors import DeviceError, suggestion
 from darknet_py.tensor import DType
 
 DEVICES = ("auto", "cpu", "cuda", "cuda:N", "emulator")  # And "reference", for tests.
@@ -51,11 +50,16 @@ def open_backend(device: str = "auto", precision: str = "auto", check_new_gpu: b
         raise _no_half(f"cuda:{index} ({gpu.name}) {problem}")
     from darknet_py.cuda.backend import CudaBackend
     from darknet_py.cuda.gpu import GpuDriver
+    from darknet_py.selftest.first_use import FirstUse
 
     backend = CudaBackend(GpuDriver(index), _half_type(gpu.capability) if half else None)
-    if check_new_gpu:
-        _check_once(backend, gpu)
-    return backend
+    if not check_new_gpu:
+        return backend
+    first_use = FirstUse(
+        backend, gpu.name, _pass_marks(gpu, backend.half), partial(_wrong_results, backend, gpu)
+    )
+    first_use.check_exchange()
+    return CudaBackend(backend.driver, backend.half, first_use.check)
 
 
 def describe(backend: Backend) -> str:
@@ -109,8 +113,8 @@ def _named_gpu(index: int) -> int:
     return index
 
 
-def _pass_mark(gpu: probe.Gpu, half: DType | None = None) -> Path:
-    """Its folder changes with the kernels' source and with the compiler."""
+def _pass_marks(gpu: probe.Gpu, half: DType | None = None) -> Path:
+    """A folder, which changes with the kernels' source and with the compiler."""
     from darknet_py.cuda.toolchain import cache_folder
 
     return cache_folder() / re.sub(
@@ -124,27 +128,3 @@ def _wrong_results(backend: Backend, gpu: probe.Gpu, problem: str) -> DeviceErro
         f"{backend.name} ({gpu.name}) gives wrong results: {problem}. Use {instead}, and report "
         f"this with the output of `darknet-py selftest --device {backend.name}{flag}`."
     )
-
-
-def _check_once(backend: Backend, gpu: probe.Gpu) -> None:
-    mark = _pass_mark(gpu, backend.half)
-    if mark.exists():
-        return
-    from darknet_py.cuda.kernels import launches_of
-    from darknet_py.selftest.half import cases_for
-    from darknet_py.selftest.replay import replay_problem
-    from darknet_py.selftest.runner import check_case
-
-    _log.info("Checking the kernels on this %s. This is done once.", gpu.name)
-    tried: set[str] = set()
-    for case in sorted(cases_for(backend.half).values(), key=lambda case: (not case.quick, case.heavy)):
-        kernels = {launch.kernel.name for op in case.build()[0] for launch in launches_of(op)}
-        if not case.quick and kernels <= tried:  # The quick cases alone are too small for the larger tiles.
-            continue
-        tried |= kernels
-        if not (result := check_case(backend, case)).passed:
-            raise _wrong_results(backend, gpu, str(result))
-    if problem := replay_problem(backend):
-        raise _wrong_results(backend, gpu, problem)
-    with suppress(FileError):  # Then it is only checked again next time.
-        write_text(mark, "")

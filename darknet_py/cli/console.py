@@ -101,7 +101,8 @@ def _owns_terminal() -> bool:
 class _Handler(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
-        self.kernels = 0
+        self._told = False
+        self._draw_compiling = counter("Compiling kernels")
         self._draw_download = counter("Downloading, in kB")
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -110,10 +111,11 @@ class _Handler(logging.Handler):
             echo(f"{'Error' if record.levelno >= logging.ERROR else 'Warning'}: {message}", err=True)
         elif record.name == "darknet_py.pretrained.progress":
             self._draw_download(record.__dict__["done"], record.__dict__["total"])
-        elif record.name != "darknet_py.compile":
-            echo(message, err=True)
-        else:
-            self.kernels += 1
-            if self.kernels == 1:
+        elif record.name.startswith("darknet_py.compile"):
+            if not self._told:
+                self._told = True
                 echo("Compiling kernels for this machine. Later runs reuse them.", err=True)
-            status(f"[{self.kernels}] {message}")
+            if record.name == "darknet_py.compile.progress":
+                self._draw_compiling(record.__dict__["done"], record.__dict__["total"])
+        else:
+            echo(message, err=True)

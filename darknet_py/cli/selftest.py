@@ -48,6 +48,7 @@ def selftest(quick: bool, device: str, precision: str) -> None:
     backend = open_backend(device, precision, check_new_gpu=False)
     echo(f"Device: {describe(backend)}")
     cases = [case for case in cases_for(backend.half).values() if case.quick or not quick]
+    backend.prepare([op for case in cases for op in case.build()[0]])
     progress, failures = counter("Checking"), 0
     for done, case in enumerate(cases):
         progress(done, len(cases))

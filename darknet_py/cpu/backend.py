@@ -11,9 +11,10 @@ import numpy as np
 
 import darknet_py.cpu.kernels  # noqa: F401  (registers the lowerings)
 from darknet_py.backend import Backend, Program
+from darknet_py.cpu.compiler import compile_missing
 from darknet_py.cpu.memory import allocate
 from darknet_py.cpu.pointers import POINTERS, View
-from darknet_py.cpu.pool import KERNEL_TYPE, POOL
+from darknet_py.cpu.pool import KERNEL_TYPE, POOL, run_steps
 from darknet_py.cpu.steps import LOWERINGS, Context, Step
 from darknet_py.errors import OutOfMemory
 from darknet_py.ops import Op
@@ -31,11 +32,11 @@ class CpuBackend(Backend):
         self._workspaces: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()  # In use, by size.
 
     def compile(self, ops: Sequence[Op], constant_weights: bool = False) -> Program:
-        context, lowered = Context(self.threads, constant_weights), []
-        for op in ops:
-            context.used = 0
-            lowered.append(list(LOWERINGS[type(op)](op, context)))
-        return CpuProgram(self, context, lowered)
+        context = Context(self.threads, constant_weights)
+        return CpuProgram(self, context, _compiled_steps(ops, context))
+
+    def prepare(self, ops: Sequence[Op]) -> None:
+        _compiled_steps(ops, Context(self.threads, constant_weights=False))
 
     def upload(self, buffer: Buffer, start: int, values: np.ndarray) -> None:
         self.array(buffer)[start : start + len(values)] = values
@@ -65,6 +66,16 @@ class CpuBackend(Backend):
 
 
 _ALWAYS_FITS = 1 << 24
+
+
+def _compiled_steps(ops: Sequence[Op], context: Context) -> list[list[Step]]:
+    """For each op."""
+    lowered = []
+    for op in ops:
+        context.used = 0
+        lowered.append(list(LOWERINGS[type(op)](op, context)))
+    compile_missing([run_steps, *(step.kernel for steps in lowered for step in steps)])
+    return lowered
 
 
 class CpuProgram(Program):

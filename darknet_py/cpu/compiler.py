@@ -5,10 +5,10 @@ scratch memory. The annotations of the other arguments say how they are packed i
 """
 
 import inspect
-import logging
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property, partial
+from importlib import import_module
 from pathlib import Path
 from types import FunctionType
 from typing import Any, get_type_hints
@@ -19,24 +19,30 @@ from numba import types
 from numba.extending import intrinsic
 
 from darknet_py.cache import SavedKernel, kernel_folder
+from darknet_py.compiling import Job, compile_all, log
 from darknet_py.cpu import target
+from darknet_py.cpu.linking import as_one_unit
 from darknet_py.cpu.pointers import FLOATS, I32, I64, POINTERS, WORDS, Floats, Words
 from darknet_py.locks import fork_safe_lock
 from darknet_py.scalar.common import inlined
-
-log = logging.getLogger("darknet_py.compile")
 
 _SIGNATURE = types.void(types.int64, FLOATS, WORDS)
 _lock = fork_safe_lock()
 
 
 class Kernel:
-    def __init__(self, function: Callable[..., None], variant: Sequence[object] = ()) -> None:
+    def __init__(
+        self, function: Callable[..., None], variant: Sequence[object] = (), factory: str | None = None
+    ) -> None:
         self.function = function
+        self._origin = function.__module__, factory or function.__name__, variant if factory else None
         self.name = function.__name__.strip("_") + (f"[{','.join(map(str, variant))}]" if variant else "")
         self.kinds = [parameter.annotation for parameter in inspect.signature(function).parameters.values()][
             2:
         ]
+
+    def __reduce__(self) -> tuple:
+        return _find, self._origin
 
     def words(self, arguments: Sequence[Any], resolve: Callable[[Any, Any], Any]) -> Iterator[int]:
         """``resolve(kind, value)`` turns a tensor into an address, or into a tuple that holds one."""
@@ -47,23 +53,30 @@ class Kernel:
         with _lock:
             return self._compiled.address
 
+    @property
+    def missing(self) -> bool:
+        return "_compiled" not in vars(self) and not self._saved.intact()
+
     @cached_property
-    def _compiled(self) -> Any:
+    def _saved(self) -> SavedKernel:
         # Specialisations that share a name get each other's code from the cache and from the linker.
         symbol = "".join(letter if letter.isalnum() else "_" for letter in self.name)
+        return SavedKernel(_folder(), symbol, f"*/compiler.{symbol}-*.nb[ic]")
+
+    @cached_property
+    def _compiled(self) -> Any:
+        saved, symbol = self._saved, self._saved.name
         self.function.__qualname__ = f"{symbol}_body"
         # As globals, unlike in a closure, these stay out of Numba's key, where they would differ every run.
         names = {"__name__": __name__, "body": inlined(self.function), "unpack": _unpacker(self.kinds)}
         entry = FunctionType(_entry.__code__, names, symbol)
         entry.__qualname__ = symbol
 
-        folder = kernel_folder("cpu", f"{target.TRIPLE} {target.NAME} {target.FEATURES} {target.LANES}")
-        saved = SavedKernel(folder, symbol, f"*/compiler.{symbol}-*.nb[ic]")
         if not saved.intact():
             saved.discard()
             log.info("Compiling %s", self.name)
         try:
-            compiled = _compile(entry, folder)
+            compiled = _compile(entry, saved.folder)
         except Exception:
             # A full disk fails in any of several ways. A real fault comes again.
             saved.discard()
@@ -75,7 +88,22 @@ class Kernel:
 
 def specialised(factory: Callable[..., Callable[..., None]]) -> Callable[..., Kernel]:
     """For a function that makes a kernel's function from a few constants: one ``Kernel`` for each set."""
-    return cache(lambda *variant: Kernel(factory(*variant), variant))
+    return cache(lambda *variant: Kernel(factory(*variant), variant, factory.__name__))
+
+
+def compile_missing(kernels: Iterable[Kernel]) -> None:
+    """On all cores."""
+    loads = {kernel.name: partial(getattr, kernel, "address") for kernel in set(kernels) if kernel.missing}
+    compile_all((Job(name, load, load) for name, load in loads.items()), _folder())
+
+
+def _find(module: str, name: str, variant: Sequence[object] | None) -> Kernel:
+    found = getattr(import_module(module), name)
+    return found if variant is None else found(*variant)
+
+
+def _folder() -> Path:
+    return kernel_folder("cpu", f"{target.TRIPLE} {target.NAME} {target.FEATURES} {target.LANES}")
 
 
 def _entry(task: int, scratch: Floats, words: Words) -> None:
@@ -85,7 +113,8 @@ def _entry(task: int, scratch: Floats, words: Words) -> None:
 def _compile(entry: Callable, folder: Path | None) -> Any:
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        return numba.cfunc(_SIGNATURE, cache=folder is not None, error_model="numpy")(entry)
+        with as_one_unit(entry.__qualname__):
+            return numba.cfunc(_SIGNATURE, cache=folder is not None, error_model="numpy")(entry)
     finally:
         numba.config.CACHE_DIR = users_folder
 

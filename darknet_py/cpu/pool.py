@@ -80,7 +80,7 @@ def _swap_float_mode(typer: Any, keep: Any, add: Any) -> tuple:
 
 
 @Kernel
-def _run_steps(
+def run_steps(
     thread: int, scratch: Floats, steps: Words, count: int, counters: Words, threads: int, nap: int
 ) -> None:
     mode = _swap_float_mode(-1, _FLUSH_DENORMALS)
@@ -136,7 +136,7 @@ class Pool:
 
     def run(self, steps: np.ndarray, threads: int, scratch: int) -> None:
         """``steps`` has a row for each: the kernel's address, its words' address, and its tasks."""
-        run = KERNEL_TYPE(_run_steps.address)
+        run = KERNEL_TYPE(run_steps.address)
         counters = np.zeros(len(steps) * (threads + 1) * _SPACING, np.int64)
         words = np.array([steps.ctypes.data, len(steps), counters.ctypes.data, threads, self._nap], np.int64)
         with self._lock:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary, WeakValueDictionary, ref
@@ -11,13 +11,16 @@ import numpy as np
 
 from darknet_py.backend import Backend, Program
 from darknet_py.cuda.driver import Call, Driver, Memory, Pointer
-from darknet_py.cuda.kernel import Launch, Operand
+from darknet_py.cuda.kernel import Kernel, Launch, Operand
 from darknet_py.cuda.kernels import SCRATCH, launches_of
 from darknet_py.cuda.replay import Exchange, Replay, Staging, packed_size
 from darknet_py.errors import OutOfMemory
 from darknet_py.locks import fork_safe_lock
 from darknet_py.ops import Op
 from darknet_py.tensor import Buffer, DType, Tensor, from_stored, stored_type, to_stored
+
+# Raises unless the first kernels give right results. The second are all that have been compiled.
+Check = Callable[[Set[Kernel], Set[Kernel]], None]
 
 _MOST_PINNED = 2**29  # Bytes each way. The system cannot page them out, so more go by plain copies.
 
@@ -82,8 +85,10 @@ class CudaProgram(Program):
 
 
 class CudaBackend(Backend):
-    def __init__(self, driver: Driver, half: DType | None = None) -> None:
+    def __init__(self, driver: Driver, half: DType | None = None, check: Check | None = None) -> None:
         self.driver, self.name, self.half = driver, driver.name, half
+        self._check = check
+        self._kernels: set[Kernel] = set()  # Those that are compiled and checked.
         self._lock = fork_safe_lock()
         self._memory: WeakKeyDictionary[Buffer, Memory] = WeakKeyDictionary()
         self._scratch: WeakValueDictionary[int, Buffer] = WeakValueDictionary()  # Those in use, by size.
@@ -93,6 +98,7 @@ class CudaBackend(Backend):
 
     def compile(self, ops: Sequence[Op], constant_weights: bool = False) -> Program:
         lowered = [launches_of(op) for op in ops]
+        self._admit({launch.kernel for launches in lowered for launch in launches})
         arguments = (each for launches in lowered for launch in launches for each in launch.arguments)
         tensors = [each.tensor for each in arguments if isinstance(each, Operand)]
         with self._lock:
@@ -105,6 +111,9 @@ class CudaBackend(Backend):
         names = [" + ".join(dict.fromkeys(launch.kernel.name for launch in launches)) for launches in lowered]
         writes, kept = [op.writes() for op in ops], (list(homes.values()), list(memory.values()))
         return CudaProgram(self.driver, self._lock, names, calls, writes, *kept, scratch.size)
+
+    def prepare(self, ops: Sequence[Op]) -> None:
+        self._admit({launch.kernel for op in ops for launch in launches_of(op)})
 
     def exchange(
         self, program: Program, inputs: Mapping[Tensor, np.ndarray], results: Sequence[Tensor]
@@ -170,6 +179,14 @@ class CudaBackend(Backend):
         staging = Staging(self.driver, inputs, results)
         self._staging = ref(staging)
         return staging
+
+    def _admit(self, kernels: set[Kernel]) -> None:
+        with self._lock:
+            if new := kernels - self._kernels:
+                self.driver.compile(new)
+                if self._check:
+                    self._check(new, self._kernels | new)
+                self._kernels |= new
 
     def _scratch_of(self, size: int) -> Buffer:
         """Sizes are powers of two, so that the programs of multi-scale training end up sharing a few."""

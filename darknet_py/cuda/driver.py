@@ -1,7 +1,7 @@
 """All that the back end asks of a device. ``gpu.py`` and ``emulator/driver.py`` implement it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -49,6 +49,10 @@ class Driver(ABC):
     @abstractmethod
     def download(self, memory: Memory, start: int, data: np.ndarray) -> None:
         """Wait for the work so far, and fill the bytes ``data``."""
+
+    @abstractmethod
+    def compile(self, kernels: Iterable[Kernel]) -> None:
+        """Those that the disk cache lacks, on all cores."""
 
     @abstractmethod
     def prepare(

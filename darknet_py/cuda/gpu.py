@@ -7,7 +7,7 @@ the whole device, since either can break a capture that another thread is making
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, partial
 from typing import Any
@@ -19,7 +19,7 @@ from numba import cuda
 from numba.cuda.cudadrv import driver as api
 from numba.cuda.cudadrv.error import CudaDriverError, CudaSupportError
 
-from darknet_py.cuda import toolchain
+from darknet_py.cuda import ahead, toolchain
 from darknet_py.cuda.driver import Call, Driver, Event, Memory, Pointer
 from darknet_py.cuda.kernel import Kernel
 from darknet_py.errors import DeviceError, OutOfMemory, first_line
@@ -34,7 +34,12 @@ _freeing = threading.RLock()  # A capture stops Numba freeing memory, in every t
 
 @cache
 def _compiled(kernel: Kernel, device: int) -> Any:
-    return toolchain.jit(kernel.function, kernel.signature, kernel.options)
+    return toolchain.jit(kernel.function, kernel.signature, kernel.options, _capability())
+
+
+def _capability() -> tuple[int, int]:
+    major, minor = cuda.current_context().device.compute_capability
+    return major, minor
 
 
 def _address(pointer: Pointer) -> int:
@@ -138,6 +143,10 @@ class GpuDriver(Driver):
             api.host_to_device(memory, pinned, size, self._side)
             self._sent.record(self._side)
             self._sent.wait(self.stream)
+
+    def compile(self, kernels: Iterable[Kernel]) -> None:
+        with self._context():
+            ahead.compile_for(_capability(), kernels, lambda kernel: _compiled(kernel, self._index))
 
     def prepare(
         self, kernel: Kernel, grid: tuple[int, int, int], arguments: Sequence[Pointer | float]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from importlib import import_module
 from math import prod
 from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
 
@@ -91,6 +92,9 @@ class Kernel:
         assert self.name not in KERNELS
         KERNELS[self.name] = self
 
+    def __reduce__(self) -> tuple:
+        return _named, (self.name,)
+
     @cached_property
     def signature(self) -> tuple:
         return tuple(map(_numba_type, self._parameters))
@@ -112,6 +116,11 @@ class Kernel:
             return tuple(map(take, kind)) if isinstance(kind, types.BaseTuple) else next(values)
 
         return tuple(map(take, self.signature))
+
+
+def _named(name: str) -> Kernel:
+    import_module("darknet_py.cuda.kernels")
+    return KERNELS[name]
 
 
 def _too_large() -> DeviceError:

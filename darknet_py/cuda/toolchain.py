@@ -1,6 +1,5 @@
 """numba-cuda's compiler, with a GPU or without one, and all that is built on its extension API."""
 
-import logging
 import re
 import shutil
 from collections.abc import Callable, Iterator
@@ -25,6 +24,7 @@ from numba.cuda.cudadrv.error import NvvmError
 from numba.cuda.extending import intrinsic
 
 from darknet_py.cache import kernel_folder
+from darknet_py.compiling import log
 from darknet_py.errors import DeviceError
 
 vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))  # NumPy 2.5 drops it; numba-cuda needs it.
@@ -93,9 +93,19 @@ def cache_folder() -> Path:
     return kernel_folder("cuda", f"{version('numba-cuda')} {toolkit().release} {toolkit().linker}")
 
 
-def jit(function: Callable[..., None], signature: tuple, options: dict[str, Any]) -> Any:
+def is_saved(name: str, capability: tuple[int, int]) -> bool:
+    return any(_folder_of(name, capability).rglob("*.nbc"))
+
+
+def _folder_of(name: str, capability: tuple[int, int]) -> Path:
+    return cache_folder() / name / f"sm_{capability[0]}{capability[1]}"
+
+
+def jit(
+    function: Callable[..., None], signature: tuple, options: dict[str, Any], capability: tuple[int, int]
+) -> Any:
     """``cuda.jit`` for the current GPU, with Numba's disk cache in a folder that follows our sources."""
-    folder = cache_folder() / function.__name__
+    folder = _folder_of(function.__name__, capability)
     # With link-time optimisation the GPU would not get the PTX that the emulator has checked.
     decorator = cuda.jit(signature, lto=False, cache=True, **options)
     # Numba's own key covers a closure's pickle, which differs in every process if it holds an intrinsic.
@@ -103,11 +113,11 @@ def jit(function: Callable[..., None], signature: tuple, options: dict[str, Any]
         caching.Cache, "_index_key", lambda _, types, target: (types, target.magic_tuple())
     )
     with global_compiler_lock, same_key, patch.object(caching.config, "CACHE_DIR", str(folder)):
-        if folder.exists():
+        if is_saved(function.__name__, capability):
             with suppress(Exception):  # A damaged file can fail in any way. A real error comes again below.
                 return decorator(function)
             shutil.rmtree(folder, ignore_errors=True)
-        logging.getLogger("darknet_py.compile").info("Compiling %s", function.__name__)
+        log.info("Compiling %s", function.__name__)
         with _compiling(function.__name__):
             return decorator(function)
 

@@ -66,6 +66,8 @@ GEOMETRIES = {
     "1x1": geometry((2, 5, 7, 32), 24, 1),
     "1x1-255-filters": geometry((1, 3, 5, 40), 255, 1),
     "1x1-255-channels": geometry((1, 3, 5, 255), 8, 1),
+    "1x1-64-filters": geometry((1, 8, 16, 8), 64, 1),
+    "1x1-120-filters-of-128-channels": geometry((1, 8, 16, 128), 120, 1),
     "1x1-many-pixels": geometry((3, 19, 21, 4), 8, 1),
     "1x1-one-pixel": geometry((1, 1, 1, 70), 11, 1),
     "1x1-stride-2": geometry((2, 7, 6, 8), 12, 1, 2),

@@ -12,7 +12,7 @@ from darknet_py.narrowing import PackedWeights, narrowable, on_tensor_cores, ret
 from darknet_py.ops import half
 from darknet_py.selftest import cases, convolution, elementwise, normalization, pooling, update
 from darknet_py.selftest.convolution import Epilogue, Geometry, geometry
-from darknet_py.selftest.rig import Case, Rig, flags
+from darknet_py.selftest.rig import LAYOUTS, Case, Rig, flags
 from darknet_py.tensor import DType, Shape, rounded, vector
 
 # The wider tiles are picked only where there are enough pixels to keep a whole GPU busy.
@@ -134,6 +134,9 @@ def _chunked() -> Iterator[Case]:
             yield own(f"conv-{name}-and-batch-stats", partial(with_batch_stats, shapes))
             yield own(f"conv-grad-input-{name}-chunked", partial(convolution.input_gradient, shapes, True))
             yield own(f"conv-grad-weights-{name}-chunked", partial(convolution.weight_gradient, shapes))
+    for filters, layout in product((56, 120), LAYOUTS[:2]):  # The wider tiles, as detection has them.
+        fused = partial(convolution.forward, geometry((1, 93, 93, 8), filters, 1), convolution.EPILOGUES[1])
+        yield Case(f"conv-many-pixels-{filters}-filters-{layout}", fused, layout, heavy=True)
     for activation in ("linear", "leaky", "relu", "relie", "mish", "swish", "logistic", "tanh"):
         fused = partial(
             convolution.forward, convolution.GEOMETRIES["1x1"], Epilogue(activation, True, True, True)

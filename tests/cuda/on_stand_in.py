@@ -4,6 +4,7 @@ import gc
 import logging
 import operator
 import re
+import shutil
 import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -16,16 +17,18 @@ from cuda.core._utils.cuda_utils import CUDAError
 from numba.cuda.core.errors import NumbaPerformanceWarning
 
 from darknet_py import Network, devices, ops
-from darknet_py.cuda import gpu, nccl, toolchain
+from darknet_py.architecture import Architecture
+from darknet_py.cuda import gpu, nccl, probe, toolchain
 from darknet_py.cuda.emulator.driver import ptx_of
 from darknet_py.cuda.kernel import KERNELS
 from darknet_py.cuda.kernels.half import formats, product
 from darknet_py.errors import DeviceError, OutOfMemory
+from darknet_py.model import Model
 from darknet_py.selftest import cases, half
 from darknet_py.selftest.runner import check_case
 from darknet_py.tensor import Tensor, vector
-from tests.cuda.kernel_sets import FLOAT32_KERNELS
 from tests.cuda.stand_in import CUDA, Result
+from tests.test_compiling import leave_all_to_another_process
 from tests.test_golden import GOLDEN
 
 
@@ -39,38 +42,88 @@ def doubled(backend, values):
     return backend.read(y).ravel().tolist()
 
 
-def test_the_first_use_checks_every_kernel_and_is_remembered(caplog):
-    devices._pass_mark(devices.probe.survey().gpus[0]).unlink(missing_ok=True)
+def passed(index=0, half=None):
+    return {path.name for path in devices._pass_marks(probe.survey().gpus[index], half).glob("*")} & set(
+        KERNELS
+    )
+
+
+def forget(index=0, half=None):
+    shutil.rmtree(devices._pass_marks(probe.survey().gpus[index], half), ignore_errors=True)
+
+
+@pytest.mark.parametrize("half_type", [None, "bfloat16"])
+def test_a_first_detection_compiles_and_checks_only_its_own_kernels_and_only_once(half_type, caplog):
+    def detect():
+        CUDA.finish_everything()
+        CUDA.launches.clear()
+        model = Model(Architecture.load("yolov4-tiny", (32, 32)), "auto", "half" if half_type else "float32")
+        model.candidates(np.zeros((1, 32, 32, 3), np.uint8), 0.25)
+        programs = [model._packer, *(program for _, program in model._runnables.values())]
+        CUDA.finish_everything()
+        names = {name for each in programs if each for op in each.kernels for name in op.split(" + ") if name}
+        return names, len(CUDA.launches)
+
+    forget(0, half_type)
+    gpu._compiled.cache_clear()
     with caplog.at_level(logging.INFO), warnings.catch_warnings():
         warnings.simplefilter("error", NumbaPerformanceWarning)
-        assert devices.open_backend("auto").name == "cuda:0"
-    assert "Checking the kernels on this Pretend A" in caplog.text
-    launches = len(CUDA.launches)
-    assert launches > len(FLOAT32_KERNELS) == gpu._compiled.cache_info().currsize
-    assert re.match(
-        r"cuda:0 \(Pretend A, sm_80, 1.0 GiB, 1.0 GiB free\)", devices.describe(devices.open_backend("cuda"))
+        used, first = detect()
+        assert passed(0, half_type) == used and gpu._compiled.cache_info().currsize == len(used)
+        assert first - detect()[1] >= len(used)
+    assert caplog.text.count("Checking the kernels on this Pretend A") == 1
+
+
+def test_a_gpu_is_described():
+    description = devices.describe(devices.open_backend("cuda"))
+    assert re.match(r"cuda:0 \(Pretend A, sm_80, 1.0 GiB, 1.0 GiB free\)", description)
+
+
+def test_a_wrong_kernel_is_refused_every_time_that_it_is_about_to_be_used(monkeypatch):
+    forget(1)
+    backend, prepare = devices.open_backend("cuda:1"), gpu.GpuDriver.prepare
+    monkeypatch.setattr(
+        gpu.GpuDriver,
+        "prepare",
+        lambda self, kernel, *rest: (lambda: None) if kernel.name == "copy" else prepare(self, kernel, *rest),
     )
-    assert len(CUDA.launches) == launches
-
-
-def test_a_mismatch_stops_the_first_use_every_time(monkeypatch):
-    case = next(case for case in cases.CASES.values() if case.quick and case.name.startswith("copy"))
-    monkeypatch.setattr(cases, "CASES", {case.name: case})
-    monkeypatch.setattr(gpu.GpuDriver, "launch", lambda self, calls: None)
-    for _ in range(2):
+    backend.compile([ops.Fill(Tensor.new("x", vector(3)))])
+    for each in backend, backend, devices.open_backend("cuda:1"):
         with pytest.raises(
-            DeviceError, match=r"cuda:1 \(Pretend B\) gives wrong results: copy.*--device cpu"
+            DeviceError, match=r"cuda:1 \(Pretend B\) gives wrong results: .*copy.*--device cpu"
         ):
+            doubled(each, np.ones(3))
+    assert passed(1) == {"fill"}
+
+
+def test_inputs_that_do_not_arrive_stop_the_first_use(monkeypatch):
+    forget(1)
+    monkeypatch.setattr(gpu.GpuDriver, "send", lambda *_: None)
+    for _ in range(2):
+        with pytest.raises(DeviceError, match="gives wrong results: replay: run 1"):
             devices.open_backend("cuda:1")
 
 
-def test_half_precision_has_its_own_first_check_and_its_kernels_are_cached(monkeypatch, caplog):
+@pytest.mark.parametrize("index", [0, 1])
+def test_a_process_with_no_gpu_compiles_what_the_gpu_loads(index, monkeypatch):
+    driver, kernel = unchecked(f"cuda:{index}").driver, KERNELS["fill"]
+    shutil.rmtree(toolchain.cache_folder() / kernel.name, ignore_errors=True)
+    gpu._compiled.cache_clear()
+    leave_all_to_another_process(monkeypatch)
+    driver.compile([kernel])
+    assert gpu._compiled.cache_info().currsize == 0
+    with driver._context():
+        assert sum(gpu._compiled(kernel, index).stats.cache_hits.values()) == 1
+    x = Tensor.new("x", vector(3))
+    backend = unchecked(f"cuda:{index}")
+    backend.compile([ops.Fill(x, 2.0)]).run()
+    assert backend.read(x).ravel().tolist() == [2, 2, 2]
+
+
+def test_half_precision_kernels_are_cached(monkeypatch):
     case, name = half.half_cases("bfloat16")["conv-3x3-stride-2-and-batch-stats"], "mma_128x32_bf16"
-    monkeypatch.setattr(half, "half_cases", lambda dtype: {case.name: case})
-    devices._pass_mark(devices.probe.survey().gpus[0], "bfloat16").unlink(missing_ok=True)
-    with caplog.at_level(logging.INFO):
-        backend = devices.open_backend("cuda", "half")
-    assert backend.half == "bfloat16" and "Checking the kernels" in caplog.text
+    backend = devices.open_backend("cuda", "half", check_new_gpu=False)
+    assert check_case(backend, case).passed
 
     # A kernel that is made again has another closure, as it has in another process.
     kernel = KERNELS[name]

@@ -1,13 +1,14 @@
 """The emulator as a device: it runs the PTX that an sm_80 GPU would be given."""
 
 import hashlib
-import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 
+from darknet_py.compiling import Job, compile_all, log
 from darknet_py.cuda import toolchain
 from darknet_py.cuda.driver import Call, Driver, Event, Pointer
 from darknet_py.cuda.emulator.machine import Machine
@@ -23,16 +24,20 @@ SM = 80  # A test may set another, before it opens the emulator.
 
 def ptx_of(kernel: Kernel, sm: int = SM) -> str:
     """From the disk cache, where a file starts with the digest of the rest so that damage shows."""
-    path = toolchain.cache_folder() / f"{kernel.name}.sm_{sm}.ptx"
+    path = _path(kernel, sm)
     with suppress(OSError):
         heading, _, code = path.read_bytes().partition(b"\n")
         if heading == _heading(code):
             return code.decode()
-    logging.getLogger("darknet_py.compile").info("Compiling %s", kernel.name)
+    log.info("Compiling %s", kernel.name)
     code = toolchain.to_ptx(kernel.function, kernel.signature, kernel.options, sm).encode()
     with suppress(FileError):
         write_bytes(path, _heading(code) + b"\n" + code)
     return code.decode()
+
+
+def _path(kernel: Kernel, sm: int) -> Path:
+    return toolchain.cache_folder() / f"{kernel.name}.sm_{sm}.ptx"
 
 
 def _heading(code: bytes) -> bytes:
@@ -94,6 +99,14 @@ class EmulatedDriver(Driver):
     def download(self, memory: Allocation, start: int, data: np.ndarray) -> None:
         self.stream.finish("a blocking copy")
         data[:] = memory.bytes[start : start + data.size]
+
+    def compile(self, kernels: Iterable[Kernel]) -> None:
+        jobs = [
+            Job(kernel.name, partial(machine_for, kernel, SM), partial(ptx_of, kernel, SM))
+            for kernel in kernels
+            if not _path(kernel, SM).exists()
+        ]
+        compile_all(jobs, toolchain.cache_folder())
 
     def prepare(
         self, kernel: Kernel, grid: tuple[int, int, int], arguments: Sequence[Pointer | float]
