@@ -57,6 +57,7 @@ FloatsOut = Annotated[Any, Role("float32", writable=True)]
 Words = Annotated[Any, Role("uint32")]
 WordsOut = Annotated[Any, Role("uint32", writable=True)]
 Bytes = Annotated[Any, Role("uint8")]
+BytesOut = Annotated[Any, Role("uint8", writable=True)]
 _SCALARS = {int: types.int32, bool: types.int32, np.uint32: types.uint32, float: types.float32}
 
 

@@ -33,6 +33,7 @@ from darknet_py.ops.normalization import (
     NormalizeChannelsGrad,
 )
 from darknet_py.ops.pooling import AvgPool, AvgPoolGrad, Downsample, MaxPool, MaxPoolGrad, Upsample
+from darknet_py.ops.render import Render, Scene
 from darknet_py.ops.selection import Select
 from darknet_py.ops.update import Segment, Update
 
@@ -66,6 +67,8 @@ __all__ = [
     "Permute",
     "RegionLoss",
     "RegionRules",
+    "Render",
+    "Scene",
     "Segment",
     "Select",
     "ShortcutWeights",

@@ -15,6 +15,7 @@ from darknet_py.reference import (  # noqa: F401  Importing them fills KERNELS.
     normalization,
     pooling,
     region,
+    render,
     selection,
     update,
     yolo,

@@ -17,6 +17,10 @@ def _mix(x: np.ndarray) -> np.ndarray:
     return x ^ (x >> 16)
 
 
+def draw(key: np.ndarray, index: np.ndarray) -> np.ndarray:
+    return _mix(_mix(index + GOLDEN) ^ key)
+
+
 def _draws(shape: Shape, counters: np.ndarray, stream: int, strides: tuple[int, int, int]) -> np.ndarray:
     """One uint32 for each element. ``strides`` multiply the column, the row and the channel."""
     image, row, column, channel = np.indices(shape, np.uint32, sparse=True)
@@ -24,7 +28,7 @@ def _draws(shape: Shape, counters: np.ndarray, stream: int, strides: tuple[int, 
     for part in (counters[Counter.ITERATION], counters[Counter.FIRST_IMAGE] + image, np.uint32(stream)):
         key = _mix(key + part)
     index = (row * strides[1] * shape.width + column * strides[0]) * shape.channels + channel * strides[2]
-    return _mix(_mix(index + GOLDEN) ^ key)
+    return draw(key, index)
 
 
 @kernel

@@ -7,10 +7,11 @@ from darknet_py.selftest import (
     heads,
     normalization,
     pooling,
+    render,
     selection,
     update,
 )
 from darknet_py.selftest.rig import Case
 
-SUBJECTS = (elementwise, convolution, normalization, pooling, dropout, heads, selection, update)
+SUBJECTS = (elementwise, convolution, normalization, pooling, dropout, heads, selection, update, render)
 CASES: dict[str, Case] = {case.name: case for subject in SUBJECTS for case in subject.cases()}

@@ -113,7 +113,7 @@ def _errors(op_list: Sequence[ops.Op], actual: Contents, expected: Contents) -> 
 
 def _error(op: ops.Op, field: str, actual: np.ndarray, expected: np.ndarray, dtype: DType) -> float:
     """Infinite where something that must be exact is not: an index, a mask, or the place of a NaN."""
-    exact = ~np.isfinite(expected) | ~np.isfinite(actual) | (field == "winners")
+    exact = ~np.isfinite(expected) | ~np.isfinite(actual) | (field == "winners" or dtype == "uint8")
     if isinstance(op, ops.Dropout | ops.DropBlock):
         exact |= (expected == 0) | (actual == 0)
     if not _same(actual, expected)[exact].all():

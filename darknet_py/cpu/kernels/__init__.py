@@ -8,6 +8,7 @@ from darknet_py.cpu.kernels import (
     mixing,
     normalization,
     pooling,
+    render,
     selection,
     update,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "mixing",
     "normalization",
     "pooling",
+    "render",
     "selection",
     "update",
 ]

@@ -13,6 +13,7 @@ from darknet_py.cuda.kernels import (  # noqa: F401 (they register their ops)
     heads,
     normalization,
     pooling,
+    render,
     selection,
     update,
 )

@@ -1,0 +1,186 @@
+"""Renders training images, a band of rows at a time. Its inner loops are plain enough for LLVM to vectorise."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from darknet_py import ops
+from darknet_py.cpu.compiler import specialised
+from darknet_py.cpu.pointers import I32, POINTERS, Bytes, Counters, Floats, emitter
+from darknet_py.cpu.steps import Context, Step, lowers, parts
+from darknet_py.ops.render import PIECE_WORDS, PIXEL
+from darknet_py.scalar import render as r
+from darknet_py.scalar.common import inlined
+from darknet_py.scalar.random import U
+from darknet_py.scalar.render import S, Sums, X, Y
+
+_BAND = 32  # Rows. A blur samples its radius beyond them on both sides.
+_ROWS = 7  # Of scratch memory: the columns' positions, four taps, and a blur's sums.
+
+
+class _Canvas(NamedTuple):
+    data: Bytes
+    height: int
+    width: int
+    channels: int
+
+
+class _Effects(NamedTuple):
+    gaussians: Counters
+    taps: int
+    sharp: Counters
+    rectangles: int
+    noise: Counters
+
+
+@intrinsic
+def _as_words(typer: Any, memory: Any) -> tuple:
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        return builder.bitcast(value, I32.as_pointer())
+
+    return emitter(POINTERS[Counters], (memory,), emit)
+
+
+@inlined
+def _sample(sources: Counters, piece: Counters, row: int, rows: Counters, count: int, out: Counters) -> None:
+    """One row of the view. ``rows`` starts with its columns' positions, and has room for their taps."""
+    down = r.position(piece, Y, row)
+    share = U(down & 255)
+    upper = sources + (np.int64(piece[r.SOURCE]) + (down >> 8) * np.int64(piece[r.PITCH]))
+    lower = upper + (piece[r.PITCH] if share else U(0))
+    above, below = rows + count, rows + 3 * count
+    for x in range(count):
+        left = rows[x] >> U(8)  # The word after the last is read too, with a weight of 0.
+        a, b, c, d = upper[left], (upper + left)[1], lower[left], (lower + left)[1]
+        above[2 * x], above[2 * x + 1] = a, b
+        below[2 * x], below[2 * x + 1] = c, d
+    for x in range(count):
+        across = U(rows[x] & U(255))
+        first = r.between(above[2 * x], above[2 * x + 1], across)
+        out[x] = r.between(first, r.between(below[2 * x], below[2 * x + 1], across), share)
+    if piece[r.RECOLOUR]:
+        hue, saturation, exposure = S(piece[r.HUE]), S(piece[r.SATURATION]), S(piece[r.EXPOSURE])
+        for x in range(count):
+            out[x] = r.recoloured(out[x], hue, saturation, exposure)
+
+
+@inlined
+def _blur(x: Counters, stride: int, weights: Counters, taps: int, count: int, rows: Counters) -> None:
+    """Into the first of three rows. ``x`` may be that row."""
+    even, odd = rows + count, rows + 2 * count
+    for at in range(2 * count):
+        even[at] = 0
+    for tap in range(taps):
+        pixels, weight = x + tap * stride, weights[tap]
+        for at in range(count):
+            even[at], odd[at] = r.weighed(Sums(even[at], odd[at]), pixels[at], weight)
+    for at in range(count):
+        rows[at] = r.rounded(Sums(even[at], odd[at]))
+
+
+@inlined
+def _blurred(
+    strip: Counters, piece: Counters, index: int, row: int, effects: _Effects, rows: Counters
+) -> Counters:
+    """A row of piece number ``index``. ``strip`` is the first sampled row that its blur reads."""
+    radius, first, count = S(piece[r.RADIUS]), S(piece[r.FIRST]), np.int64(piece[r.COUNT])
+    wide, weights = count + 2 * radius, effects.gaussians + radius * effects.taps
+    line, sharp = rows + wide, strip + (radius * wide + radius)
+    _blur(strip, wide, weights, 2 * radius + 1, wide, rows)
+    _blur(rows, 1, weights, 2 * radius + 1, count, line)
+    for number in range(S(piece[r.SHARP])):
+        box = effects.sharp + 4 * (index * effects.rectangles + number)
+        if S(box[1]) <= row < S(box[3]):
+            for x in range(max(S(box[0]) - first, 0), min(S(box[2]) - first, count)):
+                line[x] = sharp[x]
+    return line
+
+
+@inlined
+def _add_noise(line: Counters, piece: Counters, row: int, amounts: Counters) -> None:
+    key, before = piece[r.NOISE], row * S(piece[r.VIEW]) + S(piece[r.FIRST])
+    for x in range(S(piece[r.COUNT])):
+        line[x] = r.noisy(line[x], amounts, key, before + x)
+
+
+@inlined
+def _unpack(words: Counters, count: int, channels: int, out: Bytes) -> None:
+    if channels == 3:
+        for at in range(count):
+            word = words[at]
+            out[3 * at], out[3 * at + 1], out[3 * at + 2] = word, word >> U(8), word >> U(16)
+    else:
+        for byte in range(channels):
+            for at in range(count):
+                out[at * channels + byte] = words[at] >> U(8 * byte)
+
+
+@specialised
+def _render(has_effects: bool) -> Callable[..., None]:
+    def render(
+        task: int,
+        scratch: Floats,
+        sources: Counters,
+        pieces: Counters,
+        each: int,
+        effects: _Effects,
+        y: _Canvas,
+    ) -> None:
+        image, top = divmod(task, (y.height + _BAND - 1) // _BAND)
+        top *= _BAND
+        bottom, band = min(top + _BAND, y.height), _as_words(scratch)
+        rows = band + _BAND * y.width
+        strip = rows + _ROWS * (y.width + effects.taps)
+        for at in range((bottom - top) * y.width):
+            band[at] = 0
+        for index in range(image * each, (image + 1) * each):
+            piece = pieces + index * PIECE_WORDS
+            place, count, radius = np.int64(piece[r.PLACE + Y]), S(piece[r.COUNT]), S(piece[r.RADIUS])
+            start, end = max(top, place), min(bottom, place + S(piece[r.COUNT + Y]))
+            if start >= end or not count:
+                continue
+            wide, first_row = count + 2 * radius, S(piece[r.FIRST + Y]) + start - place
+            for x in range(wide):
+                column = S(piece[r.FIRST]) + x - radius
+                rows[x] = r.position(piece, X, r.mirrored(column, S(piece[r.VIEW])) if radius else column)
+            for at in range(end - start + 2 * radius):
+                row = r.mirrored(first_row + at - radius, S(piece[r.VIEW + Y]))
+                _sample(sources, piece, row, rows, wide, strip + at * wide)
+            for at in range(end - start):
+                line, out = strip + at * wide, band + ((start - top + at) * y.width + S(piece[r.PLACE]))
+                if has_effects:
+                    if radius:
+                        line = _blurred(line, piece, index, first_row + at, effects, rows)
+                    if piece[r.NOISE]:
+                        _add_noise(line, piece, first_row + at, effects.noise)
+                share = U(PIXEL // 2 if piece[r.BLEND] else PIXEL)
+                for x in range(count):
+                    out[x] = r.between(out[x], line[x], share)
+        out_bytes = y.data + (image * y.height + top) * y.width * y.channels
+        _unpack(band, (bottom - top) * y.width, y.channels, out_bytes)
+
+    return render
+
+
+@lowers(ops.Render)
+def lower_render(op: ops.Render, context: Context | None = None) -> Iterator[Step]:
+    scene, (images, height, width, channels) = op.scene, op.y.shape
+    taps = scene.gaussians.shape.channels if scene.gaussians else 0
+    effects = _Effects(
+        scene.gaussians, taps, scene.sharp, scene.sharp.shape.width if scene.sharp else 0, scene.noise
+    )
+    yield Step(
+        _render(bool(scene.gaussians or scene.noise)),
+        images * parts(height, _BAND),
+        (
+            scene.sources,
+            scene.pieces,
+            scene.pieces.shape.width,
+            effects,
+            _Canvas(op.y, height, width, channels),
+        ),
+        scratch=(2 * _BAND + _ROWS + taps) * (width + taps),
+    )
