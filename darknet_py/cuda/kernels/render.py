@@ -107,7 +107,8 @@ def render(
             pixel = _blurred(blur.blurred, first, 1, radius, blur)
         else:
             pixel = _sample(sources, pieces, piece, row, column)
-        if key := pieces[piece + r.NOISE]:
+        key = pieces[piece + r.NOISE]
+        if key:
             pixel = r.noisy(pixel, noise, key, row * int32(pieces[piece + r.VIEW]) + column)
         result = r.between(result, pixel, U(PIXEL // 2)) if pieces[piece + r.BLEND] else pixel
     for byte in range(shape.channels):
