@@ -59,7 +59,7 @@ def our_engine(work: Work, device: str, precision: str) -> Engine:
 
     if work.train:
         learner = Learner(model)
-        return Engine(lambda: learner.step(images, truth, careful=True), backend.synchronize, taken)
+        return Engine(lambda: learner.step(images, truth), backend.synchronize, taken)
     heads = [node.index for node in model.architecture.heads]
     return Engine(lambda: model.outputs(images, heads), backend.synchronize, taken)
 

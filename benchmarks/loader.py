@@ -1,120 +1,148 @@
-"""The loader alone, with mosaic, and with every JPEG decoded each time that it is drawn.
+"""Images a second through ``train`` with a network that costs nothing, beside another checkout.
 
-    python benchmarks/loader.py ../shared/real/bccd/bccd.data
+    python benchmarks/loader.py ../older-checkout ../shared/real/bccd/bccd.data
 
-The peer is OpenCV decoding the same files and doing nothing else. An image takes 2.5 files on average.
-With --processes 1 4 16, it times those numbers of worker processes too, as they run beside a GPU.
+The input is 416x416, with mosaic and colour. It trains on the dataset, and on 12-megapixel copies of it. Each
+run is a new process, timed from the start of its first iteration, so the first decoding counts. Linux only.
 """
 
 import argparse
+import os
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
-from itertools import count
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
 from darknet_py.architecture import Architecture
+from darknet_py.budget import Need
 from darknet_py.dataset.augment import Augmenter
-from darknet_py.dataset.loader import batches
-from darknet_py.dataset.multiscale import BatchShape
+from darknet_py.dataset.loader import Loader
+from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample, declared_classes, read_samples
-from darknet_py.dataset.store import BUDGET, ImageStore
+from darknet_py.devices import open_backend
 from darknet_py.formats.data import read_data
-from darknet_py.threads import available_cores
+from darknet_py.training.memory import MemoryNeed
 
-BATCH, FILES_PER_IMAGE, WARM_UP = 16, 2.5, 3
-WITHOUT_THE_LOCK = "imdecode", "warpAffine", "cvtColor", "transform", "sumElems"
+CFG = """[net]
+batch=64
+subdivisions=4
+width=416
+height=416
+channels=3
+max_batches=1000000
+learning_rate=0.00001
+mosaic=1
+hue=.1
+saturation=1.5
+exposure=1.5
+[convolutional]
+size=1
+stride=32
+filters={filters}
+activation=linear
+[yolo]
+anchors=80,80
+num=1
+classes={classes}
+jitter=.3
+"""
+
+# It uses only names that both checkouts have. ``free`` is the memory that the run is told it has.
+PROGRAM = """
+import os, resource, sys, time
+from types import SimpleNamespace
+import psutil
+from darknet_py import train
+from darknet_py.devices import open_backend
+
+cfg, data, backup, seconds, free = sys.argv[1:]
+if int(free):
+    psutil.virtual_memory = lambda: SimpleNamespace(available=int(free))
+open_backend("cpu")
+before, images = psutil.Process().memory_info().rss, 0
+
+def watch(event):
+    global start, images
+    if event.kind == "started":
+        start = time.perf_counter()
+    elif event.kind == "stepped":
+        images += event.batch
+        if (spent := time.perf_counter() - start) > float(seconds):
+            peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            print(images / spent, peak - before, flush=True)
+            os._exit(0)
+
+train(cfg, data, backup=backup, device="cpu", callbacks=[watch])
+"""
+THIS = Path(__file__).resolve().parents[1]
+SMALL_MACHINE = 2**30
 
 
-def load(augmenter: Augmenter, images: int, threads: int) -> tuple[float, float]:
-    """Seconds for each image: of CPU time, and on the clock."""
-    shape = BatchShape(augmenter.net.width, augmenter.net.height, BATCH)
-    cpu, clock = time.process_time(), time.perf_counter()
-    with closing(
-        batches(augmenter, lambda _: shape, range(1, max(images // BATCH, 1) + 1), threads)
-    ) as loader:
-        made = sum(len(batch.images) for batch in loader)
-    return (time.process_time() - cpu) / made, (time.perf_counter() - clock) / made
+def run(checkout: Path, cfg: Path, data: Path, seconds: float, free: int = 0) -> tuple[float, float]:
+    """Images a second, and how far the memory grew."""
+    with tempfile.TemporaryDirectory() as backup:
+        command = [sys.executable, "-c", PROGRAM, *map(str, (cfg, data, backup, seconds, free))]
+        output = subprocess.check_output(
+            command, cwd=checkout, env=os.environ | {"PYTHONPATH": str(checkout)}
+        )
+    rate, grown = map(float, output.split())
+    return rate, grown
 
 
-def load_in_processes(augmenter: Augmenter, images: int, processes: int) -> tuple[float, float]:
-    """As ``load``, once they have started. The CPU time is the trainer's own, and not theirs."""
-    shape = BatchShape(augmenter.net.width, augmenter.net.height, max(BATCH, 4 * processes))
-    iterations = range(WARM_UP + max(images // shape.images, 1))
-    with closing(batches(augmenter, lambda _: shape, count(1), processes=processes)) as loader:
-        ends = [(time.process_time(), time.perf_counter()) for _ in zip(iterations, loader, strict=False)]
-    cpu, clock = np.subtract(ends[-1], ends[WARM_UP - 1]) / ((len(ends) - WARM_UP) * shape.images)
-    return cpu, clock
+def copied(samples: list[Sample], folder: Path, size: tuple[int, int] | None) -> Path:
+    """A .data file for copies of the samples."""
+    folder.mkdir()
+    for number, sample in enumerate(samples):
+        if size:
+            cv2.imwrite(str(folder / f"{number}.jpg"), cv2.resize(cv2.imread(str(sample.image)), size))
+        else:
+            (folder / f"{number}.jpg").write_bytes(sample.image.read_bytes())
+        np.savetxt(folder / f"{number}.txt", sample.boxes[sample.boxes[:, 3:].all(1)], "%d %f %f %f %f")
+    (folder / "train.txt").write_text("".join(f"{folder}/{n}.jpg\n" for n in range(len(samples))))
+    (folder / "a.data").write_text(f"train = {folder}/train.txt\n")
+    return folder / "a.data"
 
 
-def decoding_seconds(samples: list[Sample]) -> float:
-    files = [np.fromfile(sample.image, np.uint8) for sample in samples[:300]]
+def host_rate(architecture: Architecture, samples: list[Sample]) -> float:
+    """Images for each second of CPU time, once the sources are on the device, and with nothing rendered."""
+    augmenter = Augmenter(samples, architecture.head, MultiScale(architecture.net, 0, 0))
+    loader = Loader(augmenter, open_backend("cpu"), Need(2**32))
+    list(loader.batches(range(1, 50)))
     start = time.process_time()
-    for file in files:
-        cv2.imdecode(file, cv2.IMREAD_COLOR)
-    return (time.process_time() - start) / len(files)
-
-
-@contextmanager
-def timing_opencv() -> Iterator[list[float]]:
-    """The CPU time of each call. The rest is taken to hold the GIL, though reads and copies do not."""
-    seconds: list[float] = []
-
-    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any, **keywords: Any) -> Any:
-            start = time.thread_time()
-            result = function(*args, **keywords)
-            seconds.append(time.thread_time() - start)
-            return result
-
-        return call
-
-    originals = {name: getattr(cv2, name) for name in WITHOUT_THE_LOCK}
-    vars(cv2).update({name: timed(function) for name, function in originals.items()})
-    try:
-        yield seconds
-    finally:
-        vars(cv2).update(originals)
+    images = sum(len(batch.images) for batch in loader.batches(range(50, 1000)))
+    return images / (time.process_time() - start)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("other", type=Path, help="the folder that holds the other darknet_py")
     parser.add_argument("data", type=Path)
-    parser.add_argument("--size", type=int, default=416)
-    parser.add_argument("--images", type=int, default=1600, help="for each figure")
-    parser.add_argument("--processes", type=int, nargs="+", default=[], metavar="N")
+    parser.add_argument("--seconds", type=float, default=20, help="for each figure")
     args = parser.parse_args()
-    data, architecture = read_data(args.data), Architecture.load(Path("yolov4-tiny"))
-    samples = read_samples(data.path_of("train"), declared_classes(data), folders=[args.data.parent])
-    net = replace(architecture.net, width=args.size, height=args.size, mosaic=True)
-
-    def augmenter(budget: int = 0) -> Augmenter:
-        return Augmenter(samples, net, architecture.head, 0, ImageStore(net.channels, budget))
-
-    load(augmenter(), 4 * BATCH, 1)
-    each, _ = load(augmenter(), args.images, 1)
-    ratio = each / (FILES_PER_IMAGE * decoding_seconds(samples))
-    print(
-        f"One thread: {1 / each:.0f} images per CPU second, in {ratio:.2f} times the time of decoding alone"
-    )
-    print(f"With the cache of decoded images: {1 / load(augmenter(BUDGET), args.images, 1)[0]:.0f}")
-    with timing_opencv() as seconds:
-        each, _ = load(augmenter(), args.images, 1)
-    held = each - sum(seconds) / (max(args.images // BATCH, 1) * BATCH)
-    print(
-        f"Outside OpenCV: {held / each:.0%} of the time, so the GIL caps threads near {1 / held:.0f} images/s"
-    )
-    for threads in sorted({min(2**power, available_cores()) for power in range(8)}):
-        cpu, clock = load(augmenter(), args.images, threads)
-        print(f"{threads:3} threads: {1 / clock:5.0f} images/s, {1 / cpu:4.0f} per CPU second")
-    for processes in args.processes:
-        cpu, clock = load_in_processes(augmenter(), args.images, processes)
-        print(f"{processes:3} processes: {1 / clock:5.0f} images/s, {1 / cpu:4.0f} per trainer's CPU second")
+    data, other = read_data(args.data), args.other.resolve()
+    classes = declared_classes(data)
+    samples = read_samples(data.path_of("train"), classes, folders=[args.data.parent])
+    with tempfile.TemporaryDirectory() as name:
+        cfg = Path(name, "free.cfg")
+        cfg.write_text(CFG.format(classes=classes, filters=classes + 5))
+        architecture = Architecture.load(cfg)
+        print(f"One core prepares {host_rate(architecture, samples):,.0f} cached images a second.")
+        for title, size in ("As they are", None), ("At 12 megapixels", (4000, 3000)):
+            copy = copied(samples, Path(name, title.replace(" ", "-")), size)
+            for checkout, free in () if size else ((other, 0), (THIS, 0), (THIS, SMALL_MACHINE)):
+                run(checkout, cfg, copy, 0, free)  # Compiles.
+            theirs, ours = (run(checkout, cfg, copy, args.seconds)[0] for checkout in (other, THIS))
+            print(f"{title}: {ours:,.0f} images/s against {theirs:,.1f}, {ours / theirs:.1f} times as many.")
+        rate, grown = run(THIS, cfg, copy, args.seconds, SMALL_MACHINE)
+        needed = MemoryNeed.of(architecture).total
+        print(
+            f"With 1 GiB free, where they do not fit: {rate:,.0f} images/s, in {grown / 1e6:.0f} MB of "
+            f"summary's {(needed + (SMALL_MACHINE - needed) / 4) / 1e6:.0f}."
+        )
 
 
 if __name__ == "__main__":

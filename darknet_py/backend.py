@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from darknet_py.ops import Op
+from darknet_py.ops import Op, Render
+from darknet_py.ops.render import Scenes
 from darknet_py.tensor import Buffer, DType, Tensor
 
 
@@ -60,6 +61,11 @@ class Backend(ABC):
             self.write(tensor, values)
         program.run()
         return [self.read(result) for result in results]
+
+    def render(self, images: Scenes, first: int = 0) -> np.ndarray:
+        """The bytes of the mini-batch that starts with image ``first``."""
+        y = Tensor.new("images", images.mini_batch, "uint8")
+        return self.exchange(self.compile([Render(images.scene, y)]), images.inputs(first), [y])[0]
 
     def synchronize(self) -> None:  # noqa: B027
         """Wait for all that has been started. Only a timing needs this, since ``read`` waits by itself."""

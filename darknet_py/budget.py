@@ -31,10 +31,15 @@ class Budget:
     @classmethod
     def of(cls, backend: Backend, ranks: int = 1, spare: int = 0) -> Budget:
         """What is free now, with ``spare`` bytes of the host's set aside."""
-        unified = backend.name == "cpu"
-        free = None if unified else backend.free_bytes()
-        host = max(available_bytes() // ranks - spare, 0)
-        return cls(math.inf if free is None else free, host, unified, ranks)
+        host = cls.of_cpu(ranks, spare)
+        if backend.name == "cpu":
+            return host
+        free = backend.free_bytes()
+        return replace(host, device=math.inf if free is None else free, unified=False)
+
+    @classmethod
+    def of_cpu(cls, ranks: int = 1, spare: int = 0) -> Budget:
+        return cls(math.inf, max(available_bytes() // ranks - spare, 0), True, ranks)
 
     def with_held(self, held: int) -> Budget:
         """The budget of work that already holds this many bytes of the device, which it will use again."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -17,9 +18,12 @@ from darknet_py.layers.convolutional import Convolutional
 from darknet_py.limits import MOST_VALUES
 from darknet_py.model import Model
 from darknet_py.nodes import Node
+from darknet_py.ops.render import Scenes
 from darknet_py.plan.build import Request, training_request, untrained_layers
 from darknet_py.schedule import learning_rate
 from darknet_py.tensor import Shape, Tensor
+
+Images = np.ndarray | Scenes
 
 _AVERAGE_REPLACES_WEIGHTS = 1000  # This many iterations before the end.
 
@@ -52,24 +56,24 @@ class Learner:
             self.buffers["squares"] = self._like_parameters("squares")
         if self.net.ema_alpha:
             self.buffers["average"] = self._like_parameters("average")
+        self._rolling_before = Tensor.new("rolling statistics before", model.parameters.rolling.shape)
         self._programs: dict[Hashable, Program] = {}
 
-    def step(
-        self, images: np.ndarray, truth: np.ndarray, planar: bool = False, careful: bool = False
-    ) -> StepReport:
-        """With ``careful``, a loss that is not finite leaves the weights as they were, to be examined."""
+    def step(self, images: Images, truth: np.ndarray, planar: bool = False) -> StepReport:
+        """One iteration. If it is cut short, or its loss is not finite, the model stays as it was."""
         model, heads = self.model, self.model.architecture.heads
         size, left_over = divmod(len(images), self.net.subdivisions)
         assert size and not left_over and len(truth) == len(images)
-        shape, form = model.describe(images[:size], planar)
+        shape, form = model.describe(images if isinstance(images, Scenes) else images[:size], planar)
         with model.lock:
             request = replace(self.request(shape, truth.shape[1]), form=form)
             self._reserve(request)
             try:
-                reports = self._accumulate_all(request, images, truth)
-                loss = sum(head.cost for report in reports for head in report) / len(heads) / len(images)
-                if math.isfinite(loss) or not careful:
-                    self._update(len(images))
+                with self._undone_unless_updated():
+                    reports = self._accumulate_all(request, images, truth)
+                    loss = sum(head.cost for report in reports for head in report) / len(heads) / len(images)
+                    if math.isfinite(loss):
+                        self._update(len(images))
             except OutOfMemory as error:
                 footprint = self._footprint(request)
                 raise advised(error, footprint.bytes_for(size), footprint.advice) from None
@@ -109,23 +113,35 @@ class Learner:
     def _like_parameters(self, name: str) -> Tensor:
         return Tensor.new(name, self.model.parameters.trained.shape)
 
-    def _accumulate_all(
-        self, request: Request, images: np.ndarray, truth: np.ndarray
-    ) -> list[list[HeadReport]]:
+    @contextmanager
+    def _undone_unless_updated(self) -> Iterator[None]:
+        """The passes move the rolling statistics and add to the gradients, and nothing else."""
+        model, rolling, seen = self.model, self.model.parameters.rolling, self.model.seen
+        model.ensure_values()
+        self._run("remember", lambda: [ops.Copy(rolling, self._rolling_before)])
+        try:
+            yield
+        finally:
+            if model.seen == seen:
+                undo = [ops.Copy(self._rolling_before, rolling), ops.Fill(self.buffers["gradients"])]
+                self._run("undo", lambda: undo)
+
+    def _accumulate_all(self, request: Request, images: Images, truth: np.ndarray) -> list[list[HeadReport]]:
         firsts = range(0, len(images), request.shape.batch)
         return [self._accumulate(request, images, truth, first) for first in firsts]
 
     def _accumulate(
-        self, request: Request, images: np.ndarray, truth: np.ndarray, first: int
+        self, request: Request, images: Images, truth: np.ndarray, first: int
     ) -> list[HeadReport]:
         """On a GPU this returns once the loss is known, with the backward pass still running."""
         model, size = self.model, request.shape.batch
-        plan, program = model.runnable(request)
+        plan, program = model.runnable(request, images.scene if isinstance(images, Scenes) else None)
         assert plan.truth is not None
         padded = np.zeros((size, request.boxes, 5), np.float32)
         padded[:, : truth.shape[1]] = truth[first : first + size]
-        inputs = {plan.images: images[first : first + size], plan.truth: padded}
-        results = model.backend.exchange(program, inputs | model.clock_values(first, size), plan.results)
+        inputs = images.inputs(first) if isinstance(images, Scenes) else {plan.images: images[first:][:size]}
+        inputs |= {plan.truth: padded} | model.clock_values(first, size)
+        results = model.backend.exchange(program, inputs, plan.results)
         totals = [result.ravel().astype(np.float64) for result in results]
         return [
             HeadReport(node, node.head.cost(sums), sums)
@@ -134,9 +150,11 @@ class Learner:
 
     def _update(self, batch: int) -> None:
         model, net = self.model, self.net
-        self._run(("update", batch), lambda: [self.update_op(batch)])
-        model.seen = (model.iteration + 1) * net.images_per_iteration
+        update = self._program(("update", batch), lambda: [self.update_op(batch)])
+        # It is counted first, since a Ctrl-C that comes during a kernel is raised right after it.
         model.weights_changed(by_update=True)
+        model.seen = (model.iteration + 1) * net.images_per_iteration
+        update.run()
         if not net.ema_alpha or model.iteration < net.max_batches // 2:
             return
         weights, average, alpha = model.parameters.trained, self.buffers["average"], net.ema_alpha
@@ -153,9 +171,12 @@ class Learner:
             model.weights_changed()
 
     def _run(self, key: Hashable, steps: Callable[[], list[ops.Op]]) -> None:
+        self._program(key, steps).run()
+
+    def _program(self, key: Hashable, steps: Callable[[], list[ops.Op]]) -> Program:
         if key not in self._programs:
             self._programs[key] = self.model.backend.compile(steps())
-        self._programs[key].run()
+        return self._programs[key]
 
     def _trained(self) -> Iterator[tuple[Node, str, Tensor]]:
         for node in self.nodes[self._untrained :]:

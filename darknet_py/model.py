@@ -20,6 +20,7 @@ from darknet_py.formats.weights import open_weights, write_weights
 from darknet_py.layers.head import Candidates
 from darknet_py.limits import MOST_VALUES
 from darknet_py.locks import fork_safe_lock
+from darknet_py.ops.render import Scenes
 from darknet_py.parameters import Parameters, fit_file
 from darknet_py.plan.build import ImageForm, Passes, Plan, Request, build_plan
 from darknet_py.plan.half import HalfPrecision
@@ -133,7 +134,9 @@ class Model:
                 for image in zip(*found, strict=True)
             ]
 
-    def describe(self, images: np.ndarray, planar: bool) -> tuple[Shape, ImageForm]:
+    def describe(self, images: np.ndarray | Scenes, planar: bool) -> tuple[Shape, ImageForm]:
+        if isinstance(images, Scenes):
+            return images.mini_batch, "bytes"
         shape = Shape(*(images.transpose(0, 2, 3, 1) if planar else images).shape)
         assert shape.channels == self.architecture.net.channels
         return shape, "planar" if planar else "bytes" if images.dtype == np.uint8 else "pixels"
@@ -141,13 +144,13 @@ class Model:
     def plan(self, request: Request) -> Plan:
         return self.programs.plan(request)
 
-    def runnable(self, request: Request) -> Runnable:
+    def runnable(self, request: Request, scene: ops.Scene | None = None) -> Runnable:
         self.ensure_values()
         if self.half and not self._packed:
             self._packer = self._packer or self.backend.compile([self.half.weights.packing])
             self._packer.run()
             self._packed = True
-        return self.programs.runnable(request)
+        return self.programs.runnable(request, scene)
 
     def weights_changed(self, by_update: bool = False) -> None:
         """An update has packed the weights that it changed."""

@@ -1,13 +1,17 @@
 """A sheet of images as training will see them, with their boxes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from darknet_py.architecture import Architecture
+from darknet_py.budget import Need
 from darknet_py.dataset.augment import Augmenter
+from darknet_py.dataset.loader import Loader
+from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample
-from darknet_py.dataset.store import ImageStore
+from darknet_py.devices import open_backend
 from darknet_py.inference.drawing import draw_detections
 from darknet_py.inference.results import Box, Detection
 
@@ -21,13 +25,14 @@ def draw_sheet(
 ) -> np.ndarray:
     """RGB, from the loader that training uses."""
     net = architecture.net
-    augmenter = Augmenter(samples, net, architecture.head, seed, ImageStore(net.channels, budget=0))
     scale = _LONGER_SIDE / max(net.width, net.height)
     width, height = (max(round(side * scale), 32) for side in (net.width, net.height))
+    net = replace(net, width=width, height=height, batch=_ROWS * _COLUMNS, subdivisions=1)
+    augmenter, backend = Augmenter(samples, architecture.head, MultiScale(net, 0, seed)), open_backend("cpu")
+    (batch,) = Loader(augmenter, backend, Need()).batches([1])
     sheet = np.full((_ROWS * (height + _GAP) + _GAP, _COLUMNS * (width + _GAP) + _GAP, 3), 255, np.uint8)
-    for index in range(_ROWS * _COLUMNS):
-        earlier, place = divmod(index, net.images_per_iteration)
-        pixels, boxes = augmenter.example(earlier + 1, place, (width, height))
+    for index, (pixels, truth) in enumerate(zip(backend.render(batch.images), batch.truth, strict=True)):
+        boxes = truth[truth.any(1)]
         labels = [
             Detection(int(kind), names[int(kind)], 1.0, Box(x - w / 2, y - h / 2, w, h))
             for kind, x, y, w, h in (boxes * (1, width, height, width, height)).tolist()

@@ -13,6 +13,7 @@ from darknet_py.cli.console import aligned, status
 
 if TYPE_CHECKING:
     from darknet_py.architecture import Architecture
+    from darknet_py.backend import Backend
     from darknet_py.profiling.timing import Cost
 
 _PASSES = ("detect", "forward", "backward")
@@ -73,7 +74,7 @@ def bench(
     facts: dict[str, Any] = {"device": model.backend.name, "threads": thread_count(), "batch": batch}
     if architecture.heads:
         status("Timing the loader")
-        facts["loader_images_per_second"] = _loader_rate(architecture, data, seconds, model.backend.name)
+        facts["loader_images_per_second"] = _loader_rate(architecture, data, seconds, model.backend)
     status("Timing the network")
     facts["peak_gflops"], facts["peak_gigabytes_per_second"] = peaks(model.backend, seconds / 4)
     passes = {"detect": profile_detection(model, 1, seconds)}
@@ -93,7 +94,9 @@ def bench(
     options.report([*_table(architecture, facts, kernels), "", *_totals(facts)], facts, json_file)
 
 
-def _loader_rate(architecture: "Architecture", data: Path | None, seconds: float, device: str) -> float:
+def _loader_rate(
+    architecture: "Architecture", data: Path | None, seconds: float, backend: "Backend"
+) -> float:
     from darknet_py.dataset.samples import read_samples
     from darknet_py.formats.data import read_data
     from darknet_py.profiling.loading import generated_samples, loader_rate
@@ -105,7 +108,7 @@ def _loader_rate(architecture: "Architecture", data: Path | None, seconds: float
             samples = read_samples(read_data(data).path_of("train"), classes, folders=[data.parent])
         else:
             samples = generated_samples(Path(folder), classes)
-        return loader_rate(architecture, samples, thread_count(), seconds, device)
+        return loader_rate(architecture, samples, thread_count(), seconds, backend)
 
 
 def _figures(cost: "Cost") -> dict[str, Any]:

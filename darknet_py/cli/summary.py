@@ -55,9 +55,10 @@ def _training(architecture: "Architecture") -> dict[str, Any]:
     try:
         architecture.check_runnable()
         architecture.check_trainable()
-        return {"training_bytes": MemoryNeed.of(architecture).total}
+        need = MemoryNeed.of(architecture)
+        return {"training_bytes": need.total, "image_cache_bytes": need.image_cache_on_cpu()}
     except DarknetError as error:
-        return {"training_bytes": None, "training_problem": str(error)}
+        return {"training_bytes": None, "image_cache_bytes": None, "training_problem": str(error)}
 
 
 def _layer(node: "Node") -> dict[str, Any]:
@@ -93,6 +94,8 @@ def _table(architecture: "Architecture", facts: dict[str, Any]) -> Iterator[str]
         net = architecture.net
         batching = f"batch={net.batch} and subdivisions={net.subdivisions}"
         yield f"Training with {batching} needs {needed / 2**30:.2f} GiB of memory ({needed:,} bytes)."
+        most = (needed + facts["image_cache_bytes"]) / 2**30
+        yield f"With the decoded images that it keeps, it takes up to {most:.2f} GiB of what is free here."
 
 
 def _fit(architecture: "Architecture", weights: Path) -> dict[str, int]:

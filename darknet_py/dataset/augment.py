@@ -1,26 +1,34 @@
-"""Makes one training image and its boxes, with the distributions of Darknet's loader."""
+"""Draws the parameters of a batch's images and moves their boxes, with Darknet's distributions.
 
+No pixel is touched here: ``ops.Render`` makes the images from these parameters.
+"""
+
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from itertools import count
 from typing import NamedTuple, Protocol
 
-import cv2
 import numpy as np
 
 from darknet_py.dataset import photometric
-from darknet_py.dataset.mosaic import Tile, draw_tiles
+from darknet_py.dataset.mosaic import Tiles
+from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample
-from darknet_py.dataset.store import Decoded, ImageStore
+from darknet_py.dataset.sources import Sources
 from darknet_py.dataset.streams import Stream, generator
-from darknet_py.dataset.window import Rect, Size, draw_window
+from darknet_py.dataset.window import Boxes, Windows, ranks, smallest_share
 from darknet_py.net_options import NetOptions
+from darknet_py.ops.render import PIECE
 
-_MOST_LOST = 100
+# The columns of a piece's uniform draws. Only those of an image's first piece decide the last two.
+_SAMPLE, _ORDER, _CORNER, _BLUR, _NOISE = range(5)
+_WINDOW, _COLOUR, _MIXED, _CUT = slice(5, 12), slice(12, 17), 17, slice(18, 20)
+_DRAWS = 20
+_MOSAIC, _MIXUP = 4, 2  # Pieces.
 
 
 class HeadOptions(Protocol):
-    """What the loader reads of the last head."""
+    """What augmentation reads of the last head."""
 
     @property
     def jitter(self) -> float: ...
@@ -30,86 +38,104 @@ class HeadOptions(Protocol):
     def max(self) -> int: ...
 
 
-class Example(NamedTuple):
-    pixels: np.ndarray  # uint8 (height, width, channels)
-    boxes: np.ndarray  # (n, 5): class, x, y, w, h
+class Draw(NamedTuple):
+    """The parameters of one batch. Each array has a row for each image."""
+
+    pieces: np.ndarray  # Of ``PIECE``. The field ``source`` has its number in ``Sources``.
+    sharp: np.ndarray | None  # As ``Scene.sharp``.
+    truth: np.ndarray  # float32 (images, max, 5), padded with rows of zeros.
 
 
-@dataclass(frozen=True)
+def most_pieces(net: NetOptions) -> int:
+    """The sources that one image can show."""
+    # Darknet keeps mixup, cutmix and mosaic in one number, so mixup=3 and mixup=4 mean mosaic.
+    mode = 0 if net.cutmix else net.mixup
+    return _MOSAIC if net.mosaic or mode >= 3 else _MIXUP if mode == 1 else 1
+
+
+def most_layers(net: NetOptions) -> int:
+    """How many times over an image's pieces can cover it."""
+    return 2 if most_pieces(net) == _MIXUP else 1
+
+
 class Augmenter:
-    samples: Sequence[Sample]
-    net: NetOptions
-    head: HeadOptions
-    seed: int
-    store: ImageStore
+    """The random choices of a run. An image depends only on the seed, the iteration and its place."""
 
-    def example(self, iteration: int, place: int, size: Size) -> Example:
-        """The image at ``place`` in the batch of ``iteration``. It depends on no earlier call."""
-        rng = generator(Stream.IMAGE, self.seed, iteration, place)
-        mixed = rng.random() < 0.5
-        # Darknet keeps mixup, cutmix and mosaic in one number, so mixup=3 and mixup=4 mean mosaic.
-        mode = 0 if self.net.cutmix else self.net.mixup
-        if mixed and (self.net.mosaic or mode >= 3):
-            pixels, boxes = self._mosaic(rng, size)
-        elif mixed and mode == 1:
-            pixels, boxes = self._mixup(rng, size)
-        else:
-            pixels, boxes = self._single(rng, size)
-        return Example(pixels, boxes[: self.head.max].astype(np.float32))
+    def __init__(self, samples: Sequence[Sample], head: HeadOptions, scales: MultiScale) -> None:
+        self.head, self.scales, self.net = head, scales, scales.net
+        net, (width, height, _) = self.net, scales.shape(1)
+        share = smallest_share(head.jitter, head.resize)
+        self.sources = Sources(samples, net.channels, (math.ceil(width / share), math.ceil(height / share)))
+        self.gaussians = photometric.gaussians(net.blur, max(width, height)) if net.blur else None
+        self.noise = photometric.noise_amounts(net.gaussian_noise) if net.gaussian_noise else None
+        self.rectangles = max(int(self.sources.label_counts.max()), 1)
 
-    def _mixup(self, rng: np.random.Generator, size: Size) -> Example:
-        first, second = self._single(rng, size), self._single(rng, size)
-        pixels = cv2.addWeighted(first.pixels, 0.5, second.pixels, 0.5, 0)
-        return Example(np.atleast_3d(pixels), np.concatenate([first.boxes, second.boxes]))
+    def draw(self, iteration: int, lost: Sequence[int] = ()) -> Draw:
+        """Sources are drawn with replacement, from all but those that are ``lost``."""
+        net, sources, each = self.net, self.sources, most_pieces(self.net)
+        width, height, images = self.scales.shape(iteration)
+        size, table = (width, height), self._uniforms(iteration, (images, each, _DRAWS))
+        mixed = table[:, 0, _MIXED] < 0.5
+        image, slot = used = np.nonzero(mixed[:, None] | (np.arange(each) == 0))
+        uniforms, samples = table[used], self._samples(iteration, table[..., _SAMPLE], lost)[used]
+        source = sources.of_sample[samples]
 
-    def _mosaic(self, rng: np.random.Generator, size: Size) -> Example:
-        canvas = np.empty((size[1], size[0], self.store.channels), np.uint8)
-        boxes = []
-        for tile in draw_tiles(rng, size):
-            piece = self._single(rng, size, tile)
-            canvas[tile.place.slices] = piece.pixels
-            boxes.append(piece.boxes)
-        return Example(canvas, np.concatenate(boxes))
-
-    def _single(self, rng: np.random.Generator, size: Size, tile: Tile | None = None) -> Example:
-        """One source image, drawn with replacement. For a tile, only the part that it shows."""
-        net = self.net
-        sample, (source, mean) = self._draw(rng)
-        window = draw_window(rng, source.shape[1::-1], self.head.jitter, self.head.resize, net.flip)
+        tiles = Tiles.drawn(table[image, 0, _CUT], mixed[image] & (each == _MOSAIC), slot, size)
+        windows = Windows.drawn(
+            uniforms[:, _WINDOW], sources.sizes[source], self.head.jitter, self.head.resize, net.flip
+        )
         if net.letter_box:
-            window = window.letterboxed(size)
-        if tile and rng.random() < 0.5:
-            window = window.in_corner(tile.right, tile.bottom)
-        window = window.usable()
-        boxes = window.boxes(rng.permutation(sample.boxes), size)
+            windows = windows.letterboxed(size)
+        windows = windows.in_corner(tiles.tiled & (uniforms[:, _CORNER] < 0.5), tiles.after_cut).usable()
+        boxes, first = (
+            windows.moved(self._labels(samples, uniforms[:, _ORDER]), size),
+            tiles.first(windows, size),
+        )
 
-        whole = Rect(0, 0, *size)
-        part = tile.part(window, size) if tile else whole
-        blur = (0, 1, net.blur)[rng.integers(3)] if net.blur else 0
-        # A blur reads past the edges of the part.
-        pixels = self._recolour(rng, window.render(source, mean, size, whole if blur else part))
-        if blur:
-            pixels = photometric.blur(pixels, blur, boxes)[part.slices]
-        if net.gaussian_noise and rng.random() < 0.5:
-            pixels = photometric.add_noise(pixels, net.gaussian_noise, rng)
-        if tile:
-            boxes = tile.boxes(boxes, part, size, net.mosaic_bound)
-        return Example(np.atleast_3d(pixels), boxes)
+        fields = {"place": tiles.place, "count": tiles.count, "first": first, "view": np.array(size)}
+        fields |= {"source": source, "pitch": sources.held[source, 0] + 2, "blend": slot * (each == _MIXUP)}
+        fields |= windows.positions(sources.held[source], size) | photometric.colours(
+            uniforms[:, _COLOUR], net
+        )
+        if net.gaussian_noise:
+            fields["noise"] = (uniforms[:, _NOISE] < 0.5) * ((2**33 * uniforms[:, _NOISE]).astype(int) | 1)
+        sharp = None
+        if net.blur:
+            fields["radius"], spared = photometric.blurs(uniforms[:, _BLUR], net.blur, boxes, size)
+            fields["sharp"] = np.bincount(spared.owner, minlength=len(image))
+            sharp = np.zeros((images, each, self.rectangles, 4), np.uint32)
+            sharp[image[spared.owner], slot[spared.owner], spared.kind] = np.hstack([spared.low, spared.high])
+        pieces = np.zeros((images, each), PIECE)
+        for name, values in fields.items():
+            pieces[name][used] = values
+        return Draw(pieces, sharp, self._truth(tiles.moved(boxes, first, size, net.mosaic_bound), image))
 
-    def _draw(self, rng: np.random.Generator) -> tuple[Sample, Decoded]:
-        while True:
-            sample = self.samples[int(rng.integers(len(self.samples)))]
-            if decoded := self.store.try_get(sample.image, self._most_lost):
-                return sample, decoded
+    def _uniforms(self, iteration: int, shape: tuple[int, ...], attempt: int = 0) -> np.ndarray:
+        return generator(Stream.IMAGE, self.scales.seed, iteration, attempt).random(shape)
 
-    @cached_property
-    def _most_lost(self) -> int:
-        """A twentieth of the images, but at least one, and never all."""
-        images = len({sample.image for sample in self.samples})
-        return min(max(images // 20, 1), images - 1, _MOST_LOST)
+    def _samples(self, iteration: int, uniforms: np.ndarray, lost: Sequence[int]) -> np.ndarray:
+        """Only the picks that are lost are drawn again, so it does not matter when a loss was noticed."""
+        for attempt in count(1):
+            samples = (uniforms * len(self.sources.of_sample)).astype(int)
+            if not lost or not (again := np.isin(self.sources.of_sample[samples], lost)).any():
+                break
+            uniforms = np.where(again, self._uniforms(iteration, uniforms.shape, attempt), uniforms)
+        return samples
 
-    def _recolour(self, rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
-        hue = rng.uniform(-self.net.hue, self.net.hue)
-        saturation = photometric.draw_scale(rng, self.net.saturation)
-        exposure = photometric.draw_scale(rng, self.net.exposure)
-        return photometric.shift_colour(pixels, hue, saturation, exposure)
+    def _labels(self, samples: np.ndarray, uniforms: np.ndarray) -> Boxes:
+        """Each sample's labels, shuffled by keys that are hashed from its one draw."""
+        owner = np.repeat(np.arange(len(samples)), self.sources.label_counts[samples])
+        rows = self.sources.first_labels[samples][owner] + ranks(owner)
+        keys = (2**53 * uniforms).astype(np.uint64)[owner] + rows.astype(np.uint64)
+        for factor in 0xBF58476D1CE4E5B9, 0x94D049BB133111EB:  # SplitMix64's.
+            keys = (keys ^ keys >> 31) * factor
+        order = np.argsort(owner.astype(np.uint64) << 40 | keys >> 24, kind="stable")
+        return Boxes.of_labels(owner, self.sources.labels[rows[order]])
+
+    def _truth(self, boxes: Boxes, image_of_piece: np.ndarray) -> np.ndarray:
+        truth = np.zeros((image_of_piece[-1] + 1, self.head.max, 5), np.float32)
+        image = image_of_piece[boxes.owner]
+        row = ranks(image)
+        kept = row < self.head.max
+        truth[image[kept], row[kept]] = np.column_stack([boxes.kind, boxes.centre, boxes.size])[kept]
+        return truth

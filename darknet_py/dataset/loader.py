@@ -1,33 +1,36 @@
-"""Makes batches on threads or in processes, ahead of the network."""
+"""Gets batches ready for a device to render, with their sources decoded on threads ahead of the network."""
 
-import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from math import prod
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from darknet_py.dataset.augment import Augmenter
-from darknet_py.dataset.multiscale import BatchShape
-from darknet_py.dataset.store import keep_freed_memory
-from darknet_py.dataset.workers import Workers, fill
-from darknet_py.system_memory import available_bytes
+from darknet_py import ops
+from darknet_py.backend import Backend
+from darknet_py.budget import Need
+from darknet_py.dataset.augment import Augmenter, Draw, most_layers, most_pieces
+from darknet_py.dataset.store import ImageStore
+from darknet_py.errors import FileError
+from darknet_py.ops.render import PIECE, PIECE_WORDS, PIXEL, Scenes
+from darknet_py.tensor import Buffer, Shape, Tensor, vector
 from darknet_py.threads import available_cores
 
-_AHEAD = 2
 _MOST_THREADS_BESIDE_CPU = 8  # They outrun any network on the CPU, and each holds a whole source image.
-_FEWEST_PROCESSES, _MOST_PROCESSES = 4, 32  # Threads keep three cores busy, and share their decoded images.
-_PROCESS_BYTES, _SAMPLE_BYTES = 64 * 2**20, 1024  # Each process has its own Python and training list.
-_MOST_AT_ONCE = 4  # Images in one request to a process. Every request takes the GIL from the network.
 
 
 class Batch(NamedTuple):
     iteration: int
-    images: np.ndarray  # uint8 (N, height, width, channels)
+    images: Scenes
     truth: np.ndarray  # float32 (N, max, 5), padded with rows of zeros.
+
+
+class _Pending(NamedTuple):
+    batch: Batch
+    work: list[tuple[int, Future[None]]]  # Each with its source.
 
 
 def loader_threads(device: str) -> int:
@@ -35,58 +38,121 @@ def loader_threads(device: str) -> int:
     return min(available_cores(), _MOST_THREADS_BESIDE_CPU) if device == "cpu" else available_cores()
 
 
-def loader_processes(device: str, samples: int, ranks: int = 1) -> int:
-    """0 where threads do the work. Those of all ``ranks`` on this machine take at most half of its memory."""
-    if device == "cpu" or os.name != "posix":
-        return 0
-    fitting = available_bytes() // (2 * ranks) // (_PROCESS_BYTES + samples * _SAMPLE_BYTES)
-    count = min(available_cores(), fitting, _MOST_PROCESSES)
-    return count if count >= _FEWEST_PROCESSES else 0
+class Loader:
+    """The batches of a run. They are the same on any number of threads, and with any ``cache``.
 
-
-def batches(
-    augmenter: Augmenter,
-    shape_of: Callable[[int], BatchShape],
-    iterations: Iterable[int],
-    threads: int | None = None,
-    part: range | None = None,
-    processes: int = 0,
-) -> Generator[Batch, None, None]:
-    """The batch of each iteration, the same on any number of threads or processes. Close it to stop them.
-
-    With ``part``, only the images of those subdivisions are made. The memory of the rest is never touched.
+    A piece whose source has no room on the device is rendered on the host, by the same formula, and sent with
+    its mini-batch. With ``part``, only the sources of those subdivisions are read.
     """
-    workers = Workers(augmenter, processes) if processes else None
-    make = workers.fill if workers else partial(fill, augmenter)
-    pool = ThreadPoolExecutor(processes or threads or loader_threads("cpu"), "loader")
-    pending: deque[tuple[Batch, list[Future[None]]]] = deque()
-    opencv_threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)  # Its own workers would spin on the cores that the network needs.
-    keep_freed_memory()
-    try:
-        for iteration in iterations:
-            width, height, count = shape_of(iteration)
-            images = np.empty((count, height, width, augmenter.store.channels), np.uint8)
-            batch = Batch(iteration, images, np.zeros((count, augmenter.head.max, 5), np.float32))
-            size = count // augmenter.net.subdivisions
-            places = range(count) if part is None else range(part.start * size, part.stop * size)
-            at_once = min(max(len(places) // processes, 1), _MOST_AT_ONCE) if workers else 1
-            rows = [slice(first, min(first + at_once, places.stop)) for first in places[::at_once]]
-            work = [pool.submit(make, iteration, range(count)[r], images[r], batch.truth[r]) for r in rows]
-            pending.append((batch, work))
-            if len(pending) > _AHEAD:
-                yield _finished(*pending.popleft())
-        while pending:
-            yield _finished(*pending.popleft())
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        if workers:
-            workers.close()  # First, since a thread may be waiting for one.
-        pool.shutdown()
-        cv2.setNumThreads(opencv_threads)
+
+    def __init__(
+        self,
+        augmenter: Augmenter,
+        backend: Backend,
+        cache: Need,
+        part: range | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self._augmenter, self._net = augmenter, augmenter.net
+        self._part = range(self._net.subdivisions) if part is None else part
+        self._threads = threads or loader_threads(backend.name)
+        most_pixels = max(map(prod, augmenter.scales.all_shapes())) // self._net.subdivisions
+        self.store = ImageStore(augmenter.sources, backend, cache, most_layers(self._net) * most_pixels)
+        self._gaussians, self._noise = _constant(augmenter.gaussians), _constant(augmenter.noise)
+        self._scenes: dict[int, ops.Scene] = {}  # By the size of the mini-batch.
+        self._uploads: dict[int, Future[None]] = {}
+
+    def batches(self, iterations: Iterable[int]) -> Generator[Batch, None, None]:
+        """One batch is made ready while the caller works on another. Close it to stop the threads."""
+        pool, opencv_threads = ThreadPoolExecutor(self._threads, "loader"), cv2.getNumThreads()
+        pending: deque[_Pending] = deque()
+        cv2.setNumThreads(1)  # Its own workers would spin on the cores that the network needs.
+        try:
+            for iteration in iterations:
+                pending.append(self._start(pool, iteration))
+                if len(pending) > 1:
+                    yield self._finish(pool, pending.popleft())
+            if pending:
+                yield self._finish(pool, pending.pop())
+        finally:
+            pool.shutdown(cancel_futures=True)
+            self._uploads.clear()
+            cv2.setNumThreads(opencv_threads)
+
+    def _start(self, pool: ThreadPoolExecutor, iteration: int) -> _Pending:
+        store, draw = self.store, self._augmenter.draw(iteration, self.store.lost)
+        width, height, images = self._augmenter.scales.shape(iteration)
+        size = images // self._net.subdivisions
+        pieces, source, scene = draw.pieces.copy(), draw.pieces["source"], self._scene(size)
+        wanted = pieces["count"].min(2) > 0
+        wanted[: self._part.start * size] = wanted[self._part.stop * size :] = False
+        resident = wanted & (source < store.on_device)
+        pieces["source"] = np.where(resident, store.starts[source], 0)
+        rows = {scene.pieces: pieces.view(np.uint32)}
+        if scene.sharp and draw.sharp is not None:
+            rows[scene.sharp] = draw.sharp
+
+        work = []
+        for missing in dict.fromkeys(source[resident & ~store.uploaded[source]].tolist()):
+            if missing not in self._uploads:
+                self._uploads[missing] = pool.submit(store.upload, missing)
+            work.append((missing, self._uploads[missing]))
+        if not store.all_on_device:
+            staged = np.empty((images, most_layers(self._net) * width * height), np.uint32)
+            rows[store.words.window(0, vector(size * staged.shape[1]))] = staged
+            areas = pieces["count"].prod(2)
+            for image, slot in np.argwhere(wanted & ~resident).tolist():
+                start = int(areas[image, :slot].sum())
+                out = staged[image, start : start + areas[image, slot]]
+                pieces[image, slot] = _copy_of(pieces[image, slot], image % size * staged.shape[1] + start)
+                work.append((int(source[image, slot]), pool.submit(self._render, draw, image, slot, out)))
+        scenes = Scenes(Shape(images, height, width, self._net.channels), scene, rows)
+        return _Pending(Batch(iteration, scenes, draw.truth), work)
+
+    def _finish(self, pool: ThreadPoolExecutor, pending: _Pending) -> Batch:
+        while True:
+            whole = True
+            for source, future in pending.work:
+                try:
+                    future.result()
+                except FileError as error:
+                    self.store.lose(source, error)
+                    whole = False
+                self._uploads.pop(source, None)
+            if whole:
+                return pending.batch
+            pending = self._start(pool, pending.batch.iteration)
+
+    def _scene(self, images: int) -> ops.Scene:
+        if images not in self._scenes:
+            each, rectangles = most_pieces(self._net), self._augmenter.rectangles
+            pieces = Tensor.new("pieces", Shape(1, images, each, PIECE_WORDS), "uint32")
+            sharp = self._gaussians and Tensor.new("sharp", Shape(images, each, rectangles, 4), "uint32")
+            self._scenes[images] = ops.Scene(self.store.words, pieces, self._gaussians, sharp, self._noise)
+        return self._scenes[images]
+
+    def _render(self, draw: Draw, image: int, slot: int, out: np.ndarray) -> None:
+        from darknet_py.cpu.kernels.render import render_piece
+
+        piece = draw.pieces[image, slot : slot + 1].copy()
+        words = self.store.on_host(int(piece["source"][0]))
+        piece["source"] = piece["place"] = piece["blend"] = 0
+        sharp = None if draw.sharp is None else draw.sharp[image, slot]
+        render_piece(words, piece, self._augmenter.gaussians, sharp, self._augmenter.noise, out)
 
 
-def _finished(batch: Batch, work: list[Future[None]]) -> Batch:
-    for each in work:
-        each.result()
-    return batch
+def _copy_of(piece: np.void, start: int) -> np.ndarray:
+    """A piece that puts in the same place the finished pixels that lie from the word ``start`` on."""
+    copy = np.zeros((), PIECE)
+    for name in "place", "count", "blend":
+        copy[name] = piece[name]
+    copy["source"], copy["pitch"], copy["view"] = start, piece["count"][0], piece["count"]
+    copy["step"], copy["high"] = 256 * PIXEL, PIXEL * (piece["count"] - 1)
+    return copy
+
+
+def _constant(values: np.ndarray | None) -> Tensor | None:
+    if values is None:
+        return None
+    shape = Shape(*(1,) * (4 - values.ndim), *values.shape)
+    return Tensor(Buffer("table", shape.size, "uint32", initial=values.ravel()), 0, shape, shape.channels)

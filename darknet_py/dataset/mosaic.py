@@ -1,59 +1,49 @@
 """Mosaic: four full-size images, of which one corner each is cut out for the canvas."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from darknet_py.dataset.window import Rect, Size, Window
+from darknet_py.dataset.window import Boxes, Size, Windows
+
+_CORNERS = np.array([[False, False], [True, False], [False, True], [True, True]])
 
 
-class Tile(NamedTuple):
-    place: Rect  # On the canvas.
-    right: bool
-    bottom: bool
+@dataclass(frozen=True)
+class Tiles:
+    """Where each window goes on its canvas. One that is no part of a mosaic covers all of it."""
 
-    def part(self, window: Window, size: Size) -> Rect:
-        """What it shows of the prepared image: the side that faces the cut, less the padding there."""
-        left, right = (window.right, window.left) if window.flip else (window.left, window.right)
-        x = _start(self.right, left, right, window.source[0], self.place.width, size[0])
-        y = _start(self.bottom, window.top, window.bottom, window.source[1], self.place.height, size[1])
-        return Rect(x, y, self.place.width, self.place.height)
+    tiled: np.ndarray
+    after_cut: np.ndarray  # Whether it is on the right, and whether at the bottom.
+    place: np.ndarray
+    count: np.ndarray
 
-    def boxes(self, boxes: np.ndarray, part: Rect, size: Size, bound: bool) -> np.ndarray:
-        """The prepared image's boxes on the canvas. Unless ``bound``, they may spill over other tiles."""
-        place, (columns, rows) = self.place, size
-        across, down = place.left - part.left, place.top - part.top
-        kept = []
-        for kind, x, y, w, h in boxes.tolist():
-            left, right = (x - w / 2) * columns + across, (x + w / 2) * columns + across
-            top, bottom = (y - h / 2) * rows + down, (y + h / 2) * rows + down
-            if bound:
-                left, right = max(int(left), place.left), min(int(right), place.left + place.width)
-                top, bottom = max(int(top), place.top), min(int(bottom), place.top + place.height)
-            else:
-                # Darknet takes off whole pixels only, so a box can stick out by less than one.
-                left -= int(left) if left < 0 else 0
-                top -= int(top) if top < 0 else 0
-                right -= int(right) - columns if right > columns else 0
-                bottom -= int(bottom) - rows if bottom > rows else 0
-            x, y, w, h = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
-            if 0 < x < columns and 0 < y < rows and 1 < w < columns and 1 < h < rows:
-                kept.append((kind, x / columns, y / rows, w / columns, h / rows))
-        return np.array(kept).reshape(-1, 5)
+    @classmethod
+    def drawn(cls, uniforms: np.ndarray, tiled: np.ndarray, corner: np.ndarray, size: Size) -> "Tiles":
+        """The four tiles of a canvas have the same two ``uniforms``, and the corners 0 to 3."""
+        least, most = (np.multiply(share, size).astype(int) for share in (0.2, 0.8))
+        cut = np.where(tiled[:, None], least + (uniforms * (most - least + 1)).astype(int), size)
+        after_cut = _CORNERS[corner] & tiled[:, None]
+        return cls(tiled, after_cut, cut * after_cut, np.where(after_cut, size - cut, cut))
 
+    def first(self, windows: Windows, size: Size) -> np.ndarray:
+        """Where each starts in its resized window: on the side that faces the cut, less the padding there."""
+        margin = np.where(self.after_cut != windows.flip, windows.near, windows.far)
+        spare = size - self.count
+        padding = (-margin * size // windows.source).clip(0, spare)
+        return np.where(self.after_cut, padding, spare - padding)
 
-def draw_tiles(rng: np.random.Generator, size: Size) -> list[Tile]:
-    x, y = (int(rng.integers(int(0.2 * side), int(0.8 * side), endpoint=True)) for side in size)
-    columns, rows = [(0, x), (x, size[0] - x)], [(0, y), (y, size[1] - y)]
-    return [
-        Tile(Rect(left, top, width, height), right=bool(column), bottom=bool(row))
-        for row, (top, height) in enumerate(rows)
-        for column, (left, width) in enumerate(columns)
-        if width and height
-    ]
-
-
-def _start(after_cut: bool, near: int, far: int, source: int, length: int, side: int) -> int:
-    """Along one axis, where a tile of ``length`` starts in an image with margins ``near`` and ``far``."""
-    padding = min(side - length, max(0, -(near if after_cut else far) * side // source))
-    return padding if after_cut else side - length - padding
+    def moved(self, boxes: Boxes, first: np.ndarray, size: Size, bound: bool) -> Boxes:
+        """The windows' boxes on their canvases. Unless ``bound``, they may spill over other tiles."""
+        owner = boxes.owner
+        place, count, shift = self.place[owner], self.count[owner], (self.place - first)[owner]
+        low, high = boxes.low * size + shift, boxes.high * size + shift
+        if bound:
+            low, high = np.maximum(np.trunc(low), place), np.minimum(np.trunc(high), place + count)
+        else:
+            # Darknet takes off whole pixels only, so a box can stick out by less than one.
+            low, high = low - np.minimum(np.trunc(low), 0), high - np.maximum(np.trunc(high) - size, 0)
+        centre, side, tiled = (low + high) / 2, high - low, self.tiled[owner, None]
+        shown = (count > 0) & (centre > 0) & (centre < size) & (side > 1) & (side < size)
+        low, high = np.where(tiled, low / size, boxes.low), np.where(tiled, high / size, boxes.high)
+        return Boxes(owner, boxes.kind, low, high)[(shown | ~tiled).all(1)]

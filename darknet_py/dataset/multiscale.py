@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from darknet_py.dataset.photometric import draw_scale
+from darknet_py.dataset.photometric import scale_of
 from darknet_py.dataset.streams import Stream, generator
 from darknet_py.net_options import NetOptions
 
@@ -35,7 +35,8 @@ class MultiScale:
         before = (iteration - 1) // _PERIOD * _PERIOD
         if not self.random or before == 0 or before > self.net.max_batches - _FINAL_STRETCH:
             return self._scaled(self.range)
-        return self._scaled(draw_scale(generator(Stream.SIZE, self.seed, before), self.range))
+        amount, coin = generator(Stream.SIZE, self.seed, before).random(2)
+        return self._scaled(float(scale_of(amount, coin, self.range)))
 
     def all_shapes(self) -> list[BatchShape]:
         """The shapes that can come up, largest image first."""

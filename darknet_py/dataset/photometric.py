@@ -1,51 +1,68 @@
-"""The augmentations that leave boxes where they are: colour, blur and noise, all on uint8 pixels."""
+"""The augmentations that leave boxes where they are: colour, blur and noise, as ``ops.Render`` takes them."""
+
+from statistics import NormalDist
 
 import cv2
 import numpy as np
 
-from darknet_py.dataset.window import Rect
+from darknet_py.dataset.window import Boxes, Size, ranks
+from darknet_py.net_options import NetOptions
+from darknet_py.ops.render import NOISE_LEVELS, PIXEL, UNIT_SCALE
 
-_BACKGROUND_BLUR = 17
-
-
-def draw_scale(rng: np.random.Generator, most: float) -> float:
-    """A factor from 1 to ``most``, or as often its inverse."""
-    scale = 1 + (most - 1) * rng.random()
-    return scale if rng.random() < 0.5 else 1 / scale
+_BACKGROUND_RADIUS = 8
+_LARGEST_SCALE = 256  # It saturates any byte but 0.
 
 
-def shift_colour(pixels: np.ndarray, hue: float, saturation: float, exposure: float) -> np.ndarray:
-    """In OpenCV's 8-bit HSV, as Darknet does it: the hue sticks at 0 going down, and wraps going up."""
-    if (hue, saturation, exposure) == (0, 1, 1):
-        return pixels
-    if pixels.ndim == 2:
-        return cv2.convertScaleAbs(pixels, alpha=exposure)
-    change = np.array([[1, 0, 0, 179 * hue], [0, saturation, 0, 0], [0, 0, exposure, 0]], np.float32)
-    hsv = cv2.transform(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV), change)  # It rounds and saturates.
-    rgb = cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
-    return rgb if pixels.shape[2] == 3 else np.dstack([rgb, pixels[..., 3]])
+def scale_of(amount: np.ndarray | float, coin: np.ndarray | float, most: float) -> np.ndarray:
+    """A factor from 1 to ``most``, or as often its inverse, from two uniform draws."""
+    scale = 1 + (most - 1) * amount
+    return np.where(coin < 0.5, scale, 1 / scale)
 
 
-def blur(pixels: np.ndarray, strength: int, boxes: np.ndarray) -> np.ndarray:
-    """A strength of 1 blurs around the boxes. More blurs everything, as far as the smallest box bears."""
-    size = pixels.shape[1::-1]
-    if strength > 1:
-        smallest = int((boxes[:, 3:] * size).min()) if len(boxes) else 0
-        strength = min(strength, smallest // 8)
-    if strength == 0:
-        return pixels
-    side = _BACKGROUND_BLUR if strength == 1 else strength // 2 * 2 + 1
-    blurred = cv2.GaussianBlur(pixels, (side, side), 0)
-    if strength == 1:
-        for row in (np.hstack([boxes[:, 1:3] - boxes[:, 3:] / 2, boxes[:, 3:]]) * (size + size)).astype(int):
-            box = Rect(*row).slices
-            blurred[box] = pixels[box]
-    return blurred
+def colours(uniforms: np.ndarray, net: NetOptions) -> dict[str, np.ndarray]:
+    """The fields of ``ops.render.PIECE`` that change the colour. Each piece takes five ``uniforms``."""
+
+    def factor(column: int, most: float) -> np.ndarray:
+        scale = scale_of(uniforms[:, column], uniforms[:, column + 1], most)
+        return np.rint(UNIT_SCALE * scale.clip(0, _LARGEST_SCALE))
+
+    return {
+        "recolour": np.array((net.hue, net.saturation, net.exposure) != (0, 1, 1)),
+        "hue": np.rint(179 * net.hue * (2 * uniforms[:, 0] - 1)).clip(-255, 255),
+        "saturation": factor(1, net.saturation),
+        "exposure": factor(3, net.exposure),
+    }
 
 
-def add_noise(pixels: np.ndarray, deviation: int, rng: np.random.Generator) -> np.ndarray:
-    """Drawn into uint8, as Darknet's is, so that it only ever brightens."""
-    noise = np.empty((len(pixels), pixels[0].size), np.uint8)
-    cv2.setRNGSeed(int(rng.integers(1, 2**31)))  # OpenCV has one generator for each thread.
-    cv2.randn(noise, np.zeros(1), np.full(1, float(min(deviation, 127))))
-    return cv2.add(pixels, noise.reshape(pixels.shape))
+def blurs(uniforms: np.ndarray, strength: int, boxes: Boxes, size: Size) -> tuple[np.ndarray, Boxes]:
+    """Each piece's radius, and the rectangles that stay sharp, in pixels.
+
+    A third of the pieces get no blur, and a third get strength 1, which blurs around the boxes. The rest get
+    ``strength``, which above 1 blurs everything, as far as the smallest box bears.
+    """
+    strengths = np.array([0, 1, strength])[(3 * uniforms).astype(int)]
+    smallest = np.full(len(uniforms), np.inf)
+    np.minimum.at(smallest, boxes.owner, (boxes.size * size).min(1))
+    borne = np.nan_to_num(smallest, posinf=0).astype(int) // 8
+    strengths = np.where(strengths > 1, np.minimum(strengths, borne), strengths)
+    spared = boxes[strengths[boxes.owner] == 1]
+    low = np.trunc(spared.low * size)
+    sharp = Boxes(spared.owner, ranks(spared.owner), low, low + np.trunc(spared.size * size))
+    return np.where(strengths == 1, _BACKGROUND_RADIUS, strengths // 2), sharp
+
+
+def gaussians(strength: int, longest_side: int) -> np.ndarray:
+    """The weights of every radius that ``blurs`` can give."""
+    largest = max(_BACKGROUND_RADIUS, min(strength, longest_side // 8) // 2)
+    table = np.zeros((largest + 1, 2 * largest + 1), np.uint32)
+    for radius, row in enumerate(table):
+        running = np.rint(PIXEL * cv2.getGaussianKernel(2 * radius + 1, 0).cumsum())
+        row[: len(running)] = np.diff(running, prepend=0)
+    return table
+
+
+def noise_amounts(deviation: int) -> np.ndarray:
+    """Equally likely amounts. Darknet draws its noise into uint8, so that it only ever brightens."""
+    normal = NormalDist(0, min(abs(deviation), 127))
+    amounts = [normal.inv_cdf((level + 0.5) / NOISE_LEVELS) for level in range(NOISE_LEVELS)]
+    return np.rint(amounts).clip(0, 255).astype(np.uint32)

@@ -23,6 +23,8 @@ from darknet_py.threads import available_cores
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+_Checked = tuple[Found, tuple[int, int]] | FileError
+
 _AT_A_TIME = 256
 _NO_BOXES = np.zeros((0, 5), np.float32)
 
@@ -30,6 +32,7 @@ _NO_BOXES = np.zeros((0, 5), np.float32)
 @dataclass(frozen=True, eq=False)
 class Sample:
     image: Path
+    size: tuple[int, int]  # Width and height, upright.
     boxes: np.ndarray  # float32 (n, 5), unfiltered: class, then centre and size as fractions of the image.
 
 
@@ -74,9 +77,10 @@ def read_samples(
     found = Findings() if findings is None else findings
     labels, samples = _LabelReader(classes, found), []
     for done, (line, image) in enumerate(_checked(listed), 1):
-        if isinstance(image, Found):
-            samples.append(Sample(image.path, labels.boxes_of(image.path)))
-            if image.without_prefix:
+        if not isinstance(image, FileError):
+            file, size = image
+            samples.append(Sample(file.path, size, labels.boxes_of(file.path)))
+            if file.without_prefix:
                 found.warn(WITHOUT_PREFIX, f"{listed.path}:{line.number}")
         elif skip_bad:
             found.warn("Bad images, left out", image)
@@ -97,19 +101,18 @@ def read_samples(
     return samples
 
 
-def _checked(listed: ImageList) -> Iterator[tuple[Line, Found | FileError]]:
-    """Each line with its image, or with why that cannot be used."""
+def _checked(listed: ImageList) -> Iterator[tuple[Line, _Checked]]:
+    """Each line with its image and its size, or with why that cannot be used."""
 
-    def check(line: Line) -> tuple[Line, Found | FileError]:
+    def check(line: Line) -> tuple[Line, _Checked]:
         try:
             found = listed.find(line)
         except FileError as error:
             return line, error.with_traceback(None)
         try:
-            check_image(found.path)
+            return line, (found, check_image(found.path))
         except FileError as error:
             return line, FileError(listed.path, str(error), line.number)
-        return line, found
 
     return on_threads(check, listed.lines)
 

@@ -1,90 +1,68 @@
-"""Decoded images, kept in memory as far as a budget allows."""
+"""Decoded sources: on the device as far as its budget goes, then in the host's memory."""
 
 import logging
-import threading
-from pathlib import Path
-from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from darknet_py.dataset.images import Vetted, read_and_vet, read_vetted
+from darknet_py.backend import Backend
+from darknet_py.budget import Need
+from darknet_py.dataset.sources import Sources
 from darknet_py.errors import DarknetError, FileError
+from darknet_py.tensor import Tensor, vector
 
 log = logging.getLogger(__name__)
 
-BUDGET = 512 * 2**20
-_REUSED_BYTES = 8 * 2**20
-_MOST_VETTED = 150_000  # About 200 bytes each.
-_LONGEST_SIDE = 32000  # OpenCV 4 warps with 16-bit coordinates.
-
-
-def keep_freed_memory() -> None:
-    """glibc hands a freed image's pages back, and getting new ones takes as long as decoding into them.
-
-    Once it has seen a block freed, it keeps smaller ones for reuse. Other allocators take no notice.
-    """
-    np.empty(_REUSED_BYTES, np.uint8)
-
-
-class Decoded(NamedTuple):
-    pixels: np.ndarray
-    mean: tuple[float, ...]  # Its mean colour, which pads it.
+MOST_ON_DEVICE = 4 * (2**31 - 2**20)  # Bytes. Kernels index the words with 32 bits.
+_MOST_LOST = 100
+_REUSED_BYTES = 2**24
 
 
 class ImageStore:
-    """Nothing is evicted: images are drawn uniformly, so no choice of them is better than the first."""
+    """Gives each source a fixed home, and decodes it when it is first drawn.
 
-    def __init__(self, channels: int, budget: int = BUDGET) -> None:
-        self.channels, self.budget = channels, budget
-        self._room = budget
-        self._kept: dict[Path, Decoded] = {}
-        self._vetted: dict[Path, Vetted] = {}
-        self._lost: set[Path] = set()
-        self._lock = threading.Lock()
+    Nothing is evicted: images are drawn uniformly, so no choice of them is better than the list's first.
+    Unless every source fits, ``words`` starts with ``staging`` words that are the loader's to fill.
+    """
 
-    def try_get(self, path: Path, most_lost: int) -> Decoded | None:
-        """None for an image that has gone bad since the check. Many of them mean that a disk has gone."""
-        try:
-            return self.get(path)
-        except FileError as error:
-            self.count_lost(path, error, most_lost)
-            return None
+    def __init__(self, sources: Sources, backend: Backend, budget: Need, staging: int) -> None:
+        self.sources, self._backend = sources, backend
+        ends = np.append(0, sources.words.cumsum())
+        room = min(budget.device, MOST_ON_DEVICE - 4 * staging) // 4
+        self.on_device = max(int(ends.searchsorted(room, "right")) - 1, 0)  # The sources below this number.
+        self._kept = int(ends.searchsorted(ends[self.on_device] + budget.host // 4, "right")) - 1
+        self.all_on_device = self.on_device == len(sources.paths)
+        self.starts = ends + (0 if self.all_on_device else staging)
+        self.words = Tensor.new("sources", vector(int(self.starts[self.on_device]) + 1), "uint32")
+        self.uploaded = np.zeros(len(sources.paths), bool)
+        self.lost: list[int] = []
+        self._on_host: dict[int, np.ndarray] = {}
+        backend.upload(
+            self.words.buffer, 0, np.zeros(0, np.uint32)
+        )  # Allocates it, before threads could race.
+        # Once glibc has seen a block freed, it keeps smaller ones. New pages cost as much as decoding.
+        np.empty(_REUSED_BYTES, np.uint8)
 
-    def count_lost(self, path: Path, error: FileError, most_lost: int) -> None:
-        with self._lock:
-            is_news = path not in self._lost
-            self._lost.add(path)
-            lost = len(self._lost)
-        if lost > most_lost:
-            problem = f"Training stopped, since {lost} of its images can no longer be read."
+    def upload(self, source: int) -> None:
+        """Decode a source whose home is on the device."""
+        self._backend.upload(self.words.buffer, int(self.starts[source]), self.sources.decode(source)[:-1])
+        self.uploaded[source] = True
+
+    def on_host(self, source: int) -> np.ndarray:
+        """The words of any other source."""
+        if (words := self._on_host.get(source)) is None:
+            words = self.sources.decode(source)
+            if source < self._kept:
+                self._on_host[source] = words
+        return words
+
+    def lose(self, source: int, error: FileError) -> None:
+        """Note a source that has gone bad since the check. Many of them mean that a disk has gone."""
+        if source in self.lost:
+            return
+        self.lost.append(source)
+        images = len(self.sources.paths)
+        if len(self.lost) > min(max(images // 20, 1), images - 1, _MOST_LOST):
+            problem = f"Training stopped, since {len(self.lost)} of its images can no longer be read."
             fix = "Reconnect their disk, or find them with darknet-py check. Then resume."
             raise DarknetError(f"{problem} {fix} The latest is {error}") from None
-        if is_news:
-            log.warning("%s Training goes on with other images in its place.", error)
-
-    def get(self, path: Path) -> Decoded:
-        if kept := self._kept.get(path):
-            return kept
-        pixels = self._read(path)
-        if max(pixels.shape) > _LONGEST_SIDE:
-            scale = _LONGEST_SIDE / max(pixels.shape)
-            pixels = cv2.resize(pixels, [max(1, round(side * scale)) for side in pixels.shape[1::-1]])
-        area = pixels.shape[0] * pixels.shape[1]
-        decoded = Decoded(
-            pixels, tuple(total / area for total in cv2.sumElems(pixels))
-        )  # cv2.mean is slower.
-        with self._lock:
-            if pixels.nbytes <= self._room and path not in self._kept:
-                self._room -= pixels.nbytes
-                self._kept[path] = decoded
-        return decoded
-
-    def _read(self, path: Path) -> np.ndarray:
-        vetted = self._vetted.get(path)
-        if vetted and (pixels := read_vetted(path, self.channels, vetted)) is not None:
-            return pixels
-        pixels, vetted = read_and_vet(path, self.channels)
-        if vetted and len(self._vetted) < _MOST_VETTED:
-            self._vetted[path] = vetted
-        return pixels
+        log.warning("%s Training goes on with other images in its place.", error)

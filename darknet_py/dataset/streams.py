@@ -10,5 +10,5 @@ class Stream(IntEnum):
     SIZE = 1
 
 
-def generator(stream: Stream, seed: int, iteration: int, place: int = 0) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, iteration, place)))
+def generator(stream: Stream, seed: int, iteration: int, attempt: int = 0) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, iteration, attempt)))

@@ -1,112 +1,124 @@
-"""The geometry of augmentation: which window of a source image fills the network's input."""
+"""The geometry of augmentation: which window of a source image fills the network's input.
+
+Everything here works on many windows at once. A last axis of two is x and y.
+"""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-import cv2
 import numpy as np
+
+from darknet_py.ops.render import PIXEL
 
 Size = tuple[int, int]  # Width and height.
 
-
-class Rect(NamedTuple):
-    left: int
-    top: int
-    width: int
-    height: int
-
-    @property
-    def slices(self) -> tuple[slice, slice]:
-        return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
+_SMALLEST_SHARE = 0.4  # Of a side. Smaller windows are too rare to hold more pixels for.
+_LARGEST_WORD = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Window:
-    """Margins in source pixels: a positive one crops, and a negative one pads."""
+class Windows:
+    """Margins in pixels of the sources: a positive one crops, and a negative one pads."""
 
-    source: Size
-    left: int = 0
-    right: int = 0
-    top: int = 0
-    bottom: int = 0
-    flip: bool = False
+    source: np.ndarray  # The images' sizes.
+    near: np.ndarray  # Left and top.
+    far: np.ndarray  # Right and bottom.
+    flip: np.ndarray  # Never true for y.
+
+    @classmethod
+    def drawn(
+        cls, uniforms: np.ndarray, source: np.ndarray, jitter: float, resize: float, flip: bool
+    ) -> "Windows":
+        """Darknet's random margins, which it truncates at every step. Each takes seven ``uniforms``."""
+        zoom = max(resize, 1 / resize)
+        widest = np.trunc(source * (1 - zoom) / 2)
+        narrowest = np.trunc(source * (1 - 1 / zoom) / 2) if resize >= 1 else 0
+
+        def margins(shifts: np.ndarray, zooms: np.ndarray) -> np.ndarray:
+            jittered = np.trunc(np.trunc(source * jitter) * (2 * shifts - 1))
+            return (jittered + widest + (narrowest - widest) * zooms).astype(int)
+
+        near, far = margins(uniforms[:, 0:2], uniforms[:, 2:3]), margins(uniforms[:, 3:5], uniforms[:, 5:6])
+        return cls(source, near, far, (uniforms[:, 6:7] < 0.5) & [flip, False])
 
     @property
-    def width(self) -> int:
-        return self.source[0] - self.left - self.right
+    def size(self) -> np.ndarray:
+        return self.source - self.near - self.far
+
+    def letterboxed(self, size: Size) -> "Windows":
+        """Padded by what gives each whole source the shape of ``size``."""
+        padding = np.maximum(self.source[:, ::-1] * size / size[::-1] - self.source, 0) / 2
+        return replace(self, near=(self.near - padding).astype(int), far=(self.far - padding).astype(int))
+
+    def in_corner(self, chosen: np.ndarray, far_side: np.ndarray) -> "Windows":
+        """The chosen ones slid to a corner of their sources, which is named as it is after any flip."""
+        both = self.near + self.far
+        near = np.where(chosen[:, None], both * (far_side != self.flip), self.near)
+        return replace(self, near=near, far=both - near)
+
+    def usable(self) -> "Windows":
+        """With the whole source in the place of a window that is empty or starts past its end."""
+        sound = ((self.near < self.source) & (self.size > 0)).all(1, keepdims=True)
+        return replace(self, near=self.near * sound, far=self.far * sound)
+
+    def positions(self, held: np.ndarray, size: Size) -> dict[str, np.ndarray]:
+        """The fields of ``ops.render.PIECE`` that crop, resize to ``size`` and flip.
+
+        The sources are held at the sizes ``held``, inside a frame of one pixel that stands for all padding.
+        """
+        scale = held / self.source
+        near, step = self.near * scale + 1, self.size * scale / size
+        low = near.clip(0, held + 1)
+        fields = {
+            "start": near + np.where(self.flip, np.subtract(size, 0.5), 0.5) * step - 0.5,
+            "step": np.where(self.flip, -step, step) * 256,
+            "low": low,
+            "high": ((self.source - self.far) * scale).clip(low, held + 1),
+        }
+        return {name: np.rint(PIXEL * at).clip(-_LARGEST_WORD, _LARGEST_WORD) for name, at in fields.items()}
+
+    def moved(self, labels: "Boxes", size: Size) -> "Boxes":
+        """The labels as fractions of their windows, clipped to them, less those left smaller than a pixel."""
+        owner = labels.owner
+        source, near, window = self.source[owner], self.near[owner], self.size[owner]
+        on_image = labels.centre.any(1) & ((labels.high >= 0) & (labels.low <= 1)).all(1)
+        low = np.maximum((labels.low * source - near) / window, 0)
+        high = np.minimum((labels.high * source - near) / window, 1)
+        flip = self.flip[owner]
+        boxes = Boxes(owner, labels.kind, np.where(flip, 1 - high, low), np.where(flip, 1 - low, high))
+        return boxes[on_image & (boxes.size * size >= 1).all(1)]
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """The boxes of many images, by their corners, in the order of their owners."""
+
+    owner: np.ndarray  # The index of each one's window.
+    kind: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of_labels(cls, owner: np.ndarray, rows: np.ndarray) -> "Boxes":
+        centre, half = rows[:, 1:3].astype(float), rows[:, 3:].astype(float) / 2
+        return cls(owner, rows[:, 0], centre - half, centre + half)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Boxes":
+        return Boxes(self.owner[chosen], self.kind[chosen], self.low[chosen], self.high[chosen])
 
     @property
-    def height(self) -> int:
-        return self.source[1] - self.top - self.bottom
+    def centre(self) -> np.ndarray:
+        return (self.low + self.high) / 2
 
-    def letterboxed(self, size: Size) -> "Window":
-        """Padded by what gives the whole source the shape of ``size``."""
-        width, height = self.source
-        across = max(height * size[0] / size[1] - width, 0) / 2
-        down = max(width * size[1] / size[0] - height, 0) / 2
-        margins = self.left - across, self.right - across, self.top - down, self.bottom - down
-        left, right, top, bottom = map(int, margins)
-        return replace(self, left=left, right=right, top=top, bottom=bottom)
-
-    def in_corner(self, right: bool, bottom: bool) -> "Window":
-        """Slid to the corner of the source that, after any flip, is the one named."""
-        across, down = self.left + self.right, self.top + self.bottom
-        left, top = across * (right != self.flip), down * bottom
-        return replace(self, left=left, right=across - left, top=top, bottom=down - top)
-
-    def usable(self) -> "Window":
-        """Itself, or the whole source if it is empty or starts past the source's end."""
-        inside = self.left < self.source[0] and self.top < self.source[1]
-        return self if inside and self.width > 0 and self.height > 0 else Window(self.source, flip=self.flip)
-
-    def render(self, pixels: np.ndarray, fill: tuple[float, ...], size: Size, part: Rect) -> np.ndarray:
-        """``part`` of the window as cropped, resized to ``size`` and flipped, in one bilinear pass."""
-        x_step, y_step = self.width / size[0], self.height / size[1]
-        first_column = size[0] - 1 - part.left if self.flip else part.left
-        to_source = [
-            [-x_step if self.flip else x_step, 0, self.left + (first_column + 0.5) * x_step - 0.5],
-            [0, y_step, self.top + (part.top + 0.5) * y_step - 0.5],
-        ]
-        padded = min(self.left, self.right, self.top, self.bottom) < 0
-        return cv2.warpAffine(
-            pixels,
-            np.array(to_source),
-            (part.width, part.height),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_CONSTANT if padded else cv2.BORDER_REPLICATE,
-            borderValue=fill,
-        )
-
-    def boxes(self, labels: np.ndarray, size: Size) -> np.ndarray:
-        """The labels as fractions of the window, clipped to it, less those left smaller than a pixel."""
-        (columns, rows), width, height = self.source, self.width, self.height
-        kept = []
-        # For the few boxes of most images, a loop holds the interpreter's lock for less time than NumPy.
-        for kind, x, y, w, h in labels.tolist():
-            left, right, top, bottom = x - w / 2, x + w / 2, y - h / 2, y + h / 2
-            if not (x or y) or right < 0 or bottom < 0 or left > 1 or top > 1:
-                continue
-            left, right = (left * columns - self.left) / width, (right * columns - self.left) / width
-            top, bottom = (top * rows - self.top) / height, (bottom * rows - self.top) / height
-            left, right = left if left > 0 else 0, right if right < 1 else 1
-            top, bottom = top if top > 0 else 0, bottom if bottom < 1 else 1
-            x, y, w, h = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
-            if w * size[0] >= 1 and h * size[1] >= 1:
-                kept.append((kind, 1 - x if self.flip else x, y, w, h))
-        return np.array(kept).reshape(-1, 5)
+    @property
+    def size(self) -> np.ndarray:
+        return self.high - self.low
 
 
-def draw_window(rng: np.random.Generator, source: Size, jitter: float, resize: float, flip: bool) -> Window:
-    """Darknet's random margins, which it truncates at every step."""
-    zoom = max(resize, 1 / resize)
-    draws = rng.random(6).tolist()
-    shifts, zooms = draws[:4], draws[4:]
-    margins = []
-    for edge, shift in enumerate(shifts):
-        side = source[edge // 2]
-        widest = int(side * (1 - zoom) / 2)
-        narrowest = int(side * (1 - 1 / zoom) / 2) if resize >= 1 else 0
-        margin = int(int(side * jitter) * (2 * shift - 1))
-        margins.append(int(margin + widest + (narrowest - widest) * zooms[edge % 2]))
-    left, right, top, bottom = margins
-    return Window(source, left, right, top, bottom, flip and rng.random() < 0.5)
+def smallest_share(jitter: float, resize: float) -> float:
+    """The least part of a source's side that is likely to fill a window."""
+    return max(1 / max(resize, 1) - 2 * jitter, _SMALLEST_SHARE)
+
+
+def ranks(owner: np.ndarray) -> np.ndarray:
+    """For sorted numbers, how many equal ones come before each."""
+    return np.arange(len(owner)) - owner.searchsorted(owner)

@@ -4,7 +4,6 @@ import struct
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -64,8 +63,9 @@ def _headers(start: bytes) -> list[Header]:
 def write_weights(file: BinaryIO, seen: int, arrays: Iterable[np.ndarray]) -> int:
     """Write the header and the arrays. Returns the CRC-32 of it all, by which a state knows the file."""
     header = struct.pack("<3iQ", *_VERSION, min(seen, 2**64 - 1))
-    checksum = 0
-    for data in chain([header], (np.ascontiguousarray(array, "<f4").data for array in arrays)):
+    file.write(header)
+    checksum = zlib.crc32(header)
+    for data in (np.ascontiguousarray(array, "<f4").data for array in arrays):
         file.write(data)
         checksum = zlib.crc32(data, checksum)
     return checksum

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import cv2
 
-from darknet_py.dataset.images import check_image, image_size, read_image
+from darknet_py.dataset.images import check_image, read_image
 from darknet_py.formats.text import read_bytes
 
 # Darknet swaps only these for .txt. It tells the format from the bytes, as we do.
@@ -48,9 +48,8 @@ def content_of(image: Path) -> bytes:
 
 
 def examine(image: Path) -> Copy:
-    check_image(image)
-    content = content_of(image)
-    return Copy(image_size(image), digest_of(content), len(content))
+    size, content = check_image(image), content_of(image)
+    return Copy(size, digest_of(content), len(content))
 
 
 class Namer:

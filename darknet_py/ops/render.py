@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from darknet_py.ops.base import Op, Operands
-from darknet_py.tensor import Tensor
+from darknet_py.tensor import Shape, Tensor
 
 PIXEL = 256  # One pixel in a position, and the sum of any weights that blend pixels.
 UNIT_SCALE = 4096  # A factor of 1 on saturation or exposure.
@@ -51,6 +51,26 @@ class Scene(Operands):
     gaussians: Tensor | None = None  # (1, 1, radii, taps): row r starts with the 2r + 1 weights of radius r.
     sharp: Tensor | None = None  # (images, pieces, rectangles, 4): left, top, right and bottom in the view.
     noise: Tensor | None = None  # NOISE_LEVELS amounts, all equally likely. Without it, no piece has a key.
+
+
+@dataclass(frozen=True)
+class Scenes:
+    """A batch of images that are yet to be rendered, a mini-batch at a time."""
+
+    shape: Shape
+    scene: Scene
+    rows: dict[Tensor, np.ndarray]  # For each tensor that changes with the mini-batch, a row for every image.
+
+    def __len__(self) -> int:
+        return self.shape.batch
+
+    @property
+    def mini_batch(self) -> Shape:
+        return self.shape._replace(batch=self.scene.pieces.shape.height)
+
+    def inputs(self, first: int) -> dict[Tensor, np.ndarray]:
+        """What to write for the mini-batch that starts with image ``first``."""
+        return {tensor: rows[first : first + self.mini_batch.batch] for tensor, rows in self.rows.items()}
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from darknet_py.backend import Backend, Program
+from darknet_py.ops import Render, Scene
 from darknet_py.plan.build import Plan, Request
 from darknet_py.tensor import Buffer
 
@@ -21,6 +22,7 @@ class Runnable(NamedTuple):
 class _Entry:
     plan: Plan
     runnable: Runnable | None = None
+    scene: Scene | None = None
     stale: bool = False  # It has not run since the weights changed.
 
 
@@ -44,14 +46,16 @@ class ProgramCache:
     def plan(self, request: Request) -> Plan:
         return self._entry(request).plan
 
-    def runnable(self, request: Request) -> Runnable:
+    def runnable(self, request: Request, scene: Scene | None = None) -> Runnable:
+        """With a ``scene``, the program starts by rendering its images."""
         entry = self._entry(request)
-        if entry.runnable is None:
+        if entry.runnable is None or entry.scene != scene:
             self.reserve(entry.plan.layout.size, entry.plan.image_bytes)
             plan = entry.plan.placed(self.arena, self._images)
-            program = self._backend.compile(plan.ops, constant_weights=not request.training)
+            rendering = [Render(scene, plan.images)] if scene else []
+            program = self._backend.compile([*rendering, *plan.ops], constant_weights=not request.training)
             self._drop_programs(lambda other: other.workspace < program.workspace)
-            entry.runnable = Runnable(plan, program)
+            entry.runnable, entry.scene = Runnable(plan, program), scene
         elif entry.stale:
             entry.runnable.program.refresh()
         entry.stale = False

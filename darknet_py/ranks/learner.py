@@ -7,7 +7,7 @@ from signal import SIGINT, SIGTERM
 import numpy as np
 
 from darknet_py import ops
-from darknet_py.learner import HeadReport, Learner
+from darknet_py.learner import HeadReport, Images, Learner
 from darknet_py.model import Model
 from darknet_py.ops.normalization import ROLLING_RATE
 from darknet_py.plan.build import Request
@@ -47,7 +47,6 @@ class SharedLearner(Learner):
         parameters.gradients = self._summed.window(0, trained)  # Before any plan has seen the old one.
         self._moves = self._summed.window(trained.size, rolling)
         self._notes = self._summed.window(trained.size + rolling.size, notes)
-        self._rolling_before = Tensor.new("rolling statistics before", rolling)
         self._adder: Adder | None = None
         super().__init__(model)
 
@@ -70,12 +69,12 @@ class SharedLearner(Learner):
             self._adder.close()
         self._adder = None
 
-    def _accumulate_all(
-        self, request: Request, images: np.ndarray, truth: np.ndarray
-    ) -> list[list[HeadReport]]:
+    def _accumulate_all(self, request: Request, images: Images, truth: np.ndarray) -> list[list[HeadReport]]:
         assert self._adder
         model, size = self.model, request.shape.batch
-        self._run("before the subdivisions", self._opening)
+        # Gradients that wait for their update, as with dont_update, are already a sum. One rank keeps them.
+        if not self.team.leads:
+            self._run("forget", lambda: [ops.Fill(model.parameters.gradients)])
         totals = np.zeros(self._totals_shape)
         for index in self.part:
             totals[index] = [head.totals for head in self._accumulate(request, images, truth, index * size)]
@@ -97,12 +96,6 @@ class SharedLearner(Learner):
             [HeadReport(node, node.head.cost(sums), sums) for node, sums in zip(heads, rows, strict=True)]
             for rows in notes[:-_FLAGS].reshape(self._totals_shape)
         ]
-
-    def _opening(self) -> list[ops.Op]:
-        parameters = self.model.parameters
-        # Gradients that wait for their update, as with dont_update, are already a sum. One rank keeps them.
-        forget = [] if self.team.leads else [ops.Fill(parameters.gradients)]
-        return [ops.Copy(parameters.rolling, self._rolling_before), *forget]
 
     def _weighed_moves(self, request: Request) -> list[ops.Op]:
         """An update of a rolling statistic shrinks all that came before it by ``1 - ROLLING_RATE``.

@@ -3,7 +3,7 @@
 Numba widens integers to 64 bits, so every result is cut back: a vector then holds twice as many.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from darknet_py.ops.render import PIECE, PIXEL, UNIT_SCALE
 from darknet_py.scalar.common import HALF, F, Memory, inlined
 from darknet_py.scalar.random import U, draw
 
-S = np.int32
+S: Any = np.int32
 X, Y = 0, 1
 
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from darknet_py.architecture import Architecture
+from darknet_py.budget import Need
 from darknet_py.dataset.augment import Augmenter
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.inspection import Inspection
-from darknet_py.dataset.loader import Batch, batches, loader_processes, loader_threads
+from darknet_py.dataset.loader import Batch, Loader
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample
-from darknet_py.dataset.store import ImageStore
 from darknet_py.errors import DarknetError
 from darknet_py.evaluation.evaluate import read_difficult
 from darknet_py.formats.data import read_data
@@ -55,7 +55,7 @@ class Job:
     scales: MultiScale
     timetable: Timetable
     backup: Backup
-    cache_bytes: int  # For decoded images.
+    image_cache: Need
     team: Team
 
     @property
@@ -64,12 +64,9 @@ class Job:
 
     def batches(self, iterations: Iterable[int]) -> Generator[Batch, None, None]:
         """This rank's share of each iteration's images. Close it to stop the loader."""
-        net, device = self.learner.net, self.model.backend.name
-        store = ImageStore(net.channels, self.cache_bytes)
-        augmenter = Augmenter(self.train, net, self.model.architecture.head, self.settings.seed, store)
-        threads, part = loader_threads(device), self.team.part(net.subdivisions)
-        processes = loader_processes(device, len(self.train), len(self.team.neighbours))
-        return batches(augmenter, self.scales.shape, iterations, threads, part, processes)
+        augmenter = Augmenter(self.train, self.model.architecture.head, self.scales)
+        part = self.team.part(self.learner.net.subdivisions)
+        return Loader(augmenter, self.model.backend, self.image_cache, part).batches(iterations)
 
 
 def prepare(
@@ -135,7 +132,7 @@ def _prepare(settings: Settings, notify: Callback, inspection: Inspection, team:
     learner = None
     with findings.gathering():
         if plannable:
-            learner, cache_bytes = _learner_that_fits(settings, architecture, scales, team)
+            learner, image_cache = _learner_that_fits(settings, architecture, scales, team)
     with findings.gathering():
         if learner and origin.exact:
             load_state(learner, settings, origin.exact)
@@ -154,7 +151,7 @@ def _prepare(settings: Settings, notify: Callback, inspection: Inspection, team:
     history.scores_since_rise = _scores_since_rise(settings, origin, history)
     announce(learner.model, settings, origin, fingerprints[0])
     dataset = names, train, valid, difficult, fingerprints
-    return Job(settings, learner, history, origin, *dataset, scales, timetable, backup, cache_bytes, team)
+    return Job(settings, learner, history, origin, *dataset, scales, timetable, backup, image_cache, team)
 
 
 def _scores_since_rise(settings: Settings, origin: Origin, history: History) -> int:
@@ -221,14 +218,14 @@ def _check_cfg(architecture: Architecture, scales: MultiScale, findings: Finding
 
 def _learner_that_fits(
     settings: Settings, architecture: Architecture, scales: MultiScale, team: Team
-) -> tuple[Learner, int]:
+) -> tuple[Learner, Need]:
     """And the bytes that are left for decoded images. Nothing is allocated yet."""
     device, subdivisions = own_device(team, settings.device, settings.gpus), architecture.net.subdivisions
     model = Model(architecture, device, settings.precision, settings.seed)
     busy = len(busy_neighbours(team, subdivisions))
     need = MemoryNeed.of(architecture, model.backend.half).of_rank(len(team.part(subdivisions)), busy)
-    cache_bytes = need.check(model.backend, scoring=settings.map)
+    image_cache = need.check(model.backend, scoring=settings.map)
     learner = SharedLearner(model, team) if team.size > 1 else Learner(model)
     # With dynamic_minibatch, the most pixels need not come with the largest images.
     learner.reserve(*max(scales.all_shapes(), key=math.prod))
-    return learner, cache_bytes
+    return learner, image_cache

@@ -1,17 +1,19 @@
 """The memory that a whole run takes: the step's, and the batches that the loader has ready."""
 
+import math
 from dataclasses import dataclass, replace
 
 from darknet_py.architecture import Architecture
 from darknet_py.backend import Backend
 from darknet_py.budget import Budget, Need
+from darknet_py.dataset.augment import most_layers
 from darknet_py.dataset.multiscale import MultiScale
-from darknet_py.dataset.store import BUDGET
+from darknet_py.dataset.store import MOST_ON_DEVICE
 from darknet_py.footprint import Footprint
 from darknet_py.plan.programs import KEPT_STEPS
 from darknet_py.tensor import DType
 
-_BATCHES_IN_FLIGHT = 3
+_BATCHES_IN_FLIGHT = 3  # Two of the loader's, and one that is being copied.
 RUNTIME = 64 * 2**20  # The loaded kernels, the loader's threads and the chart.
 _SPARE = 64 * 2**20  # For what no estimate sees, such as the allocator's waste.
 
@@ -39,13 +41,24 @@ class MemoryNeed:
     def total(self) -> int:
         return sum(self._need(self._fixed))
 
-    def check(self, backend: Backend, scoring: bool) -> int:
+    def check(self, backend: Backend, scoring: bool) -> Need:
         """Refuse what cannot fit. Returns the bytes that decoded images may keep, out of what is left."""
         budget = Budget.of(backend, self.ranks, _SPARE)
         fixed = self._fixed + (self.step.packed_weights if scoring and budget.unified else 0)
         need, rest = self._need(fixed), budget.after(Need(host=fixed))
         budget.require(need, lambda _: self.step.advice(rest, self._loaded_image))
-        return min(BUDGET, int(budget.after(need).host) // 4)
+        return self._image_cache(budget.after(need))
+
+    def image_cache_on_cpu(self) -> int:
+        """The most that decoded images would keep now, in a run on the CPU."""
+        return sum(self._image_cache(Budget.of_cpu(spare=_SPARE).after(Need(self.total))))
+
+    def _image_cache(self, left: Budget) -> Need:
+        """A quarter of the host's spare memory, and half of a GPU's."""
+        host, net = max(int(left.host), 0) // 4, self.step.architecture.net
+        if left.unified or math.isinf(left.device):
+            return Need(min(host, MOST_ON_DEVICE), max(host - MOST_ON_DEVICE, 0))
+        return Need(max(int(left.device) - 2 * net.mini_batch * self._staged_image, 0) // 2, host)
 
     def _need(self, fixed: int) -> Need:
         net = self.step.architecture.net
@@ -62,8 +75,11 @@ class MemoryNeed:
     def _loaded_image(self) -> int:
         """For each image of the whole batch."""
         architecture = self.step.architecture
-        size, whole = (
-            architecture.input_shape.size + 20 * architecture.head.max,
-            architecture.net.subdivisions,
-        )
+        size, whole = self._staged_image + 20 * architecture.head.max, architecture.net.subdivisions
         return _BATCHES_IN_FLIGHT * size * (self.subdivisions or whole) // whole
+
+    @property
+    def _staged_image(self) -> int:
+        """An image that the host renders, because the dataset does not fit on the device."""
+        net = self.step.architecture.net
+        return 4 * net.width * net.height * most_layers(net)

@@ -120,7 +120,7 @@ class Trainer:
     def _step(self, batch: Batch, load_seconds: float, pace: Pace) -> None:
         started_at = time.perf_counter()
         with self._unsavable():
-            report = self.job.learner.step(batch.images, batch.truth, careful=True)
+            report = self.job.learner.step(batch.images, batch.truth)
             if not math.isfinite(report.loss):
                 has_images = worst_loss(report)[0] in self.team.part(self.net.subdivisions)
                 layers = self.team.everyone(

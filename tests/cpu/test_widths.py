@@ -19,7 +19,7 @@ from darknet_py.selftest.cases import CASES
 from darknet_py.selftest.runner import check_case
 
 backend = open_backend("cpu")
-pattern = "conv(?!.*(mish|logistic))|copy|batch-stats|norm-act.*mish"
+pattern = "conv(?!.*(mish|logistic))|copy|render|batch-stats|norm-act.*mish"
 chosen = [name for name in CASES if re.match(pattern, name)]
 failures = [str(result) for name in chosen if not (result := check_case(backend, CASES[name])).passed]
 print(LANES, len(chosen), *failures, sep="\\n")

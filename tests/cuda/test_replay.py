@@ -207,7 +207,7 @@ def test_a_step_is_a_graph_for_each_subdivision_and_the_update_with_no_allocatio
     for _ in range(WARM_UP + 1):
         calls.clear()
         sent.clear()
-        learner.step(*batch, careful=True)
+        learner.step(*batch)
     assert calls == {"replay": 2 + 1, "send": 2, "submit": 2}  # Each send is one piece of work.
     labels = 2 * model.architecture.head.max * 5 * 4
     for size, queued in sent:
@@ -219,9 +219,9 @@ def test_a_replayed_step_that_diverges_keeps_the_weights_and_names_the_layer(tmp
     learner = Learner(model := random_model(write_cfg(tmp_path, "plain | plain | head"), cuda_device))
     images, truth = random_batch(model)
     for _ in range(WARM_UP):
-        learner.step(images, truth, careful=True)
+        learner.step(images, truth)
     before, images[1, 2, 3] = arrays(model), np.inf
-    report = learner.step(images, truth, careful=True)
+    report = learner.step(images, truth)
     assert not np.isfinite(report.loss) and model.iteration == WARM_UP
     assert all(np.array_equal(after, before[key]) for key, after in arrays(model).items())
     assert blown_values(model, images, report).startswith("0, [conv")

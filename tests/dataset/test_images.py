@@ -1,3 +1,4 @@
+import os
 import struct
 import zlib
 
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from darknet_py.dataset.images import image_size, read_image
+from darknet_py.dataset.images import check_image, image_size, read_image
 from darknet_py.errors import FileError
 
 
@@ -80,16 +81,56 @@ def test_alpha_is_kept_for_four_channels_and_dropped_for_three(tmp_path, picture
 
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])
-def test_sixteen_bits_become_eight_and_a_dark_result_warns_once(tmp_path, picture, caplog, name, channels):
+def test_sixteen_bits_become_eight_and_a_dark_result_is_refused(tmp_path, picture, name, channels):
     path, pixels = tmp_path / name, picture[..., :channels]
     cv2.imwrite(str(path), pixels[..., ::-1].astype(np.uint16) * 257)
     assert np.array_equal(read_image(path, channels), pixels)
-    assert not caplog.messages
 
     cv2.imwrite(str(path), pixels.astype(np.uint16) * 16)
-    read_image(path, channels)
-    read_image(path, channels)
-    assert ["nearly black" in message for message in caplog.messages] == [True]
+    with pytest.raises(FileError, match=r"nearly black\. Stretch its values"):
+        read_image(path, channels)
+
+
+def test_a_png_turns_when_its_exif_follows_the_pixels(tmp_path, picture):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    chunk = b"eXIf" + exif.tobytes().removeprefix(b"Exif\0\0")
+    chunk = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    png = cv2.imencode(".png", picture[..., ::-1])[1].tobytes()
+    (tmp_path / "a.png").write_bytes(png[:-12] + chunk + png[-12:])
+    assert np.array_equal(read_image(tmp_path / "a.png"), np.rot90(picture, -1))
+    assert image_size(tmp_path / "a.png") == (48, 64)
+
+
+@pytest.mark.parametrize(
+    ("at_least", "size"), [((48, 64), (48, 64)), ((24, 33), (48, 64)), ((13, 16), (24, 32)), ((1, 1), (6, 8))]
+)
+def test_a_jpeg_is_halved_while_it_stays_large_enough(tmp_path, picture, at_least, size):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(picture).save(tmp_path / "a.jpg", exif=exif, quality=98)
+    expected = cv2.resize(np.rot90(picture, -1), size, interpolation=cv2.INTER_AREA)
+    assert distance(read_image(tmp_path / "a.jpg", at_least=at_least), expected) < 2
+
+
+def test_stray_bytes_in_a_jpeg_are_harmless_and_lost_ones_are_not(tmp_path):
+    path = tmp_path / "a.jpg"
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8)).save(path)
+    whole, pixels = path.read_bytes(), read_image(path)
+    path.write_bytes(whole[:-2] + bytes(range(1, 40)) + whole[-2:])
+    assert np.array_equal(read_image(path), pixels)
+    for damaged in whole[:-900] + whole[-2:], whole[:-900] + bytes(900):
+        path.write_bytes(damaged)
+        with pytest.raises(FileError, match="cut short or damaged"):
+            read_image(path)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("read", [read_image, image_size, check_image])
+def test_a_named_pipe_is_refused_without_waiting(tmp_path, read):
+    os.mkfifo(tmp_path / "a.jpg")
+    with pytest.raises(FileError, match="pipe"):
+        read(tmp_path / "a.jpg")
 
 
 @pytest.mark.parametrize("kept", [0.01, 0.3, 0.6, 0.95])

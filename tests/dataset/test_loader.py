@@ -1,52 +1,55 @@
 import threading
 from dataclasses import replace
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
 
+from darknet_py.budget import Need
 from darknet_py.dataset import loader
-from darknet_py.dataset.augment import Augmenter
-from darknet_py.dataset.loader import batches
+from darknet_py.dataset.loader import Loader
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample
-from darknet_py.dataset.store import ImageStore
+from darknet_py.dataset.sources import Sources
+from darknet_py.devices import open_backend
 from darknet_py.errors import DarknetError
-from darknet_py.net_options import NetOptions
+from tests.dataset.rendering import NET, ROOMY, augmenter, rendered, sample_of
 
 SIZE = 64, 48
-NET = NetOptions(width=64, height=48, channels=3, batch=4, max_batches=1000)
 EVERYTHING = {"mosaic": True, "hue": 0.1, "saturation": 1.5, "exposure": 1.5, "blur": 5, "gaussian_noise": 9}
+MIXUP = EVERYTHING | {"mosaic": False, "mixup": 1}
 
 
-@pytest.fixture
-def samples(tmp_path):
+@pytest.fixture(params=[1, 8], ids=["small", "shrunk"])
+def samples(request, tmp_path):
     """Black images, each with one rectangle in the channel that its class names."""
     made = []
-    for class_id, (width, height) in enumerate([(160, 80), (80, 120), (80, 80)]):
+    for class_id, (width, height) in enumerate(request.param * np.array([(160, 80), (80, 120), (80, 80)])):
         pixels = np.zeros((height, width, 3), np.uint8)
         pixels[height // 4 : height * 3 // 4, width // 8 : width // 2, class_id] = 255
-        path = tmp_path / f"{class_id}.png"
-        cv2.imwrite(str(path), pixels[..., ::-1])
-        made.append(Sample(path, np.array([[class_id, 5 / 16, 0.5, 3 / 8, 0.5]], np.float32)))
+        made.append(sample_of(tmp_path / f"{class_id}.png", pixels, [[class_id, 5 / 16, 0.5, 3 / 8, 0.5]]))
     return made
 
 
-def augmenter(samples, seed=0, most=8, channels=3, **options):
-    head = SimpleNamespace(jitter=0.3, resize=1.5, max=most)
-    return Augmenter(samples, replace(NET, **options), head, seed, ImageStore(channels))
+@pytest.fixture
+def photos(tmp_path):
+    rng = np.random.default_rng(0)
+    sizes = [(40, 56), (500, 700), (90, 31), (64, 64)]
+    return [
+        sample_of(
+            tmp_path / f"{n}.jpg", rng.integers(0, 256, (*size, 3), np.uint8), [[0, 0.5, 0.5, 0.6, 0.7]]
+        )
+        for n, size in enumerate(sizes)
+    ]
 
 
 @pytest.mark.parametrize("letter_box", [False, True])
 @pytest.mark.parametrize("mosaic", [False, True])
 def test_boxes_stay_on_their_objects(samples, mosaic, letter_box):
-    maker = augmenter(samples, mosaic=mosaic, mosaic_bound=True, letter_box=letter_box)
-    for place in range(100):
-        pixels, boxes = maker.example(1, place, SIZE)
+    maker = augmenter(samples, batch=100, mosaic=mosaic, mosaic_bound=True, letter_box=letter_box)
+    for pixels, truth in zip(*rendered(maker), strict=True):
         unboxed = pixels > 200
-        for class_id, x, y, w, h in boxes * [1, *SIZE, *SIZE]:
+        for class_id, x, y, w, h in truth[truth.any(1)] * [1, *SIZE, *SIZE]:
             left, top, right, bottom = (round(edge) for edge in (x - w / 2, y - h / 2, x + w / 2, y + h / 2))
             assert (
                 pixels[top + 2 : max(bottom - 2, 0), left + 2 : max(right - 2, 0), int(class_id)] > 200
@@ -57,84 +60,104 @@ def test_boxes_stay_on_their_objects(samples, mosaic, letter_box):
 
 
 @pytest.mark.parametrize(
-    ("options", "boxes"),
-    [({}, 1), ({"mixup": 1}, 1.5), ({"cutmix": True, "mixup": 1}, 1), ({"mixup": 2}, 1)],
+    ("options", "pieces"),
+    [
+        ({}, 1),
+        ({"mixup": 1}, 1.5),
+        ({"cutmix": True, "mixup": 1}, 1),
+        ({"mixup": 2}, 1),
+        ({"mixup": 3}, 2.5),
+        ({"mosaic": True, "mixup": 1}, 2.5),
+    ],
 )
-def test_mixup_joins_two_images_half_of_the_time(samples, options, boxes):
-    maker = augmenter(samples, **options)
-    counts = [len(maker.example(1, place, SIZE).boxes) for place in range(300)]
-    assert np.mean(counts) == pytest.approx(boxes, abs=0.1)
+def test_half_of_the_images_are_mixed(photos, options, pieces):
+    used = augmenter(photos, batch=3000, **options).draw(1).pieces["count"].all(2)
+    assert used.sum(1).mean() == pytest.approx(pieces, abs=0.1)
 
 
-def test_no_more_than_max_boxes_and_not_always_the_same(samples):
-    crowded = Sample(samples[0].image, np.array([[n, 0.5, 0.5, 0.5, 0.5] for n in range(6)], np.float32))
-    made = [augmenter([crowded], most=2, mosaic=True).example(1, place, SIZE).boxes for place in range(30)]
-    assert max(map(len, made)) == 2
-    assert set(np.concatenate(made)[:, 0]) == set(range(6))
+def test_mixup_is_the_mean_of_two_images(tmp_path):
+    flat = [sample_of(tmp_path / f"{n}.png", np.full((9, 9, 3), n, np.uint8), []) for n in (20, 200)]
+    assert set(rendered(augmenter(flat, batch=40, mixup=1))[0].flat) == {20, 110, 200}
 
 
-@pytest.mark.parametrize("options", [EVERYTHING, {**EVERYTHING, "mosaic": False, "mixup": 1}])
-@pytest.mark.parametrize("channels", [1, 3, 4])
-def test_a_batch_depends_only_on_the_seed_and_the_iteration(samples, channels, options):
-    def load(iterations, threads, seed=0):
-        maker = augmenter(samples, seed, channels=channels, **options)
-        return list(batches(maker, MultiScale(NET, 0, seed).shape, iterations, threads))
+def test_no_more_than_max_boxes_and_not_always_the_same(photos):
+    crowded = replace(photos[0], boxes=np.array([[n, 0.5, 0.5, 0.5, 0.5] for n in range(6)], np.float32))
+    truth = augmenter([crowded], most=2, batch=3000).draw(1).truth
+    assert truth.shape == (3000, 2, 5) and (truth[:, 0, 0] != truth[:, 1, 0]).all()
+    np.testing.assert_allclose(np.bincount(truth[:, 0, 0].astype(int)), 500, rtol=0.15)
 
-    run, (alone,), (other,) = load(range(1, 9), 4), load([6], 1), load([6], 1, seed=1)
+
+def test_an_image_depends_only_on_the_seed_the_iteration_and_its_place(photos):
+    maker, backend = augmenter(photos, **EVERYTHING), open_backend("cpu")
+    run = list(Loader(maker, backend, ROOMY, threads=4).batches(range(1, 9)))
+    images, truth = rendered(augmenter(photos, batch=7, **EVERYTHING), 6)
     assert [batch.iteration for batch in run] == list(range(1, 9))
-    assert (alone.images.shape, alone.images.dtype) == ((4, 48, 64, channels), np.uint8)
-    assert (alone.truth.shape, alone.truth.dtype) == ((4, 8, 5), np.float32)
-    np.testing.assert_array_equal(run[5].images, alone.images)
-    np.testing.assert_array_equal(run[5].truth, alone.truth)
-    assert len({image.tobytes() for batch in [*run, other] for image in batch.images}) == 36
+    np.testing.assert_array_equal(backend.render(run[5].images), images[:4])
+    np.testing.assert_array_equal(run[5].truth, truth[:4])
+    batches = [backend.render(batch.images) for batch in run]
+    batches.append(rendered(augmenter(photos, seed=1, **EVERYTHING), 6)[0])
+    assert len({image.tobytes() for batch in batches for image in batch}) == 36
 
 
-def test_images_that_vanish_are_an_error_and_the_threads_end(samples):
-    for sample in samples[:2]:
-        sample.image.unlink()
-    with pytest.raises(DarknetError, match=r"2 of its images .*[01]\.png"):
-        list(batches(augmenter(samples), MultiScale(NET, 0, 0).shape, range(1, 9)))
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("loader")]
-
-
-def test_the_store_keeps_what_fits_its_budget(samples):
-    store = ImageStore(3, budget=160 * 80 * 3 + 100)
-    first, second = (store.get(sample.image) for sample in samples[:2])
-    assert store.get(samples[0].image) is first
-    assert store.get(samples[1].image) is not second
-    assert first.mean[:3] == pytest.approx((255 * 3 / 16, 0, 0))
-
-
-def jpeg(path, orientation=1, mode="RGB", seed=0):
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = orientation
-    pixels = np.random.default_rng(seed).integers(0, 256, (40, 56, 3), np.uint8)
-    Image.fromarray(pixels).convert(mode).save(path, exif=exif)
-    return path
-
-
+@pytest.mark.parametrize("options", [EVERYTHING, MIXUP], ids=["mosaic", "mixup"])
 @pytest.mark.parametrize("channels", [1, 3, 4])
-def test_an_example_is_the_same_from_the_cache_and_from_a_first_or_later_reading(samples, tmp_path, channels):
-    kinds = [(1, "RGB"), (6, "RGB"), (3, "L"), (8, "CMYK")]
-    photos = [Sample(jpeg(tmp_path / f"{kind[0]}.jpg", *kind), samples[0].boxes) for kind in kinds]
-    cached = augmenter(photos, channels=channels, **EVERYTHING)
-    reading_again = replace(cached, store=ImageStore(channels, 0))
-    for place in range(12):
-        first = replace(cached, store=ImageStore(channels, 0)).example(1, place, SIZE)
-        for maker in cached, reading_again:
-            np.testing.assert_equal(tuple(maker.example(1, place, SIZE)), tuple(first))
+@pytest.mark.parametrize("device", ["cpu", "emulator"])
+def test_the_bytes_are_the_same_on_every_device_and_wherever_the_sources_are(
+    photos, device, channels, options
+):
+    if device == "emulator":
+        pytest.importorskip("numba_cuda")
+    maker = augmenter(photos, channels=channels, width=32, height=24, batch=8, subdivisions=2, **options)
+    expected = rendered(maker, device="reference")[0]
+    assert (expected.shape, expected.dtype) == ((8, 24, 32, channels), np.uint8)
+    first, second = (4 * maker.sources.words[:2]).tolist()
+    for cache in ROOMY, Need(first, second), Need():
+        np.testing.assert_array_equal(rendered(maker, device=device, cache=cache)[0], expected)
 
 
-def test_a_jpeg_that_has_changed_is_checked_again(tmp_path):
-    store, path = ImageStore(3, 0), tmp_path / "a.jpg"
-    for orientation, shape in (1, (40, 56, 3)), (6, (56, 40, 3)):  # The two files have one length.
-        assert store.get(jpeg(path, orientation)).pixels.shape == shape
-    path.write_bytes(path.read_bytes()[:-600] + bytes(600))
-    with pytest.raises(DarknetError, match="cut short or damaged"):
-        store.get(path)
-    path.unlink()
-    with pytest.raises(DarknetError, match="no such file"):
-        store.get(path)
+@pytest.mark.parametrize(("on_device", "on_host"), [(4, 0), (1, 2), (0, 0)])
+def test_what_fits_is_decoded_once(photos, monkeypatch, on_device, on_host):
+    decoded, decode, maker = [], Sources.decode, augmenter(photos, batch=16)
+    monkeypatch.setattr(Sources, "decode", lambda self, n: decoded.append(n) or decode(self, n))
+    sizes = 4 * maker.sources.words
+    cache = Need(sizes[:on_device].sum(), sizes[on_device:][:on_host].sum())
+    list(Loader(maker, open_backend("cpu"), cache, threads=1).batches(range(1, 5)))
+    assert (np.bincount(decoded) == 1).tolist() == [n < on_device + on_host for n in range(4)]
+
+
+def test_a_large_photo_is_held_at_the_size_that_can_be_seen():
+    sizes = (4000, 3000), (640, 480), (4000, 100), (1300, 1300)
+    samples = [Sample(f"{n}.jpg", size, np.zeros((0, 5))) for n, size in enumerate(sizes)]
+    held = augmenter(samples, jitter=0.25, resize=1, width=416, height=320).sources.held
+    assert held.tolist() == [[832, 640], [640, 480], [832, 100], [832, 640]]
+
+
+def test_a_rank_reads_only_the_sources_of_its_subdivisions(photos):
+    many = [replace(photos[0], image=photos[0].image.with_stem(f"copy {n}")) for n in range(200)]
+    maker = augmenter(many, subdivisions=2)
+    for source in maker.draw(1).pieces["source"][2:, 0]:
+        many[source].image.write_bytes(photos[0].image.read_bytes())
+    images = Loader(maker, open_backend("cpu"), ROOMY, part=range(1, 2))
+    list(images.batches([1]))
+    assert images.store.uploaded.sum() == 2 and not images.store.lost
+
+
+@pytest.mark.parametrize("cache", [ROOMY, Need()], ids=["kept", "sent"])
+def test_a_lost_image_is_replaced_and_nothing_else_changes(photos, caplog, cache):
+    maker = augmenter(photos, batch=24)
+    before, lost = rendered(maker)[0], maker.draw(1).pieces["source"][:, 0] == 2
+    photos[2].image.unlink()
+    after = rendered(maker, cache=cache)[0]
+    assert lost.any() and ((before != after).any((1, 2, 3)) == lost).all()
+    assert ["2.jpg" in message and "goes on" in message for message in caplog.messages] == [True]
+
+
+def test_images_that_vanish_are_an_error_and_the_threads_end(photos):
+    for sample in photos[:2]:
+        sample.image.unlink()
+    with pytest.raises(DarknetError, match=r"2 of its images .*[01]\.jpg"):
+        list(Loader(augmenter(photos), open_backend("cpu"), ROOMY).batches(range(1, 9)))
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("loader")]
 
 
 def test_beside_a_gpu_the_loader_takes_every_core(monkeypatch):

@@ -56,7 +56,7 @@ def found(*detections, classes=2):
 
 
 def labelled(*labels, name="a"):
-    return Sample(Path(name), np.float32([(kind, *box) for kind, box in labels]).reshape(-1, 5))
+    return Sample(Path(name), (100, 100), np.float32([(kind, *box) for kind, box in labels]).reshape(-1, 5))
 
 
 @pytest.mark.filterwarnings("error")

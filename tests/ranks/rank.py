@@ -12,8 +12,8 @@ from unittest.mock import patch
 from mpi4py import MPI
 
 from darknet_py import DarknetError, train
-from darknet_py.dataset.augment import Augmenter
 from darknet_py.inference.finder import Finder
+from darknet_py.learner import Learner
 from darknet_py.plan import half
 from darknet_py.ranks.mpi import MpiTeam
 from darknet_py.reference.backend import ReferenceBackend
@@ -28,7 +28,7 @@ def watched(owner, name, watch):
     original = getattr(owner, name)
 
     def method(self, *arguments):
-        watch(*arguments)
+        watch(self, *arguments)
         return original(self, *arguments)
 
     return patch.object(owner, name, method)
@@ -39,15 +39,16 @@ def run(call):
     options = call | call.get(f"rank {RANK}", {})
     report = {"loaded": [], "scored": [], "sums": [], "log": [], "events": [], "error": None}
 
-    def on_sum(values):
+    def on_sum(team, values):
         report["sums"].append(values.size)
         if len(report["sums"]) == options.get("AT_SUM"):
             if "SIGNAL" not in options:
                 raise ZeroDivisionError("a fault of this rank's own")
             os.kill(os.getpid(), getattr(signal, options["SIGNAL"]))
 
-    def on_load(iteration, place, size):
-        report["loaded"].append([iteration, place])
+    def on_mini_batch(learner, request, images, truth, first):
+        iteration = learner.model.iteration + 1
+        report["loaded"] += [[iteration, first + row] for row in range(request.shape.batch)]
         if (path := options.get("LOSE")) and iteration == 1:
             Path(path).unlink(missing_ok=True)
 
@@ -62,8 +63,8 @@ def run(call):
             patch.object(agreement, "__version__", options.get("VERSION", agreement.__version__)),
             patch.object(ReferenceBackend, "half", options.get("HALF")),
             patch.object(half, "FIRST_SCALE", options.get("SCALE", half.FIRST_SCALE)),
-            watched(Augmenter, "example", on_load),
-            watched(Finder, "prepare", lambda image: report["scored"].append(Path(image).name)),
+            watched(Learner, "_accumulate", on_mini_batch),
+            watched(Finder, "prepare", lambda finder, image: report["scored"].append(Path(image).name)),
             watched(MpiTeam, "add_up", on_sum),
         ):
             stack.enter_context(context)

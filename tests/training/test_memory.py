@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from darknet_py.architecture import Architecture
-from darknet_py.dataset.store import BUDGET
+from darknet_py.budget import Need
 from darknet_py.errors import OutOfMemory
 from darknet_py.training import memory
 from darknet_py.training.memory import MemoryNeed
@@ -18,8 +18,8 @@ GIB = 2**30
 CPU = SimpleNamespace(name="cpu")
 
 
-def training_bytes(pets):
-    return json.loads(run("summary", pets.cfg, "--json", "-").stdout)["training_bytes"]
+def summary(pets):
+    return json.loads(run("summary", pets.cfg, "--json", "-").stdout)
 
 
 def check(pets, backend=CPU):
@@ -32,7 +32,8 @@ def check(pets, backend=CPU):
     [({}, {}), ({"random": 1}, {"subdivisions": 2, "adam": 1, "dynamic_minibatch": 1})],
     ids=["plain", "random"],
 )
-def test_summary_announces_what_a_run_allocates(pets, head, net):
+def test_summary_announces_what_a_run_allocates(pets, monkeypatch, head, net):
+    monkeypatch.setattr(MemoryNeed, "_image_cache", lambda *_: Need())  # So every image is sent.
     pets.write_cfg(head, **{"width": 384, "height": 384, "batch": 8, "max_batches": 5, **net})
     pets.train()  # The compiler's memory is not the network's.
     tracemalloc.start()
@@ -41,12 +42,12 @@ def test_summary_announces_what_a_run_allocates(pets, head, net):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert training_bytes(pets) - memory.RUNTIME == pytest.approx(peak, rel=0.15)
+    assert summary(pets)["training_bytes"] - memory.RUNTIME == pytest.approx(peak, rel=0.15)
 
 
 def test_summary_says_why_a_cfg_cannot_train(pets):
     pets.write_cfg(policy="random")
-    facts = json.loads(run("summary", pets.cfg, "--json", "-").stdout)
+    facts = summary(pets)
     assert facts["training_bytes"] is None and "policy=random" in facts["training_problem"]
     assert "It cannot be trained as it is." in run("summary", pets.cfg).stdout
 
@@ -87,9 +88,12 @@ def test_the_advice_fits_and_is_no_more_than_is_needed(pets, monkeypatch, host, 
 
 
 def test_decoded_images_keep_to_the_memory_that_is_left(pets, monkeypatch):
-    for free, least, most in (GIB // 4, 1, GIB // 8), (64 * GIB, BUDGET, BUDGET):
+    for free, least, most in (GIB // 4, 1, GIB // 16), (64 * GIB, 15 * GIB, 16 * GIB):
         monkeypatch.setattr("darknet_py.budget.available_bytes", lambda free=free: free)
-        assert least <= check(pets) <= most
+        assert least <= sum(check(pets)) <= most
+        assert summary(pets)["image_cache_bytes"] == sum(check(pets))
+    on_gpu = check(pets, SimpleNamespace(name="cuda:0", free_bytes=lambda: 4 * GIB))
+    assert on_gpu == pytest.approx((2 * GIB, 16 * GIB), rel=0.02)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")

@@ -1,4 +1,4 @@
-"""Renders training images, a band of rows at a time. Its inner loops are plain enough for LLVM to vectorise."""
+"""Renders training images, a band of rows at a time. The inner loops are left for LLVM to vectorise."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from numba.extending import intrinsic
 from darknet_py import ops
 from darknet_py.cpu.compiler import specialised
 from darknet_py.cpu.pointers import I32, POINTERS, Bytes, Counters, Floats, emitter
+from darknet_py.cpu.pool import KERNEL_TYPE
 from darknet_py.cpu.steps import Context, Step, lowers, parts
 from darknet_py.ops.render import PIECE_WORDS, PIXEL
 from darknet_py.scalar import render as r
@@ -17,6 +18,7 @@ from darknet_py.scalar.common import inlined
 from darknet_py.scalar.random import U
 from darknet_py.scalar.render import S, Sums, X, Y
 
+Wide: Any = np.int64
 _BAND = 32  # Rows. A blur samples its radius beyond them on both sides.
 _ROWS = 7  # Of scratch memory: the columns' positions, four taps, and a blur's sums.
 
@@ -49,7 +51,7 @@ def _sample(sources: Counters, piece: Counters, row: int, rows: Counters, count:
     """One row of the view. ``rows`` starts with its columns' positions, and has room for their taps."""
     down = r.position(piece, Y, row)
     share = U(down & 255)
-    upper = sources + (np.int64(piece[r.SOURCE]) + (down >> 8) * np.int64(piece[r.PITCH]))
+    upper = sources + (Wide(piece[r.SOURCE]) + (down >> 8) * Wide(piece[r.PITCH]))
     lower = upper + (piece[r.PITCH] if share else U(0))
     above, below = rows + count, rows + 3 * count
     for x in range(count):
@@ -86,7 +88,7 @@ def _blurred(
     strip: Counters, piece: Counters, index: int, row: int, effects: _Effects, rows: Counters
 ) -> Counters:
     """A row of piece number ``index``. ``strip`` is the first sampled row that its blur reads."""
-    radius, first, count = S(piece[r.RADIUS]), S(piece[r.FIRST]), np.int64(piece[r.COUNT])
+    radius, first, count = S(piece[r.RADIUS]), S(piece[r.FIRST]), Wide(piece[r.COUNT])
     wide, weights = count + 2 * radius, effects.gaussians + radius * effects.taps
     line, sharp = rows + wide, strip + (radius * wide + radius)
     _blur(strip, wide, weights, 2 * radius + 1, wide, rows)
@@ -112,6 +114,10 @@ def _unpack(words: Counters, count: int, channels: int, out: Bytes) -> None:
         for at in range(count):
             word = words[at]
             out[3 * at], out[3 * at + 1], out[3 * at + 2] = word, word >> U(8), word >> U(16)
+    elif channels == 4:
+        whole = _as_words(out)
+        for at in range(count):
+            whole[at] = words[at]
     else:
         for byte in range(channels):
             for at in range(count):
@@ -138,7 +144,7 @@ def _render(has_effects: bool) -> Callable[..., None]:
             band[at] = 0
         for index in range(image * each, (image + 1) * each):
             piece = pieces + index * PIECE_WORDS
-            place, count, radius = np.int64(piece[r.PLACE + Y]), S(piece[r.COUNT]), S(piece[r.RADIUS])
+            place, count, radius = Wide(piece[r.PLACE + Y]), S(piece[r.COUNT]), S(piece[r.RADIUS])
             start, end = max(top, place), min(bottom, place + S(piece[r.COUNT + Y]))
             if start >= end or not count:
                 continue
@@ -166,21 +172,43 @@ def _render(has_effects: bool) -> Callable[..., None]:
 
 
 @lowers(ops.Render)
-def lower_render(op: ops.Render, context: Context | None = None) -> Iterator[Step]:
-    scene, (images, height, width, channels) = op.scene, op.y.shape
-    taps = scene.gaussians.shape.channels if scene.gaussians else 0
-    effects = _Effects(
-        scene.gaussians, taps, scene.sharp, scene.sharp.shape.width if scene.sharp else 0, scene.noise
+def _lower(op: ops.Render, context: Context) -> Iterator[Step]:
+    scene, (images, *size) = op.scene, op.y.shape
+    taps, rectangles = (
+        (scene.gaussians.shape.channels, scene.sharp.shape.width)
+        if scene.gaussians and scene.sharp
+        else (0, 0)
     )
-    yield Step(
-        _render(bool(scene.gaussians or scene.noise)),
-        images * parts(height, _BAND),
-        (
-            scene.sources,
-            scene.pieces,
-            scene.pieces.shape.width,
-            effects,
-            _Canvas(op.y, height, width, channels),
-        ),
-        scratch=(2 * _BAND + _ROWS + taps) * (width + taps),
+    effects = _Effects(scene.gaussians, taps, scene.sharp, rectangles, scene.noise)
+    yield _step(scene.sources, scene.pieces, images, scene.pieces.shape.width, effects, _Canvas(op.y, *size))
+
+
+def render_piece(
+    source: np.ndarray,
+    piece: np.ndarray,
+    gaussians: np.ndarray | None,
+    sharp: np.ndarray | None,
+    noise: np.ndarray | None,
+    out: np.ndarray,
+) -> None:
+    """Render one piece by itself into the words ``out``, on the calling thread and without the GIL."""
+    effects = _Effects(gaussians, 0 if gaussians is None else gaussians.shape[1], sharp, 0, noise)
+    width, height = piece["count"][0].tolist()
+    step = _step(source, piece, 1, 1, effects, _Canvas(out, height, width, 4))
+
+    def resolve(kind: Any, value: Any) -> Any:
+        return value if kind not in POINTERS else 0 if value is None else value.ctypes.data
+
+    words, scratch = (
+        np.array([*step.kernel.words(step.arguments, resolve)]),
+        np.empty(step.scratch, np.float32),
     )
+    run, addresses = KERNEL_TYPE(step.kernel.address), (scratch.ctypes.data, words.ctypes.data)
+    for task in range(step.tasks):
+        run(task, *addresses)
+
+
+def _step(sources: Any, pieces: Any, images: int, each: int, effects: _Effects, y: _Canvas) -> Step:
+    kernel = _render(effects.gaussians is not None or effects.noise is not None)
+    scratch = (2 * _BAND + _ROWS + effects.taps) * (y.width + effects.taps)
+    return Step(kernel, images * parts(y.height, _BAND), (sources, pieces, each, effects, y), scratch)
