@@ -181,7 +181,8 @@ def test_try_fix_nan_survives_a_nan(fix, device, tmp_path):
     images, truth = random_batch(model)
     images[0, 3, 3] = np.nan
     assert np.isfinite(Learner(model).step(images, truth).loss) == fix
-    assert all(np.isfinite(array).all() for array in arrays(model).values()) == fix
+    assert all(np.isfinite(array).all() for array in arrays(model).values())
+    assert model.iteration == fix
 
 
 def learner_with(free_bytes, cfg):

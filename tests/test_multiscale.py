@@ -74,11 +74,13 @@ def test_a_run_plans_and_compiles_each_size_once(tmp_path, monkeypatch):
     estimated, exchange = spy(monkeypatch, footprint, "build_plan"), Backend.exchange
 
     def recorded(backend, program, inputs, results):
-        steps.append((next(iter(inputs)).shape, program))
+        steps.append(program)
         return exchange(backend, program, inputs, results)
 
     monkeypatch.setattr(Backend, "exchange", recorded)
-    pets.train()
+    events = []
+    pets.train(callbacks=[events.append])
+    steps = list(zip([event.size for event in events if event.kind == "stepped"], steps, strict=True))
     visits = Counter(shape for shape, _ in groupby(shape for shape, _ in steps))
     assert len(visits) > 2 and visits.total() > len(visits) + 2
     assert planned.call_count == len(set(steps)) == len(visits)
@@ -93,7 +95,7 @@ def test_each_size_is_captured_once_and_adds_only_its_constants(tmp_path, device
     calls = {name: spy(monkeypatch, driver, name) for name in ("capture", "allocate", "pin", "prepare")}
     for side in SIDES * 2:
         step(learner, (side, side))
-    assert calls["capture"].call_count == len(SIDES) + 1  # One is the update's.
+    assert calls["capture"].call_count == len(SIDES) + 2  # The update's, and that of the undo copy.
     assert not calls["pin"].called
     assert max(call.args[0] for call in calls["allocate"].call_args_list) < 3 * min(SIDES) ** 2
     for called in calls.values():

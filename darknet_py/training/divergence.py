@@ -9,7 +9,6 @@ from darknet_py.errors import OutOfMemory
 from darknet_py.learner import StepReport
 from darknet_py.model import Model
 from darknet_py.nodes import Node
-from darknet_py.ops.render import Scenes
 
 _HOPELESS = 1e19  # Its square overflows float32, so the next pass through it cannot be finite.
 _LAYERS_AT_ONCE = 16  # All the outputs together might not fit in memory.
@@ -26,11 +25,10 @@ def worst_loss(report: StepReport) -> tuple[int, int]:
     return divmod(int(np.nan_to_num(costs, nan=math.inf).argmax()), len(costs[0]))
 
 
-def blown_values(model: Model, images: Scenes, report: StepReport) -> str:
+def blown_values(model: Model, mini_batch: np.ndarray, report: StepReport) -> str:
     """Runs the first mini-batch whose loss was not finite again, with the same weights, layer by layer."""
-    nodes, (subdivision, head) = model.architecture.nodes, worst_loss(report)
+    nodes, (_, head) = model.architecture.nodes, worst_loss(report)
     with suppress(OutOfMemory):
-        mini_batch = model.backend.render(images, subdivision * images.mini_batch.batch)
         for first in range(0, len(nodes), _LAYERS_AT_ONCE):
             some = nodes[first : first + _LAYERS_AT_ONCE]
             outputs = model.outputs(mini_batch, [node.index for node in some], training=True)

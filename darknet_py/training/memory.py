@@ -10,10 +10,11 @@ from darknet_py.dataset.augment import most_layers
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.store import MOST_ON_DEVICE
 from darknet_py.footprint import Footprint
+from darknet_py.net_options import NetOptions
 from darknet_py.plan.programs import KEPT_STEPS
 from darknet_py.tensor import DType
 
-_BATCHES_IN_FLIGHT = 3  # Two of the loader's, and one that is being copied.
+_BATCHES_IN_FLIGHT = 2
 RUNTIME = 64 * 2**20  # The loaded kernels, the loader's threads and the chart.
 _SPARE = 64 * 2**20  # For what no estimate sees, such as the allocator's waste.
 
@@ -31,6 +32,7 @@ class MemoryNeed:
         scales = MultiScale(architecture.net, architecture.head.random, 0)
         width, height, _ = scales.shape(1)
         step = Footprint.of(architecture.resized(width, height), half)
+        step = replace(step, per_image=step.per_image + _staged_image(step.architecture.net))
         return cls(step, min(len(scales.all_shapes()), KEPT_STEPS))
 
     def of_rank(self, subdivisions: int, ranks: int) -> "MemoryNeed":
@@ -58,7 +60,7 @@ class MemoryNeed:
         host, net = max(int(left.host), 0) // 4, self.step.architecture.net
         if left.unified or math.isinf(left.device):
             return Need(min(host, MOST_ON_DEVICE), max(host - MOST_ON_DEVICE, 0))
-        return Need(max(int(left.device) - 2 * net.mini_batch * self._staged_image, 0) // 2, host)
+        return Need(max(int(left.device) - net.mini_batch * _staged_image(net), 0) // 2, host)
 
     def _need(self, fixed: int) -> Need:
         net = self.step.architecture.net
@@ -75,11 +77,13 @@ class MemoryNeed:
     def _loaded_image(self) -> int:
         """For each image of the whole batch."""
         architecture = self.step.architecture
-        size, whole = self._staged_image + 20 * architecture.head.max, architecture.net.subdivisions
+        size, whole = (
+            _staged_image(architecture.net) + 20 * architecture.head.max,
+            architecture.net.subdivisions,
+        )
         return _BATCHES_IN_FLIGHT * size * (self.subdivisions or whole) // whole
 
-    @property
-    def _staged_image(self) -> int:
-        """An image that the host renders, because the dataset does not fit on the device."""
-        net = self.step.architecture.net
-        return 4 * net.width * net.height * most_layers(net)
+
+def _staged_image(net: NetOptions) -> int:
+    """The bytes of an image that the host renders, because the dataset does not fit on the device."""
+    return 4 * net.width * net.height * most_layers(net)

@@ -122,10 +122,11 @@ class Trainer:
         with self._unsavable():
             report = self.job.learner.step(batch.images, batch.truth)
             if not math.isfinite(report.loss):
-                has_images = worst_loss(report)[0] in self.team.part(self.net.subdivisions)
-                layers = self.team.everyone(
-                    blown_values(self.model, batch.images, report) if has_images else ""
-                )
+                worst, layer = worst_loss(report)[0], ""
+                if worst in self.team.part(self.net.subdivisions):
+                    images = self.model.backend.render(batch.images, worst * batch.images.mini_batch.batch)
+                    layer = blown_values(self.model, images, report)
+                layers = self.team.everyone(layer)
                 raise self.team.shared(
                     self._diverged(batch.iteration, f"the loss is {report.loss}", max(layers))
                 )

@@ -59,7 +59,7 @@ def test_a_first_detection_compiles_and_checks_only_its_own_kernels_and_only_onc
         CUDA.launches.clear()
         model = Model(Architecture.load("yolov4-tiny", (32, 32)), "auto", "half" if half_type else "float32")
         model.candidates(np.zeros((1, 32, 32, 3), np.uint8), 0.25)
-        programs = [model._packer, *(program for _, program in model._runnables.values())]
+        programs = [model._packer, *(entry.runnable.program for entry in model.programs._entries.values())]
         CUDA.finish_everything()
         names = {name for each in programs if each for op in each.kernels for name in op.split(" + ") if name}
         return names, len(CUDA.launches)
@@ -288,7 +288,7 @@ def test_the_subdivisions_that_are_suggested_fit(monkeypatch, tmp_path):
     assert train(subdivisions) <= CUDA.capacity
 
 
-def test_a_step_is_two_graphs_and_one_pinned_copy_each_way():
+def test_a_step_is_three_graphs_and_one_pinned_copy_each_way():
     folder = GOLDEN / "yolo_ciou"
     case, network = np.load(folder / "case.npz"), Network(folder / "net.cfg", folder / "init.weights", "cuda")
     losses = [network.train_step(case["input"], case["truth"]) for _ in range(2)]
@@ -304,7 +304,7 @@ def test_a_step_is_two_graphs_and_one_pinned_copy_each_way():
         "cuMemcpyHtoDAsync": 1,
         "cuEventRecord": 1,
         "cuStreamWaitEvent": 1,
-        "cuGraphLaunch": 2,
+        "cuGraphLaunch": 3,
         "cuEventSynchronize": 2,
     }
     assert all(pinned for way, _, pinned in CUDA.copies if way != "across")
@@ -336,7 +336,7 @@ def test_an_error_of_the_linker_gets_a_message():
         unknown()
 
     with unchecked().driver.current(), pytest.raises(DeviceError, match=r"kernel nonsense.*--device cpu"):
-        toolchain.jit(nonsense, (), {})
+        toolchain.jit(nonsense, (), {}, (8, 0))
 
 
 @pytest.mark.parametrize("damaged", [False, True])

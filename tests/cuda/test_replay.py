@@ -208,7 +208,8 @@ def test_a_step_is_a_graph_for_each_subdivision_and_the_update_with_no_allocatio
         calls.clear()
         sent.clear()
         learner.step(*batch)
-    assert calls == {"replay": 2 + 1, "send": 2, "submit": 2}  # Each send is one piece of work.
+    # The other two graphs are the update, and a copy of the rolling statistics. A send is one piece of work.
+    assert calls == {"replay": 2 + 2, "send": 2, "submit": 2}
     labels = 2 * model.architecture.head.max * 5 * 4
     for size, queued in sent:
         assert size < batch[0].size + labels + 1024  # As floats, the images would take more.

@@ -28,7 +28,7 @@ def test_a_colour_shift_is_darknets_arithmetic_on_each_hsv_channel(tmp_path):
         expected = cv2.cvtColor(hsv.round().clip(0, 255).astype(np.uint8), cv2.COLOR_HSV2RGB)
         difference = cv2.absdiff(image, expected)
         # A hue that lies on a half may round either way, which moves a channel by a thirtieth of its range.
-        assert difference.max() <= 10 and (difference > 1).mean() < 0.03
+        assert difference.max() <= 10 and (difference > 1).mean() < 0.01
 
 
 def test_the_range_of_the_colours(tmp_path):

@@ -141,8 +141,8 @@ CASES = {
     "cmyk": same(image("images/a.jpg", mode="CMYK", quality=100), exact=LOSSY),
     "grey": same(write("images/c.png", b"P5 64 64 255\n" + bytes(64 * 64)), tasks=DATASET),
     "16-bit": same(image(LISTED, PICTURE.astype(np.uint16) * 257)),
-    "dark-16-bit": warn(
-        image(LISTED, PICTURE.astype(np.uint16)), says=r"a\.png: .*nearly black", tasks=ALL, exact=""
+    "dark-16-bit": refuse(
+        image(LISTED, PICTURE.astype(np.uint16)), says=r"a\.png: .*nearly black", tasks=ALL
     ),
     "bad-images": refuse(
         *BAD_IMAGES, says=(r"list\.txt:1: .*a\.png is not a file", r":3: .*c\.png: .*empty", r":4: d\.png")
@@ -315,7 +315,6 @@ def contents():
 def test_input(name, task, door, clean, tmp_path, monkeypatch, caplog):
     case, files, run = CASES[name], Files(), getattr(DOORS[door], task)
     monkeypatch.chdir(toy.write_project(tmp_path))
-    monkeypatch.setattr("darknet_py.dataset.images._dark_folders", set())
     for change in case.changes:
         change(files)
     before = contents()

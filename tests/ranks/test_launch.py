@@ -141,7 +141,7 @@ def test_cores_are_split_within_the_launchers_binding(monkeypatch, bindings, mac
 def test_ranks_on_one_machine_split_its_memory(pets, monkeypatch):
     architecture, backend = Architecture.load(pets.cfg), open_backend("cpu")
     monkeypatch.setattr("darknet_py.budget.available_bytes", lambda: 400 * 2**20)
-    assert memory.MemoryNeed.of(architecture).of_rank(1, 2).check(backend, scoring=False) > 0
+    assert memory.MemoryNeed.of(architecture).of_rank(1, 2).check(backend, scoring=False).device > 0
     with pytest.raises(OutOfMemory, match="split among the 4 ranks"):
         memory.MemoryNeed.of(architecture).of_rank(1, 4).check(backend, scoring=False)
 

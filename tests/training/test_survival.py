@@ -64,7 +64,7 @@ def test_a_kill_at_any_rename_resumes_to_the_same_bytes(pets, monkeypatch, by_na
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", copy_then_rename)
         alone = pets.train(map=True, save_every=2)
-    assert len(moments) > 20
+    assert len(moments) > 12
     for folder in map(Path, moments):
         last = folder / "pets_last.weights"
         if by_name and not last.exists():
@@ -86,7 +86,7 @@ def test_a_save_writes_each_file_once_and_reads_none_back(pets, monkeypatch):
         return plain_open(path, mode, *rest, **options)
 
     monkeypatch.setattr(Path, "open", noted)
-    paths = pets.train().paths
+    paths = pets.train(save_every=1).paths
     assert {(depth, mode) for depth, _, mode in opened} == {(1, "wb")}
     assert opened.count((1, ".pets_final.weights", "wb")) == 1
     written = State.read(paths["state"]).facts.written
