@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
+from numba import types
 from numba.extending import intrinsic
 
 from darknet_py import ops
 from darknet_py.cpu.compiler import specialised
-from darknet_py.cpu.pointers import I32, POINTERS, Bytes, Counters, Floats, emitter
+from darknet_py.cpu.pointers import I32, I64, POINTERS, Bytes, Counters, Floats, emitter
 from darknet_py.cpu.pool import KERNEL_TYPE
+from darknet_py.cpu.simd import call
 from darknet_py.cpu.steps import Context, Step, lowers, parts
 from darknet_py.ops.render import PIECE_WORDS, PIXEL
 from darknet_py.scalar import render as r
@@ -20,7 +22,8 @@ from darknet_py.scalar.render import S, Sums, X, Y
 
 Wide: Any = np.int64
 _BAND = 32  # Rows. A blur samples its radius beyond them on both sides.
-_ROWS = 7  # Of scratch memory: the columns' positions, four taps, and a blur's sums.
+_ROWS = 7  # Of scratch memory, for ``_sample``.
+_NO_ROW = 2**32 - 1
 
 
 class _Canvas(NamedTuple):
@@ -40,29 +43,60 @@ class _Effects(NamedTuple):
 
 @intrinsic
 def _as_words(typer: Any, memory: Any) -> tuple:
-    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-        return builder.bitcast(value, I32.as_pointer())
+    return emitter(POINTERS[Counters], (memory,), lambda builder, at: builder.bitcast(at, I32.as_pointer()))
 
-    return emitter(POINTERS[Counters], (memory,), emit)
+
+@intrinsic
+def _copy_pair(typer: Any, target: Any, source: Any) -> tuple:
+    """Copies two words as one."""
+
+    def emit(builder: ir.IRBuilder, *pointers: ir.Value) -> None:
+        to, start = (builder.bitcast(each, I64.as_pointer()) for each in pointers)
+        builder.store(builder.load(start, align=4), to, align=4)
+
+    return emitter(types.void, (target, source), emit)
+
+
+@intrinsic
+def _prefetch(typer: Any, memory: Any) -> tuple:
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> None:
+        address = builder.bitcast(value, ir.IntType(8).as_pointer())
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+
+    return emitter(types.void, (memory,), emit)
+
+
+@inlined
+def _across(pixels: Counters, ahead: int, rows: Counters, count: int, out: Counters) -> None:
+    """A row of the source, interpolated across. The row that is ``ahead`` words on is wanted soon."""
+    taps = rows + count
+    for x in range(count):
+        left = pixels + (rows[x] >> U(8))  # The word after the last is read too, with a weight of 0.
+        _copy_pair(taps + 2 * x, left)
+        _prefetch(left + ahead)
+    for x in range(count):
+        out[x] = r.between(taps[2 * x], taps[2 * x + 1], U(rows[x] & U(255)))
 
 
 @inlined
 def _sample(sources: Counters, piece: Counters, row: int, rows: Counters, count: int, out: Counters) -> None:
-    """One row of the view. ``rows`` starts with its columns' positions, and has room for their taps."""
-    down = r.position(piece, Y, row)
-    share = U(down & 255)
-    upper = sources + (Wide(piece[r.SOURCE]) + (down >> 8) * Wide(piece[r.PITCH]))
-    lower = upper + (piece[r.PITCH] if share else U(0))
-    above, below = rows + count, rows + 3 * count
+    """One row of the view.
+
+    ``rows`` holds the columns' positions, room for their taps, the last even and odd rows that were
+    interpolated across, and the numbers of those two.
+    """
+    down, pitch = r.position(piece, Y, row), Wide(piece[r.PITCH])
+    upper, share, kept = down >> 8, U(down & 255), rows + 5 * count
+    lower = upper + (share > 0)
+    ahead = ((r.position(piece, Y, row + 2) >> 8) - upper) * pitch
+    for line in range(upper, lower + 1):
+        if kept[line & 1] != line:
+            kept[line & 1] = line
+            pixels = sources + (Wide(piece[r.SOURCE]) + line * pitch)
+            _across(pixels, ahead, rows, count, rows + (3 + (line & 1)) * count)
+    above, below = rows + (3 + (upper & 1)) * count, rows + (3 + (lower & 1)) * count
     for x in range(count):
-        left = rows[x] >> U(8)  # The word after the last is read too, with a weight of 0.
-        a, b, c, d = upper[left], (upper + left)[1], lower[left], (lower + left)[1]
-        above[2 * x], above[2 * x + 1] = a, b
-        below[2 * x], below[2 * x + 1] = c, d
-    for x in range(count):
-        across = U(rows[x] & U(255))
-        first = r.between(above[2 * x], above[2 * x + 1], across)
-        out[x] = r.between(first, r.between(below[2 * x], below[2 * x + 1], across), share)
+        out[x] = r.between(above[x], below[x], share)
     if piece[r.RECOLOUR]:
         hue, saturation, exposure = S(piece[r.HUE]), S(piece[r.SATURATION]), S(piece[r.EXPOSURE])
         for x in range(count):
@@ -152,6 +186,7 @@ def _render(has_effects: bool) -> Callable[..., None]:
             for x in range(wide):
                 column = S(piece[r.FIRST]) + x - radius
                 rows[x] = r.position(piece, X, r.mirrored(column, S(piece[r.VIEW])) if radius else column)
+            rows[5 * wide] = rows[5 * wide + 1] = _NO_ROW
             for at in range(end - start + 2 * radius):
                 row = r.mirrored(first_row + at - radius, S(piece[r.VIEW + Y]))
                 _sample(sources, piece, row, rows, wide, strip + at * wide)
