@@ -14,6 +14,7 @@ from darknet_py.cpu.pointers import I32, I64, POINTERS, Bytes, Counters, Floats,
 from darknet_py.cpu.pool import KERNEL_TYPE
 from darknet_py.cpu.simd import call
 from darknet_py.cpu.steps import Context, Step, lowers, parts
+from darknet_py.cpu.target import LINE
 from darknet_py.ops.render import PIECE_WORDS, PIXEL
 from darknet_py.scalar import render as r
 from darknet_py.scalar.common import inlined
@@ -64,6 +65,12 @@ def _prefetch(typer: Any, memory: Any) -> tuple:
         call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
     return emitter(types.void, (memory,), emit)
+
+
+@inlined
+def _padded(count: int) -> int:
+    """Rows are sampled in whole vectors, since a scalar tail would take as long as the rest."""
+    return (count + LINE - 1) // LINE * LINE
 
 
 @inlined
@@ -123,7 +130,7 @@ def _blurred(
 ) -> Counters:
     """A row of piece number ``index``. ``strip`` is the first sampled row that its blur reads."""
     radius, first, count = S(piece[r.RADIUS]), S(piece[r.FIRST]), Wide(piece[r.COUNT])
-    wide, weights = count + 2 * radius, effects.gaussians + radius * effects.taps
+    wide, weights = _padded(count + 2 * radius), effects.gaussians + radius * effects.taps
     line, sharp = rows + wide, strip + (radius * wide + radius)
     _blur(strip, wide, weights, 2 * radius + 1, wide, rows)
     _blur(rows, 1, weights, 2 * radius + 1, count, line)
@@ -173,7 +180,7 @@ def _render(has_effects: bool) -> Callable[..., None]:
         top *= _BAND
         bottom, band = min(top + _BAND, y.height), _as_words(scratch)
         rows = band + _BAND * y.width
-        strip = rows + _ROWS * (y.width + effects.taps)
+        strip = rows + _ROWS * (y.width + effects.taps + LINE)
         for at in range((bottom - top) * y.width):
             band[at] = 0
         for index in range(image * each, (image + 1) * each):
@@ -182,7 +189,7 @@ def _render(has_effects: bool) -> Callable[..., None]:
             start, end = max(top, place), min(bottom, place + S(piece[r.COUNT + Y]))
             if start >= end or not count:
                 continue
-            wide, first_row = count + 2 * radius, S(piece[r.FIRST + Y]) + start - place
+            wide, first_row = _padded(count + 2 * radius), S(piece[r.FIRST + Y]) + start - place
             for x in range(wide):
                 column = S(piece[r.FIRST]) + x - radius
                 rows[x] = r.position(piece, X, r.mirrored(column, S(piece[r.VIEW])) if radius else column)
@@ -197,9 +204,12 @@ def _render(has_effects: bool) -> Callable[..., None]:
                         line = _blurred(line, piece, index, first_row + at, effects, rows)
                     if piece[r.NOISE]:
                         _add_noise(line, piece, first_row + at, effects.noise)
-                share = U(PIXEL // 2 if piece[r.BLEND] else PIXEL)
-                for x in range(count):
-                    out[x] = r.between(out[x], line[x], share)
+                if piece[r.BLEND]:
+                    for x in range(count):
+                        out[x] = r.between(out[x], line[x], U(PIXEL // 2))
+                else:
+                    for x in range(count):
+                        out[x] = line[x]
         out_bytes = y.data + (image * y.height + top) * y.width * y.channels
         _unpack(band, (bottom - top) * y.width, y.channels, out_bytes)
 
@@ -245,5 +255,5 @@ def render_piece(
 
 def _step(sources: Any, pieces: Any, images: int, each: int, effects: _Effects, y: _Canvas) -> Step:
     kernel = _render(effects.gaussians is not None or effects.noise is not None)
-    scratch = (2 * _BAND + _ROWS + effects.taps) * (y.width + effects.taps)
+    scratch = (2 * _BAND + _ROWS + effects.taps) * (y.width + effects.taps + LINE)
     return Step(kernel, images * parts(y.height, _BAND), (sources, pieces, each, effects, y), scratch)
