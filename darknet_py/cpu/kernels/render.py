@@ -14,7 +14,6 @@ from darknet_py.cpu.pointers import I32, I64, POINTERS, Bytes, Counters, Floats,
 from darknet_py.cpu.pool import KERNEL_TYPE
 from darknet_py.cpu.simd import call
 from darknet_py.cpu.steps import Context, Step, lowers, parts
-from darknet_py.cpu.target import LINE
 from darknet_py.ops.render import PIECE_WORDS, PIXEL
 from darknet_py.scalar import render as r
 from darknet_py.scalar.common import inlined
@@ -24,6 +23,7 @@ from darknet_py.scalar.render import S, Sums, X, Y
 Wide: Any = np.int64
 _BAND = 32  # Rows. A blur samples its radius beyond them on both sides.
 _ROWS = 7  # Of scratch memory, for ``_sample``.
+_RUN = 32  # Pixels: two of the widest vectors.
 _NO_ROW = 2**32 - 1
 
 
@@ -70,7 +70,7 @@ def _prefetch(typer: Any, memory: Any) -> tuple:
 @inlined
 def _padded(count: int) -> int:
     """Rows are sampled in whole vectors, since a scalar tail would take as long as the rest."""
-    return (count + LINE - 1) // LINE * LINE
+    return (count + _RUN - 1) // _RUN * _RUN
 
 
 @inlined
@@ -106,8 +106,12 @@ def _sample(sources: Counters, piece: Counters, row: int, rows: Counters, count:
         out[x] = r.between(above[x], below[x], share)
     if piece[r.RECOLOUR]:
         hue, saturation, exposure = S(piece[r.HUE]), S(piece[r.SATURATION]), S(piece[r.EXPOSURE])
-        for x in range(count):
-            out[x] = r.recoloured(out[x], hue, saturation, exposure)
+        rest = out + count // 2
+        for x in range(count // 2):  # Two at once, since each is one long chain of dependent steps.
+            out[x], rest[x] = (
+                r.recoloured(out[x], hue, saturation, exposure),
+                r.recoloured(rest[x], hue, saturation, exposure),
+            )
 
 
 @inlined
@@ -180,7 +184,7 @@ def _render(has_effects: bool) -> Callable[..., None]:
         top *= _BAND
         bottom, band = min(top + _BAND, y.height), _as_words(scratch)
         rows = band + _BAND * y.width
-        strip = rows + _ROWS * (y.width + effects.taps + LINE)
+        strip = rows + _ROWS * (y.width + effects.taps + _RUN)
         for at in range((bottom - top) * y.width):
             band[at] = 0
         for index in range(image * each, (image + 1) * each):
@@ -255,5 +259,5 @@ def render_piece(
 
 def _step(sources: Any, pieces: Any, images: int, each: int, effects: _Effects, y: _Canvas) -> Step:
     kernel = _render(effects.gaussians is not None or effects.noise is not None)
-    scratch = (2 * _BAND + _ROWS + effects.taps) * (y.width + effects.taps + LINE)
+    scratch = (2 * _BAND + _ROWS + effects.taps) * (y.width + effects.taps + _RUN)
     return Step(kernel, images * parts(y.height, _BAND), (sources, pieces, each, effects, y), scratch)
