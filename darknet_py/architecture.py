@@ -28,6 +28,8 @@ _SEARCHED_SIZES = 16
 
 @dataclass(frozen=True)
 class Architecture:
+    """A whole cfg: its ``[net]`` options and its connected layers."""
+
     net_section: Section
     net: NetOptions
     nodes: tuple[Node, ...]

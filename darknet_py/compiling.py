@@ -111,6 +111,8 @@ def _process_count(jobs: int) -> int:
 
 
 class _Work:
+    """The queue of jobs that the processes share."""
+
     def __init__(self, jobs: list[Job]) -> None:
         self.jobs = jobs
         self.done: set[int] = set()
@@ -134,6 +136,8 @@ class _Work:
 
 
 class _Process:
+    """One compiling process, and the thread that feeds it jobs."""
+
     def __init__(self, work: _Work, folder: Path) -> None:
         self._work, self._busy = work, threading.Lock()
         # Out of the terminal's reach: a Ctrl-C is the parent's to act on, and training puts it off.

@@ -25,6 +25,8 @@ class DeviceError(DarknetError):
 
 
 class OutOfMemory(DeviceError):
+    """Some work needs more memory than is free."""
+
     def __init__(self, needed_bytes: int, free_bytes: int, fix: str = "Use a smaller input size.") -> None:
         super().__init__(needed_bytes, free_bytes, fix)
         self.needed_bytes, self.free_bytes, self.fix = needed_bytes, free_bytes, fix

@@ -24,6 +24,8 @@ _ADVISED_SHARE = 0.8  # Of the free memory, which will not be quite the same on 
 
 @dataclass(frozen=True)
 class Footprint:
+    """The bytes of a training step, by what they are for."""
+
     architecture: Architecture
     parameters: int  # Bytes, as are the rest. With the gradients and the optimiser's buffers.
     workspace: int

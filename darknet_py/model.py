@@ -33,6 +33,8 @@ _LARGEST_COUNTER = 2**32 - 1
 
 
 class Model:
+    """A network on a device: its parameters, and its compiled programs."""
+
     def __init__(
         self,
         architecture: Architecture,

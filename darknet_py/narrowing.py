@@ -24,6 +24,8 @@ Copies = Mapping[Tensor, tuple[Tensor, Tensor]]  # The two packed copies of each
 
 @dataclass(frozen=True)
 class PackedWeights:
+    """The 16-bit copies of a network's weights, and the op that makes them."""
+
     packing: half.PackWeights
     copies: Copies
 

@@ -14,6 +14,8 @@ EXPERIMENT = "it is one of Darknet's experiments"
 
 @dataclass(frozen=True)
 class NetOptions(Options):
+    """The options of ``[net]``."""
+
     width: int = option(minimum=1)
     height: int = option(minimum=1)
     channels: int = option(minimum=1, maximum=MOST_CHANNELS)

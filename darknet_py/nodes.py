@@ -18,6 +18,8 @@ IMAGE = -1  # The source of the first layer.
 
 @dataclass(frozen=True)
 class Node:
+    """One layer in a network, with its sources and its output's shape."""
+
     index: int
     section: Section
     layer: Layer

@@ -121,6 +121,8 @@ def _reordered(weights: np.ndarray) -> np.ndarray:
 
 
 class Fit(NamedTuple):
+    """How much of a network a .weights file fills."""
+
     header: Header
     layers: int  # How many leading layers the file covers.
     arrays: list[tuple[Node, Parameter]]

@@ -12,7 +12,7 @@ HALVES: tuple[DType, ...] = ("bfloat16", "float16")
 
 
 class Shape(NamedTuple):
-    """NHWC. Convolution weights use the same four axes as (height, width, input channels, filters)."""
+    """The dimensions of a tensor, NHWC. For weights they are (height, width, input channels, filters)."""
 
     batch: int
     height: int
@@ -46,7 +46,10 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Tensor:
-    """Element (pixel, channel) is at ``offset + pixel * pitch + channel``, with pixels in NHW order."""
+    """A strided view of a buffer.
+
+    Element (pixel, channel) is at ``offset + pixel * pitch + channel``, with pixels in NHW order.
+    """
 
     buffer: Buffer
     offset: int

@@ -21,7 +21,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Audit:
-    """Its fields are those of the JSON. Only images that can be used are counted."""
+    """What ``check`` found.
+
+    Its fields are those of the JSON. Only images that can be used are counted.
+    """
 
     images: int  # Distinct, over all lists.
     boxes: int  # In those images.

@@ -25,6 +25,8 @@ _BOXES_AT_A_TIME = 8192
 
 @dataclass(frozen=True)
 class ClassCount:
+    """The number of one class's boxes in each list."""
+
     class_id: int
     name: str
     train: int
@@ -34,6 +36,8 @@ class ClassCount:
 
 @dataclass(frozen=True)
 class AnchorCount:
+    """One anchor, and the number of boxes that fit it best."""
+
     width: float
     height: float
     layer: int
@@ -42,7 +46,7 @@ class AnchorCount:
 
 @dataclass(frozen=True)
 class BoxSizes:
-    """Of the training boxes that have an area, in pixels of the network's input."""
+    """The sizes of the training boxes that have an area, in pixels of the network's input."""
 
     input: tuple[int, int]
     boxes: int

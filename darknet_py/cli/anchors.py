@@ -1,4 +1,4 @@
-"""``darknet-py anchors``."""
+"""``darknet-py anchors``: fits anchors to a dataset's boxes."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""``darknet-py bench``."""
+"""``darknet-py bench``: times each layer of a network on this machine."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""``darknet-py check``."""
+"""``darknet-py check``: lists what would stop a training run."""
 
 from collections.abc import Iterator
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""Results go to standard output; warnings and progress go to standard error."""
+"""Prints results to standard output, and warnings and progress to standard error."""
 
 import logging
 import math
@@ -99,6 +99,8 @@ def _owns_terminal() -> bool:
 
 
 class _Handler(logging.Handler):
+    """Prints the package's log."""
+
     def __init__(self) -> None:
         super().__init__()
         self._told = False

@@ -29,6 +29,8 @@ from darknet_py.inference.sources import make_folder
 
 
 class Outputs(NamedTuple):
+    """Where the results of one ``detect`` go."""
+
     drawings: list[Path]  # One for each input, or none.
     labels: list[Path]  # The same.
     overwrite: bool
@@ -52,6 +54,8 @@ def detect_all(finder: Finder, names: list[str], inputs: list[Input], outputs: O
 
 
 class _Run:
+    """One ``detect``, with what it has written and what has gone wrong so far."""
+
     def __init__(self, finder: Finder, names: list[str], inputs: list[Input], outputs: Outputs) -> None:
         self.finder, self.names, self.inputs, self.outputs = finder, names, inputs, outputs
         self.problems: list[DarknetError] = []

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class Verb(NamedTuple):
+    """One verb of ``detector``, and the arguments that it takes."""
+
     files: str  # As the usage line shows them.
     flags: str  # Those that have an effect, by their parameters' names.
 

@@ -1,4 +1,4 @@
-"""``darknet-py export``."""
+"""``darknet-py export``: saves a detector for other runtimes."""
 
 from importlib.util import find_spec
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""``darknet-py init``."""
+"""``darknet-py init``: makes a project from a labelled dataset."""
 
 import re
 from collections.abc import Iterator
@@ -21,6 +21,8 @@ _LONGEST = 365 * _UNITS["d"]
 
 
 class Duration(click.ParamType):
+    """A length of time, such as 90s or 1h30m."""
+
     name = "TIME"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:

@@ -39,6 +39,8 @@ INTERRUPTED = 130  # What a shell reports for Ctrl-C.
 
 
 class _Program(click.Group):
+    """The group of commands, each imported only when it is asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

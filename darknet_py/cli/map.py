@@ -1,4 +1,4 @@
-"""``darknet-py map``."""
+"""``darknet-py map``: scores weights on labelled images."""
 
 from collections.abc import Iterator
 from dataclasses import asdict

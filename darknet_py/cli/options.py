@@ -24,6 +24,8 @@ PREDICTIONS = Path("predictions.jpg")  # Where Darknet draws an image.
 
 
 class Size(click.ParamType):
+    """An input size, such as 416 or 640x384."""
+
     name = "W|WxH"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
@@ -35,6 +37,8 @@ class Size(click.ParamType):
 
 
 class Fraction(click.ParamType):
+    """A number from 0 to 1, with a decimal point or comma."""
+
     name = "0..1"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:

@@ -1,4 +1,4 @@
-"""``darknet-py partial``."""
+"""``darknet-py partial``: saves the first layers of a weights file."""
 
 import logging
 from pathlib import Path

@@ -69,6 +69,8 @@ class Meter:
 
 @dataclass
 class Player:
+    """Plays videos through a network, into a window, a file and a callback."""
+
     finder: Finder
     names: Sequence[str]
     show: bool  # In a window, if there can be one.

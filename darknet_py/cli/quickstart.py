@@ -1,4 +1,4 @@
-"""``darknet-py quickstart``."""
+"""``darknet-py quickstart``: trains a small detector on drawn shapes."""
 
 from pathlib import Path
 

@@ -25,6 +25,8 @@ _SECONDS_FOR_THE_FIRST = 2  # Some launchers end all ranks as soon as one has fa
 
 
 class Gpus(click.ParamType):
+    """A list of GPU numbers, such as 0,1."""
+
     name = "N,N,..."
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:

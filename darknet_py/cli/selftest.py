@@ -1,4 +1,4 @@
-"""``darknet-py selftest``"""
+"""``darknet-py selftest``: checks a device's results against the reference."""
 
 import platform
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""``darknet-py summary``."""
+"""``darknet-py summary``: lists a cfg's layers and its memory."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""``darknet-py train``."""
+"""``darknet-py train``: trains a network."""
 
 from pathlib import Path
 from typing import Any

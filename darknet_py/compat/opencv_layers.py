@@ -32,6 +32,8 @@ OWN_KEYS = tuple(_CUTS)
 
 
 class Layer(NamedTuple):
+    """``cv2.dnn.Layer``: a name and a type."""
+
     name: str
     type: str
     node: int  # The section that it is a step of.
@@ -72,6 +74,8 @@ def unread_nodes(nodes: Sequence[Node]) -> list[int]:
 
 
 class RegionLayer:
+    """A detection head, which OpenCV calls a Region layer."""
+
     def __init__(self, node: Node) -> None:
         self.head = node.head
         defaults = _REGION_CUTS if node.name == "region" else _CUTS

@@ -17,7 +17,10 @@ _FARTHEST = 2**30  # Pixels. A diverged box still has to fit an integer.
 
 
 class DetectionModel:
-    """From a network of ``readNet``, or from its two files. Any other model goes to OpenCV."""
+    """A detector with the interface of OpenCV's.
+
+    From a network of ``readNet``, or from its two files. Any other model goes to OpenCV.
+    """
 
     def __new__(cls, *arguments: Any, **named: Any) -> Any:
         if _given_net(arguments, named) or darknet_files(*arguments, **named):
@@ -114,7 +117,10 @@ class DetectionModel:
 
 
 class _EitherModel(type):
-    """Not a subclass of OpenCV's, since freeing an instance of such a one corrupts the heap."""
+    """Makes our model for Darknet's files, and OpenCV's for any other.
+
+    Not a subclass of OpenCV's, since freeing an instance of such a one corrupts the heap.
+    """
 
     def __call__(cls, *arguments: Any, **named: Any) -> Any:
         left_to_opencv = _HAS_READER and cv2.dnn is opencv and not _given_net(arguments, named)

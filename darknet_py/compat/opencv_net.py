@@ -24,6 +24,8 @@ _BACKENDS = (opencv.DNN_BACKEND_DEFAULT, opencv.DNN_BACKEND_OPENCV, opencv.DNN_B
 
 
 class Net:
+    """A Darknet network with the interface of ``cv2.dnn.Net``."""
+
     def __init__(self, model: Model) -> None:
         """Takes over a loaded model on the CPU, which is where OpenCV starts too."""
         self.architecture, self._model, self._device = model.architecture, model, "cpu"

@@ -15,10 +15,14 @@ IntPtr = POINTER(c_int)
 
 
 class BOX(Structure):
+    """A box, by its centre and size."""
+
     _fields_ = tuple((name, c_float) for name in "xywh")
 
 
 class DETECTION(Structure):
+    """One box with the probability of each class."""
+
     _fields_ = (
         ("bbox", BOX),
         ("classes", c_int),
@@ -32,10 +36,14 @@ DETECTIONPtr = POINTER(DETECTION)
 
 
 class DETNUMPAIR(Structure):
+    """The detections of one image of a batch, and their number."""
+
     _fields_ = (("num", c_int), ("dets", DETECTIONPtr))
 
 
 class IMAGE(Structure):
+    """Planar float32 pixels from 0 to 1."""
+
     _fields_ = (("w", c_int), ("h", c_int), ("c", c_int), ("data", FloatPtr))
 
     def __init__(self, w: int = 0, h: int = 0, c: int = 0, data: Any = None) -> None:
@@ -44,6 +52,8 @@ class IMAGE(Structure):
 
 
 class METADATA(Structure):
+    """A network's class names."""
+
     _fields_ = (("classes", c_int), ("names", POINTER(c_char_p)))
 
 

@@ -24,6 +24,8 @@ from darknet_py.threads import thread_count
 
 
 class CpuBackend(Backend):
+    """The back end for the CPU. A buffer is a NumPy array."""
+
     name = "cpu"
 
     def __init__(self) -> None:
@@ -79,6 +81,8 @@ def _compiled_steps(ops: Sequence[Op], context: Context) -> list[list[Step]]:
 
 
 class CpuProgram(Program):
+    """A table of kernel calls for the thread pool."""
+
     def __init__(self, backend: CpuBackend, context: Context, lowered: list[list[Step]]) -> None:
         self._backend, self._threads = backend, context.threads
         workspace = backend.workspace(context.sizes.get(context.workspace, 0))

@@ -31,6 +31,8 @@ _lock = fork_safe_lock()
 
 
 class Kernel:
+    """A function that is compiled, or loaded from the disk cache, when its address is first wanted."""
+
     def __init__(
         self, function: Callable[..., None], variant: Sequence[object] = (), factory: str | None = None
     ) -> None:

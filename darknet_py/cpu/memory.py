@@ -1,3 +1,5 @@
+"""Aligned host memory for the CPU's buffers."""
+
 import numpy as np
 
 _ALIGNMENT = 64

@@ -12,7 +12,7 @@ I32, I64 = ir.IntType(32), ir.IntType(64)
 
 
 class Pointer(types.CPointer):
-    """``p[i]`` reads or writes an element, and ``p + i`` points at it."""
+    """A raw pointer: ``p[i]`` reads or writes an element, and ``p + i`` points at it."""
 
     def __init__(self, dtype: types.Type) -> None:
         super().__init__(dtype)

@@ -122,6 +122,8 @@ class _Job(NamedTuple):
 
 
 class Pool:
+    """The threads that run a program's steps."""
+
     def __init__(self) -> None:
         self._lock = fork_safe_lock()
         self._helpers: list[SimpleQueue[_Job]] = []

@@ -32,16 +32,22 @@ class _Registers(types.Type):
 
 
 class Vector(_Registers):
+    """The Numba type of a vector of float32 lanes."""
+
     register = REGISTER
 
 
 class Mask(_Registers):
+    """The Numba type of a comparison between vectors."""
+
     register = ir.VectorType(ir.IntType(1), LANES)
 
 
 @register_model(Vector)
 @register_model(Mask)
 class _Model(models.PrimitiveModel):
+    """Tells Numba how these types are held in LLVM."""
+
     def __init__(self, manager: Any, kind: _Registers) -> None:
         super().__init__(manager, kind, kind.ir)
 

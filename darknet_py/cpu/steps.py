@@ -13,6 +13,8 @@ SMALL_TASK = 8192  # Values. Less than this is not worth handing to another thre
 
 
 class Step(NamedTuple):
+    """One kernel with its arguments, and the number of tasks that threads share."""
+
     kernel: Kernel
     tasks: int
     arguments: tuple[Any, ...]

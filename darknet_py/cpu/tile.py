@@ -19,6 +19,8 @@ from darknet_py.cpu.target import LANES
 
 
 class TileShape(NamedTuple):
+    """The rows and the vectors of a register tile."""
+
     rows: int
     columns: int
 

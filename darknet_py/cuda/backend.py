@@ -45,6 +45,8 @@ def _overlap(a: Tensor, b: Tensor) -> bool:
 
 @dataclass(eq=False)
 class CudaProgram(Program):
+    """A list of launches, which becomes a CUDA graph on its second run."""
+
     driver: Driver
     lock: threading.RLock  # Programs share scratch memory, so their launches must not interleave.
     kernels: Sequence[str]
@@ -85,6 +87,8 @@ class CudaProgram(Program):
 
 
 class CudaBackend(Backend):
+    """The back end for a GPU, real or emulated."""
+
     def __init__(self, driver: Driver, half: DType | None = None, check: Check | None = None) -> None:
         self.driver, self.name, self.half = driver, driver.name, half
         self._check = check

@@ -24,7 +24,10 @@ class Pointer(NamedTuple):
 
 
 class Driver(ABC):
-    """Work is done in the order in which it is asked for, from any thread but one at a time."""
+    """A device's memory, launches, events and graphs.
+
+    Work is done in the order in which it is asked for, from any thread but one at a time.
+    """
 
     name: str  # As --device spells it.
     description: str

@@ -72,6 +72,8 @@ def _new_stream(context: Any) -> Any:
 
 
 class GpuDriver(Driver):
+    """A driver for a real GPU, through numba-cuda."""
+
     def __init__(self, index: int) -> None:
         self._index, self.name = index, f"cuda:{index}"
         with self._context() as context:

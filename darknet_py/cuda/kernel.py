@@ -25,6 +25,8 @@ FLOATS: tuple[DType, ...] = ("float32", *HALVES)
 
 
 class Role(NamedTuple):
+    """What a kernel may do with a tensor argument."""
+
     element: str  # What the kernel's pointer points to.
     writable: bool = False
     dtypes: tuple[DType, ...] = ()  # Those that a tensor may have, if not the same.
@@ -62,18 +64,24 @@ _SCALARS = {int: types.int32, bool: types.int32, np.uint32: types.uint32, float:
 
 
 class Operand(NamedTuple):
+    """A tensor that a launch is given."""
+
     tensor: Tensor
     writable: bool
 
 
 @dataclass(frozen=True)
 class Launch:
+    """A kernel with its grid and its arguments."""
+
     kernel: Kernel
     grid: tuple[int, int, int]
     arguments: tuple[Operand | int | float, ...]  # One for each parameter of the PTX. A null pointer is 0.
 
 
 class Kernel:
+    """A CUDA kernel's function, with the signature that its annotations give."""
+
     def __init__(
         self,
         function: Callable[..., None],

@@ -32,7 +32,7 @@ def new_name(library: Any, backend: CudaBackend) -> Any:
 
 
 class Group:
-    """Making one waits for all the ranks."""
+    """An NCCL communicator. Making one waits for all the ranks."""
 
     def __init__(self, library: Any, backend: CudaBackend, size: int, rank: int, name: Any) -> None:
         self._backend, self._sum = backend, library.SUM

@@ -26,18 +26,22 @@ _NO_TENSOR_CORES = re.compile(
 
 
 class Gpu(NamedTuple):
+    """A GPU's name and compute capability."""
+
     name: str
     capability: tuple[int, int]
 
 
 class Survey(NamedTuple):
+    """What the NVIDIA driver reports."""
+
     driver: tuple[int, int] | None = None  # The newest CUDA that it supports; None if there is no driver.
     gpus: tuple[Gpu, ...] = ()
     error: int = 0  # CUDA's code, if the driver is there but does not work.
 
 
 class _Refused(Exception):
-    pass
+    """The driver returned an error code."""
 
 
 def _load_driver() -> ctypes.CDLL:

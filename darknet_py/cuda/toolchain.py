@@ -33,12 +33,16 @@ _BUILD_ERRORS = (NvvmError, nvvmError, nvjitlink.nvJitLinkError)
 
 
 class Toolkit(NamedTuple):
+    """The releases of the installed CUDA compiler and linker."""
+
     release: tuple[int, ...]  # Of NVVM, the compiler.
     linker: tuple[int, ...]  # The release of nvJitLink, whose machine code the driver must load.
     targets: list[tuple[int, int]]  # The compute capabilities that numba-cuda will ask them for.
 
 
 class Cubin(NamedTuple):
+    """A kernel's machine code, and the resources that it uses."""
+
     code: bytes
     registers: int
     stack_bytes: int

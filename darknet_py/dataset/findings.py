@@ -20,6 +20,8 @@ _HEADING = re.compile(r"\A\d+ problems:\n")  # Of an error that is already a lis
 
 @dataclass
 class Findings:
+    """The problems and warnings found so far."""
+
     problems: list[DarknetError] = field(default_factory=list)
     # For each kind of warning, its places. A dict, since two lists may name the same file.
     warnings: dict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))

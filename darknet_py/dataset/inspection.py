@@ -19,6 +19,8 @@ TEST_FAULTS = "Faults in the test list, which training does not read"
 
 @dataclass
 class Inspection:
+    """A dataset as far as it could be read, with its problems."""
+
     findings: Findings = field(default_factory=Findings)
     architecture: Architecture | None = None  # None if the cfg is at fault.
     names: list[str] = field(default_factory=list)  # The ids stand in if the .data file gives none.

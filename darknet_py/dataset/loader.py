@@ -23,12 +23,16 @@ _MOST_THREADS_BESIDE_CPU = 8  # They outrun any network on the CPU, and each hol
 
 
 class Batch(NamedTuple):
+    """One iteration's images and boxes."""
+
     iteration: int
     images: Scenes
     truth: np.ndarray  # float32 (N, max, 5), padded with rows of zeros.
 
 
 class _Pending(NamedTuple):
+    """A batch whose sources are still being decoded."""
+
     batch: Batch
     work: list[tuple[int, Future[None]]]  # Each with its source.
 

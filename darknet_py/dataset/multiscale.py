@@ -14,6 +14,8 @@ _FINAL_STRETCH = 100  # The last iterations run at the largest size, for the rol
 
 
 class BatchShape(NamedTuple):
+    """The input size of an iteration, and its number of images."""
+
     width: int
     height: int
     images: int
@@ -21,6 +23,8 @@ class BatchShape(NamedTuple):
 
 @dataclass(frozen=True)
 class MultiScale:
+    """The schedule of input sizes."""
+
     net: NetOptions
     random: float  # The last head's key.
     seed: int

@@ -31,6 +31,8 @@ _NO_BOXES = np.zeros((0, 5), np.float32)
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """One image of a list, with its boxes."""
+
     image: Path
     size: tuple[int, int]  # Width and height, upright.
     boxes: np.ndarray  # float32 (n, 5), unfiltered: class, then centre and size as fractions of the image.
@@ -128,6 +130,8 @@ def on_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> It
 
 
 class _LabelReader:
+    """Finds and reads each image's label file, and notes what is wrong."""
+
     def __init__(self, classes: int, findings: Findings) -> None:
         self.problems: list[FileError] = []
         self.folders: dict[Path, None] = {}

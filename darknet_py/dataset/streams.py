@@ -6,6 +6,8 @@ import numpy as np
 
 
 class Stream(IntEnum):
+    """What a stream of random numbers is for."""
+
     IMAGE = 0
     SIZE = 1
 

@@ -17,7 +17,7 @@ _LARGEST_WORD = 2**31 - 1
 
 @dataclass(frozen=True)
 class Windows:
-    """Margins in pixels of the sources: a positive one crops, and a negative one pads."""
+    """Crops of source images, as margins in their pixels. A negative margin pads."""
 
     source: np.ndarray  # The images' sizes.
     near: np.ndarray  # Left and top.

@@ -18,7 +18,10 @@ _CASES = len(_AREAS), len(_IOUS)
 
 @dataclass(frozen=True)
 class CocoScores:
-    """Means over the classes that have labels of that size, and None if none has."""
+    """COCO's AP and AR.
+
+    Means over the classes that have labels of that size, and None if none has.
+    """
 
     ap: float | None
     ap50: float | None
@@ -35,7 +38,7 @@ class CocoScores:
 
 
 class CocoTally:
-    """Takes the images one by one, and keeps 19 bytes for each detection."""
+    """Accumulates COCO's matches image by image, in 19 bytes for each detection."""
 
     def __init__(self, classes: int) -> None:
         self._truths = np.zeros((classes, len(_AREAS)), np.int64)

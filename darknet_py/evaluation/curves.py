@@ -8,7 +8,7 @@ LOWEST_SCORE = 0.005  # Darknet's mAP sees no box below this.
 
 
 class Curve(NamedTuple):
-    """Detections, best first."""
+    """A precision-recall curve, as its detections, best first."""
 
     scores: np.ndarray
     hits: np.ndarray

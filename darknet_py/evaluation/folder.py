@@ -18,6 +18,8 @@ _PICTURE = re.compile(r"\d\d_.*\.jpg", re.DOTALL)
 
 
 class ReportFolder:
+    """A folder whose earlier report may be replaced, and nothing else."""
+
     def __init__(self, path: Path, names: Iterable[str]) -> None:
         """Makes the folder, and refuses it if files of these names cannot go there."""
         self._path = path

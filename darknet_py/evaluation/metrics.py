@@ -14,6 +14,8 @@ from darknet_py.inference.results import Result
 
 @dataclass(frozen=True)
 class ClassScore:
+    """One class's AP and counts."""
+
     class_id: int
     name: str
     ap: float
@@ -25,7 +27,10 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The counts, and what follows from them, cover detections above ``thresh``. AP covers all."""
+    """A detector's scores on a list of images.
+
+    The counts, and what follows from them, cover detections above ``thresh``. AP covers all.
+    """
 
     map: float  # A class with no labels counts as 0, as in Darknet.
     map_present: float  # The mean over the classes that have labels.
@@ -49,7 +54,7 @@ class Evaluation:
 
 
 class Tally:
-    """Takes the images one by one, and keeps only what the scores need."""
+    """Accumulates matches image by image, and keeps only what the scores need."""
 
     def __init__(self, names: Sequence[str], iou_thresh: float, points: int, thresh: float) -> None:
         self.names, self.iou_thresh, self.points, self.thresh = names, iou_thresh, points, thresh

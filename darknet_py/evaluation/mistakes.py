@@ -26,7 +26,7 @@ class Marked(NamedTuple):
 
 
 class Mistakes:
-    """Of the detections above ``thresh``, matched as for the AP."""
+    """The confusion matrix and the worst images, from the detections above ``thresh``."""
 
     def __init__(self, iou_thresh: float, thresh: float) -> None:
         self._iou_thresh, self._thresh = iou_thresh, thresh

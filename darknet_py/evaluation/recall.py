@@ -13,6 +13,8 @@ _LOWEST_OBJECTNESS, _NMS, _FOUND_IOU = 0.001, 0.4, 0.5
 
 
 class Totals(NamedTuple):
+    """The running sums that ``detector recall`` prints."""
+
     found: int
     truths: int
     proposals: int

@@ -20,7 +20,10 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Report:
-    """Make it before scoring, so that a folder that will not do is refused at once."""
+    """The files of one report.
+
+    Make it before scoring, so that a folder that will not do is refused at once.
+    """
 
     def __init__(self, folder: Path, iou_thresh: float, thresh: float) -> None:
         self._folder = ReportFolder(folder, _FILES)

@@ -12,12 +12,16 @@ _SHARED_VALUES = 16  # Equal constants up to this size are stored once.
 
 
 class _Node(NamedTuple):
+    """One ONNX node."""
+
     kind: str
     inputs: tuple[str, ...]
     attributes: tuple[tuple[str, Any], ...]
 
 
 class Graph:
+    """The nodes and constants of an ONNX graph."""
+
     def __init__(self) -> None:
         self.scope = ""  # Starts the name of each new value, so that a viewer shows the cfg's layers.
         self._nodes: dict[str, _Node] = {}

@@ -21,6 +21,8 @@ class _Run(NamedTuple):
 
 
 class Values:
+    """The ONNX values that each buffer holds so far."""
+
     def __init__(self, graph: Graph, backend: Backend) -> None:
         self.graph, self.backend = graph, backend
         self._shapes: dict[Buffer, Shape] = {}

@@ -15,12 +15,16 @@ _SHOWN = 40  # Characters of a value or a line that a message repeats.
 
 
 class Entry(NamedTuple):
+    """One key's value, and its line."""
+
     value: str
     line: int
 
 
 @dataclass(frozen=True)
 class Section:
+    """One section of a cfg."""
+
     path: Path
     line: int
     name: str  # In lower case, as the keys are.
@@ -37,6 +41,8 @@ class Section:
 
 @dataclass
 class Problems:
+    """Gathers a cfg's errors, so that all are shown at once."""
+
     always: list[FileError] = field(default_factory=list)
     in_training: list[FileError] = field(default_factory=list)
     warnings: list[FileError] = field(default_factory=list)

@@ -21,6 +21,8 @@ _KEYS = frozenset(
 
 @dataclass(frozen=True)
 class DataFile:
+    """The keys and values of a .data file."""
+
     path: Path
     entries: dict[str, Entry]
     _shortened: list[str] = field(default_factory=list)  # The key that drew the warning about data/.

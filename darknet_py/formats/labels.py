@@ -29,6 +29,8 @@ class Oddity(Enum):
 
 
 class Labels(NamedTuple):
+    """The boxes of one label file, and what is odd or wrong in it."""
+
     boxes: np.ndarray  # float32 (n, 5): class, then centre and size as fractions of the image.
     oddities: list[tuple[Oddity, int]]  # With their lines.
     problems: list[FileError]

@@ -19,6 +19,8 @@ _LONGEST_PATH = 4096
 
 
 class Found(NamedTuple):
+    """A file that was found, and how."""
+
     path: Path
     without_prefix: bool  # It exists only without the data/ that CVAT puts in front.
 

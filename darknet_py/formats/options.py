@@ -25,7 +25,10 @@ Refusals = tuple[tuple[str, int | None, str], ...]
 
 
 class OptionError(Exception):
-    """Raised by code that knows the options but not the file. See ``Section.error`` for the wording."""
+    """A wrong value in a cfg section.
+
+    Raised by code that knows the options but not the file. See ``Section.error`` for the wording.
+    """
 
     def __init__(self, key: str | None, problem: str) -> None:
         super().__init__(key, problem)

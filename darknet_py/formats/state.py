@@ -28,6 +28,8 @@ _FIX = "Restore it from a copy, or delete it to resume from the weights alone, w
 
 
 class _Place(NamedTuple):
+    """Where one array lies in the file."""
+
     start: int
     dtype: str
     length: int
@@ -35,6 +37,8 @@ class _Place(NamedTuple):
 
 @dataclass(frozen=True)
 class StateFile:
+    """A .state file whose frame has been checked."""
+
     path: Path
     facts: Any
     places: dict[str, _Place]

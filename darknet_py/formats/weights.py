@@ -19,12 +19,16 @@ _LARGEST_VERSION = 1 << 16
 
 
 class Header(NamedTuple):
+    """The header of a .weights file."""
+
     size: int
     seen: int
     transposed: bool  # Its connected layers are stored inputs first.
 
 
 class WeightsFile(NamedTuple):
+    """An open .weights file."""
+
     path: Path
     file: BinaryIO
     size: int

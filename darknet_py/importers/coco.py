@@ -83,6 +83,8 @@ def read_coco(tree: Tree, paths: Sequence[Path], progress: Callable[[int, int], 
 
 
 class _CocoFile:
+    """One COCO JSON file."""
+
     def __init__(self, tree: Tree, path: Path, dataset: Dataset) -> None:
         self._tree, self._path, self._dataset, self._content = tree, path, dataset, read_json(path)
         self._images, self._categories = self._by_id("images"), self._by_id("categories")

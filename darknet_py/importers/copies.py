@@ -28,6 +28,8 @@ _LONGEST_STEM = 160  # In bytes.
 
 
 class Copy(NamedTuple):
+    """The size and the digest of an image's copy."""
+
     size: tuple[int, int]
     digest: str
     length: int

@@ -19,6 +19,8 @@ _UNWRITABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff\u200b\u202a\u2
 
 @dataclass(eq=False)
 class Entry:
+    """One image of a dataset, with its labels."""
+
     image: Path
     origin: Path  # The file that its boxes come from, or the image if there is none.
     # (n, 5): the class, then the centre and size as fractions, or the corners if the dataset is in pixels.
@@ -29,6 +31,8 @@ class Entry:
 
 @dataclass
 class Dataset:
+    """A dataset as one of the readers found it."""
+
     kind: str  # The format, as a note calls it.
     names: list[str]
     entries: list[Entry]

@@ -25,6 +25,8 @@ _FIX = "Move or delete it, or give another folder with --out."
 
 
 class Planned(NamedTuple):
+    """A file that the project is to have."""
+
     content: bytes | Path  # Or the image to copy.
     digest: str
     length: int

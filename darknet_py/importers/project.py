@@ -28,6 +28,8 @@ _DECIMALS = 7  # All that a float32 holds of a fraction.
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    """One checked image of the project."""
+
     path: Path  # Of the copy in the project.
     width: int  # Upright, as training decodes it.
     height: int
@@ -36,6 +38,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class Imported:
+    """A dataset that has been written as a Darknet project."""
+
     data: Path
     names: list[str]
     splits: dict[str, list[Picture]]  # train, valid, and test if the dataset has one.

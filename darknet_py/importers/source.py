@@ -21,6 +21,8 @@ _KINDS = "Give a folder, a zip, or a dataset's .data, .yaml or COCO .json file."
 
 @dataclass(frozen=True)
 class Source:
+    """A dataset's files, and the one that the user named."""
+
     tree: Tree
     typed: Path  # The tree's root, as the user knows it.
     given: Path | None = None  # The one file that was named.

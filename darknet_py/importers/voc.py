@@ -36,6 +36,8 @@ _AGAIN = "Correct it, or export it again."
 
 
 class _Annotation(NamedTuple):
+    """One VOC XML file."""
+
     path: Path
     filename: str
     size: tuple[float, float] | None

@@ -33,6 +33,8 @@ _IMAGE_COPIES = 3  # Of one input at a time: in strips, resized, and in its batc
 
 
 class Prepared(NamedTuple):
+    """An image resized for the network."""
+
     input: np.ndarray
     size: tuple[int, int]
     pixels: np.ndarray | None
@@ -63,6 +65,8 @@ def reading_pool(batch_size: int = _LARGEST_BATCH) -> ThreadPoolExecutor:
 
 @dataclass(frozen=True)
 class Finder:
+    """A model with the settings of a detection."""
+
     model: Model
     thresh: float = 0.25
     nms: float = 0.45  # As in Darknet, 0 turns suppression off.

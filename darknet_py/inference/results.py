@@ -10,7 +10,7 @@ HIDDEN = "dont_show"  # A class whose name starts with this is found, but never 
 
 
 class Box(NamedTuple):
-    """In pixels of the source image, and not clipped to it."""
+    """A box by its top left corner and size, in pixels of the source image and not clipped to it."""
 
     left: float
     top: float
@@ -19,6 +19,8 @@ class Box(NamedTuple):
 
 
 class Detection(NamedTuple):
+    """One object that was found."""
+
     class_id: int
     name: str
     confidence: float

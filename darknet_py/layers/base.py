@@ -14,6 +14,8 @@ ParameterName = Literal["bias", "scale", "mean", "variance", "weights", "shares"
 
 
 class Parameter(NamedTuple):
+    """The name and shape of one of a layer's arrays."""
+
     name: ParameterName
     shape: Shape
     file_axes: tuple[int, ...] = (0, 1, 2, 3)  # The order of the axes in a .weights file.
@@ -33,7 +35,7 @@ class Part(NamedTuple):
 
 @dataclass
 class Site:
-    """One layer's place in one plan."""
+    """What a layer writes its ops with: its tensors and parameters in one plan."""
 
     index: int
     net: NetOptions
@@ -61,7 +63,7 @@ class Site:
 
 @dataclass(frozen=True)
 class Layer(Options):
-    """The keys that every section takes."""
+    """The base of every layer, with the keys that every section takes."""
 
     section: ClassVar[str]  # As Darknet spells it.
     source_key: ClassVar[str | None] = None  # The key that names other layers.

@@ -1,3 +1,5 @@
+"""The ``[batchnorm]`` layer."""
+
 from dataclasses import dataclass
 
 from darknet_py import ops

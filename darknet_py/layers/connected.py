@@ -1,3 +1,5 @@
+"""The fully connected layer."""
+
 from dataclasses import dataclass
 
 from darknet_py import ops

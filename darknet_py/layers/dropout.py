@@ -1,3 +1,5 @@
+"""The dropout layer, which also does DropBlock."""
+
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self

@@ -1,4 +1,4 @@
-"""The end that many layers share: batch norm and bias, where the layer has them, then the activation."""
+"""The epilogue that many layers share: batch norm and bias, if any, and then the activation."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +28,10 @@ def norm_parameters(channels: int) -> list[Parameter]:
 
 @dataclass(frozen=True)
 class Finish:
-    """The layer writes ``z``, and after ``backward`` finds the gradient of that in ``dz``."""
+    """The ops of one layer's epilogue.
+
+    The layer writes ``z``, and after ``backward`` finds the gradient of that in ``dz``.
+    """
 
     site: Site
     y: Tensor

@@ -11,6 +11,8 @@ from darknet_py.tensor import Shape
 
 @dataclass(frozen=True)
 class _Gated(Layer):
+    """What the two gated layers share."""
+
     source_key = "from"
 
     from_: int = option()

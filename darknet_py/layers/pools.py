@@ -1,3 +1,5 @@
+"""The pooling layers."""
+
 import math
 from dataclasses import dataclass
 
@@ -12,6 +14,8 @@ from darknet_py.tensor import Shape, Tensor
 
 @dataclass(frozen=True)
 class _Pool(Sliding):
+    """What the pools with a sliding window share."""
+
     size: int | None = option(None, minimum=1, maximum=LARGEST_WINDOW)
     padding: int | None = option(None, minimum=0)  # Of both sides together.
 

@@ -1,3 +1,5 @@
+"""The head of YOLOv2."""
+
 from dataclasses import dataclass
 
 import numpy as np

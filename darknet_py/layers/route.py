@@ -1,3 +1,5 @@
+"""The route layer, which concatenates and splits."""
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -1,3 +1,5 @@
+"""The shortcut layer, which adds."""
+
 from dataclasses import dataclass
 from typing import Literal
 

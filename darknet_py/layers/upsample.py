@@ -1,3 +1,5 @@
+"""The upsampling layer."""
+
 from dataclasses import dataclass
 
 from darknet_py import ops

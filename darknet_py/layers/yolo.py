@@ -1,3 +1,5 @@
+"""The heads of YOLOv3 and later."""
+
 import math
 from dataclasses import dataclass
 from typing import Literal

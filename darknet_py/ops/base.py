@@ -34,6 +34,8 @@ class Operands:
 
 @dataclass(frozen=True)
 class Op(Operands):
+    """One operation on tensors, as plain data."""
+
     outputs: ClassVar[tuple[str, ...]]  # The fields that it writes; ``accumulate`` concerns the first.
 
     layer: int = field(default=-1, kw_only=True)  # Which layer asked for it, for profiles and messages.
@@ -47,7 +49,10 @@ class Op(Operands):
 
 
 class Window(NamedTuple):
-    """Tap (u, v) of output (i, j) is input row ``i * stride_y - top + u * dilation``, and likewise across."""
+    """A sliding window.
+
+    Tap (u, v) of output (i, j) is input row ``i * stride_y - top + u * dilation``, and likewise across.
+    """
 
     height: int
     width: int
@@ -59,6 +64,8 @@ class Window(NamedTuple):
 
 
 class Counter(IntEnum):
+    """The whole numbers in the clock."""
+
     SEED = 0
     ITERATION = 1  # Iterations completed before this one.
     FIRST_IMAGE = 2  # The place in the whole batch of this mini-batch's first image.
@@ -66,6 +73,8 @@ class Counter(IntEnum):
 
 
 class Value(IntEnum):
+    """The real numbers in the clock."""
+
     RATE = 0
     RAMP = 1  # DropBlock's strength, from 0 to 1.
     ADAM_FIRST = 2  # 1 / (1 - B1**t)

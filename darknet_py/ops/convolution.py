@@ -29,6 +29,8 @@ class Conv(Op):
 
 @dataclass(frozen=True)
 class ConvGradInput(Op):
+    """The gradient of a convolution's input."""
+
     outputs = ("dx",)
     dy: Tensor
     weights: Tensor
@@ -40,7 +42,7 @@ class ConvGradInput(Op):
 
 @dataclass(frozen=True)
 class ConvGradWeights(Op):
-    """Always adds to ``dweights``, as every gradient of a parameter does."""
+    """The gradient of a convolution's weights. As for every parameter, it adds to ``dweights``."""
 
     outputs = ("dweights",)
     x: Tensor

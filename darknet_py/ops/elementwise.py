@@ -9,6 +9,8 @@ from darknet_py.tensor import Tensor
 
 @dataclass(frozen=True)
 class Fill(Op):
+    """Sets every element to one value."""
+
     outputs = ("y",)
     y: Tensor
     value: float = 0.0
@@ -36,6 +38,8 @@ class Copy(Op):
 
 @dataclass(frozen=True)
 class Add(Op):
+    """The sum of two tensors."""
+
     outputs = ("y",)
     a: Tensor
     b: Tensor

@@ -45,7 +45,7 @@ class Packing(NamedTuple):
 
 @dataclass(frozen=True)
 class PackWeights(Op):
-    """The padding in ``packed`` is zero already."""
+    """Makes the 16-bit copies of the weights. The padding in ``packed`` is zero already."""
 
     outputs = ("packed",)
     parameters: Tensor
@@ -64,7 +64,10 @@ class Pad(Op):
 
 @dataclass(frozen=True, kw_only=True)
 class TensorConv(Conv):
-    """This and its gradients have one group, and read ``x`` and ``dy`` as ``Pad`` leaves them."""
+    """A convolution on tensor cores.
+
+    This and its gradients have one group, and read ``x`` and ``dy`` as ``Pad`` leaves them.
+    """
 
     outputs = ("y", "statistics")  # type: ignore[assignment]
     packed: Tensor  # The first copy of the weights.
@@ -73,12 +76,14 @@ class TensorConv(Conv):
 
 @dataclass(frozen=True, kw_only=True)
 class TensorConvGradInput(ConvGradInput):
+    """The gradient of a convolution's input, on tensor cores."""
+
     packed: Tensor  # The second copy.
 
 
 @dataclass(frozen=True)
 class TensorConvGradWeights(ConvGradWeights):
-    pass
+    """The gradient of a convolution's weights, on tensor cores."""
 
 
 class Scaling(IntEnum):
@@ -90,19 +95,21 @@ class Scaling(IntEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class ScaledCopy(Copy):
-    """It also multiplies by the loss scale."""
+    """A copy that also multiplies by the loss scale."""
 
     loss_scale: Tensor
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScaledClamp(Clamp):
-    """The limit is multiplied by the loss scale. What is not finite stays, for the update to find."""
+    """A clamp whose limit is multiplied by the loss scale. What is not finite stays."""
 
     loss_scale: Tensor
 
 
 class ScaleRule(NamedTuple):
+    """When the loss scale grows, and its bounds."""
+
     patience: float  # The clean steps after which the scale doubles.
     lowest: float
     highest: float
@@ -110,7 +117,7 @@ class ScaleRule(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class HalfUpdate(Update):
-    """It also packs the weights that it changes. Each such packing is one whole segment.
+    """An update that also packs the weights that it changes. Each packing is one whole segment.
 
     With a ``loss_scale``, the gradients are divided by it. If one from the first segment's start to the
     last one's end is not finite, they are cleared with no step taken, and the scale is halved. At the

@@ -85,6 +85,8 @@ class YoloLoss(Op):
 
 
 class RegionRules(NamedTuple):
+    """The options of ``[region]``, as numbers that a kernel can take."""
+
     classes: int
     bias_match: int = 0
     rescore: int = 0

@@ -82,6 +82,8 @@ ChannelRule = Literal[
 
 @dataclass(frozen=True)
 class NormalizeChannels(Op):
+    """Scales each pixel's channels so that they sum to 1."""
+
     outputs = ("y",)
     x: Tensor
     y: Tensor

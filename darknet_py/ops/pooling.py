@@ -8,7 +8,7 @@ from darknet_py.tensor import Tensor
 
 @dataclass(frozen=True)
 class MaxPool(Op):
-    """Every window has a tap inside the image.
+    """The largest tap of each window. Every window has a tap inside the image.
 
     ``winners``, shaped like ``y``, receives ``u * window.width + v`` of the first largest tap (u, v).
     """
@@ -22,6 +22,8 @@ class MaxPool(Op):
 
 @dataclass(frozen=True)
 class MaxPoolGrad(Op):
+    """The gradient of ``MaxPool``."""
+
     outputs = ("dx",)
     dy: Tensor
     winners: Tensor
@@ -42,6 +44,8 @@ class AvgPool(Op):
 
 @dataclass(frozen=True)
 class AvgPoolGrad(Op):
+    """The gradient of ``AvgPool``."""
+
     outputs = ("dx",)
     dy: Tensor
     dx: Tensor

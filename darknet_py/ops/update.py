@@ -22,7 +22,9 @@ class Segment(NamedTuple):
 
 @dataclass(frozen=True)
 class Update(Op):
-    """With ``d = gradient - decay * batch * w``, and ``rate`` the clock's times the segment's::
+    """The optimiser's step.
+
+    With ``d = gradient - decay * batch * w``, and ``rate`` the clock's times the segment's::
 
         SGD:   u = velocity + d, held within step_limit;  velocity = momentum * u
                w += rate / batch * (d + momentum * u if nesterov else u)

@@ -13,7 +13,7 @@ _ALIGNMENT = 32  # In floats: a cache line of a GPU, or two of a CPU.
 
 @dataclass(frozen=True)
 class Layout:
-    """Offsets and the size count floats of 32 bits, whatever a buffer holds."""
+    """Where each buffer lies in the arena. Offsets count floats, whatever a buffer holds."""
 
     offsets: dict[Buffer, int]
     size: int

@@ -26,6 +26,8 @@ ImageForm = Literal["pixels", "bytes", "planar"]
 
 @dataclass(frozen=True)
 class Passes:
+    """Which of the optional passes to run."""
+
     views: bool = True
     prune: bool = True
     fuse: bool = True
@@ -48,6 +50,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
+    """The ops of one request, with its inputs, its results and its arena's layout."""
+
     ops: list[ops.Op]
     backward_from: int  # The index of the first op of the backward pass.
     images: Tensor

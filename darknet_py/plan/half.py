@@ -18,6 +18,8 @@ SCALE_RULE = half.ScaleRule(patience=200, lowest=2.0**-14, highest=2.0**24)
 
 @dataclass(frozen=True)
 class HalfPrecision:
+    """What a model keeps in half precision: its packed weights and its loss scale."""
+
     dtype: DType
     weights: PackedWeights
     loss_scale: Tensor | None  # Only float16 needs one: bfloat16 has the range of float32.

@@ -14,12 +14,16 @@ _KEPT_OTHERS = 4  # On the CPU, each of these has its own packed copy of the wei
 
 
 class Runnable(NamedTuple):
+    """A plan and its compiled program."""
+
     plan: Plan  # With its tensors where the program finds them.
     program: Program
 
 
 @dataclass
 class _Entry:
+    """What the cache holds for one request."""
+
     plan: Plan
     runnable: Runnable | None = None
     scene: Scene | None = None

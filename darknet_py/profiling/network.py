@@ -17,6 +17,8 @@ ByLayer = list[Cost]  # One for each layer. The last, at index -1, is for loadin
 
 @dataclass(frozen=True)
 class TrainingProfile:
+    """The costs of a training step."""
+
     forward: ByLayer
     backward: ByLayer
     update: Cost

@@ -29,6 +29,8 @@ backup = backup
 
 @dataclass(frozen=True)
 class Project:
+    """The paths of the quickstart's files."""
+
     cfg: Path
     data: Path
     names: Path

@@ -16,6 +16,8 @@ _PLACES_ON_MACHINE = "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOC
 
 
 class Launch(NamedTuple):
+    """What the environment says of this process's launch."""
+
     size: int
     first_on_machine: bool  # True where that is not known.
     by_srun: bool

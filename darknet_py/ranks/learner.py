@@ -29,7 +29,9 @@ def spread(team: Team, model: Model, tensors: list[Tensor]) -> None:
 
 
 class SharedLearner(Learner):
-    """``step`` takes the arrays of the whole batch, and reads only the images of this rank's ``part``.
+    """A solver that sums its gradients with those of the other ranks.
+
+    ``step`` takes the arrays of the whole batch, and reads only the images of this rank's ``part``.
 
     What is summed is one buffer: the gradients, how far the rolling statistics moved, and some notes, which
     are the heads' totals of each subdivision and the flags. Then every rank makes the same update.

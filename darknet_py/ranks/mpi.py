@@ -29,6 +29,8 @@ def world() -> "MpiTeam":
 
 
 class MpiTeam(Team):
+    """A communicator of several ranks."""
+
     def __init__(self, comm: MPI.Intracomm) -> None:
         self._comm, self.rank = comm, comm.rank
         self.machines = comm.allgather(MPI.Get_processor_name())

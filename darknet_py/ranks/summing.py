@@ -9,6 +9,8 @@ from darknet_py.tensor import Tensor
 
 
 class Adder(NamedTuple):
+    """An all-reduce for one back end's tensors."""
+
     add_up: Callable[[Tensor], None]
     close: Callable[[], None] = lambda: None
 

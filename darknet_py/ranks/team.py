@@ -1,4 +1,4 @@
-"""What a run asks of its ranks. This class is a team of one, and ``mpi.py`` has that of several."""
+"""The collective calls of a run, for one rank. ``mpi.py`` has them for several."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -11,7 +11,10 @@ Error = TypeVar("Error", bound=BaseException)
 
 
 class Team:
-    """All ranks must make the calls that pass values, and in the same order."""
+    """A communicator, as in MPI.
+
+    All ranks must make the calls that pass values, and in the same order.
+    """
 
     rank = 0
     machines: Sequence[str] = ("",)  # For each rank.

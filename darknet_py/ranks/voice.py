@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 class Voice(logging.Handler):
-    """The rank that ``speaks`` passes its records on. The others hold their warnings for it."""
+    """Relays the ranks' logs: the root passes its records on, and the others hold their warnings for it."""
 
     def __init__(self, speaks: bool) -> None:
         super().__init__()

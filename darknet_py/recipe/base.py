@@ -18,6 +18,8 @@ _RELATIVES = {"yolov4-tiny-3l": "yolov4-tiny", "yolov4-tiny-dropblock": "yolov4-
 
 @dataclass(frozen=True)
 class Base:
+    """The cfg and the weights that a project starts from."""
+
     architecture: Architecture
     reason: str
     donor: Donor | None  # Weights that are at hand.

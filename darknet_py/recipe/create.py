@@ -30,6 +30,8 @@ _CFG, _NAMES, _START = "model.cfg", "model.names", "start.weights"
 
 @dataclass(frozen=True, kw_only=True)
 class Wishes:
+    """What ``init`` was asked for."""
+
     model: Path | None = None
     weights: Path | None = None
     size: tuple[int, int] | None = None
@@ -42,6 +44,8 @@ class Wishes:
 
 @dataclass(frozen=True)
 class Project:
+    """A project that is ready to train, with the reasons for its choices."""
+
     cfg: Path
     weights: Path  # A file, or a published model's name.
     dataset: Imported

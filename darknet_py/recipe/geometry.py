@@ -24,6 +24,8 @@ _WORTHWHILE = 0.05  # The least gain in mean IoU.
 
 
 class HeadAnchors(NamedTuple):
+    """The anchors chosen for one head."""
+
     sizes: np.ndarray  # (n, 2), in the heads' units.
     masks: dict[int, list[int]]  # By the head's number. Empty for [region], which uses all.
 

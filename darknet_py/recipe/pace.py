@@ -23,7 +23,7 @@ _START = 2  # Seconds to import the package and load its kernels.
 
 
 class Pace(NamedTuple):
-    """In seconds."""
+    """The measured seconds of each part of a run."""
 
     start: float
     iteration: float

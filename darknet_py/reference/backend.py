@@ -25,6 +25,8 @@ from darknet_py.tensor import Buffer
 
 
 class ReferenceProgram(Program):
+    """Ops that are interpreted one by one."""
+
     def __init__(self, ops: Sequence[Op], memory: Memory) -> None:
         self._steps = [(KERNELS[type(op)], op) for op in ops]
         self._memory = memory
@@ -44,7 +46,10 @@ class ReferenceProgram(Program):
 
 
 class ReferenceBackend(Backend):
-    """Keeps float64 precision throughout: ``upload`` does not round, and ``download`` returns float64."""
+    """The NumPy back end.
+
+    Keeps float64 precision throughout: ``upload`` does not round, and ``download`` returns float64.
+    """
 
     name = "reference"
 

@@ -14,6 +14,8 @@ PRIOR_WEIGHT = 0.01
 
 
 class RegionImage(HeadImage):
+    """One image of a ``[region]`` head."""
+
     def __init__(self, op: ops.RegionLoss, memory: Memory, image: int) -> None:
         super().__init__(op, memory, image, box_entries=4)
         self.rules = op.rules

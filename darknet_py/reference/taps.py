@@ -8,7 +8,7 @@ from darknet_py.tensor import Shape
 
 
 class Tap(NamedTuple):
-    """``x[inputs]`` and ``y[outputs]`` have the same height and width."""
+    """One tap of a window: ``x[inputs]`` meets ``y[outputs]``, which has the same shape."""
 
     row: int
     column: int

@@ -11,6 +11,8 @@ GELU_LINEAR, GELU_CUBIC = F(0.797885), F(0.035677)
 
 
 class Activation(NamedTuple):
+    """An activation and its slope."""
+
     value: Callable[[Real], Real]
     slope: Callable[[Real], Real]
 

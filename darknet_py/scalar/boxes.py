@@ -10,6 +10,8 @@ _ASPECT = F(4 / math.pi**2)
 
 
 class Box(NamedTuple):
+    """A box, by its centre and size."""
+
     x: Real
     y: Real
     w: Real

@@ -9,6 +9,8 @@ from darknet_py.scalar.common import Memory, Real, inlined
 
 
 class Rule(NamedTuple):
+    """The threshold, and where in a slot to apply it."""
+
     anchors: int
     entries: int
     objectness: int

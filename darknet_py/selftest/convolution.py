@@ -13,6 +13,8 @@ HEAVY_PRODUCTS = 2_000_000
 
 
 class Geometry(NamedTuple):
+    """The shapes of a convolution."""
+
     x: Shape
     weights: Shape
     y: Shape
@@ -99,6 +101,8 @@ TYPICAL = ("3x3", "3x3-stride-2", "3x3-rgb", "3x3-32-channels", "1x1", "groups-3
 
 
 class Epilogue(NamedTuple):
+    """What follows a convolution's sums."""
+
     activation: str = "linear"
     bias: bool = False
     norm: bool = False

@@ -18,6 +18,8 @@ _EXCHANGE = "the exchange"  # No kernel has this name.
 
 @dataclass
 class FirstUse:
+    """The check of one GPU's kernels."""
+
     backend: CudaBackend  # One that checks nothing, on the same driver.
     gpu: str
     marks: Path  # A folder with an empty file for each kernel that has passed.

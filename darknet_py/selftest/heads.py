@@ -17,6 +17,8 @@ KINDS = {"mse": MSE, "iou": IOU, "giou": GIOU, "diou": DIOU, "ciou": CIOU}
 
 
 class Scene(NamedTuple):
+    """The grid and the boxes of a head's case."""
+
     height: int = 5
     width: int = 6
     boxes: int = 12

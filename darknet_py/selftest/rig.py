@@ -72,6 +72,8 @@ class Rig:
 
 @dataclass(frozen=True)
 class Case:
+    """A named test of some ops, and the layout of its tensors."""
+
     name: str
     make_ops: Callable[[Rig], Op | list[Op]]
     layout: Layout = "sliced"

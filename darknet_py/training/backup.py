@@ -22,6 +22,8 @@ _FIX = "Choose another with backup = in the .data file, or with --backup."
 
 @dataclass(frozen=True)
 class Backup:
+    """The paths of one run's files in its backup folder."""
+
     folder: Path
     base: str
 

@@ -20,6 +20,8 @@ _LOSS_COLOUR, _MAP_COLOUR = "#2563eb", "#dc2626"
 
 
 class Chart:
+    """The chart's file, drawn again from time to time."""
+
     def __init__(self, path: Path, title: str, net: NetOptions) -> None:
         self.path, self._title, self._net = path, title, net
         self._drawn_at, self._failed = time.monotonic(), False

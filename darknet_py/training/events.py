@@ -22,6 +22,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class Started:
+    """The run is about to take its first step."""
+
     kind: ClassVar[str] = "started"
     iteration: int  # Those that the starting weights have behind them.
     max_batches: int
@@ -33,6 +35,8 @@ class Started:
 
 @dataclass(frozen=True)
 class Stepped:
+    """An iteration has ended."""
+
     kind: ClassVar[str] = "stepped"
     iteration: int
     loss: float
@@ -50,6 +54,8 @@ class Stepped:
 
 @dataclass(frozen=True)
 class Scored:
+    """The validation list has been scored."""
+
     kind: ClassVar[str] = "scored"
     iteration: int
     evaluation: "Evaluation"
@@ -58,6 +64,8 @@ class Scored:
 
 @dataclass(frozen=True)
 class Saved:
+    """A weights file has been written."""
+
     kind: ClassVar[str] = "saved"
     iteration: int
     path: Path

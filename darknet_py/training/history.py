@@ -9,6 +9,8 @@ _PACE_WINDOW = 100
 
 
 class Record(NamedTuple):
+    """One iteration's row of the history."""
+
     iteration: int
     loss: float
     average_loss: float
@@ -18,6 +20,8 @@ class Record(NamedTuple):
 
 @dataclass
 class History:
+    """A run's records, and its best mAP."""
+
     records: list[Record] = field(default_factory=list)
     best_map: float | None = None
     scored_at: int = 0  # The iteration of the latest score, or the one that the run started from.

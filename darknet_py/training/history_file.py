@@ -12,6 +12,8 @@ log = logging.getLogger(__name__)
 
 
 class HistoryFile:
+    """The history's CSV file."""
+
     def __init__(self, path: Path) -> None:
         self._path, self._failed = path, False
         # A long run has half a million rows, which are too slow to format again at every save.

@@ -43,6 +43,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Job:
+    """A run that has been checked and is ready to start."""
+
     settings: Settings  # With the flags of the run that it resumes.
     learner: Learner
     history: History

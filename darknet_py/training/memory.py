@@ -21,6 +21,8 @@ _SPARE = 64 * 2**20  # For what no estimate sees, such as the allocator's waste.
 
 @dataclass(frozen=True)
 class MemoryNeed:
+    """The memory that a run needs."""
+
     step: Footprint
     sizes: int  # The input sizes whose programs are kept.
     subdivisions: int | None = None  # Those that this rank loads, if not all.

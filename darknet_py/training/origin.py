@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Origin:
+    """The weights or the state that a run starts from."""
+
     weights: Path | None = None
     state: State | None = None  # With ``weights``, it is of another moment and gives only the history.
     at_home: bool = False  # The backup folder holds this run's earlier files, so they stay.

@@ -28,7 +28,7 @@ _LASTING: dict[str, type] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """See ``train``. ``map_epochs`` and the two thresholds are Darknet's flags for the mAP."""
+    """The arguments of ``train``. ``map_epochs`` and the two thresholds are Darknet's flags for the mAP."""
 
     cfg: Path
     data: Path

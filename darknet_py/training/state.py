@@ -49,6 +49,8 @@ class Facts:
 
 @dataclass(frozen=True)
 class State:
+    """A state file that has been read and checked."""
+
     file: StateFile
     facts: Facts
 

@@ -10,6 +10,8 @@ _FEWEST_BETWEEN_SCORES = 100
 
 @dataclass(frozen=True)
 class Timetable:
+    """The intervals between saves, and between scorings."""
+
     net: NetOptions
     numbered_every: int
     last_every: int | None

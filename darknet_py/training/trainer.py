@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TrainingResult:
+    """What ``train`` returns."""
+
     paths: dict[str, Path]  # By suffix, such as "final", "best" and "1000"; and "state", "chart", "history".
     history: list[Record] = field(repr=False)
     best_map: float | None

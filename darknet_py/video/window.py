@@ -31,6 +31,8 @@ def can_show() -> bool:
 
 
 class Window:
+    """A window that shows frames."""
+
     def __init__(self) -> None:
         self.dismissed = False  # By Esc, Q or its button.
         self._opened = self._was_visible = False

@@ -8,6 +8,8 @@ from darknet_py.scalar.common import Real, inlined
 
 
 class Functions(NamedTuple):
+    """An activation and its slope, as a kernel calls them."""
+
     value: Callable[[Real, float], Real]
     slope: Callable[[Real, float], Real]
 

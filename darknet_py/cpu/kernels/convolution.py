@@ -52,7 +52,10 @@ def _lower_conv(op: ops.Conv, context: Context) -> Iterator[Step]:
 
 
 class _Phase(NamedTuple):
-    """Inputs a stride apart are reached by the same taps, so their gradient is a convolution of stride 1."""
+    """The inputs of a strided convolution that share a remainder.
+
+    Inputs a stride apart are reached by the same taps, so their gradient is a convolution of stride 1.
+    """
 
     reads: Walk
     writes: Walk

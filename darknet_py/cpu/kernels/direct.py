@@ -32,7 +32,7 @@ _SMALL_PRODUCT = 100_000  # Multiplications that are not worth a task of their o
 
 
 class Blocks(NamedTuple):
-    """A task takes ``tiles`` tiles of pixels through ``panels`` panels of one group's columns."""
+    """How the product is split: a task takes ``tiles`` tiles of pixels through ``panels`` panels."""
 
     tiles: int
     panels: int

@@ -1,3 +1,5 @@
+"""Kernels for Dropout and DropBlock."""
+
 from collections.abc import Iterator
 
 from darknet_py import ops

@@ -104,13 +104,15 @@ def _lower_load_image(op: ops.LoadImage, context: Context) -> Iterator[Step]:
 
 
 class Axis(NamedTuple):
+    """One axis of a strided copy."""
+
     size: int
     x_step: int
     y_step: int
 
 
 class OuterAxes(NamedTuple):
-    """The fastest first."""
+    """The axes that a strided copy loops over, the fastest first."""
 
     first: Axis
     second: Axis

@@ -1,3 +1,5 @@
+"""Kernels that decode a head's output and work out its loss."""
+
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -37,7 +39,10 @@ def _lower_decode(op: ops.Decode, context: Context) -> Iterator[Step]:
 
 
 class Grid(NamedTuple):
-    """A task is one row of one image's cells, and has its own totals in ``partials``."""
+    """A head's cells.
+
+    A task is one row of one image's cells, and has its own totals in ``partials``.
+    """
 
     output: View
     delta: View

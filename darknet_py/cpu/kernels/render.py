@@ -28,6 +28,8 @@ _NO_ROW = 2**32 - 1
 
 
 class _Canvas(NamedTuple):
+    """The images to draw on."""
+
     data: Bytes
     height: int
     width: int
@@ -35,6 +37,8 @@ class _Canvas(NamedTuple):
 
 
 class _Effects(NamedTuple):
+    """The tables of blur and noise."""
+
     gaussians: Counters
     taps: int
     sharp: Counters

@@ -1,3 +1,5 @@
+"""The kernel that thresholds a head's output."""
+
 from collections.abc import Iterator
 
 from darknet_py import ops

@@ -15,12 +15,17 @@ _MOST_TASKS = 128
 
 
 class Rows(NamedTuple):
+    """A tensor seen as rows of values."""
+
     data: Floats
     pitch: int
 
 
 class Sweep(NamedTuple):
-    """Several narrow pixels make one row where the tensors allow it, so that no lanes are wasted."""
+    """How a kernel's tensors are cut into rows and tasks.
+
+    Several narrow pixels make one row where the tensors allow it, so that no lanes are wasted.
+    """
 
     rows: int
     width: int

@@ -20,7 +20,7 @@ SPARE = 8  # Entries past the end of a table's row that may be written.
 
 
 class Walk(NamedTuple):
-    """Along one axis: tap u of step i is at ``origin + i * stride + u * spacing``."""
+    """The taps along one axis: tap u of step i is at ``origin + i * stride + u * spacing``."""
 
     steps: int
     taps: int = 1
@@ -30,6 +30,8 @@ class Walk(NamedTuple):
 
 
 class Walks(NamedTuple):
+    """The taps down and across."""
+
     down: Walk
     across: Walk
 

@@ -1,3 +1,5 @@
+"""The kernel of the optimiser's step."""
+
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,6 +18,8 @@ _FIRST, _SECOND = Value.ADAM_FIRST.value, Value.ADAM_SECOND.value
 
 
 class Optimiser(NamedTuple):
+    """The optimiser's settings, as the kernel takes them."""
+
     parameters: Floats
     gradients: Floats
     velocity: Floats

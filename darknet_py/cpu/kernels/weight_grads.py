@@ -27,7 +27,7 @@ _UNROLLED = _UNROLL * LANES
 
 
 class Shares(NamedTuple):
-    """A task takes this many rows and columns of the result, over this much of the depth."""
+    """One task's share: rows and columns of the result, over some of the depth."""
 
     rows: int
     columns: int

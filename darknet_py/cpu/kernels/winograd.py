@@ -43,7 +43,7 @@ _GRAD_DEPTH, _GRAD_ROWS, _GRAD_COLUMNS = 64, 128, 128
 
 
 class Blocks(NamedTuple):
-    """A task takes ``patches`` patches through ``panels`` panels of filters."""
+    """How the products are split: a task takes ``patches`` patches through ``panels`` panels."""
 
     patches: int
     panels: int

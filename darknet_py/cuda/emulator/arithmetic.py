@@ -17,6 +17,8 @@ PREDICATE, U32, F32 = TYPES["pred"], TYPES["u32"], TYPES["f32"]
 
 
 class Formula(NamedTuple):
+    """What one instruction computes."""
+
     function: Callable[..., Value]
     result: np.dtype
     inputs: tuple[np.dtype, ...]

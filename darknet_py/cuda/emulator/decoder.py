@@ -41,7 +41,10 @@ def _recast(source: np.dtype, to: np.dtype) -> Callable[[Value], Value]:
 
 
 class Decoder:
-    """A register always holds its declared type, so that most operands need no conversion."""
+    """Turns one kernel's instructions into functions.
+
+    A register always holds its declared type, so that most operands need no conversion.
+    """
 
     def __init__(self, listing: Listing) -> None:
         self._listing = listing

@@ -65,7 +65,7 @@ def run(
 
 
 class Pinned(Allocation):
-    """Host memory."""
+    """Page-locked host memory."""
 
 
 def _copy(pair: Sequence[Pointer]) -> None:
@@ -76,6 +76,8 @@ def _copy(pair: Sequence[Pointer]) -> None:
 
 
 class EmulatedDriver(Driver):
+    """A driver whose device is the emulator."""
+
     name = "emulator"
     description = f"the kernels' PTX for sm_{SM}, run on the CPU"
 

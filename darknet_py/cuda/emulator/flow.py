@@ -11,7 +11,10 @@ EXIT = -1
 
 @dataclass
 class Stretch:
-    """Threads whose ``condition`` is true go on to ``taken``, and the rest to ``otherwise``."""
+    """A basic block: instructions with no branch among them.
+
+    Threads whose ``condition`` is true go on to ``taken``, and the rest to ``otherwise``.
+    """
 
     otherwise: int
     taken: int = EXIT

@@ -16,6 +16,8 @@ _THREADS_AT_ONCE = 8192  # Enough to hide Python's overhead, and few enough to s
 
 
 class Machine:
+    """One decoded kernel, ready to launch."""
+
     def __init__(self, ptx: str) -> None:
         self._listing = parse(ptx)
         self.conflicts: list[int] | None = None  # If a list, it gets the bank conflicts of each access.

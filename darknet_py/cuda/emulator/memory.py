@@ -19,7 +19,7 @@ _REGION_BITS = 40
 
 
 class Access(NamedTuple):
-    """Each active thread touches ``width`` cells from its own ``cell`` on."""
+    """One load or store: each active thread touches ``width`` cells from its own ``cell`` on."""
 
     cell: Value
     width: int
@@ -70,6 +70,8 @@ def check_written(values: Value, active: Value, space: str) -> None:
 
 
 class Allocation:
+    """One block of device memory."""
+
     def __init__(self, size: int, zeroed: bool) -> None:
         self.size, self.zeroed = size, zeroed
         words = np.zeros(-(-size // 4), np.uint32) if zeroed else np.full(-(-size // 4), UNWRITTEN)

@@ -22,6 +22,8 @@ _IN_FLIGHT = UNWRITTEN + 1  # Stands where a copy may or may not have arrived.
 
 
 class _Copy(NamedTuple):
+    """An asynchronous copy that has not been waited for."""
+
     word: Value
     values: Sequence[Value]
     group: Value  # How many groups its thread had committed before it.

@@ -15,6 +15,8 @@ from darknet_py.cuda.emulator.ptx import Fault
 
 
 class Work(NamedTuple):
+    """One piece of queued work."""
+
     function: Callable[[Sequence[Any]], None]
     arguments: tuple[Any, ...]
 
@@ -26,6 +28,8 @@ class Work(NamedTuple):
 
 
 class Stream:
+    """A CUDA stream, which runs its work as late as it may."""
+
     def __init__(self) -> None:
         self._queue: deque[Work] = deque()
         self._graph: list[Work] | None = None

@@ -11,6 +11,8 @@ from darknet_py.scalar.common import ONE, ZERO, Real, inlined, where
 
 
 class Rule(NamedTuple):
+    """The kind of normalisation, as a number that a kernel takes."""
+
     exponential: bool
     below_largest: bool
     floor: float

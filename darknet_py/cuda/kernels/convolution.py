@@ -21,6 +21,8 @@ _SHALLOWEST_PART = 64
 
 @dataclass(frozen=True)
 class _Product:
+    """The operands of one matrix product."""
+
     image: Tensor
     down: Slide
     across: Slide

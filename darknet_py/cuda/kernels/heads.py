@@ -37,6 +37,8 @@ def _decode(op: ops.Decode, scratch: Scratch) -> Launches:
 
 
 class _Head(NamedTuple):
+    """A head's dimensions, as the kernels take them."""
+
     output: In
     delta: Out
     totals: FloatsOut  # A row for each thread.

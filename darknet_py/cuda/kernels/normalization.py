@@ -53,6 +53,8 @@ def finish_of(op: ops.Conv | ops.NormAct | ops.NormActGrad) -> Finish:
 
 
 class _Channel(NamedTuple):
+    """One channel's parameters, in registers."""
+
     mean: Real
     inverse_deviation: Real
     scale: Real
@@ -118,6 +120,8 @@ def sum_moments(count: int, z: AnyIn, partial: Out, parts: int, pixels: int, cha
 
 
 class Statistics(NamedTuple):
+    """Where batch norm's means and variances go."""
+
     mean: FloatsOut
     variance: FloatsOut
     rolling_mean: FloatsOut

@@ -34,6 +34,8 @@ TILES = (Tile(64, 16, 2, 4), Tile(128, 32, 8, 4), Tile(128, 64, 8, 8), Tile(128,
 
 
 class Patches(NamedTuple):
+    """An image seen as the matrix of its patches."""
+
     image: In
     channels: int  # In one group.
     down: Slide
@@ -41,6 +43,8 @@ class Patches(NamedTuple):
 
 
 class Sizes(NamedTuple):
+    """The dimensions of a product."""
+
     rows: int
     columns: int  # In one group.
     depth: int

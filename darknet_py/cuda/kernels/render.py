@@ -17,7 +17,10 @@ from darknet_py.tensor import Shape
 
 
 class Blur(NamedTuple):
-    """The planes hold each piece as it is sampled, with its radius around it, and then as blurred down."""
+    """A blur's tables and working memory.
+
+    The planes hold each piece as it is sampled, with its radius around it, and then as blurred down.
+    """
 
     sampled: Words
     blurred: Words

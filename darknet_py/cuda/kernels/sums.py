@@ -23,7 +23,10 @@ _MOST_PARTS = 128  # For the kernel that finishes a sum.
 
 
 class Steps(NamedTuple):
-    """The term in ``row`` of column (group, channel) is at ``group * group + row * row + channel``."""
+    """The strides of a table to be summed.
+
+    The term in ``row`` of column (group, channel) is at ``group * group + row * row + channel``.
+    """
 
     group: int
     row: int

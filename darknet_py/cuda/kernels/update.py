@@ -22,6 +22,8 @@ _START, _END, _WAIT, _SEGMENT = range(4)  # The columns of ``runs``.
 
 
 class Optimiser(NamedTuple):
+    """The optimiser's settings, as the kernel takes them."""
+
     parameters: FloatsOut
     gradients: FloatsOut
     velocity: FloatsOut
@@ -38,7 +40,7 @@ class Optimiser(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """One segment's, in this iteration."""
+    """How one segment is updated in this iteration."""
 
     rate: Real
     decay: Real

@@ -23,7 +23,7 @@ _STRAIGHT = F(20)  # From here on, mish is its input.
 
 
 class Finish(NamedTuple):
-    """Any of the tensors may be absent."""
+    """The epilogue of a convolution: batch norm and bias. Any of the tensors may be absent."""
 
     scale: Floats
     mean: Floats

@@ -31,6 +31,8 @@ _NO_OUTPUT = Output(None, NO_FINISH, None, None)  # type: ignore[arg-type]
 
 @dataclass(frozen=True)
 class _Product:
+    """The operands of one matrix product on tensor cores."""
+
     image: Tensor
     down: Slide
     across: Slide

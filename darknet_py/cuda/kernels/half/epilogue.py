@@ -34,6 +34,8 @@ class Placement(NamedTuple):
 
 
 class Output(NamedTuple):
+    """Where a product's result goes, and what is done to it on the way."""
+
     y: HalfOut
     finish: Finish
     residual: HalfIn  # It may be y itself.

@@ -95,6 +95,8 @@ class Copier(NamedTuple):
 
 
 class Format(NamedTuple):
+    """A 16-bit type, with the instructions that its GPUs have."""
+
     dtype: DType
     name: str
     narrow: Callable[[Array], Chunk]

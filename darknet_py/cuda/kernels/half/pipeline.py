@@ -50,6 +50,8 @@ def divide(index: int, by: Divisor) -> tuple[int, int]:
 
 
 class Patches(NamedTuple):
+    """An image seen as the matrix of its patches."""
+
     image: HalfIn
     down: Slide
     across: Slide
@@ -68,6 +70,8 @@ class Matrix(NamedTuple):
 
 
 class Sizes(NamedTuple):
+    """The dimensions of a product."""
+
     rows: int
     columns: int
     depth: int

@@ -22,6 +22,8 @@ _BLOCKS_EACH = 12  # For one processor: a whole number of rounds, whether 2, 3, 
 
 
 class Strips(NamedTuple):
+    """The strips of pixels that blocks take."""
+
     pixels: int
     channels: int
     across: int
