@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from contender import OURS, Contender, Work
 
-from darknet_py.threads import available_cores
+from darknet_py.system.threads import available_cores
 
 TRAINING_BATCHES = {"yolov4-tiny": 8, "yolo-fastest-1.1": 16, "yolov4": 2, "yolov3-tiny": 8, "yolov7-tiny": 4}
 

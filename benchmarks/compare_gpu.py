@@ -17,12 +17,12 @@ from typing import NamedTuple
 
 from contender import Work
 
-from darknet_py.devices import describe, open_backend
 from darknet_py.errors import DarknetError
-from darknet_py.learner import Learner
-from darknet_py.model import Model
 from darknet_py.profiling.stand_in import give_stand_in_weights, random_batch
-from darknet_py.threads import available_cores
+from darknet_py.runtime.devices import describe, open_backend
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import Learner
+from darknet_py.system.threads import available_cores
 
 TRAINING_BATCHES = {"yolov4-tiny": 64, "yolov4": 16}
 OURS = {"darknet-py half": "half", "darknet-py float32": "float32"}

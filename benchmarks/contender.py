@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 
-from darknet_py.architecture import Architecture
+from darknet_py.layers.architecture import Architecture
 
 OURS = "darknet-py"
 _SETTLE = 0.3  # Seconds for the last engine's threads to stop spinning.
@@ -72,10 +72,10 @@ def _peak_bytes() -> int:
 def _prepare(engine: str, work: Work) -> Callable[[], object]:
     import numpy as np
 
-    from darknet_py.learner import Learner
-    from darknet_py.model import Model
     from darknet_py.profiling.stand_in import give_stand_in_weights, random_batch
-    from darknet_py.threads import set_threads
+    from darknet_py.runtime.model import Model
+    from darknet_py.runtime.solver import Learner
+    from darknet_py.system.threads import set_threads
 
     architecture = work.architecture()
     pixels, truth = random_batch(architecture, work.batch)

@@ -9,21 +9,21 @@ import tempfile
 import time
 from pathlib import Path
 
-from darknet_py.architecture import Architecture
 from darknet_py.dataset.images import read_image
 from darknet_py.dataset.resize import resize_image
 from darknet_py.errors import DarknetError
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
 from darknet_py.profiling.loading import generated_samples
 from darknet_py.profiling.stand_in import give_stand_in_weights, limit_detections
+from darknet_py.runtime.model import Model
 
 PROGRAM = ["-m", "darknet_py"]
 FIRST_STEP = """
 import sys
 from dataclasses import replace
-from darknet_py.architecture import Architecture
-from darknet_py.learner import Learner
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
+from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.model import Model
 from darknet_py.profiling.stand_in import random_batch
 whole = Architecture.load(sys.argv[1])
 small = replace(whole, net=replace(whole.net, batch=8, subdivisions=1))

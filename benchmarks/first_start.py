@@ -21,8 +21,8 @@ PROGRAM = """
 import hashlib, sys
 import numpy as np
 from dataclasses import replace
-from darknet_py.architecture import Architecture
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
+from darknet_py.runtime.model import Model
 
 work, cfg, device, side = sys.argv[1:]
 whole = Architecture.load(cfg, (int(side), int(side)))
@@ -31,7 +31,7 @@ images = np.random.default_rng(0).integers(0, 256, model.architecture.input_shap
 if work == "detection":
     results = model.candidates(images.astype(np.float32) / 255, 0.25)[0]
 else:
-    from darknet_py.learner import Learner
+    from darknet_py.runtime.solver import Learner
 
     Learner(model).step(images, np.array([[[0.5, 0.5, 0.3, 0.3, 0]]], np.float32))
     results = [model.backend.read(model.parameters.trained)]

@@ -14,8 +14,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from darknet_py.architecture import Architecture
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
+from darknet_py.runtime.model import Model
 
 CHECKED, DETECTED = (2_000, 20_000), (500, 5_000)
 CONVOLUTION = "[convolutional]\nbatch_normalize=1\nfilters=16\nsize=3\nstride=2\npad=1\nactivation=leaky\n"

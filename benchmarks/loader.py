@@ -17,14 +17,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from darknet_py.architecture import Architecture
-from darknet_py.budget import Need
 from darknet_py.dataset.augment import Augmenter
 from darknet_py.dataset.loader import Loader
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample, declared_classes, read_samples
-from darknet_py.devices import open_backend
 from darknet_py.formats.data import read_data
+from darknet_py.layers.architecture import Architecture
+from darknet_py.plan.budget import Need
+from darknet_py.runtime.devices import open_backend
 from darknet_py.training.memory import MemoryNeed
 
 CFG = """[net]
@@ -57,7 +57,7 @@ import os, resource, sys, time
 from types import SimpleNamespace
 import psutil
 from darknet_py import train
-from darknet_py.devices import open_backend
+from darknet_py.runtime.devices import open_backend
 
 cfg, data, backup, seconds, free = sys.argv[1:]
 if int(free):

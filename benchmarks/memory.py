@@ -17,9 +17,9 @@ import numpy as np
 import psutil
 
 from darknet_py import Network, train
-from darknet_py.architecture import Architecture
-from darknet_py.devices import open_backend
 from darknet_py.formats.shipped import find_cfg
+from darknet_py.layers.architecture import Architecture
+from darknet_py.runtime.devices import open_backend
 from darknet_py.training.memory import MemoryNeed
 
 # The cfg, and the keys to replace in it.

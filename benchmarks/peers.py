@@ -12,15 +12,15 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from darknet_py.architecture import Architecture
+from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.convolutional import Convolutional
 from darknet_py.layers.dropout import Dropout
 from darknet_py.layers.head import Head
+from darknet_py.layers.nodes import Node
 from darknet_py.layers.pools import Maxpool
 from darknet_py.layers.route import Route
 from darknet_py.layers.shortcut import Shortcut
 from darknet_py.layers.upsample import Upsample
-from darknet_py.nodes import Node
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "linear": nn.Identity,

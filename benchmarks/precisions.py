@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from darknet_py import DarknetError, train
-from darknet_py.quickstart.project import write_project
+from darknet_py.project.quickstart.project import write_project
 
 _ROOT = Path(__file__).resolve().parents[1]
 TOLERANCE = 0.03

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from darknet_py import evaluate, train
-from darknet_py.architecture import Architecture
 from darknet_py.dataset.samples import read_samples
 from darknet_py.formats.data import read_data
-from darknet_py.recipe.cfg_text import cfg_text
-from darknet_py.threads import set_threads
+from darknet_py.layers.architecture import Architecture
+from darknet_py.project.recipe.cfg_text import cfg_text
+from darknet_py.system.threads import set_threads
 
 
 def write_split(project: Path, classes: int, held_out: int, folder: Path) -> Path:

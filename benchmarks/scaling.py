@@ -20,7 +20,7 @@ import numpy as np
 from memory import write_project
 
 from darknet_py import train
-from darknet_py.threads import available_cores, set_threads
+from darknet_py.system.threads import available_cores, set_threads
 from darknet_py.training.chart import Chart
 
 

@@ -17,14 +17,14 @@ import numpy as np
 import psutil
 from precisions import find_bccd
 
-from darknet_py.architecture import Architecture
+from darknet_py.dataset.shapes import draw_picture
 from darknet_py.errors import DarknetError
 from darknet_py.formats.shipped import shipped
-from darknet_py.learner import Learner
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
 from darknet_py.profiling.stand_in import give_stand_in_weights, random_batch
-from darknet_py.quickstart.shapes import draw_picture
-from darknet_py.threads import available_cores
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import Learner
+from darknet_py.system.threads import available_cores
 from darknet_py.training.events import Event, Stepped
 from darknet_py.training.interrupts import Interrupted
 from darknet_py.training.settings import Settings

@@ -3,22 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from darknet_py._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from darknet_py import darknet, dnn
     from darknet_py.errors import DarknetError
     from darknet_py.evaluation.evaluate import evaluate
     from darknet_py.inference.detector import Detector
-    from darknet_py.network import Network
+    from darknet_py.runtime.network import Network
     from darknet_py.training.train import train
 
-__version__ = "0.1.0"
 __all__ = ["DarknetError", "Detector", "Network", "darknet", "dnn", "evaluate", "train"]
 
 # Imported on first use, so that the command line starts without NumPy or Numba.
 _HOMES = {
     "DarknetError": "errors",
     "Detector": "inference.detector",
-    "Network": "network",
+    "Network": "runtime.network",
     "evaluate": "evaluation.evaluate",
     "train": "training.train",
 }

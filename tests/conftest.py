@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from darknet_py import pretrained
-from darknet_py.devices import usable_gpus
+from darknet_py.runtime import pretrained
+from darknet_py.runtime.devices import usable_gpus
 
 REAL = Path(__file__).parents[2] / "shared" / "real"
 

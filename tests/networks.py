@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from darknet_py.architecture import Architecture
-from darknet_py.learner import Learner
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
 from darknet_py.plan.build import Passes
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import Learner
 from tests.support import relative_error
 
 GOLDEN = Path(__file__).parent / "golden"

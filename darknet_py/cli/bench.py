@@ -12,8 +12,8 @@ from darknet_py.cli import options
 from darknet_py.cli.console import aligned, status
 
 if TYPE_CHECKING:
-    from darknet_py.architecture import Architecture
-    from darknet_py.backend import Backend
+    from darknet_py.layers.architecture import Architecture
+    from darknet_py.ops.backend import Backend
     from darknet_py.profiling.timing import Cost
 
 _PASSES = ("detect", "forward", "backward")
@@ -56,12 +56,12 @@ def bench(
     json_file: Path | None,
 ) -> None:
     """Time each layer of CFG: detecting in one image, and forward and backward in training."""
-    from darknet_py.architecture import Architecture
-    from darknet_py.model import Model
+    from darknet_py.layers.architecture import Architecture
     from darknet_py.profiling.network import profile_detection, profile_training
     from darknet_py.profiling.stand_in import give_stand_in_weights
     from darknet_py.profiling.timing import Cost, peaks
-    from darknet_py.threads import thread_count
+    from darknet_py.runtime.model import Model
+    from darknet_py.system.threads import thread_count
 
     architecture = Architecture.load(cfg, size)
     options.check_output(json_file, [architecture.path, data])
@@ -100,7 +100,7 @@ def _loader_rate(
     from darknet_py.dataset.samples import read_samples
     from darknet_py.formats.data import read_data
     from darknet_py.profiling.loading import generated_samples, loader_rate
-    from darknet_py.threads import thread_count
+    from darknet_py.system.threads import thread_count
 
     classes = architecture.head.classes
     with TemporaryDirectory() as folder:

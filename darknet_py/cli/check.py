@@ -13,8 +13,8 @@ from darknet_py.cli.console import aligned, counter
 from darknet_py.cli.options import PATH
 
 if TYPE_CHECKING:
-    from darknet_py.checks.audit import Audit
-    from darknet_py.checks.statistics import BoxSizes
+    from darknet_py.project.checks.audit import Audit
+    from darknet_py.project.checks.statistics import BoxSizes
     from darknet_py.training.events import Event
 
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @options.device_options
 def check(cfg: Path, data: Path, sheet: Path, json_file: Path | None, **flags: Any) -> None:
     """List everything that would stop training CFG on DATA, describe the boxes, and draw some samples."""
-    from darknet_py.checks.audit import audit
+    from darknet_py.project.checks.audit import audit
     from darknet_py.training.events import Progress
     from darknet_py.training.settings import Settings
 

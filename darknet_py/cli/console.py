@@ -111,7 +111,7 @@ class _Handler(logging.Handler):
         message = record.getMessage()
         if record.levelno >= logging.WARNING:
             echo(f"{'Error' if record.levelno >= logging.ERROR else 'Warning'}: {message}", err=True)
-        elif record.name == "darknet_py.pretrained.progress":
+        elif record.name == "darknet_py.runtime.pretrained.progress":
             self._draw_download(record.__dict__["done"], record.__dict__["total"])
         elif record.name.startswith("darknet_py.compile"):
             if not self._told:

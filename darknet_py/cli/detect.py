@@ -61,14 +61,14 @@ def detect(
     With none of --out, --json and --save-labels, one file is drawn to predictions.jpg or predictions.mp4,
     and several to predictions/.
     """
+    from darknet_py.cli.darknet.prompt import answer_paths, asked_paths
     from darknet_py.cli.detecting import Outputs, detect_all
-    from darknet_py.cli.prompt import answer_paths, asked_paths
     from darknet_py.inference.arguments import load_detector_cfg
     from darknet_py.inference.feeds import Feed, as_file
-    from darknet_py.inference.finder import Finder, load_model
     from darknet_py.inference.names import class_ids, class_names
+    from darknet_py.inference.predictor import Finder, load_model
     from darknet_py.inference.sources import find_images, refuse_overwriting
-    from darknet_py.inference.tiled_finder import TiledFinder
+    from darknet_py.inference.tiled_predictor import TiledFinder
 
     cfg = as_file(model)
     weights, sources = _weights_and_sources(cfg, weights, words)

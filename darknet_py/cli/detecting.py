@@ -13,10 +13,9 @@ from darknet_py.cli.options import STANDARD_OUTPUT, write_pieces
 from darknet_py.cli.playing import Player, text_as_it_comes
 from darknet_py.dataset.images import write_image
 from darknet_py.errors import DarknetError, FileError, raise_all
-from darknet_py.formats.atomic import write_text
 from darknet_py.inference.drawing import draw_detections
 from darknet_py.inference.feeds import Feed, Input, is_video
-from darknet_py.inference.finder import Finder
+from darknet_py.inference.predictor import Finder
 from darknet_py.inference.records import (
     clipped_label_file,
     json_document,
@@ -26,6 +25,7 @@ from darknet_py.inference.records import (
 )
 from darknet_py.inference.results import Result
 from darknet_py.inference.sources import make_folder
+from darknet_py.system.atomic import write_text
 
 
 class Outputs(NamedTuple):

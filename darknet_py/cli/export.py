@@ -8,7 +8,7 @@ import click
 from darknet_py.cli import options
 from darknet_py.cli.console import aligned, echo
 from darknet_py.errors import DarknetError
-from darknet_py.formats.atomic import write_bytes
+from darknet_py.system.atomic import write_bytes
 
 
 @click.command()
@@ -26,8 +26,8 @@ def export(
     """
     from darknet_py.inference.arguments import load_detector_cfg
     from darknet_py.inference.names import class_names
-    from darknet_py.model import Model
-    from darknet_py.pretrained import find_weights, published_name
+    from darknet_py.runtime.model import Model
+    from darknet_py.runtime.pretrained import find_weights, published_name
 
     if len(files) == 1 and (name := published_name(cfg)):
         cfg, files = Path(name), (cfg, *files)

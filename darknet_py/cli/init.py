@@ -13,7 +13,7 @@ from darknet_py.cli.console import aligned, counter, echo
 from darknet_py.cli.options import PATH
 
 if TYPE_CHECKING:
-    from darknet_py.recipe.create import Project
+    from darknet_py.project.recipe.create import Project
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _AMOUNT = r"(\d{1,6}(?:[.,]\d+)?)\s*(d(?:ays?)?|h(?:(?:ou)?rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*"
@@ -57,7 +57,7 @@ def init(dataset: Path, out: Path, json_file: Path | None, **wishes: Any) -> Non
     DATASET is a folder or a zip of images with YOLO, Ultralytics, Pascal VOC or COCO labels.
     """
     from darknet_py.cli.stopping import machine_flags, typed_words
-    from darknet_py.recipe.create import Wishes, create_project
+    from darknet_py.project.recipe.create import Wishes, create_project
 
     if not (json_file and json_file.parent == out and json_file.suffix == ".json"):  # That folder is to come.
         options.check_output(json_file, [dataset, wishes["model"], wishes["weights"]])

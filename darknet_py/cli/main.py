@@ -11,7 +11,7 @@ from typing import Any
 import click
 from click.exceptions import Exit
 
-from darknet_py import __version__
+from darknet_py._version import __version__
 from darknet_py.cli.console import echo, showing_log
 from darknet_py.cli.flags import after_the_command, respelt
 from darknet_py.cli.ranks import refuse_together
@@ -49,7 +49,8 @@ class _Program(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"No such command {cmd_name!r}.{suggestion(cmd_name, COMMANDS)}")
-        return getattr(import_module(f"darknet_py.cli.{cmd_name}"), cmd_name)
+        module = "darknet.detector" if cmd_name == "detector" else cmd_name
+        return getattr(import_module(f"darknet_py.cli.{module}"), cmd_name)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         return super().parse_args(ctx, after_the_command(args))

@@ -13,7 +13,7 @@ import click
 
 from darknet_py.cli.console import echo
 from darknet_py.errors import FileError
-from darknet_py.formats.atomic import atomic_writer, write_text
+from darknet_py.system.atomic import atomic_writer, write_text
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -53,7 +53,7 @@ class Fraction(click.ParamType):
 
 def _set_threads(ctx: click.Context, param: click.Parameter, count: int | None) -> None:
     if count is not None:
-        from darknet_py.threads import set_threads
+        from darknet_py.system.threads import set_threads
 
         set_threads(count)
 

@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 @options.darknet_options
 def partial(cfg: Path, weights: Path, out: Path, layers: int, gpu: int | None, nogpu: bool) -> None:
     """Save the first LAYERS layers of WEIGHTS to OUT, as a start for training with other classes."""
-    from darknet_py.architecture import Architecture
-    from darknet_py.model import Model
+    from darknet_py.layers.architecture import Architecture
+    from darknet_py.runtime.model import Model
 
     architecture = Architecture.load(cfg)
     options.check_output(out, [cfg, weights])

@@ -13,15 +13,15 @@ from click.exceptions import Exit
 
 from darknet_py.cli.console import echo, status
 from darknet_py.cli.options import STANDARD_OUTPUT
-from darknet_py.formats.atomic import growing_file
 from darknet_py.inference.feeds import Input
-from darknet_py.inference.finder import Finder, Prepared
+from darknet_py.inference.predictor import Finder, Prepared
 from darknet_py.inference.results import Result
+from darknet_py.inference.video.pipeline import Painter, detected, open_video
+from darknet_py.inference.video.reading import Video
+from darknet_py.inference.video.window import Window, can_show
+from darknet_py.inference.video.writing import VideoWriter
+from darknet_py.system.atomic import growing_file
 from darknet_py.training.interrupts import StopRequest
-from darknet_py.video.pipeline import Painter, detected, open_video
-from darknet_py.video.reading import Video
-from darknet_py.video.window import Window, can_show
-from darknet_py.video.writing import VideoWriter
 
 _KILLED_BY = 128  # Plus the signal's number, as a shell reports it.
 _RECENT_FRAMES = 33  # Eight batches lie between the first and the last.

@@ -18,7 +18,7 @@ from click.exceptions import Exit
 from darknet_py.errors import DarknetError
 
 if TYPE_CHECKING:
-    from darknet_py.ranks.team import Team
+    from darknet_py.training.distributed.communicator import Team
 
 _WORDS = "darknet_py.words"
 _SECONDS_FOR_THE_FIRST = 2  # Some launchers end all ranks as soon as one has failed.
@@ -50,7 +50,7 @@ class Repeatable(click.Command):
 
 def is_echo() -> bool:
     """Whether another rank on this machine says the same things, before the ranks have met."""
-    from darknet_py.ranks.launch import find_launch
+    from darknet_py.training.distributed.launch import find_launch
 
     launch = find_launch()
     return launch is not None and not launch.first_on_machine
@@ -65,7 +65,7 @@ def refuse_together(error: click.UsageError) -> NoReturn:
 @contextmanager
 def on_ranks(device: str, gpus: Sequence[int]) -> Iterator["Team"]:
     """If there are several ``gpus`` and no launcher yet, this process becomes one, and does not return."""
-    from darknet_py.ranks.launch import find_launch, join
+    from darknet_py.training.distributed.launch import find_launch, join
 
     try:
         if gpus and device.strip().lower() not in ("auto", "cuda", "emulator"):
@@ -88,8 +88,8 @@ def on_ranks(device: str, gpus: Sequence[int]) -> Iterator["Team"]:
 
 
 def _start_ranks(device: str, gpus: Sequence[int]) -> NoReturn:
-    from darknet_py.devices import open_backend, usable_gpus
-    from darknet_py.ranks.launch import INSTALL, OWN_SIZE
+    from darknet_py.runtime.devices import open_backend, usable_gpus
+    from darknet_py.training.distributed.launch import INSTALL, OWN_SIZE
 
     for gpu in gpus if device.strip().lower() != "emulator" else ():
         if gpu not in usable_gpus():

@@ -8,7 +8,7 @@ from itertools import chain
 
 import click
 
-from darknet_py import __version__
+from darknet_py._version import __version__
 from darknet_py.cli.console import counter, echo
 from darknet_py.cli.options import device_options
 from darknet_py.errors import DarknetError, DeviceError
@@ -39,7 +39,7 @@ def _versions() -> Iterator[str]:
 @device_options
 def selftest(quick: bool, device: str, precision: str) -> None:
     """Check every operation on a device against plain NumPy. Put the output in any bug report."""
-    from darknet_py.devices import describe, open_backend
+    from darknet_py.runtime.devices import describe, open_backend
     from darknet_py.selftest.half import cases_for
     from darknet_py.selftest.replay import replay_problem
     from darknet_py.selftest.runner import check_case

@@ -13,9 +13,9 @@ from pathlib import Path
 from click.exceptions import Exit
 
 from darknet_py.cli.console import echo, rich_console
-from darknet_py.ranks.launch import find_launch
-from darknet_py.ranks.team import Team
-from darknet_py.threads import available_cores, thread_count
+from darknet_py.system.threads import available_cores, thread_count
+from darknet_py.training.distributed.communicator import Team
+from darknet_py.training.distributed.launch import find_launch
 from darknet_py.training.interrupts import Interrupted
 from darknet_py.training.settings import Settings
 from darknet_py.training.trainer import Trainer, TrainingResult

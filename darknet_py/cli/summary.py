@@ -11,8 +11,8 @@ from darknet_py.cli.console import aligned
 from darknet_py.errors import DarknetError, FileError
 
 if TYPE_CHECKING:
-    from darknet_py.architecture import Architecture
-    from darknet_py.nodes import Node
+    from darknet_py.layers.architecture import Architecture
+    from darknet_py.layers.nodes import Node
 
 
 @click.command()
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @options.json_option
 def summary(cfg: Path, weights: Path | None, size: tuple[int, int] | None, json_file: Path | None) -> None:
     """List the layers of CFG with their shapes and costs. With WEIGHTS, say whether they fit it."""
-    from darknet_py.architecture import Architecture
+    from darknet_py.layers.architecture import Architecture
 
     architecture = Architecture.load(cfg, size)
     options.check_output(json_file, [cfg, weights])
@@ -99,7 +99,7 @@ def _table(architecture: "Architecture", facts: dict[str, Any]) -> Iterator[str]
 
 
 def _fit(architecture: "Architecture", weights: Path) -> dict[str, int]:
-    from darknet_py.parameters import fit_weights
+    from darknet_py.plan.parameters import fit_weights
 
     fit = fit_weights(architecture, weights, partial=True)
     return {"layers": fit.layers, "seen": fit.header.seen}

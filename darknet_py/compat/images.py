@@ -9,8 +9,8 @@ from darknet_py.compat.structures import IMAGE, floats_of, image_from
 from darknet_py.dataset import resize
 from darknet_py.dataset.images import read_image
 from darknet_py.errors import DarknetError
+from darknet_py.formats.limits import MOST_PIXELS
 from darknet_py.formats.paths import PathLike, as_path
-from darknet_py.limits import MOST_PIXELS
 
 
 def _check_size(w: int, h: int, c: int) -> None:

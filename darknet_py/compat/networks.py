@@ -27,8 +27,8 @@ from darknet_py.formats.names import read_names
 from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.inference.arguments import as_fraction, gpu_device, load_detector_cfg
 from darknet_py.inference.boxes import undo_letterbox
-from darknet_py.inference.finder import load_model
 from darknet_py.inference.nms import suppress
+from darknet_py.inference.predictor import load_model
 from darknet_py.layers.head import Candidates
 
 _device = "auto"

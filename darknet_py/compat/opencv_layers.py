@@ -8,8 +8,8 @@ import numpy as np
 from cv2.dnn import NMSBoxes
 
 from darknet_py.layers.head import Head
+from darknet_py.layers.nodes import Node
 from darknet_py.layers.route import Route
-from darknet_py.nodes import Node
 
 # A section's name and type there. Those that OpenCV could not read keep the section's name for both.
 _SECTIONS = {

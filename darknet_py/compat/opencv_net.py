@@ -10,10 +10,10 @@ import numpy as np
 from cv2 import dnn as opencv
 
 from darknet_py.compat.opencv_layers import Layer, RegionLayer, list_layers, unread_nodes
-from darknet_py.devices import usable_gpus
 from darknet_py.errors import DarknetError
-from darknet_py.model import Model
 from darknet_py.ops.normalization import EPSILON
+from darknet_py.runtime.devices import usable_gpus
+from darknet_py.runtime.model import Model
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from cv2 import dnn as opencv
 
-from darknet_py import architecture
 from darknet_py.compat.opencv_layers import OWN_KEYS
 from darknet_py.compat.opencv_net import Net
 from darknet_py.errors import DarknetError
-from darknet_py.formats.atomic import write_bytes
 from darknet_py.formats.paths import as_path
 from darknet_py.inference.arguments import load_detector_cfg
-from darknet_py.inference.finder import load_model
+from darknet_py.inference.predictor import load_model
+from darknet_py.layers import architecture
+from darknet_py.system.atomic import write_bytes
 
 _opencv_read_net = opencv.readNet  # A script may put ours in its place.
 _BUFFERS = bytes | bytearray | memoryview | np.ndarray

@@ -10,7 +10,6 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import numpy as np
 
 import darknet_py.cpu.kernels  # noqa: F401  (registers the lowerings)
-from darknet_py.backend import Backend, Program
 from darknet_py.cpu.compiler import compile_missing
 from darknet_py.cpu.memory import allocate
 from darknet_py.cpu.pointers import POINTERS, View
@@ -18,9 +17,10 @@ from darknet_py.cpu.pool import KERNEL_TYPE, POOL, run_steps
 from darknet_py.cpu.steps import LOWERINGS, Context, Step
 from darknet_py.errors import OutOfMemory
 from darknet_py.ops import Op
-from darknet_py.system_memory import available_bytes
-from darknet_py.tensor import Buffer, Tensor
-from darknet_py.threads import thread_count
+from darknet_py.ops.backend import Backend, Program
+from darknet_py.ops.tensor import Buffer, Tensor
+from darknet_py.system.memory import available_bytes
+from darknet_py.system.threads import thread_count
 
 
 class CpuBackend(Backend):

@@ -18,13 +18,13 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from darknet_py.cache import SavedKernel, kernel_folder
-from darknet_py.compiling import Job, compile_all, log
 from darknet_py.cpu import target
 from darknet_py.cpu.linking import as_one_unit
 from darknet_py.cpu.pointers import FLOATS, I32, I64, POINTERS, WORDS, Floats, Words
-from darknet_py.locks import fork_safe_lock
 from darknet_py.scalar.common import inlined
+from darknet_py.system.cache import SavedKernel, kernel_folder
+from darknet_py.system.compiling import Job, compile_all, log
+from darknet_py.system.locks import fork_safe_lock
 
 _SIGNATURE = types.void(types.int64, FLOATS, WORDS)
 _lock = fork_safe_lock()

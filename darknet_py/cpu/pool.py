@@ -24,7 +24,7 @@ from darknet_py.cpu.memory import allocate
 from darknet_py.cpu.pointers import FLOATS, I32, WORDS, Floats, Words, emitter
 from darknet_py.cpu.simd import call
 from darknet_py.cpu.target import IS_X86
-from darknet_py.locks import fork_safe_lock
+from darknet_py.system.locks import fork_safe_lock
 
 KERNEL_TYPE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _SPACING = 8  # Words between two counters, so that each has its own cache line.

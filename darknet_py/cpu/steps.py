@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from darknet_py.cpu.compiler import Kernel
 from darknet_py.cpu.target import LINE
 from darknet_py.ops import Op
-from darknet_py.tensor import Buffer, Shape, Tensor, vector
+from darknet_py.ops.tensor import Buffer, Shape, Tensor, vector
 
 SMALL_TASK = 8192  # Values. Less than this is not worth handing to another thread.
 

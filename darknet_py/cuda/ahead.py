@@ -5,9 +5,9 @@ from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from darknet_py.compiling import Job, compile_all
 from darknet_py.cuda import toolchain
 from darknet_py.cuda.kernel import Kernel
+from darknet_py.system.compiling import Job, compile_all
 
 
 def compile_for(

@@ -9,15 +9,15 @@ from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
 import numpy as np
 
-from darknet_py.backend import Backend, Program
 from darknet_py.cuda.driver import Call, Driver, Memory, Pointer
 from darknet_py.cuda.kernel import Kernel, Launch, Operand
 from darknet_py.cuda.kernels import SCRATCH, launches_of
 from darknet_py.cuda.replay import Exchange, Replay, Staging, packed_size
 from darknet_py.errors import OutOfMemory
-from darknet_py.locks import fork_safe_lock
 from darknet_py.ops import Op
-from darknet_py.tensor import Buffer, DType, Tensor, from_stored, stored_type, to_stored
+from darknet_py.ops.backend import Backend, Program
+from darknet_py.ops.tensor import Buffer, DType, Tensor, from_stored, stored_type, to_stored
+from darknet_py.system.locks import fork_safe_lock
 
 # Raises unless the first kernels give right results. The second are all that have been compiled.
 Check = Callable[[Set[Kernel], Set[Kernel]], None]

@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 
 from darknet_py.errors import DeviceError
-from darknet_py.tensor import HALVES, DType, Tensor
+from darknet_py.ops.tensor import HALVES, DType, Tensor
 
 THREADS = 256
 INDEX_LIMIT = 2**31 - 2**20  # Indices are int32, and a thread may step a little past the end before it stops.

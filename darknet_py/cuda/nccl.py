@@ -8,7 +8,7 @@ from typing import Any
 
 from darknet_py.cuda.backend import CudaBackend
 from darknet_py.errors import DarknetError, DeviceError
-from darknet_py.tensor import Tensor
+from darknet_py.ops.tensor import Tensor
 
 _INSTALL = (
     'In a checkout, run pip install ".[nccl12]" or ".[nccl13]", to go with the CUDA extra. It needs Linux.'

@@ -23,9 +23,9 @@ from numba.cuda.cudadrv import nvrtc, nvvm
 from numba.cuda.cudadrv.error import NvvmError
 from numba.cuda.extending import intrinsic
 
-from darknet_py.cache import kernel_folder
-from darknet_py.compiling import log
 from darknet_py.errors import DeviceError
+from darknet_py.system.cache import kernel_folder
+from darknet_py.system.compiling import log
 
 vars(np).setdefault("row_stack", lambda arrays: np.vstack(arrays))  # NumPy 2.5 drops it; numba-cuda needs it.
 

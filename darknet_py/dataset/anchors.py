@@ -7,7 +7,7 @@ import numpy as np
 from darknet_py.dataset.samples import declared_classes, read_samples
 from darknet_py.errors import DarknetError
 from darknet_py.formats.data import DataFile
-from darknet_py.limits import MOST_CHANNELS
+from darknet_py.formats.limits import MOST_CHANNELS
 
 POOR_IOU = 0.3  # A box that matches its best anchor by less is hard to learn.
 _STARTS, _ROUNDS = 5, 1000

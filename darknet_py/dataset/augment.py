@@ -17,7 +17,7 @@ from darknet_py.dataset.samples import Sample
 from darknet_py.dataset.sources import Sources
 from darknet_py.dataset.streams import Stream, generator
 from darknet_py.dataset.window import Boxes, Windows, ranks, smallest_share
-from darknet_py.net_options import NetOptions
+from darknet_py.layers.net_options import NetOptions
 from darknet_py.ops.render import PIECE
 
 # The columns of a piece's uniform draws. Only those of an image's first piece decide the last two.

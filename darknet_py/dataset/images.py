@@ -21,9 +21,9 @@ import simplejpeg
 from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
 from darknet_py.errors import FileError
-from darknet_py.formats.atomic import write_bytes
+from darknet_py.formats.limits import LARGEST_IMAGE_FILE, MOST_PIXELS
 from darknet_py.formats.text import read_bytes, too_large, unreadable
-from darknet_py.limits import LARGEST_IMAGE_FILE, MOST_PIXELS
+from darknet_py.system.atomic import write_bytes
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"}

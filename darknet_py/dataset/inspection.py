@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from darknet_py.architecture import Architecture
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.samples import Sample, declared_classes, read_class_names, read_samples
 from darknet_py.formats.data import DataFile
+from darknet_py.formats.limits import MOST_CHANNELS
 from darknet_py.formats.names import read_names
-from darknet_py.limits import MOST_CHANNELS
+from darknet_py.layers.architecture import Architecture
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ import cv2
 import numpy as np
 
 from darknet_py import ops
-from darknet_py.backend import Backend
-from darknet_py.budget import Need
 from darknet_py.dataset.augment import Augmenter, Draw, most_layers, most_pieces
 from darknet_py.dataset.store import ImageStore
 from darknet_py.errors import FileError
+from darknet_py.ops.backend import Backend
 from darknet_py.ops.render import PIECE, PIECE_WORDS, PIXEL, Scenes
-from darknet_py.tensor import Buffer, Shape, Tensor, vector
-from darknet_py.threads import available_cores
+from darknet_py.ops.tensor import Buffer, Shape, Tensor, vector
+from darknet_py.plan.budget import Need
+from darknet_py.system.threads import available_cores
 
 _MOST_THREADS_BESIDE_CPU = 8  # They outrun any network on the CPU, and each holds a whole source image.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from darknet_py.dataset.photometric import scale_of
 from darknet_py.dataset.streams import Stream, generator
-from darknet_py.net_options import NetOptions
+from darknet_py.layers.net_options import NetOptions
 
 _PERIOD = 10
 _FINAL_STRETCH = 100  # The last iterations run at the largest size, for the rolling statistics.

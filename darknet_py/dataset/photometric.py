@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from darknet_py.dataset.window import Boxes, Size, ranks
-from darknet_py.net_options import NetOptions
+from darknet_py.layers.net_options import NetOptions
 from darknet_py.ops.render import NOISE_LEVELS, PIXEL, UNIT_SCALE
 
 _BACKGROUND_RADIUS = 8

@@ -14,11 +14,11 @@ from darknet_py.dataset.images import check_image
 from darknet_py.errors import FileError
 from darknet_py.formats.data import DataFile
 from darknet_py.formats.labels import label_paths, read_labels
+from darknet_py.formats.limits import MOST_CHANNELS
 from darknet_py.formats.lists import WITHOUT_PREFIX, Found, ImageList, Locator, existing_file
 from darknet_py.formats.names import read_names
 from darknet_py.formats.text import Line
-from darknet_py.limits import MOST_CHANNELS
-from darknet_py.threads import available_cores
+from darknet_py.system.threads import available_cores
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")

@@ -4,11 +4,11 @@ import logging
 
 import numpy as np
 
-from darknet_py.backend import Backend
-from darknet_py.budget import Need
 from darknet_py.dataset.sources import Sources
 from darknet_py.errors import DarknetError, FileError
-from darknet_py.tensor import Tensor, vector
+from darknet_py.ops.backend import Backend
+from darknet_py.ops.tensor import Tensor, vector
+from darknet_py.plan.budget import Need
 
 log = logging.getLogger(__name__)
 

@@ -16,16 +16,16 @@ from darknet_py.evaluation.curves import LOWEST_SCORE
 from darknet_py.evaluation.metrics import Evaluation, Tally
 from darknet_py.formats.data import DataFile, read_data
 from darknet_py.formats.labels import label_paths, read_labels
+from darknet_py.formats.limits import LARGEST_LIST_FILE, MOST_CHANNELS
 from darknet_py.formats.lists import Locator
 from darknet_py.formats.lists import as_path as typed_path
 from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.formats.text import read_lines
 from darknet_py.inference.arguments import Size, as_fraction, load_detector_cfg
-from darknet_py.inference.finder import Finder, load_model
+from darknet_py.inference.predictor import Finder, load_model
 from darknet_py.inference.results import Result
-from darknet_py.limits import LARGEST_LIST_FILE, MOST_CHANNELS
-from darknet_py.model import Model
-from darknet_py.ranks.team import ALONE, Team
+from darknet_py.runtime.model import Model
+from darknet_py.training.distributed.communicator import ALONE, Team
 
 log = logging.getLogger(__name__)
 

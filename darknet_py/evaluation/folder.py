@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from darknet_py.errors import FileError
-from darknet_py.formats.atomic import write_bytes
 from darknet_py.formats.text import read_bytes
 from darknet_py.inference.sources import make_folder
+from darknet_py.system.atomic import write_bytes
 
 WORST = "worst"
 _DIGESTS = ".darknet-py-report"

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from darknet_py.dataset.samples import Sample
 from darknet_py.inference.boxes import pairwise_iou
-from darknet_py.inference.finder import Finder
 from darknet_py.inference.nms import suppress
-from darknet_py.model import Model
+from darknet_py.inference.predictor import Finder
+from darknet_py.runtime.model import Model
 
 _LOWEST_OBJECTNESS, _NMS, _FOUND_IOU = 0.001, 0.4, 0.5
 

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from darknet_py.errors import DarknetError
-from darknet_py.formats.atomic import atomic_writer, write_text
-from darknet_py.inference.finder import Finder
+from darknet_py.inference.predictor import Finder
 from darknet_py.inference.results import Result
-from darknet_py.model import Model
+from darknet_py.runtime.model import Model
+from darknet_py.system.atomic import atomic_writer, write_text
 
 log = logging.getLogger(__name__)
 

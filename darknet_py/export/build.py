@@ -6,16 +6,16 @@ from typing import Any
 
 from onnx import ModelProto, helper
 
-from darknet_py import __version__, ops
-from darknet_py.architecture import Architecture
+from darknet_py._version import __version__, ops
 from darknet_py.errors import FileError
 from darknet_py.export.forms import FORMS
 from darknet_py.export.graph import Graph
 from darknet_py.export.heads import boxes_and_scores, slot_count
 from darknet_py.export.values import Values, nchw
-from darknet_py.model import Model
-from darknet_py.nodes import Node
+from darknet_py.layers.architecture import Architecture
+from darknet_py.layers.nodes import Node
 from darknet_py.plan.build import Passes, Request, build_plan
+from darknet_py.runtime.model import Model
 
 INPUT = "images"
 # From 2019, so that old runtimes and the converters of embedded chips read the file too.

@@ -12,7 +12,7 @@ from darknet_py.export.graph import Graph, Operand
 from darknet_py.export.values import TO_NCHW, TO_NHWC, Values
 from darknet_py.layers.convolutional import FILTERS_FIRST, LARGEST_FLOAT
 from darknet_py.ops.normalization import EPSILON
-from darknet_py.tensor import Shape
+from darknet_py.ops.tensor import Shape
 
 Form = Callable[[Any, Graph, Values], None]
 FORMS: dict[type[ops.Op], Form] = {}

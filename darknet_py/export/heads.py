@@ -6,9 +6,9 @@ from darknet_py.export.activations import precise_logistic
 from darknet_py.export.graph import Graph
 from darknet_py.export.values import TO_NHWC
 from darknet_py.layers.head import relative
+from darknet_py.layers.nodes import Node
 from darknet_py.layers.region import Region
 from darknet_py.layers.yolo import GaussianYolo, Yolo
-from darknet_py.nodes import Node
 
 
 def slot_count(node: Node) -> int:

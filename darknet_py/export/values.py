@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from darknet_py.backend import Backend
 from darknet_py.export.graph import Graph
-from darknet_py.tensor import Buffer, Shape, Tensor
+from darknet_py.ops.backend import Backend
+from darknet_py.ops.tensor import Buffer, Shape, Tensor
 
 TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from darknet_py.errors import FileError
+from darknet_py.formats.limits import LARGEST_LIST_FILE
 from darknet_py.formats.text import Line, read_lines
-from darknet_py.limits import LARGEST_LIST_FILE
 
 CVAT_PREFIX = "data"
 WITHOUT_PREFIX = f"Images found only without the {CVAT_PREFIX}/ that their paths start with, and used"

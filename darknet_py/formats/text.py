@@ -8,8 +8,8 @@ from typing import NamedTuple
 import charset_normalizer
 
 from darknet_py.errors import FileError
+from darknet_py.formats.limits import LARGEST_TEXT_FILE
 from darknet_py.formats.paths import named_as_weights
-from darknet_py.limits import LARGEST_TEXT_FILE
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _FIRST_BYTES = 1 << 16

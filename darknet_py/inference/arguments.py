@@ -8,11 +8,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from darknet_py.architecture import Architecture
 from darknet_py.errors import DarknetError, suggestion
 from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.formats.shipped import find_cfg
-from darknet_py.pretrained import PUBLISHED
+from darknet_py.layers.architecture import Architecture
+from darknet_py.runtime.pretrained import PUBLISHED
 
 Size = int | tuple[int, int]
 

@@ -7,10 +7,10 @@ import numpy as np
 from darknet_py.errors import DarknetError
 from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.inference.arguments import Size, as_fraction, as_source, load_detector_cfg, own_weights
-from darknet_py.inference.finder import Finder, load_model
 from darknet_py.inference.names import class_names
+from darknet_py.inference.predictor import Finder, load_model
 from darknet_py.inference.results import Detection
-from darknet_py.inference.tiled_finder import TiledFinder
+from darknet_py.inference.tiled_predictor import TiledFinder
 
 Image = PathLike | np.ndarray
 

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterable, Sequence
 
-from darknet_py.architecture import Architecture
 from darknet_py.dataset.samples import read_class_names
 from darknet_py.errors import DarknetError, suggestion
 from darknet_py.formats.data import read_data
 from darknet_py.formats.names import read_names
 from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.formats.shipped import shipped
+from darknet_py.layers.architecture import Architecture
 
 _COCO_CLASSES = 80
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Self
 
 from darknet_py.formats.options import OptionError, Options, Refusals, trained
-from darknet_py.net_options import NetOptions
+from darknet_py.layers.net_options import NetOptions
 from darknet_py.ops import Clock, Op
-from darknet_py.tensor import Shape, Tensor
+from darknet_py.ops.tensor import Shape, Tensor
 
 ParameterName = Literal["bias", "scale", "mean", "variance", "weights", "shares"]
 

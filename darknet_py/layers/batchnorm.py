@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from darknet_py import ops
 from darknet_py.layers.base import Layer, Parameter, Site
-from darknet_py.layers.finish import Finish, norm_parameters
-from darknet_py.tensor import Shape, vector
+from darknet_py.layers.epilogue import Finish, norm_parameters
+from darknet_py.ops.tensor import Shape, vector
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from darknet_py import ops
+from darknet_py.formats.limits import MOST_CHANNELS
 from darknet_py.formats.options import option
 from darknet_py.layers.base import Layer, Parameter, Site
 from darknet_py.layers.convolutional import FILTERS_FIRST
-from darknet_py.layers.finish import Finish, activation_option, norm_parameters
-from darknet_py.limits import MOST_CHANNELS
-from darknet_py.tensor import Shape, Tensor, vector
+from darknet_py.layers.epilogue import Finish, activation_option, norm_parameters
+from darknet_py.ops.tensor import Shape, Tensor, vector
 
 _POINT = ops.Window(1, 1)
 

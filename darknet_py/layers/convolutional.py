@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from darknet_py import ops
+from darknet_py.formats.limits import LARGEST_WINDOW, MOST_CHANNELS
 from darknet_py.formats.options import OptionError, option
 from darknet_py.layers.base import Layer, Parameter, Site
-from darknet_py.layers.finish import Finish, activation_option, norm_parameters
+from darknet_py.layers.epilogue import Finish, activation_option, norm_parameters
+from darknet_py.layers.net_options import EXPERIMENT
 from darknet_py.layers.sliding import Sliding, slide
-from darknet_py.limits import LARGEST_WINDOW, MOST_CHANNELS
-from darknet_py.net_options import EXPERIMENT
-from darknet_py.tensor import Shape, Tensor, vector
+from darknet_py.ops.tensor import Shape, Tensor, vector
 
 LARGEST_FLOAT = 3.4e38
 FILTERS_FIRST = (3, 2, 0, 1)

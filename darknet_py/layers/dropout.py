@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Self
 
 from darknet_py import ops
+from darknet_py.formats.limits import LARGEST_WINDOW
 from darknet_py.formats.options import OptionError, trained
 from darknet_py.layers.base import Layer, Part, Site
-from darknet_py.limits import LARGEST_WINDOW
-from darknet_py.tensor import Shape, Tensor
+from darknet_py.ops.tensor import Shape, Tensor
 
 _DEFAULT_BLOCK = 7
 

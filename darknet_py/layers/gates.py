@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from darknet_py import ops
 from darknet_py.formats.options import option
 from darknet_py.layers.base import Layer, Site, SizeError, describe
-from darknet_py.layers.finish import Finish, activation_option
-from darknet_py.tensor import Shape
+from darknet_py.layers.epilogue import Finish, activation_option
+from darknet_py.ops.tensor import Shape
 
 
 @dataclass(frozen=True)

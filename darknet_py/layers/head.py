@@ -9,12 +9,12 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.errors import FileError
+from darknet_py.formats.limits import MOST_ANCHORS, MOST_BOXES, MOST_CHANNELS
 from darknet_py.formats.lists import Locator, existing_file
 from darknet_py.formats.options import OptionError, option, trained
 from darknet_py.formats.text import read_lines
 from darknet_py.layers.base import Layer, Site
-from darknet_py.limits import MOST_ANCHORS, MOST_BOXES, MOST_CHANNELS
-from darknet_py.tensor import Shape, Tensor, vector
+from darknet_py.ops.tensor import Shape, Tensor, vector
 
 _MISSING_ANCHOR = 0.5
 

@@ -1,7 +1,7 @@
 """Between NHWC tensors and Darknet's planar NCHW. A planar tensor is contiguous, and shaped alike."""
 
 from darknet_py import ops
-from darknet_py.tensor import Tensor
+from darknet_py.ops.tensor import Tensor
 
 
 def to_planar(x: Tensor, planar: Tensor) -> ops.Permute:

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 
 from darknet_py import ops
+from darknet_py.formats.limits import LARGEST_WINDOW
 from darknet_py.formats.options import OptionError, option
 from darknet_py.layers.base import Layer, Site
+from darknet_py.layers.net_options import EXPERIMENT
 from darknet_py.layers.sliding import Sliding, slide
-from darknet_py.limits import LARGEST_WINDOW
-from darknet_py.net_options import EXPERIMENT
-from darknet_py.tensor import Shape, Tensor
+from darknet_py.ops.tensor import Shape, Tensor
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from darknet_py import ops
 from darknet_py.formats.options import option, trained
 from darknet_py.layers.base import Layer, Site
 from darknet_py.layers.head import Candidates, Head, Slots, relative
-from darknet_py.tensor import Tensor
+from darknet_py.ops.tensor import Tensor
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from darknet_py import ops
 from darknet_py.formats.options import OptionError, option
 from darknet_py.layers.base import Layer, Part, Site, SizeError, describe
-from darknet_py.tensor import Shape, Tensor
+from darknet_py.ops.tensor import Shape, Tensor
 
 
 @dataclass(frozen=True)

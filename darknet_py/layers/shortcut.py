@@ -6,9 +6,9 @@ from typing import Literal
 from darknet_py import ops
 from darknet_py.formats.options import option
 from darknet_py.layers.base import Layer, Parameter, Site, SizeError, describe
-from darknet_py.layers.finish import Finish, activation_option
+from darknet_py.layers.epilogue import Finish, activation_option
 from darknet_py.ops.elementwise import ShareRule
-from darknet_py.tensor import Shape, Tensor, vector
+from darknet_py.ops.tensor import Shape, Tensor, vector
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from darknet_py import ops
+from darknet_py.formats.limits import LARGEST_WINDOW
 from darknet_py.formats.options import option
 from darknet_py.layers.base import Layer, Site, SizeError, describe
-from darknet_py.limits import LARGEST_WINDOW
-from darknet_py.tensor import Shape, Tensor
+from darknet_py.ops.tensor import Shape, Tensor
 
 
 def slide(x: Shape, size: int, strides: tuple[int, int], padding: int) -> Shape:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from darknet_py import ops
+from darknet_py.formats.limits import LARGEST_WINDOW
 from darknet_py.formats.options import OptionError, option
 from darknet_py.layers.base import Layer, Site, SizeError, describe
-from darknet_py.limits import LARGEST_WINDOW
-from darknet_py.tensor import Shape
+from darknet_py.ops.tensor import Shape
 
 
 @dataclass(frozen=True)

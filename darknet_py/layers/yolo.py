@@ -11,7 +11,7 @@ from darknet_py.formats.options import OptionError, option, trained
 from darknet_py.layers.base import Site
 from darknet_py.layers.head import Candidates, Head, Slots, relative
 from darknet_py.ops import heads
-from darknet_py.tensor import Tensor
+from darknet_py.ops.tensor import Tensor
 
 Overlap = Literal["mse", "iou", "giou", "diou", "ciou"]
 _OVERLAPS = {"mse": heads.MSE, "iou": heads.IOU, "giou": heads.GIOU, "diou": heads.DIOU, "ciou": heads.CIOU}

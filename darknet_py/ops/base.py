@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import ClassVar, NamedTuple, Self
 
-from darknet_py.tensor import Tensor, vector
+from darknet_py.ops.tensor import Tensor, vector
 
 
 @dataclass(frozen=True)

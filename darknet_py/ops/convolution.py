@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from darknet_py.ops.base import Op, Window
 from darknet_py.ops.normalization import Norm
-from darknet_py.tensor import Tensor
+from darknet_py.ops.tensor import Tensor
 
 
 @dataclass(frozen=True)

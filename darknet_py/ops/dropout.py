@@ -12,7 +12,7 @@ The element at (row, column, channel) of an image has ``i = (row * width + colum
 from dataclasses import dataclass
 
 from darknet_py.ops.base import Clock, Op
-from darknet_py.tensor import Tensor
+from darknet_py.ops.tensor import Tensor
 
 BLOCK_LEFT, BLOCK_TOP, BLOCK_SIDE, BLOCK_SCALE = range(4)
 

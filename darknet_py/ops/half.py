@@ -11,8 +11,8 @@ from darknet_py.ops.base import Op
 from darknet_py.ops.convolution import Conv, ConvGradInput, ConvGradWeights
 from darknet_py.ops.elementwise import Clamp, Copy
 from darknet_py.ops.normalization import BatchStats
+from darknet_py.ops.tensor import HALVES, Shape, Tensor
 from darknet_py.ops.update import Update
-from darknet_py.tensor import HALVES, Shape, Tensor
 
 CHUNK = 8  # The 16-bit values that a GPU's thread moves at once.
 

@@ -10,7 +10,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from darknet_py.ops.base import Clock, Op
-from darknet_py.tensor import Tensor
+from darknet_py.ops.tensor import Tensor
 
 MSE, IOU, GIOU, DIOU, CIOU = range(5)
 CENTER, LEFT_TOP, RIGHT_BOTTOM = range(3)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from darknet_py.ops.base import Op, Operands
-from darknet_py.tensor import Tensor
+from darknet_py.ops.tensor import Tensor
 
 EPSILON = 1e-5
 ROLLING_RATE = 0.01

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from darknet_py.ops.base import Op, Operands
-from darknet_py.tensor import Shape, Tensor
+from darknet_py.ops.tensor import Shape, Tensor
 
 PIXEL = 256  # One pixel in a position, and the sum of any weights that blend pixels.
 UNIT_SCALE = 4096  # A factor of 1 on saturation or exposure.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from darknet_py.ops.base import Op
-from darknet_py.tensor import Tensor
+from darknet_py.ops.tensor import Tensor
 
 PLACE = 4  # A row starts with its slot's image, row, column and anchor.
 

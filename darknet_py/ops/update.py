@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from darknet_py.ops.base import Clock, Op
-from darknet_py.tensor import Tensor
+from darknet_py.ops.tensor import Tensor
 
 
 class Segment(NamedTuple):

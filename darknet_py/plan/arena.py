@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from darknet_py.ops import Op
-from darknet_py.tensor import HALVES, Buffer, Tensor
+from darknet_py.ops.tensor import HALVES, Buffer, Tensor
 
 _ALIGNMENT = 32  # In floats: a cache line of a GPU, or two of a CPU.
 

@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from darknet_py import ops
-from darknet_py.architecture import Architecture
+from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.base import Site
 from darknet_py.layers.planar import from_planar
-from darknet_py.parameters import Parameters
+from darknet_py.ops.tensor import Buffer, Shape, Tensor
 from darknet_py.plan.arena import Layout, lay_out
 from darknet_py.plan.fuse import fuse
 from darknet_py.plan.gradients import Gradients
 from darknet_py.plan.half import HalfPrecision
+from darknet_py.plan.parameters import Parameters
 from darknet_py.plan.prune import prune
 from darknet_py.plan.recompute import recompute
 from darknet_py.plan.views import place_outputs
-from darknet_py.tensor import Buffer, Shape, Tensor
 
 # How the images arrive: float32 NHWC, uint8 NHWC or float32 NCHW.
 ImageForm = Literal["pixels", "bytes", "planar"]

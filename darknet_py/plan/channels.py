@@ -1,6 +1,6 @@
 """Which channels of a temporary buffer a tensor covers, as the bits of an integer."""
 
-from darknet_py.tensor import Tensor
+from darknet_py.ops.tensor import Tensor
 
 ALL = -1
 

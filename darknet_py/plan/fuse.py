@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from darknet_py import ops
-from darknet_py.tensor import Tensor
+from darknet_py.ops.tensor import Tensor
 
 
 def fuse(steps: list[ops.Op], results: Iterable[Tensor]) -> list[ops.Op]:

@@ -4,8 +4,8 @@ import math
 from dataclasses import replace
 
 from darknet_py import ops
+from darknet_py.ops.tensor import Buffer, Shape, Tensor
 from darknet_py.plan.channels import channel_bits, runs
-from darknet_py.tensor import Buffer, Shape, Tensor
 
 
 class Gradients:

@@ -7,10 +7,10 @@ import numpy as np
 from darknet_py import ops
 from darknet_py.layers.connected import Connected
 from darknet_py.layers.convolutional import Convolutional
-from darknet_py.narrowing import PackedWeights, narrowable, on_tensor_cores, retyped, with_statistics
 from darknet_py.ops import half
-from darknet_py.parameters import Parameters
-from darknet_py.tensor import DType, Shape, Tensor
+from darknet_py.ops.narrowing import PackedWeights, narrowable, on_tensor_cores, retyped, with_statistics
+from darknet_py.ops.tensor import DType, Shape, Tensor
+from darknet_py.plan.parameters import Parameters
 
 FIRST_SCALE = 2.0**10  # A head's deltas are not divided by the batch, so they start near 1.
 SCALE_RULE = half.ScaleRule(patience=200, lowest=2.0**-14, highest=2.0**24)

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from darknet_py.backend import Backend, Program
 from darknet_py.ops import Render, Scene
+from darknet_py.ops.backend import Backend, Program
+from darknet_py.ops.tensor import Buffer
 from darknet_py.plan.build import Plan, Request
-from darknet_py.tensor import Buffer
 
 KEPT_STEPS = 32  # Of training. random=1 picks from about 15 sizes, or 25 if width and height differ.
 _KEPT_OTHERS = 4  # On the CPU, each of these has its own packed copy of the weights.

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from darknet_py.ops import Op
+from darknet_py.ops.tensor import Buffer, Tensor
 from darknet_py.plan.channels import channel_bits
-from darknet_py.tensor import Buffer, Tensor
 
 
 def prune(steps: list[Op], results: Iterable[Tensor]) -> list[Op]:

@@ -8,8 +8,8 @@ from collections import defaultdict
 from dataclasses import replace
 
 from darknet_py import ops
+from darknet_py.ops.tensor import Buffer, Tensor
 from darknet_py.plan.channels import channel_bits
-from darknet_py.tensor import Buffer, Tensor
 
 
 def recompute(forward: list[ops.Op], backward: list[ops.Op]) -> list[ops.Op]:

@@ -8,12 +8,12 @@ from typing import cast
 import numpy as np
 
 from darknet_py import ops
-from darknet_py.backend import Backend
 from darknet_py.layers.head import Slots
-from darknet_py.nodes import Node
+from darknet_py.layers.nodes import Node
+from darknet_py.ops.backend import Backend
 from darknet_py.ops.selection import PLACE
+from darknet_py.ops.tensor import Shape, Tensor, vector
 from darknet_py.plan.build import Plan, Request
-from darknet_py.tensor import Shape, Tensor, vector
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from darknet_py.nodes import IMAGE, Node
-from darknet_py.tensor import Tensor
+from darknet_py.layers.nodes import IMAGE, Node
+from darknet_py.ops.tensor import Tensor
 
 
 def place_outputs(nodes: Sequence[Node], batch: int, training: bool, views: bool) -> list[Tensor]:

@@ -10,15 +10,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from darknet_py.architecture import Architecture
-from darknet_py.backend import Backend
-from darknet_py.budget import Need
 from darknet_py.dataset.augment import Augmenter
 from darknet_py.dataset.loader import Loader
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample
-from darknet_py.formats.atomic import write_bytes
-from darknet_py.quickstart.shapes import draw_picture
+from darknet_py.dataset.shapes import draw_picture
+from darknet_py.layers.architecture import Architecture
+from darknet_py.ops.backend import Backend
+from darknet_py.plan.budget import Need
+from darknet_py.system.atomic import write_bytes
 
 _BATCH = 16
 

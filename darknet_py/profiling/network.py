@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from darknet_py.learner import Learner
-from darknet_py.model import Model
 from darknet_py.ops import Op
 from darknet_py.plan.build import Request
 from darknet_py.profiling.stand_in import random_batch
 from darknet_py.profiling.timing import Cost, time_ops
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import Learner
 
 ByLayer = list[Cost]  # One for each layer. The last, at index -1, is for loading the images.
 

@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from darknet_py.architecture import Architecture
+from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.convolutional import Convolutional
-from darknet_py.model import Model
+from darknet_py.runtime.model import Model
 
 _BOXES = 20
 

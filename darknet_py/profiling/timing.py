@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from darknet_py import ops
-from darknet_py.backend import Backend, Program
-from darknet_py.narrowing import PackedWeights, on_tensor_cores
-from darknet_py.tensor import Shape, Tensor
+from darknet_py.ops.backend import Backend, Program
+from darknet_py.ops.narrowing import PackedWeights, on_tensor_cores
+from darknet_py.ops.tensor import Shape, Tensor
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from darknet_py.backend import Backend, Program
 from darknet_py.ops import Op
+from darknet_py.ops.backend import Backend, Program
+from darknet_py.ops.tensor import Buffer
 from darknet_py.reference import (  # noqa: F401  Importing them fills KERNELS.
     convolution,
     dropout,
@@ -21,7 +22,6 @@ from darknet_py.reference import (  # noqa: F401  Importing them fills KERNELS.
     yolo,
 )
 from darknet_py.reference.memory import KERNELS, Memory
-from darknet_py.tensor import Buffer
 
 
 class ReferenceProgram(Program):

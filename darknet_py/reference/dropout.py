@@ -5,8 +5,8 @@ import numpy as np
 from darknet_py import ops
 from darknet_py.ops.base import Counter, Value
 from darknet_py.ops.dropout import BLOCK_LEFT, BLOCK_SCALE, BLOCK_SIDE, BLOCK_TOP
+from darknet_py.ops.tensor import Shape
 from darknet_py.reference.memory import Memory, kernel
-from darknet_py.tensor import Shape
 
 GOLDEN = np.uint32(0x9E3779B9)
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from darknet_py.ops import half
 from darknet_py.ops.base import Counter
+from darknet_py.ops.tensor import rounded
 from darknet_py.reference import convolution
 from darknet_py.reference.memory import Memory, kernel
 from darknet_py.reference.normalization import batch_stats
 from darknet_py.reference.update import update
-from darknet_py.tensor import rounded
 
 
 @kernel

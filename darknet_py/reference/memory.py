@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from darknet_py.ops import Op
-from darknet_py.tensor import Buffer, Tensor
+from darknet_py.ops.tensor import Buffer, Tensor
 
 
 class Memory:

@@ -4,9 +4,9 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.ops.normalization import EPSILON, ROLLING_RATE
+from darknet_py.ops.tensor import Tensor
 from darknet_py.reference.activations import ACTIVATIONS
 from darknet_py.reference.memory import Memory, kernel
-from darknet_py.tensor import Tensor
 
 PIXELS = (0, 1, 2)
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from darknet_py import ops
+from darknet_py.ops.tensor import Shape
 from darknet_py.reference.memory import Memory, kernel
 from darknet_py.reference.taps import taps
-from darknet_py.tensor import Shape
 
 
 @kernel

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from darknet_py.ops import Window
-from darknet_py.tensor import Shape
+from darknet_py.ops.tensor import Shape
 
 
 class Tap(NamedTuple):

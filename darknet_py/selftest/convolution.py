@@ -5,9 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 from darknet_py import ops
+from darknet_py.ops.tensor import Shape
 from darknet_py.selftest.normalization import rolling_norm
 from darknet_py.selftest.rig import LAYOUTS, Case, Rig, flags
-from darknet_py.tensor import Shape
 
 HEAVY_PRODUCTS = 2_000_000
 

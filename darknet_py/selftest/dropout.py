@@ -5,8 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from darknet_py import ops
+from darknet_py.ops.tensor import Shape
 from darknet_py.selftest.rig import LAYOUTS, Case, Rig
-from darknet_py.tensor import Shape
 
 SHAPE = Shape(3, 6, 7, 11)
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.ops.elementwise import ShareRule
+from darknet_py.ops.tensor import Shape, Tensor
 from darknet_py.selftest.rig import Case, Layout, Rig, flags
-from darknet_py.tensor import Shape, Tensor
 
 SHAPES: dict[str, tuple[Shape, Layout]] = {
     "": (Shape(2, 3, 5, 11), "sliced"),

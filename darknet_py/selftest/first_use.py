@@ -9,7 +9,7 @@ from pathlib import Path
 from darknet_py.cuda.backend import CudaBackend
 from darknet_py.cuda.kernel import Kernel
 from darknet_py.errors import DeviceError, FileError
-from darknet_py.formats.atomic import write_text
+from darknet_py.system.atomic import write_text
 
 log = logging.getLogger(__name__)
 

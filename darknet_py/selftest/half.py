@@ -8,12 +8,12 @@ from itertools import product
 import numpy as np
 
 from darknet_py import ops
-from darknet_py.narrowing import PackedWeights, narrowable, on_tensor_cores, retyped, with_statistics
 from darknet_py.ops import half
+from darknet_py.ops.narrowing import PackedWeights, narrowable, on_tensor_cores, retyped, with_statistics
+from darknet_py.ops.tensor import DType, Shape, rounded, vector
 from darknet_py.selftest import cases, convolution, elementwise, normalization, pooling, update
 from darknet_py.selftest.convolution import Epilogue, Geometry, geometry
 from darknet_py.selftest.rig import LAYOUTS, Case, Rig, flags
-from darknet_py.tensor import DType, Shape, rounded, vector
 
 # The wider tiles are picked only where there are enough pixels to keep a whole GPU busy.
 WIDE = {

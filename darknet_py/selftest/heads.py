@@ -9,8 +9,8 @@ import numpy as np
 from darknet_py import ops
 from darknet_py.ops import RegionRules, Total, YoloRules
 from darknet_py.ops.heads import CIOU, DIOU, GIOU, IOU, LEFT_TOP, MSE, PRIOR_IMAGES, RIGHT_BOTTOM
+from darknet_py.ops.tensor import Tensor
 from darknet_py.selftest.rig import LAYOUTS, Case, Rig
-from darknet_py.tensor import Tensor
 
 ANCHORS = np.array([[0.07, 0.09], [0.21, 0.27], [0.36, 0.24], [0.3, 0.47], [0.7, 0.6]])
 KINDS = {"mse": MSE, "iou": IOU, "giou": GIOU, "diou": DIOU, "ciou": CIOU}

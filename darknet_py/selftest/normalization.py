@@ -9,8 +9,8 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.ops.normalization import ACTIVATIONS, EPSILON, ChannelRule
+from darknet_py.ops.tensor import Shape
 from darknet_py.selftest.rig import LAYOUTS, Case, Rig, flags
-from darknet_py.tensor import Shape
 
 SHAPE = Shape(2, 3, 5, 11)
 OTHER_SHAPES = {

@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 
 from darknet_py import ops
+from darknet_py.ops.tensor import Shape
 from darknet_py.selftest.rig import LAYOUTS, Case, Rig, flags
-from darknet_py.tensor import Shape
 
 Pool = tuple[Shape, Shape, ops.Window]
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.ops.render import NOISE_LEVELS, PIECE, PIXEL, UNIT_SCALE
+from darknet_py.ops.tensor import Tensor
 from darknet_py.selftest.rig import Case, Rig
-from darknet_py.tensor import Tensor
 
 _SOURCE = np.array([23, 17])  # Width and height.
 _SOURCES, _RECTANGLES = 3, 2

@@ -3,8 +3,8 @@
 import numpy as np
 
 from darknet_py import ops
-from darknet_py.backend import Backend
-from darknet_py.tensor import Tensor, vector
+from darknet_py.ops.backend import Backend
+from darknet_py.ops.tensor import Tensor, vector
 
 _LENGTH = 2**22  # Sending this takes long enough that a missing wait shows.
 _RUNS = 6

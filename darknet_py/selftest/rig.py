@@ -9,7 +9,7 @@ import numpy as np
 
 from darknet_py.ops import Clock, Op
 from darknet_py.ops.base import Counter, Value
-from darknet_py.tensor import Buffer, DType, Shape, Tensor
+from darknet_py.ops.tensor import Buffer, DType, Shape, Tensor
 
 Layout = Literal[
     "sliced",  # A channel slice of a wider tensor. No offset or pitch is kind to vector loads.

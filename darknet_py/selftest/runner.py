@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from darknet_py import ops
-from darknet_py.backend import Backend, Program
+from darknet_py.ops.backend import Backend, Program
+from darknet_py.ops.tensor import HALVES, Buffer, DType, Tensor, rounded
 from darknet_py.reference.backend import ReferenceBackend
 from darknet_py.selftest.rig import Case
-from darknet_py.tensor import HALVES, Buffer, DType, Tensor, rounded
 
 PLAIN_TOLERANCE = 1e-5
 LONG_SUM_TOLERANCE = 1e-4

@@ -10,10 +10,10 @@ import numpy as np
 from darknet_py.cuda.kernel import Kernel
 from darknet_py.cuda.kernels import launches_of
 from darknet_py.ops import Op
+from darknet_py.ops.tensor import HALVES, Buffer, DType, rounded
 from darknet_py.reference.backend import ReferenceBackend
 from darknet_py.selftest.half import cases_for
 from darknet_py.selftest.rig import Case
-from darknet_py.tensor import HALVES, Buffer, DType, rounded
 
 
 @dataclass(frozen=True)

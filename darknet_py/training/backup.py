@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from darknet_py.errors import FileError
-from darknet_py.formats.atomic import remove_partials
+from darknet_py.system.atomic import remove_partials
 
 log = logging.getLogger(__name__)
 

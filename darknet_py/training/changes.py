@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import fields
 from itertools import zip_longest
 
-from darknet_py.architecture import Architecture
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
+from darknet_py.layers.architecture import Architecture
 from darknet_py.training.state import State
 
 log = logging.getLogger(__name__)

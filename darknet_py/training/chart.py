@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from darknet_py.errors import FileError
-from darknet_py.formats.atomic import atomic_writer
-from darknet_py.net_options import NetOptions
+from darknet_py.layers.net_options import NetOptions
+from darknet_py.system.atomic import atomic_writer
 from darknet_py.training.history import Record
 
 log = logging.getLogger(__name__)

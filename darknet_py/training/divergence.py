@@ -6,9 +6,9 @@ from contextlib import suppress
 import numpy as np
 
 from darknet_py.errors import OutOfMemory
-from darknet_py.learner import StepReport
-from darknet_py.model import Model
-from darknet_py.nodes import Node
+from darknet_py.layers.nodes import Node
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import StepReport
 
 _HOPELESS = 1e19  # Its square overflows float32, so the next pass through it cannot be finite.
 _LAYERS_AT_ONCE = 16  # All the outputs together might not fit in memory.

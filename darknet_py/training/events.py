@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
     from darknet_py.evaluation.metrics import Evaluation
-    from darknet_py.learner import HeadReport
+    from darknet_py.runtime.solver import HeadReport
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from darknet_py.architecture import Architecture
-from darknet_py.budget import Need
 from darknet_py.dataset.augment import Augmenter
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.inspection import Inspection
@@ -18,18 +16,20 @@ from darknet_py.dataset.samples import Sample
 from darknet_py.errors import DarknetError
 from darknet_py.evaluation.evaluate import read_difficult
 from darknet_py.formats.data import read_data
-from darknet_py.learner import Learner
-from darknet_py.model import Model
-from darknet_py.net_options import NetOptions
-from darknet_py.parameters import fit_weights
-from darknet_py.pretrained import published_name
-from darknet_py.ranks.learner import SharedLearner
-from darknet_py.ranks.resources import busy_neighbours, own_cores, own_device
-from darknet_py.ranks.team import ALONE, Team
-from darknet_py.threads import limit_cores
-from darknet_py.training.agreement import announce_shares, confirm_run, confirm_version
+from darknet_py.layers.architecture import Architecture
+from darknet_py.layers.net_options import NetOptions
+from darknet_py.plan.budget import Need
+from darknet_py.plan.parameters import fit_weights
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.pretrained import published_name
+from darknet_py.runtime.solver import Learner
+from darknet_py.system.threads import limit_cores
 from darknet_py.training.backup import Backup
 from darknet_py.training.changes import fingerprint
+from darknet_py.training.distributed.agreement import announce_shares, confirm_run, confirm_version
+from darknet_py.training.distributed.communicator import ALONE, Team
+from darknet_py.training.distributed.resources import busy_neighbours, own_cores, own_device
+from darknet_py.training.distributed.solver import SharedLearner
 from darknet_py.training.events import Callback, Progress
 from darknet_py.training.history import History
 from darknet_py.training.memory import MemoryNeed

@@ -3,16 +3,16 @@
 import math
 from dataclasses import dataclass, replace
 
-from darknet_py.architecture import Architecture
-from darknet_py.backend import Backend
-from darknet_py.budget import Budget, Need
 from darknet_py.dataset.augment import most_layers
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.store import MOST_ON_DEVICE
-from darknet_py.footprint import Footprint
-from darknet_py.net_options import NetOptions
+from darknet_py.layers.architecture import Architecture
+from darknet_py.layers.net_options import NetOptions
+from darknet_py.ops.backend import Backend
+from darknet_py.ops.tensor import DType
+from darknet_py.plan.budget import Budget, Need
+from darknet_py.plan.footprint import Footprint
 from darknet_py.plan.programs import KEPT_STEPS
-from darknet_py.tensor import DType
 
 _BATCHES_IN_FLIGHT = 2
 RUNTIME = 64 * 2**20  # The loaded kernels, the loader's threads and the chart.

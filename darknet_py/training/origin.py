@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from darknet_py.architecture import Architecture
 from darknet_py.errors import DarknetError, FileError, raise_all
 from darknet_py.formats.state import damaged, file_checksum
-from darknet_py.parameters import fit_weights
+from darknet_py.layers.architecture import Architecture
+from darknet_py.plan.parameters import fit_weights
 from darknet_py.training.backup import Backup
 from darknet_py.training.changes import check_network
 from darknet_py.training.settings import Settings

@@ -4,19 +4,19 @@ import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from darknet_py.architecture import Architecture
 from darknet_py.errors import FileError
-from darknet_py.learner import Learner
-from darknet_py.model import Model
-from darknet_py.parameters import fit_weights
-from darknet_py.pretrained import find_weights, published_name
+from darknet_py.layers.architecture import Architecture
+from darknet_py.plan.parameters import fit_weights
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.pretrained import find_weights, published_name
+from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.transfer import Donor, write_start
 from darknet_py.training.backup import Backup
 from darknet_py.training.changes import warn_of_changes
 from darknet_py.training.history import History
 from darknet_py.training.origin import Origin
 from darknet_py.training.settings import Settings
 from darknet_py.training.state import State
-from darknet_py.transfer import Donor, write_start
 
 log = logging.getLogger(__name__)
 

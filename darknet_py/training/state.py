@@ -12,11 +12,11 @@ from typing import Any, BinaryIO, get_args, get_origin, get_type_hints
 import numpy as np
 
 from darknet_py.formats.state import StateFile, damaged, read_state, write_state
-from darknet_py.learner import Learner
-from darknet_py.model import Model
 from darknet_py.ops.half import Scaling
+from darknet_py.ops.tensor import Tensor
 from darknet_py.plan.half import SCALE_RULE
-from darknet_py.tensor import Tensor
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import Learner
 from darknet_py.training.history import Record
 
 _WEIGHTS, _GRADIENTS, _LOSS_SCALE = "weights", "gradients", "loss_scale"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from darknet_py.formats.data import DataFile
-from darknet_py.net_options import NetOptions
+from darknet_py.layers.net_options import NetOptions
 
 _FEWEST_BETWEEN_SCORES = 100
 

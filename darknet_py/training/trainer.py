@@ -11,17 +11,17 @@ from pathlib import Path
 
 from darknet_py.dataset.loader import Batch
 from darknet_py.errors import DarknetError
-from darknet_py.ranks.launch import join
-from darknet_py.ranks.learner import SharedLearner
 from darknet_py.training.chart import Chart
+from darknet_py.training.checkpoints import Saver
+from darknet_py.training.distributed.launch import join
+from darknet_py.training.distributed.solver import SharedLearner
 from darknet_py.training.divergence import blown_values, blown_weights, worst_loss
 from darknet_py.training.events import Callback, Event, Progress, Saved, Scored, Started, Stepped
 from darknet_py.training.history import Pace, Record
 from darknet_py.training.interrupts import Interrupted, StopRequest
 from darknet_py.training.job import prepare
-from darknet_py.training.saver import Saver
-from darknet_py.training.scoring import score_earlier_best, score_job
 from darknet_py.training.settings import Settings
+from darknet_py.training.validation import score_earlier_best, score_job
 
 log = logging.getLogger(__name__)
 

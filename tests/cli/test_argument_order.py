@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from darknet_py.limits import LARGEST_TEXT_FILE
+from darknet_py.formats.limits import LARGEST_TEXT_FILE
 from tests.cli.running import run
 from tests.inference import toy
 

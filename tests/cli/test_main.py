@@ -79,7 +79,7 @@ def test_ctrl_c_leaves_no_traceback(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("darknet_py.architecture.Architecture.load", interrupt)
+    monkeypatch.setattr("darknet_py.layers.architecture.Architecture.load", interrupt)
     assert run("summary", "toy.cfg", status=130).stderr == "Interrupted.\n"
 
 

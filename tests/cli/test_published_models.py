@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from darknet_py import Detector
-from darknet_py.model import Model
+from darknet_py.runtime.model import Model
 from tests.cli.running import run
 from tests.evaluation.peer import pycocotools_figures
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from darknet_py import DarknetError, dnn
-from darknet_py.architecture import Architecture
 from darknet_py.compat import opencv_net
 from darknet_py.export.build import to_onnx
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
 from darknet_py.profiling.stand_in import give_stand_in_weights
+from darknet_py.runtime.model import Model
 from tests.compat.opencv4.case import CFG, RECORDED, WEIGHTS, frames, observe
 from tests.networks import random_model, tensors, write_cfg
 from tests.support import relative_error

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from darknet_py.architecture import Architecture
-from darknet_py.learner import Learner
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
 from darknet_py.plan.build import Request
 from darknet_py.profiling.stand_in import give_stand_in_weights, random_batch
-from darknet_py.threads import set_threads
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import Learner
+from darknet_py.system.threads import set_threads
 from tests.support import relative_error, stored_arrays
 
 BATCH = 2

@@ -14,7 +14,7 @@ from darknet_py.cpu.target import LANES
 SCRIPT = """
 import re
 from darknet_py.cpu.target import LANES
-from darknet_py.devices import open_backend
+from darknet_py.runtime.devices import open_backend
 from darknet_py.selftest.cases import CASES
 from darknet_py.selftest.runner import check_case
 

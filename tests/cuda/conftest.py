@@ -3,7 +3,7 @@ from importlib.util import find_spec
 import pytest
 
 from darknet_py.cuda import probe
-from darknet_py.devices import open_backend, usable_gpus
+from darknet_py.runtime.devices import open_backend, usable_gpus
 
 if find_spec("numba_cuda") is None:  # There is none for macOS.
     collect_ignore_glob = ["test_[!d]*.py"]  # test_devices.py needs none.

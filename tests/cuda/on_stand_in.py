@@ -16,20 +16,21 @@ import pytest
 from cuda.core._utils.cuda_utils import CUDAError
 from numba.cuda.core.errors import NumbaPerformanceWarning
 
-from darknet_py import Network, devices, ops
-from darknet_py.architecture import Architecture
+from darknet_py import Network, ops
 from darknet_py.cuda import gpu, nccl, probe, toolchain
 from darknet_py.cuda.emulator.driver import ptx_of
 from darknet_py.cuda.kernel import KERNELS
 from darknet_py.cuda.kernels.half import formats, product
 from darknet_py.errors import DeviceError, OutOfMemory
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
+from darknet_py.ops.tensor import Tensor, vector
+from darknet_py.runtime import devices
+from darknet_py.runtime.model import Model
 from darknet_py.selftest import cases, half
 from darknet_py.selftest.runner import check_case
-from darknet_py.tensor import Tensor, vector
 from tests.cuda.stand_in import CUDA, Result
-from tests.test_compiling import leave_all_to_another_process
-from tests.test_golden import GOLDEN
+from tests.runtime.test_golden import GOLDEN
+from tests.system.test_compiling import leave_all_to_another_process
 
 
 def unchecked(device="cuda"):

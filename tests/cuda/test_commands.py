@@ -6,10 +6,10 @@ import re
 import numpy as np
 import pytest
 
-from darknet_py.architecture import Architecture
 from darknet_py.cuda.emulator import driver
 from darknet_py.cuda.emulator.ptx import Fault
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
+from darknet_py.runtime.model import Model
 from tests.cli.running import run
 from tests.support import relative_error, stored_arrays
 from tests.training.pets import CONV, Pets

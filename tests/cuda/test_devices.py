@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from darknet_py import devices
 from darknet_py.cuda import probe
 from darknet_py.errors import DeviceError
+from darknet_py.runtime import devices
 from tests.cli.running import run
 from tests.cuda.nvidia_library import NvidiaLibrary
 
@@ -160,7 +160,7 @@ def test_selftest_prints_the_versions_even_if_the_device_cannot_be_opened(machin
 
 @pytest.mark.skipif(probe.survey().driver is not None, reason="this machine has an NVIDIA driver")
 def test_auto_imports_nothing_of_cuda_without_a_driver():
-    code = "import sys, darknet_py.devices as d; d.open_backend(); print(*sys.modules)"
+    code = "import sys, darknet_py.runtime.devices as d; d.open_backend(); print(*sys.modules)"
     modules = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -13,10 +13,10 @@ from darknet_py.cuda.emulator.machine import Machine
 from darknet_py.cuda.emulator.memory import Allocation, GlobalMemory
 from darknet_py.cuda.emulator.ptx import Fault
 from darknet_py.cuda.kernel import KERNELS
-from darknet_py.devices import open_backend
+from darknet_py.ops.tensor import Shape, Tensor, to_stored, vector
+from darknet_py.runtime.devices import open_backend
 from darknet_py.selftest.cases import CASES
 from darknet_py.selftest.runner import check_case
-from darknet_py.tensor import Shape, Tensor, to_stored, vector
 
 CONVOLUTION, PRODUCT = CASES["conv-3x3"], "product_64x16"
 

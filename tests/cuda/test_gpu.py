@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from darknet_py.cache import kernel_folder
+from darknet_py.system.cache import kernel_folder
 
 
 def test_the_real_driver_under_numba_cuda_with_pretend_gpus():

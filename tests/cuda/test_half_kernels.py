@@ -14,13 +14,13 @@ from darknet_py.cuda.kernel import KERNELS
 from darknet_py.cuda.kernels.half import convolution as lowering
 from darknet_py.cuda.kernels.half.pipeline import divisor
 from darknet_py.cuda.kernels.half.product import TILES
-from darknet_py.devices import open_backend
+from darknet_py.ops.tensor import HALVES, rounded
+from darknet_py.runtime.devices import open_backend
 from darknet_py.selftest import convolution
 from darknet_py.selftest.convolution import EPILOGUES, geometry
 from darknet_py.selftest.half import WIDE, half_cases, in_half, with_batch_stats
 from darknet_py.selftest.rig import Case
 from darknet_py.selftest.runner import check_case
-from darknet_py.tensor import HALVES, rounded
 from tests.cuda.kernel_sets import HALF_KERNELS
 from tests.cuda.test_emulator import plant
 from tests.cuda.test_kernels import all_three, assert_passes, kernels_of

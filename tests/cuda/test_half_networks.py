@@ -6,21 +6,21 @@ import numpy as np
 import pytest
 
 from darknet_py import Network, ops
-from darknet_py.architecture import Architecture
 from darknet_py.cuda.kernel import Operand
 from darknet_py.cuda.kernels import SCRATCH, launches_of
-from darknet_py.footprint import Footprint
-from darknet_py.learner import Learner
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
+from darknet_py.ops.tensor import Shape
 from darknet_py.plan.build import Passes, Request
+from darknet_py.plan.footprint import Footprint
 from darknet_py.plan.half import FIRST_SCALE
 from darknet_py.profiling.network import profile_detection
 from darknet_py.profiling.timing import _flops
-from darknet_py.tensor import Shape
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import Learner
 from tests.cli.running import run
 from tests.networks import NO_PASSES, arrays, assign, backward, changes, random_batch, random_model, write_cfg
+from tests.runtime.test_golden import CASES, GOLDEN
 from tests.support import relative_error, stored_arrays
-from tests.test_golden import CASES, GOLDEN
 
 OUTPUT_ERROR = {"bfloat16": 0.05, "float16": 0.01}
 COSINE = {"bfloat16": 0.85, "float16": 0.97}

@@ -8,12 +8,12 @@ import pytest
 from darknet_py import ops
 from darknet_py.cuda.kernels import heads, launches_of
 from darknet_py.cuda.kernels.lowering import lower
+from darknet_py.ops.tensor import Shape
 from darknet_py.selftest import convolution, elementwise, normalization
 from darknet_py.selftest.cases import CASES
 from darknet_py.selftest.convolution import geometry
 from darknet_py.selftest.rig import Case
 from darknet_py.selftest.runner import check_case
-from darknet_py.tensor import Shape
 from tests.cuda.kernel_sets import FLOAT32_KERNELS
 
 

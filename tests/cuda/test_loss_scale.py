@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from darknet_py import DarknetError
-from darknet_py.learner import Learner
 from darknet_py.plan import half
+from darknet_py.runtime.solver import Learner
 from darknet_py.training.divergence import blown_weights
 from darknet_py.training.state import State
 from tests.networks import arrays, changes, random_batch, random_model, worst_error, write_cfg

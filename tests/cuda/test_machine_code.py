@@ -9,7 +9,6 @@ import pytest
 from numba import types
 
 from darknet_py import ops
-from darknet_py.architecture import Architecture
 from darknet_py.cuda.emulator.driver import ptx_of
 from darknet_py.cuda.emulator.machine import Machine
 from darknet_py.cuda.kernel import KERNELS, Operand
@@ -18,12 +17,13 @@ from darknet_py.cuda.kernels.half.formats import FORMATS
 from darknet_py.cuda.kernels.half.product import PRODUCTS as MMA
 from darknet_py.cuda.kernels.product import PRODUCTS
 from darknet_py.cuda.toolchain import to_cubin
-from darknet_py.devices import open_backend
 from darknet_py.errors import DeviceError
-from darknet_py.learner import Learner
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
+from darknet_py.ops.tensor import Shape, Tensor
 from darknet_py.plan.build import Request
-from darknet_py.tensor import Shape, Tensor
+from darknet_py.runtime.devices import open_backend
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import Learner
 from tests.support import relative_error
 
 TARGETS = {None: (75, 80, 90), "bfloat16": (80, 90), "float16": (75,)}

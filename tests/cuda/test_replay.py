@@ -7,18 +7,18 @@ import numpy as np
 import pytest
 
 from darknet_py import ops
-from darknet_py.architecture import Architecture
 from darknet_py.cuda import backend as cuda_backend
 from darknet_py.cuda.driver import Pointer
 from darknet_py.cuda.emulator.driver import EmulatedDriver
 from darknet_py.cuda.emulator.ptx import Fault
 from darknet_py.cuda.kernel import KERNELS
 from darknet_py.cuda.kernels import launches_of
-from darknet_py.devices import open_backend
-from darknet_py.learner import Learner
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
+from darknet_py.ops.tensor import Tensor, vector
+from darknet_py.runtime.devices import open_backend
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import Learner
 from darknet_py.selftest.replay import replay_problem
-from darknet_py.tensor import Tensor, vector
 from darknet_py.training.chart import Chart
 from darknet_py.training.divergence import blown_values
 from tests.networks import arrays, random_batch, random_model, worst_error, write_cfg

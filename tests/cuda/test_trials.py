@@ -2,13 +2,13 @@
 
 import pytest
 
-from darknet_py.architecture import Architecture
 from darknet_py.cuda.kernel import KERNELS
 from darknet_py.cuda.kernels import launches_of
-from darknet_py.devices import open_backend
-from darknet_py.learner import Learner
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
 from darknet_py.plan.selection import Search
+from darknet_py.runtime.devices import open_backend
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import Learner
 from darknet_py.selftest.runner import check_case
 from darknet_py.selftest.trials import all_trials, trials_for
 from tests.cuda.kernel_sets import FLOAT32_KERNELS

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 
-from darknet_py.budget import Need
 from darknet_py.dataset.augment import Augmenter
 from darknet_py.dataset.loader import Loader
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample
-from darknet_py.devices import open_backend
-from darknet_py.net_options import NetOptions
+from darknet_py.layers.net_options import NetOptions
+from darknet_py.plan.budget import Need
+from darknet_py.runtime.devices import open_backend
 
 NET = NetOptions(width=64, height=48, channels=3, batch=4, max_batches=1000)
 ROOMY = Need(2**30)

@@ -5,14 +5,14 @@ import cv2
 import numpy as np
 import pytest
 
-from darknet_py.budget import Need
 from darknet_py.dataset import loader
 from darknet_py.dataset.loader import Loader
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample
 from darknet_py.dataset.sources import Sources
-from darknet_py.devices import open_backend
 from darknet_py.errors import DarknetError
+from darknet_py.plan.budget import Need
+from darknet_py.runtime.devices import open_backend
 from tests.dataset.rendering import NET, ROOMY, augmenter, rendered, sample_of
 
 SIZE = 64, 48

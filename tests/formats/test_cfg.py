@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from darknet_py import DarknetError, Network
-from darknet_py.architecture import Architecture
 from darknet_py.formats.shipped import shipped
+from darknet_py.layers.architecture import Architecture
 from tests.networks import cfg_text, write_cfg
 
 CLEAN = cfg_text("bn | maxpool stride=2 | route layers=-1,1 | head")

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from darknet_py import DarknetError
-from darknet_py.architecture import Architecture
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
+from darknet_py.runtime.model import Model
 from tests.networks import arrays, write_cfg
 
 NEW_HEADER = struct.pack("<3iQ", 0, 2, 5, 2**33 + 6)

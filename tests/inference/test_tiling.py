@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from darknet_py import Detector
 from darknet_py.inference.boxes import pairwise_iou
-from darknet_py.inference.finder import Finder
+from darknet_py.inference.predictor import Finder
 from darknet_py.inference.results import Result
 from darknet_py.inference.tiling import merged, tile_windows
 from tests.inference import toy

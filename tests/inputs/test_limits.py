@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from darknet_py import limits
+from darknet_py.formats import limits
 from tests.inference import toy
 from tests.inputs.changes import png_header
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from darknet_py import Network
-from darknet_py.learner import Learner
+from darknet_py.runtime.solver import Learner
 from tests.networks import arrays, changes, random_batch, random_model, worst_error, write_cfg
 
 KINDS = [

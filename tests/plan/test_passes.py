@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from darknet_py import ops
-from darknet_py.architecture import Architecture
-from darknet_py.learner import Learner
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
+from darknet_py.ops.tensor import Tensor, vector
 from darknet_py.plan.build import Passes, Request
-from darknet_py.tensor import Tensor, vector
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import Learner
 from tests.networks import GOLDEN, NO_PASSES, arrays, random_batch, random_model, worst_error, write_cfg
 
 NAMES = [each.name for each in fields(Passes)]

@@ -4,8 +4,8 @@ import numpy as np
 
 from darknet_py.ops import Clock
 from darknet_py.ops.base import Counter, Value
+from darknet_py.ops.tensor import Shape, Tensor
 from darknet_py.reference.backend import ReferenceBackend
-from darknet_py.tensor import Shape, Tensor
 
 BACKEND = ReferenceBackend()
 read = BACKEND.read

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from darknet_py import ops
+from darknet_py.ops.tensor import Tensor
 from darknet_py.selftest.convolution import GEOMETRIES
 from darknet_py.selftest.pooling import POOLS
-from darknet_py.tensor import Tensor
 from tests.reference.running import BACKEND, blank, read, run, tensor
 
 

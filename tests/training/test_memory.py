@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from darknet_py.architecture import Architecture
-from darknet_py.budget import Need
 from darknet_py.errors import OutOfMemory
+from darknet_py.layers.architecture import Architecture
+from darknet_py.plan.budget import Need
 from darknet_py.training import memory
 from darknet_py.training.memory import MemoryNeed
 from tests.cli.running import run
@@ -69,7 +69,7 @@ def test_summary_loads_no_numba():
     ],
 )
 def test_the_advice_fits_and_is_no_more_than_is_needed(pets, monkeypatch, host, gpu, keys):
-    monkeypatch.setattr("darknet_py.budget.available_bytes", lambda: host * GIB)
+    monkeypatch.setattr("darknet_py.plan.budget.available_bytes", lambda: host * GIB)
     backend = SimpleNamespace(name="cuda:0", free_bytes=lambda: gpu * GIB) if gpu else CPU
     large = {"batch": 512, "width": 1024, "height": 1024}
     pets.write_cfg(**large)
@@ -89,7 +89,7 @@ def test_the_advice_fits_and_is_no_more_than_is_needed(pets, monkeypatch, host, 
 
 def test_decoded_images_keep_to_the_memory_that_is_left(pets, monkeypatch):
     for free, least, most in (GIB // 4, 1, GIB // 16), (64 * GIB, 15 * GIB, 16 * GIB):
-        monkeypatch.setattr("darknet_py.budget.available_bytes", lambda free=free: free)
+        monkeypatch.setattr("darknet_py.plan.budget.available_bytes", lambda free=free: free)
         assert least <= sum(check(pets)) <= most
         assert summary(pets)["image_cache_bytes"] == sum(check(pets))
     on_gpu = check(pets, SimpleNamespace(name="cuda:0", free_bytes=lambda: 4 * GIB))

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from darknet_py import DarknetError
-from darknet_py.training import scoring, timetable
+from darknet_py.training import timetable
+from darknet_py.training import validation as scoring
 from tests.training.pets import seen, weights_in
 
 pytestmark = pytest.mark.usefixtures("no_chart")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from darknet_py import DarknetError
-from darknet_py.training import scoring
+from darknet_py.training import validation as scoring
 from darknet_py.training.settings import Settings
 from darknet_py.training.trainer import Trainer
 from tests.training.pets import CONV, seen, weights_in

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 from darknet_py import DarknetError
 from darknet_py.cli.main import program
-from darknet_py.learner import Learner
+from darknet_py.runtime.solver import Learner
 from tests.cli.running import run
 from tests.training.pets import CONV, Killed, seen, weights_in
 
@@ -165,7 +165,7 @@ def test_the_same_command_again_never_overwrites_and_with_resume_continues(pets,
 
 
 def test_a_batch_too_large_for_memory_is_refused_with_the_other_problems(pets, start, monkeypatch):
-    monkeypatch.setattr("darknet_py.budget.available_bytes", lambda: 8 * 2**30)
+    monkeypatch.setattr("darknet_py.plan.budget.available_bytes", lambda: 8 * 2**30)
     pets.write_cfg(batch=512, width=1024, height=1024)
     (pets.folder / "images/1.png").unlink()
     said = start("gone.weights", status=1)

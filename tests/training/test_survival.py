@@ -16,7 +16,7 @@ import pytest
 
 from darknet_py import DarknetError
 from darknet_py.formats.state import file_checksum
-from darknet_py.learner import Learner
+from darknet_py.runtime.solver import Learner
 from darknet_py.training.backup import LOCK_NAME
 from darknet_py.training.state import State
 from tests.cli.running import run
@@ -106,7 +106,7 @@ def test_a_process_killed_at_random_moments_ends_on_the_same_bytes(pets):
         goal = reached + rng.randint(2, 11)
         # It waits there at the latest, so that no machine is fast enough to finish first.
         prelude = (
-            "import time; from darknet_py.learner import Learner; step = Learner.step\n"
+            "import time; from darknet_py.runtime.solver import Learner; step = Learner.step\n"
             f"wait = lambda learner: time.sleep(600 * (learner.model.iteration > {goal + 8}))\n"
             "Learner.step = lambda self, *a, **k: wait(self) or step(self, *a, **k)"
         )
@@ -173,7 +173,7 @@ def test_sigterm_saves_and_prints_a_command_that_resumes_while_a_rival_is_kept_o
 def test_a_second_ctrl_c_leaves_at_once_even_from_native_code(pets):
     # The second iteration is one native call that takes many minutes.
     prelude = (
-        "import hashlib, sys; from darknet_py.learner import Learner; step = Learner.step\n"
+        "import hashlib, sys; from darknet_py.runtime.solver import Learner; step = Learner.step\n"
         "def stuck(s, *a, **k):\n"
         "    if s.model.iteration:\n"
         "        print('stuck', file=sys.stderr); hashlib.pbkdf2_hmac('sha256', b'', b'', 2**31 - 1)\n"

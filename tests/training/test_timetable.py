@@ -4,7 +4,7 @@ import pytest
 
 from darknet_py.formats.cfg import Entry
 from darknet_py.formats.data import DataFile
-from darknet_py.net_options import NetOptions
+from darknet_py.layers.net_options import NetOptions
 from darknet_py.training.backup import Backup
 from darknet_py.training.timetable import read_timetable
 

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from darknet_py import DarknetError, evaluate
-from darknet_py.architecture import Architecture
-from darknet_py.model import Model
+from darknet_py.layers.architecture import Architecture
+from darknet_py.runtime.model import Model
 from tests.training.pets import seen
 
 

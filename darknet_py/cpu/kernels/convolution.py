@@ -12,7 +12,7 @@ from darknet_py.cpu.kernels.taps import Walk, Walks
 from darknet_py.cpu.kernels.weight_grads import dense_steps, depthwise_steps
 from darknet_py.cpu.kernels.winograd import winograd_steps, winograd_weight_grad_steps
 from darknet_py.cpu.steps import Context, Step, lowers, parts
-from darknet_py.tensor import Shape, Tensor
+from darknet_py.ops.tensor import Shape, Tensor
 
 _WINOGRAD_CHANNELS = 16  # With fewer, the transforms cost more than they save.
 

@@ -21,7 +21,7 @@ from darknet_py.cpu.tile import (
     store_tile,
     tile_for,
 )
-from darknet_py.tensor import Tensor
+from darknet_py.ops.tensor import Tensor
 
 Mode = Literal["pointwise", "gathered", "depthwise"]  # A pointwise convolution needs no table of taps.
 _IN_CACHE = 32 * 1024  # Floats that stay in L2 while others stream past.

@@ -8,9 +8,9 @@ from darknet_py.cpu.pointers import Counters, Floats, View
 from darknet_py.cpu.steps import Context, Step, lowers
 from darknet_py.ops.base import Value
 from darknet_py.ops.dropout import BLOCK_LEFT, BLOCK_SCALE, BLOCK_SIDE, BLOCK_TOP
+from darknet_py.ops.tensor import Shape
 from darknet_py.scalar.common import ZERO, F
 from darknet_py.scalar.random import U, block_scale, block_side, block_start, draw, has_block, image_key
-from darknet_py.tensor import Shape
 
 _RAMP = Value.RAMP.value
 

@@ -11,8 +11,8 @@ from darknet_py.cpu.pointers import Bytes, Floats
 from darknet_py.cpu.simd import full, load
 from darknet_py.cpu.steps import SMALL_TASK, Context, Step, lowers, parts
 from darknet_py.cpu.target import LINE
+from darknet_py.ops.tensor import Tensor
 from darknet_py.scalar.common import F, clamp_finite, inlined
-from darknet_py.tensor import Tensor
 
 _FORMULAS = {
     "fill": lambda a, b, number: full(LINE, number),

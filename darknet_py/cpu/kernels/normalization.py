@@ -17,8 +17,8 @@ from darknet_py.cpu.simd import full, load, store, store_first
 from darknet_py.cpu.steps import Context, Step, lowers, round_up
 from darknet_py.cpu.target import LINE
 from darknet_py.ops.normalization import EPSILON, ROLLING_RATE
+from darknet_py.ops.tensor import Tensor
 from darknet_py.scalar.common import Real, inlined
-from darknet_py.tensor import Tensor
 
 MEAN, GAIN, BIAS, TILT, SHIFT = range(5)
 

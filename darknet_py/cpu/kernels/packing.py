@@ -11,8 +11,8 @@ from darknet_py.cpu.simd import load, store
 from darknet_py.cpu.steps import Context, Step, round_up
 from darknet_py.cpu.target import LANES, LINE
 from darknet_py.ops import Norm
+from darknet_py.ops.tensor import Tensor
 from darknet_py.scalar.common import ZERO, inlined
-from darknet_py.tensor import Tensor
 
 
 class Matrix(NamedTuple):

@@ -10,8 +10,8 @@ from darknet_py.cpu.pointers import Floats, View
 from darknet_py.cpu.simd import full, load, store_first
 from darknet_py.cpu.steps import Context, Step, lowers
 from darknet_py.cpu.target import LINE
+from darknet_py.ops.tensor import Tensor
 from darknet_py.scalar.common import ZERO, F, inlined, where
-from darknet_py.tensor import Tensor
 
 
 @inlined

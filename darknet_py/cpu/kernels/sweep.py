@@ -7,8 +7,8 @@ from darknet_py.cpu.pointers import Floats
 from darknet_py.cpu.simd import full, load, store_first
 from darknet_py.cpu.steps import SMALL_TASK, Step, parts
 from darknet_py.cpu.target import LINE
+from darknet_py.ops.tensor import Tensor
 from darknet_py.scalar.common import Real, inlined
-from darknet_py.tensor import Tensor
 
 _WIDE_ROW = 256
 _MOST_TASKS = 128

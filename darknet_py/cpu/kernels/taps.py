@@ -12,8 +12,8 @@ from numba.extending import intrinsic
 
 from darknet_py.cpu.pointers import FLOATS, I32, I64, Floats, View, emitter
 from darknet_py.ops import Window
+from darknet_py.ops.tensor import Shape
 from darknet_py.scalar.common import inlined
-from darknet_py.tensor import Shape
 
 _AT_ONCE = 4
 SPARE = 8  # Entries past the end of a table's row that may be written.

@@ -16,8 +16,8 @@ from darknet_py.cpu.simd import full, load, store
 from darknet_py.cpu.steps import Context, Step, even_size, parts, round_up
 from darknet_py.cpu.target import LANES, LINE
 from darknet_py.cpu.tile import TileShape, load_tile, multiply, spaced_rows, store_tile, sum_rows, tile_for
+from darknet_py.ops.tensor import Tensor
 from darknet_py.scalar.common import inlined
-from darknet_py.tensor import Tensor
 
 _DEPTH = 128  # Pixels that are packed at a time.
 _MOST_ROWS, _MOST_COLUMNS = 192, 256

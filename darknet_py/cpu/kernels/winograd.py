@@ -33,7 +33,7 @@ from darknet_py.cpu.simd import full, load, store_first
 from darknet_py.cpu.steps import Context, Step, even_size, parts, round_up
 from darknet_py.cpu.target import LINE
 from darknet_py.cpu.tile import TileShape, multiply, spaced_rows, store_tile, tile_for
-from darknet_py.tensor import Shape, Tensor
+from darknet_py.ops.tensor import Shape, Tensor
 
 _TABLE = 6 * LINE  # Floats that hold a patch's pointers.
 _WEIGHT_ROWS = 64  # Rows of a panel that are transformed at a time.

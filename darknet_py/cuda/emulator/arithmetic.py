@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from darknet_py.cuda.emulator.ptx import TYPES, Fault, Instruction
-from darknet_py.tensor import to_stored
+from darknet_py.ops.tensor import to_stored
 
 Value = Any  # An array that broadcasts to (blocks, threads), or a NumPy scalar.
 PREDICATE, U32, F32 = TYPES["pred"], TYPES["u32"], TYPES["f32"]

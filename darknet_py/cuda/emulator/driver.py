@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from darknet_py.compiling import Job, compile_all, log
 from darknet_py.cuda import toolchain
 from darknet_py.cuda.driver import Call, Driver, Event, Pointer
 from darknet_py.cuda.emulator.machine import Machine
@@ -17,7 +16,8 @@ from darknet_py.cuda.emulator.ptx import Fault
 from darknet_py.cuda.emulator.stream import Stream
 from darknet_py.cuda.kernel import Kernel
 from darknet_py.errors import FileError
-from darknet_py.formats.atomic import write_bytes
+from darknet_py.system.atomic import write_bytes
+from darknet_py.system.compiling import Job, compile_all, log
 
 SM = 80  # A test may set another, before it opens the emulator.
 

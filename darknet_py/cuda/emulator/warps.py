@@ -8,7 +8,7 @@ import numpy as np
 
 from darknet_py.cuda.emulator.arithmetic import Value
 from darknet_py.cuda.emulator.ptx import Fault
-from darknet_py.tensor import DType, from_stored
+from darknet_py.ops.tensor import DType, from_stored
 
 _PRODUCTS: dict[str, tuple[DType, int]] = {
     "sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32": ("bfloat16", 16),

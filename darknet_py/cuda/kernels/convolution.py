@@ -13,7 +13,7 @@ from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.cuda.kernels.normalization import finish_launch
 from darknet_py.cuda.kernels.product import DEPTH, PRODUCTS, TILES, Placement, Sizes, Tile
 from darknet_py.cuda.kernels.sums import finish, take_parts
-from darknet_py.tensor import Shape, Tensor
+from darknet_py.ops.tensor import Shape, Tensor
 
 _BUSY_THREADS = 2**16  # With fewer than half of these, a product's terms are shared out among more blocks.
 _SHALLOWEST_PART = 64

@@ -12,9 +12,9 @@ from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.cuda.kernels.sums import count_parts
 from darknet_py.ops.base import Value
 from darknet_py.ops.dropout import BLOCK_LEFT, BLOCK_SCALE, BLOCK_SIDE, BLOCK_TOP
+from darknet_py.ops.tensor import Shape
 from darknet_py.scalar.common import ZERO, F, inlined
 from darknet_py.scalar.random import block_scale, block_side, block_start, draw, has_block, image_key
-from darknet_py.tensor import Shape
 
 _RAMP = Value.RAMP.value
 _MOST_PARTS = 128

@@ -7,8 +7,8 @@ from numba import cuda, int32, uint32
 from darknet_py.cuda.kernel import FLOATS, AnyView, View
 from darknet_py.cuda.toolchain import as_halves, assembly, member_or_zero
 from darknet_py.ops import Window
+from darknet_py.ops.tensor import Shape
 from darknet_py.scalar.common import Real, inlined
-from darknet_py.tensor import Shape
 
 _FLOAT32, _FLOAT16 = FLOATS.index("float32"), FLOATS.index("float16")
 _from_float16 = assembly("cvt.f32.f16 $0, $1;", "f", "h", pure=True)

@@ -5,7 +5,7 @@ from functools import singledispatch
 
 from darknet_py.cuda.kernel import Launch
 from darknet_py.ops import Op
-from darknet_py.tensor import Buffer, DType, Shape, Tensor
+from darknet_py.ops.tensor import Buffer, DType, Shape, Tensor
 
 Launches = Iterator[Launch]
 

@@ -13,9 +13,9 @@ from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.cuda.kernels.sums import condensed, count_parts, take_parts, total
 from darknet_py.cuda.toolchain import present
 from darknet_py.ops.normalization import ACTIVATIONS, EPSILON, ROLLING_RATE
+from darknet_py.ops.tensor import Tensor, vector
 from darknet_py.scalar import activations
 from darknet_py.scalar.common import ONE, ZERO, F, Real, inlined, where
-from darknet_py.tensor import Tensor, vector
 
 _SAMPLES = 8
 

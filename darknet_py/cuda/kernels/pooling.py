@@ -23,8 +23,8 @@ from darknet_py.cuda.kernels.indexing import (
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.cuda.kernels.sums import sum_down
 from darknet_py.cuda.toolchain import present
+from darknet_py.ops.tensor import Shape
 from darknet_py.scalar.common import ZERO, F, inlined
-from darknet_py.tensor import Shape
 
 
 @inlined

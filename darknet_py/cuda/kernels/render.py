@@ -9,11 +9,11 @@ from darknet_py.cuda.kernel import BytesOut, Kernel, Words, WordsOut
 from darknet_py.cuda.kernels.indexing import place_of, thread
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.ops.render import PIECE_WORDS, PIXEL
+from darknet_py.ops.tensor import Shape
 from darknet_py.scalar import render as r
 from darknet_py.scalar.common import Memory, inlined
 from darknet_py.scalar.random import U
 from darknet_py.scalar.render import Sums, X, Y
-from darknet_py.tensor import Shape
 
 
 class Blur(NamedTuple):

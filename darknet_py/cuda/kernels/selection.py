@@ -8,9 +8,9 @@ from darknet_py import ops
 from darknet_py.cuda.kernel import Floats, FloatsOut, In, Kernel, Words, WordsOut
 from darknet_py.cuda.kernels.indexing import place_of, split, thread
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
+from darknet_py.ops.tensor import Shape, vector
 from darknet_py.scalar.common import Memory, inlined
 from darknet_py.scalar.selection import Rule, passes, write_row
-from darknet_py.tensor import Shape, vector
 
 
 @inlined

@@ -14,8 +14,8 @@ from darknet_py.cuda.kernel import AnyIn, AnyOut, Floats, FloatsOut, Kernel, Lau
 from darknet_py.cuda.kernels.indexing import read, split, store, thread
 from darknet_py.cuda.kernels.lowering import Launches, Scratch
 from darknet_py.cuda.toolchain import present
+from darknet_py.ops.tensor import Shape, Tensor
 from darknet_py.scalar.common import ZERO, Memory, Real, inlined
-from darknet_py.tensor import Shape, Tensor
 
 FULL_GPU = 2**18  # Threads that keep the largest GPU's memory busy.
 _FEWEST_ROWS = 8  # For one thread.

@@ -11,9 +11,9 @@ from darknet_py.cuda.kernel import THREADS, Floats, FloatsOut, In, Kernel, Words
 from darknet_py.cuda.kernels.indexing import load
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.ops.base import Counter, Value
+from darknet_py.ops.tensor import Buffer, Tensor, vector
 from darknet_py.scalar.common import ZERO, Real, clamp, inlined
 from darknet_py.scalar.update import adam_moments, adam_step, sgd
-from darknet_py.tensor import Buffer, Tensor, vector
 
 _RUN = 8 * THREADS
 _ITERATION = Counter.ITERATION.value

@@ -20,8 +20,8 @@ from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.cuda.kernels.sums import take_parts, total
 from darknet_py.cuda.toolchain import unroll
 from darknet_py.ops.half import TensorConv, TensorConvGradInput, TensorConvGradWeights, in_chunks, padded
+from darknet_py.ops.tensor import Shape, Tensor
 from darknet_py.scalar.common import ZERO
-from darknet_py.tensor import Shape, Tensor
 
 _COST_OF_A_PART = 8 * SIDE  # Storing a tile and reading it back moves as many bytes as these terms do.
 _MOST_ROUNDS = 3  # Of a full GPU. This bounds the memory that the parts take.

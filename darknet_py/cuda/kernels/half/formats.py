@@ -12,8 +12,8 @@ from darknet_py.cuda.kernel import THREADS, Kernel, View
 from darknet_py.cuda.kernels.half import instructions as ptx
 from darknet_py.cuda.kernels.indexing import from_bits
 from darknet_py.cuda.toolchain import unroll
+from darknet_py.ops.tensor import DType, Tensor
 from darknet_py.scalar.common import Real, inlined
-from darknet_py.tensor import DType, Tensor
 
 RESIDENT = 3  # Blocks to a processor, at least. Fewer would not keep enough loads in flight.
 Chunk = tuple[int, int, int, int]

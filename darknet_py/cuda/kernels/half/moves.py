@@ -11,8 +11,8 @@ from darknet_py.cuda.kernels.indexing import load, split, thread
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower, lower_chunked
 from darknet_py.cuda.toolchain import present, unroll
 from darknet_py.ops.half import CHUNK, Pad, in_chunks
+from darknet_py.ops.tensor import Tensor
 from darknet_py.scalar.common import ZERO, F, inlined
-from darknet_py.tensor import Tensor
 
 
 @inlined

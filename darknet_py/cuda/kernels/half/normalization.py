@@ -31,8 +31,8 @@ from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower_chunked
 from darknet_py.cuda.kernels.normalization import Statistics, record, statistics_of
 from darknet_py.cuda.toolchain import present, shared_memory, unroll
 from darknet_py.ops.half import CHUNK, in_chunks
+from darknet_py.ops.tensor import Tensor, vector
 from darknet_py.scalar.common import F
-from darknet_py.tensor import Tensor, vector
 
 
 def _finish_moments(moments: In, parts: int, pixels: int, out: Statistics) -> None:

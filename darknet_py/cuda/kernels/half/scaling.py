@@ -10,8 +10,8 @@ from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.cuda.kernels.sums import finish, take_parts
 from darknet_py.cuda.toolchain import unroll
 from darknet_py.ops.half import HalfUpdate, ScaledClamp, ScaledCopy, ScaleRule, Scaling
+from darknet_py.ops.tensor import Tensor, vector
 from darknet_py.scalar.common import HALF, LARGEST, ONE, TWO, ZERO, clamp
-from darknet_py.tensor import Tensor, vector
 
 _SCALE, _CLEAN_STEPS = Scaling.SCALE.value, Scaling.CLEAN_STEPS.value
 UNSCALE, RESCALE = range(2)  # A verdict: what gives the true gradients (0 to skip), and the next step's.

@@ -12,8 +12,8 @@ from darknet_py.cuda.kernel import THREADS
 from darknet_py.cuda.kernels.half.formats import format_of
 from darknet_py.cuda.kernels.indexing import split
 from darknet_py.ops.half import CHUNK
+from darknet_py.ops.tensor import Tensor
 from darknet_py.scalar.common import inlined
-from darknet_py.tensor import Tensor
 
 CHUNKS = 4  # Across a strip.
 _LINES = THREADS // CHUNKS

@@ -13,8 +13,8 @@ from darknet_py.cuda.kernels.lowering import Scratch
 from darknet_py.cuda.kernels.sums import take_parts
 from darknet_py.cuda.toolchain import unroll
 from darknet_py.ops.half import CHUNK
+from darknet_py.ops.tensor import Tensor
 from darknet_py.scalar.common import ZERO, Real, inlined
-from darknet_py.tensor import Tensor
 
 SUMS = 2 * CHUNK
 ADDERS = 512  # The threads of a block that adds the parts.

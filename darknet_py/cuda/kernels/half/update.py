@@ -19,8 +19,8 @@ from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.cuda.kernels.update import Optimiser, optimiser_of, rule_of, take_step, wait_of, waits, words
 from darknet_py.cuda.toolchain import present, unroll
 from darknet_py.ops.half import CHUNK, HalfUpdate, Packing, PackWeights, padded
+from darknet_py.ops.tensor import Tensor, vector
 from darknet_py.scalar.common import LARGEST, ONE, ZERO, Real, inlined
-from darknet_py.tensor import Tensor, vector
 
 _START, _TAPS, _CHANNELS, _FILTERS, _PACKED_START, _WAIT = range(_COLUMNS := 6)  # Of ``segments``.
 _NOT_PACKED = 2**32 - 1

@@ -1,0 +1,1 @@
+"""The command lines of Darknet itself, and its log format."""

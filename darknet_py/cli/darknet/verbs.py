@@ -1,0 +1,147 @@
+"""The verbs of ``darknet-py detector``: each runs the native code, and answers in Darknet's words."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import SimpleNamespace as Flags
+
+import click
+
+from darknet_py.cli.anchors import anchor_pairs
+from darknet_py.cli.console import counter, echo
+from darknet_py.cli.darknet.demo import play_demo
+from darknet_py.cli.darknet.prompt import answer_paths, asked_paths
+from darknet_py.cli.map import darknet_report
+from darknet_py.cli.options import check_output
+from darknet_py.cli.ranks import on_ranks
+from darknet_py.cli.train import typed
+from darknet_py.dataset.anchors import dataset_anchors
+from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.samples import read_class_names, read_samples
+from darknet_py.evaluation import submission
+from darknet_py.evaluation.evaluate import evaluate
+from darknet_py.evaluation.recall import running_recall
+from darknet_py.formats.data import read_data
+from darknet_py.inference.arguments import load_detector_cfg
+from darknet_py.inference.feeds import Feed, Input
+from darknet_py.inference.labelling import LabelTargets
+from darknet_py.inference.predictor import Finder, load_model
+from darknet_py.inference.results import Result
+from darknet_py.inference.sources import listed_images, make_folder
+from darknet_py.inference.video.writing import check_video_name
+from darknet_py.system.atomic import write_text
+
+
+def run_train(flags: Flags, data: Path, cfg: Path, weights: Path | None = None) -> None:
+    from darknet_py.cli.darknet.log import DarknetLog
+    from darknet_py.cli.stopping import run_or_stop
+    from darknet_py.training.settings import Settings
+    from darknet_py.training.trainer import Trainer
+
+    shared = ("seed", "clear", "resume", "map", "map_epochs", "iou_thresh", "thresh", "precision", "skip_bad")
+    given = typed({key: getattr(flags, key) for key in shared})
+    with on_ranks(flags.device, flags.gpus) as team:
+        with team.together():
+            where = {"device": flags.device, "gpus": flags.gpus}
+            settings = Settings.of(cfg=cfg, data=data, weights=weights, **where, **given)
+        log = DarknetLog()
+        trainer = Trainer(settings, [log])
+        log.follow(trainer.job)
+        try:
+            run_or_stop(trainer, "detector", "train", data, cfg)
+        finally:
+            if team.leads:
+                log.copy_chart()
+
+
+def run_test(flags: Flags, data: Path, cfg: Path, weights: Path, image: Path | None = None) -> None:
+    architecture = load_detector_cfg(cfg)
+    data_file = read_data(data)
+    names = read_class_names(data_file, architecture.head.classes, architecture.path)
+    out = Path(flags.out) if flags.out else None
+    check_output(out, [data, cfg, weights, image, data_file.path_of("names")])
+    model = load_model(architecture, weights, flags.device, flags.precision)
+    finder = Finder(model, flags.thresh, letterbox=flags.letter_box or None)
+    labels = LabelTargets(flags.overwrite) if flags.save_labels else None
+    answer_paths(finder, names, [str(image)] if image else asked_paths(), flags.ext_output, out, labels)
+
+
+def run_demo(flags: Flags, data: Path, cfg: Path, weights: Path, video: Input | None = None) -> None:
+    source = Feed.of_camera(flags.camera) if video is None else video
+    architecture = load_detector_cfg(cfg)
+    data_file = read_data(data)
+    names = read_class_names(data_file, architecture.head.classes, architecture.path)
+    inputs = [data, cfg, weights, data_file.path_of("names"), source if isinstance(source, Path) else None]
+    for output in flags.out_filename, flags.json_file_output:
+        check_output(output, inputs)
+    if flags.out_filename:
+        check_video_name(flags.out_filename)
+    model = load_model(architecture, weights, flags.device, flags.precision)
+    play_demo(Finder(model, flags.thresh, letterbox=flags.letter_box or None), names, source, flags)
+
+
+def run_map(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
+    shared = ("iou_thresh", "points", "thresh", "device", "precision")
+    start = time.monotonic()
+    result = evaluate(
+        cfg, data, weights, progress=counter("Scoring"), **{key: getattr(flags, key) for key in shared}
+    )
+    echo("\n".join(darknet_report(result)))
+    echo(f"Total Detection Time: {time.monotonic() - start:.0f} Seconds", err=True)
+
+
+def run_valid(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
+    architecture = load_detector_cfg(cfg)
+    data_file = read_data(data)
+    names = read_class_names(data_file, architecture.head.classes, architecture.path)
+    kind = (
+        data_file.entries["eval"].value.partition("#")[0].strip().lower() if data_file.has("eval") else "voc"
+    )
+    if kind in ("kitti", "bdd", "imagenet"):
+        raise data_file.error(
+            "eval", "is not supported: that benchmark's files are out of scope. Use coco or voc."
+        )
+    findings = Findings()
+    images = listed_images(data_file.path_of("valid"), [data.parent], findings)
+    findings.report()
+    model = load_model(architecture, weights, flags.device, flags.precision)
+    results = _counted(submission.finder_for(model), images)
+    folder = data_file.folder_of("results", "results")
+    make_folder(folder)
+    if kind == "coco":
+        path = folder / f"{flags.out or 'coco_results'}.json"
+        submission.write_coco(path, images, results, len(names))
+    else:
+        prefix = flags.out or "comp4_det_test_"
+        submission.write_voc(folder, prefix, images, results, names)
+        path = folder / f"{prefix}*.txt"
+    echo(f"Results for {len(images)} images are in {path}", err=True)
+
+
+def run_recall(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
+    architecture = load_detector_cfg(cfg)
+    samples = read_samples(read_data(data).path_of("valid"), architecture.head.classes, folders=[data.parent])
+    model = load_model(architecture, weights, flags.device, flags.precision)
+    for index, (found, truths, proposals, iou_sum) in enumerate(running_recall(model, samples)):
+        rates = f"IOU: {iou_sum / max(truths, 1):.2%}\tRecall:{found / max(truths, 1):.2%}"
+        echo(f"{index:5} {found:5} {truths:5}\tRPs/Img: {proposals / (index + 1):.2f}\t{rates}", err=True)
+
+
+def run_calc_anchors(flags: Flags, data: Path) -> None:
+    if not flags.width or not flags.height:
+        raise click.UsageError("calc_anchors needs the network's size, as in -width 416 -height 416.")
+    found = dataset_anchors(read_data(data), flags.num_of_clusters, (flags.width, flags.height))
+    counters = f"counters_per_class = {', '.join(map(str, found.counters_per_class))}"
+    pairs = anchor_pairs(found.anchors, flags.width)
+    write_text(Path("counters_per_class.txt"), counters)
+    write_text(Path("anchors.txt"), pairs)
+    echo(f"\n num_of_clusters = {flags.num_of_clusters}, width = {flags.width}, height = {flags.height} ")
+    echo(f"\n{counters}\n\n avg IoU = {100 * found.average_iou:.2f} % ")
+    echo(f"\nSaving anchors to the file: anchors.txt \nanchors = {pairs}")
+
+
+def _counted(finder: Finder, images: Sequence[Path]) -> Iterator[Result]:
+    progress = counter("Detecting")
+    for done, result in enumerate(finder.find_all(images), 1):
+        progress(done, len(images))
+        yield result

@@ -1,0 +1,160 @@
+"""Runs a model on whole images: read, resize, predict, correct the boxes, suppress."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from darknet_py.dataset.images import read_image
+from darknet_py.dataset.resize import Resize, letterbox_image, resize_image
+from darknet_py.errors import FileError
+from darknet_py.inference.boxes import undo_letterbox
+from darknet_py.inference.nms import suppress
+from darknet_py.inference.results import Result
+from darknet_py.layers.architecture import Architecture
+from darknet_py.layers.head import Candidates
+from darknet_py.plan.budget import Budget, Need
+from darknet_py.plan.build import Request
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.pretrained import find_weights
+from darknet_py.system.threads import thread_count
+
+Source = Path | np.ndarray  # A file, or uint8 (H, W, C) pixels in RGB order with the network's channels.
+
+_LARGEST_BATCH = 4  # Whole source images wait in memory, two batches' worth of them.
+_BATCH_PIXELS = 1 << 20
+_IMAGE_COPIES = 3  # Of one input at a time: in strips, resized, and in its batch.
+
+
+class Prepared(NamedTuple):
+    """An image resized for the network."""
+
+    input: np.ndarray
+    size: tuple[int, int]
+    pixels: np.ndarray | None
+
+
+def load_model(architecture: Architecture, weights: Path, device: str, precision: str) -> Model:
+    model = Model(architecture, device, precision)
+    _check_memory(model)
+    model.load(find_weights(weights))
+    return model
+
+
+def _check_memory(model: Model) -> None:
+    """Refuse an input size that cannot fit, before an image is resized to it."""
+    architecture, budget = model.architecture, Budget.of(model.backend)
+    image = architecture.input_shape
+    need = Need(4 * sum(node.shape.size for node in architecture.nodes), 4 * _IMAGE_COPIES * image.size)
+    if not budget.fits(need):  # Planning takes a moment, and is of no use if every layer has room of its own.
+        heads = tuple((node.index, "y") for node in architecture.heads)
+        need = need._replace(device=4 * model.plan(Request(image, "pixels", heads)).layout.size)
+    budget.require(need, lambda _: f"Use an input size below {image.width}x{image.height}.")
+
+
+def reading_pool(batch_size: int = _LARGEST_BATCH) -> ThreadPoolExecutor:
+    """Threads to read and resize images. They start when first wanted, and end once the pool is dropped."""
+    return ThreadPoolExecutor(min(thread_count(), batch_size), "darknet-py-read")
+
+
+@dataclass(frozen=True)
+class Finder:
+    """A model with the settings of a detection."""
+
+    model: Model
+    thresh: float = 0.25
+    nms: float = 0.45  # As in Darknet, 0 turns suppression off.
+    letterbox: bool | None = None  # None follows the cfg.
+    keep_pixels: bool = False
+    nms_in_pixels: bool = False  # DIoU depends on the aspect ratio, and `detector valid` measures it so.
+    classes: tuple[int, ...] | None = None  # The only ones to report.
+
+    def find(self, source: Source) -> Result:
+        return self.predict([self.prepare(source)])[0]
+
+    def find_all(self, sources: Iterable[Source], readers: Executor | None = None) -> Iterator[Result]:
+        """In order, batched and lazy. A bad image raises its error once those before it are given."""
+        for outcome in self.try_all(sources, readers):
+            if isinstance(outcome, FileError):
+                raise outcome
+            yield outcome
+
+    def try_all(
+        self, sources: Iterable[Source], readers: Executor | None = None
+    ) -> Iterator[Result | FileError]:
+        """As ``find_all``, but a file that cannot be read gives its error in place of a result.
+
+        ``readers`` prepares the images. Without it, this call has threads of its own.
+        """
+        size = self.batch_size
+        pool = readers or reading_pool(size)
+        waiting: deque[Future[Prepared]] = deque()
+        remaining, failure = iter(sources), None
+        try:
+            while True:
+                try:
+                    for source in islice(remaining, 2 * size - len(waiting)):
+                        waiting.append(pool.submit(self.prepare, source))
+                except Exception as error:  # Kept until the images that came before it are done.
+                    remaining, failure = iter(()), error
+                if not waiting:
+                    break
+                yield from self._finish([waiting.popleft() for _ in range(min(size, len(waiting)))])
+        finally:
+            if not readers:
+                pool.shutdown(wait=False, cancel_futures=True)
+        if failure:
+            raise failure
+
+    @property
+    def batch_size(self) -> int:
+        net = self.model.architecture.net
+        return min(max(_BATCH_PIXELS // (net.width * net.height), 1), _LARGEST_BATCH)
+
+    @property
+    def _letterboxed(self) -> bool:
+        return self.model.architecture.net.letter_box if self.letterbox is None else self.letterbox
+
+    def prepare(self, source: Source, resize: Resize = resize_image) -> Prepared:
+        """What ``predict`` takes. Any thread may make it."""
+        net = self.model.architecture.net
+        pixels = read_image(source, net.channels) if isinstance(source, Path) else source
+        fit = partial(letterbox_image, resize=resize) if self._letterboxed else resize
+        resized = fit(pixels, net.width, net.height)
+        return Prepared(resized, (pixels.shape[1], pixels.shape[0]), pixels if self.keep_pixels else None)
+
+    def _finish(self, batch: list[Future[Prepared]]) -> Iterator[Result | FileError]:
+        errors = [future.exception() for future in batch]
+        good = [future.result() for future in batch if not isinstance(future.exception(), FileError)]
+        results = iter(self.predict(good) if good else ())
+        for error in errors:
+            yield error if isinstance(error, FileError) else next(results)
+
+    def predict(self, batch: list[Prepared]) -> list[Result]:
+        found = self.model.candidates(np.stack([each.input for each in batch]), self.thresh)
+        return [self._chosen(self._result(*each)) for each in zip(found, batch, strict=True)]
+
+    def _chosen(self, result: Result) -> Result:
+        if self.classes is None:
+            return result
+        return replace(result, scores=result.scores * np.isin(range(result.scores.shape[1]), self.classes))
+
+    def _result(self, found: Candidates, image: Prepared) -> Result:
+        net, head = self.model.architecture.net, self.model.architecture.head
+        boxes = found.boxes
+        if self._letterboxed:
+            boxes = undo_letterbox(boxes, image.size, (net.width, net.height))
+        # Diverged weights give infinite boxes, which neither JSON nor a drawing can hold.
+        result = Result(*image.size, np.nan_to_num(boxes), found.objectness, found.scores, image.pixels)
+        if not self.nms:
+            return result
+        if self.nms_in_pixels:
+            boxes = boxes * np.tile(np.array(image.size, np.float32), 2)
+        order, scores = suppress(boxes, found.scores, self.nms, head.nms_kind, head.beta_nms)
+        return replace(result, boxes=result.boxes[order], objectness=found.objectness[order], scores=scores)

@@ -1,0 +1,39 @@
+"""Runs a plain ``Finder`` on a large image and on its tiles. ``tiling.py`` has the geometry."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, fields, replace
+
+from darknet_py.dataset.resize import Resize, resize_image
+from darknet_py.inference.predictor import Finder, Prepared, Source, reading_pool
+from darknet_py.inference.results import Result
+from darknet_py.inference.tiling import merged, tile_windows
+
+
+@dataclass(frozen=True)
+class TiledFinder(Finder):
+    """A finder that also searches overlapping tiles, and gives one box for each object."""
+
+    tile_readers: Executor = field(default_factory=reading_pool)  # The same for every image and frame.
+
+    @property
+    def batch_size(self) -> int:
+        return 1  # An image's tiles make the batches.
+
+    def prepare(self, source: Source, resize: Resize = resize_image) -> Prepared:
+        return self._plain(keep_pixels=True).prepare(source, resize)
+
+    def predict(self, batch: list[Prepared]) -> list[Result]:
+        return list(map(self._search, batch))
+
+    def _search(self, image: Prepared) -> Result:
+        finder, net, pixels = self._plain(keep_pixels=False), self.model.architecture.net, image.pixels
+        assert pixels is not None
+        windows = tile_windows(image.size, (net.width, net.height))
+        whole = finder.predict([image])
+        tiles = (pixels[top:bottom, left:right] for left, top, right, bottom in windows[:-1])
+        result = merged(windows, [*finder.find_all(tiles, self.tile_readers), *whole], self.nms)
+        return result if self.keep_pixels else replace(result, pixels=None)
+
+    def _plain(self, keep_pixels: bool) -> Finder:
+        settings = {each.name: getattr(self, each.name) for each in fields(Finder)}
+        return replace(Finder(**settings), keep_pixels=keep_pixels)

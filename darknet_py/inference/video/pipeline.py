@@ -1,0 +1,88 @@
+"""Decoding, the network and encoding, side by side. The network runs on the caller's thread."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from darknet_py.dataset.images import write_image
+from darknet_py.dataset.resize import resize_frame
+from darknet_py.errors import FileError
+from darknet_py.inference.arguments import as_source
+from darknet_py.inference.drawing import draw_detections
+from darknet_py.inference.feeds import Input
+from darknet_py.inference.predictor import Finder, Prepared
+from darknet_py.inference.results import Result
+from darknet_py.inference.video.reading import Video
+from darknet_py.inference.video.writing import VideoWriter
+
+_MOST_WAITING = 8  # Results come a batch at a time, and the network should not wait for their drawing.
+
+
+def open_video(source: Input, finder: Finder) -> Video[Prepared]:
+    """Its frames are resized as they are decoded, while they are still in the processor's cache."""
+    cv2.setNumThreads(0)  # Its idle threads spin, on the cores that the network needs.
+    channels = finder.model.architecture.net.channels
+    return Video(source, lambda bgr: finder.prepare(as_source(bgr, channels), resize_frame))
+
+
+def detected(
+    finder: Finder, frames: Iterator[tuple[int, Prepared]], singly: bool
+) -> Iterator[tuple[int, Result]]:
+    """Each frame's number and result, in order. Batches are faster, but come late and in jerks."""
+    failure = None
+    while not failure:
+        batch: dict[int, Prepared] = {}
+        try:
+            batch.update(islice(frames, 1 if singly else finder.batch_size))
+        except FileError as error:  # Kept until the frames that came before it are done.
+            failure = error
+        if not batch:
+            break
+        yield from zip(batch, finder.predict(list(batch.values())), strict=True)
+    if failure:
+        raise failure
+
+
+class Painter:
+    """Draws results on a thread of its own, and saves them as a video, as numbered images, or not at all."""
+
+    def __init__(
+        self, names: Sequence[str], writer: VideoWriter | None, prefix: str | None, boxes: bool
+    ) -> None:
+        self._names, self._writer, self._prefix, self._boxes = names, writer, prefix, boxes
+        self._pool = ThreadPoolExecutor(1, "darknet-py-encode")
+        self._waiting: deque[Future[np.ndarray]] = deque()
+
+    def add(self, number: int, result: Result, wait: bool) -> np.ndarray | None:
+        """Returns the newest frame finished since the last call, in BGR order: with ``wait``, this one."""
+        self._waiting.append(self._pool.submit(self._paint, number, result))
+        newest, most = None, 0 if wait else _MOST_WAITING
+        while self._waiting and (len(self._waiting) > most or self._waiting[0].done()):
+            newest = self._waiting.popleft().result()
+        return newest
+
+    def close(self) -> None:
+        try:
+            self._pool.shutdown()
+            while self._waiting:
+                self._waiting.popleft().result()
+        finally:
+            # After a second Ctrl-C, one frame is still being written.
+            self._pool.shutdown(cancel_futures=True)
+            if self._writer:
+                self._writer.close()
+
+    def _paint(self, number: int, result: Result) -> np.ndarray:
+        assert result.pixels is not None
+        drawn = draw_detections(result.pixels, result.detections(self._names) if self._boxes else [])
+        if self._prefix:
+            write_image(Path(f"{self._prefix}_{number:08}.jpg"), drawn)
+        bgr = cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR, drawn)
+        if self._writer:
+            self._writer.write(bgr)
+        return bgr

@@ -1,0 +1,103 @@
+"""The epilogue that many layers share: batch norm and bias, if any, and then the activation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from darknet_py import ops
+from darknet_py.formats.options import option
+from darknet_py.layers.base import Parameter, Site
+from darknet_py.ops.normalization import ACTIVATIONS, ChannelRule
+from darknet_py.ops.tensor import Tensor, vector
+
+_ACROSS_CHANNELS: dict[str, ChannelRule] = {
+    "normalize_channels": "relu",
+    "normalize_channels_softmax": "exp",
+    "normalize_channels_softmax_maxval": "exp_below_max",
+}
+_ALIASES = {"revleaky": "leaky"}  # It differs only by a mistake in Darknet's gradient.
+
+
+def activation_option(default: str) -> Any:
+    return option(default, choices=(*ACTIVATIONS, *_ALIASES, *_ACROSS_CHANNELS))
+
+
+def norm_parameters(channels: int) -> list[Parameter]:
+    shape = vector(channels)
+    return [Parameter("scale", shape), Parameter("mean", shape), Parameter("variance", shape)]
+
+
+@dataclass(frozen=True)
+class Finish:
+    """The ops of one layer's epilogue.
+
+    The layer writes ``z``, and after ``backward`` finds the gradient of that in ``dz``.
+    """
+
+    site: Site
+    y: Tensor
+    activation: str
+
+    @property
+    def z(self) -> Tensor:
+        return self.y if self._does_nothing else self.site.temporary("z", self.y.shape)
+
+    @property
+    def dz(self) -> Tensor:
+        # Nothing needs z once its gradient is known, so that takes its place.
+        return self.site.grad(self.y) if self._does_nothing else self.z
+
+    def forward(self) -> list[ops.Op]:
+        if self._does_nothing:
+            return []
+        site, norm, steps = self.site, self._norm, list[ops.Op]()
+        if norm and site.batch_statistics:
+            rolling = (site.parameters["mean"], site.parameters["variance"]) if site.truth else ()
+            steps.append(ops.BatchStats(self.z, norm.mean, norm.variance, *rolling))
+        steps.append(ops.NormAct(self.z, self._activated, self._elementwise, self._bias, norm))
+        if rule := _ACROSS_CHANNELS.get(self.activation):
+            steps.append(ops.NormalizeChannels(self._activated, self.y, rule))
+        return steps
+
+    def backward(self) -> list[ops.Op]:
+        if self._does_nothing:
+            return []
+        site, bias, norm, steps = self.site, self._bias, self._norm, list[ops.Op]()
+        dy = site.grad(self.y)
+        if rule := _ACROSS_CHANNELS.get(self.activation):
+            inner = site.temporary("dactivated", self.y.shape)
+            steps.append(ops.NormalizeChannelsGrad(dy, self._activated, inner, rule))
+            dy = inner
+        dbias, dscale = site.grad(bias) if bias else None, site.grad(norm.scale) if norm else None
+        return [*steps, ops.NormActGrad(dy, self.z, self.dz, self._elementwise, bias, norm, dbias, dscale)]
+
+    @property
+    def _does_nothing(self) -> bool:
+        return self.activation == "linear" and self._bias is None
+
+    @property
+    def _elementwise(self) -> str:
+        return (
+            "linear"
+            if self.activation in _ACROSS_CHANNELS
+            else _ALIASES.get(self.activation, self.activation)
+        )
+
+    @property
+    def _activated(self) -> Tensor:
+        return (
+            self.site.temporary("activated", self.y.shape) if self.activation in _ACROSS_CHANNELS else self.y
+        )
+
+    @property
+    def _bias(self) -> Tensor | None:
+        return self.site.parameters.get("bias")
+
+    @property
+    def _norm(self) -> ops.Norm | None:
+        site, parameters = self.site, self.site.parameters
+        if "scale" not in parameters:
+            return None
+        if not site.batch_statistics:
+            return ops.Norm(parameters["scale"], parameters["mean"], parameters["variance"])
+        shape = parameters["scale"].shape
+        return ops.Norm(parameters["scale"], site.temporary("mean", shape), site.temporary("variance", shape))

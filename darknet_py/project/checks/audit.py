@@ -1,0 +1,155 @@
+"""Runs training's check without training, and goes on to decode every image and measure the boxes."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from darknet_py.dataset.images import looks_whole, read_image, write_image
+from darknet_py.dataset.inspection import TEST_FAULTS, Inspection
+from darknet_py.dataset.samples import on_threads
+from darknet_py.errors import DarknetError, FileError
+from darknet_py.project.checks.sheet import draw_sheet
+from darknet_py.project.checks.statistics import (
+    BoxSizes,
+    ClassCount,
+    count_classes,
+    measure_boxes,
+    warn_of_doubts,
+)
+from darknet_py.training.events import Callback, Progress
+from darknet_py.training.job import prepare
+from darknet_py.training.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What ``check`` found.
+
+    Its fields are those of the JSON. Only images that can be used are counted.
+    """
+
+    images: int  # Distinct, over all lists.
+    boxes: int  # In those images.
+    train_images: int
+    valid_images: int
+    test_images: int
+    background_images: int
+    in_both_lists: list[str]  # Training and validation.
+    in_train_and_test: list[str]
+    classes: list[ClassCount]
+    box_sizes: BoxSizes | None  # None without a cfg that can be read, or without a box.
+    sheet: str | None
+    warnings: list[str]
+    problems: list[str]
+
+
+def audit(settings: Settings, sheet: Path, notify: Callback) -> tuple[Audit, DarknetError | None]:
+    """The report, and its problems as one error. ``sheet`` is where the augmented samples go."""
+    inspection = Inspection(with_test=True)
+    findings = inspection.findings
+    with _logged_warnings() as warnings:
+        try:
+            prepare(settings, notify, inspection)
+        except DarknetError as error:
+            findings.problems = findings.problems or [error]
+        if inspection.valid is inspection.train:
+            inspection.valid = []
+        # Lists may reach one file by different paths.
+        lists = inspection.train, inspection.valid, inspection.test
+        files = {each.image: each.image.resolve() for samples in lists for each in samples}
+        damaged = _decode_all(inspection, files, settings.skip_bad, notify)
+        for samples in lists:
+            samples[:] = [each for each in samples if files[each.image] not in damaged]
+        train, valid, test = ({files[each.image]: each for each in samples} for samples in lists)
+        in_both, tested = (
+            [str(s.image) for file, s in each.items() if file in train] for each in (valid, test)
+        )
+        for name, images in ("validation", in_both), ("test", tested):
+            for image in images:
+                findings.warn(
+                    f"Images in both the training and the {name} list, which flatter the mAP", image
+                )
+        classes = count_classes(inspection.names, *(list(each.values()) for each in (train, valid, test)))
+        sizes = measure_boxes(inspection.architecture, list(train.values()))
+        warn_of_doubts(classes, sizes, findings)
+        findings.log_warnings()
+        drawn = _save_sheet(inspection, settings.seed, sheet, set(files.values()))
+    distinct = (train | valid | test).values()
+    report = Audit(
+        images=len(distinct),
+        boxes=sum(len(sample.boxes) for sample in distinct),
+        train_images=len(train),
+        valid_images=len(valid),
+        test_images=len(test),
+        background_images=sum(not len(sample.boxes) for sample in distinct),
+        in_both_lists=in_both,
+        in_train_and_test=tested,
+        classes=classes,
+        box_sizes=sizes,
+        sheet=str(sheet) if drawn else None,
+        warnings=warnings,
+        problems=findings.lines(),
+    )
+    return report, findings.error() if findings.problems else None
+
+
+def _decode_all(
+    inspection: Inspection, files: dict[Path, Path], skip_bad: bool, notify: Callback
+) -> set[Path]:
+    """The damaged files among those that training's check only glanced at."""
+
+    def fault(image: Path) -> str | None:
+        try:
+            if looks_whole(image):
+                read_image(image)
+        except FileError as error:
+            return error.problem
+        return None
+
+    images = list({file: image for image, file in files.items()}.values())
+    damaged, needed = set(), {files[each.image] for each in inspection.train + inspection.valid}
+    for done, (image, problem) in enumerate(zip(images, on_threads(fault, images), strict=True), 1):
+        if problem:
+            damaged.add(files[image])
+            if files[image] not in needed:
+                inspection.findings.warn(TEST_FAULTS, FileError(image, problem))
+            elif skip_bad:
+                inspection.findings.warn("Images that are damaged inside, which training passes over", image)
+            else:
+                inspection.findings.problems.append(FileError(image, problem))
+        notify(Progress("Decoding", done, len(images)))
+    return damaged
+
+
+def _save_sheet(inspection: Inspection, seed: int, path: Path, images: set[Path]) -> bool:
+    """Whether it was saved. Training needs no sheet, so a failure is only a warning."""
+    if not inspection.architecture or not inspection.train:
+        return False
+    try:
+        if path.resolve() in images:
+            raise FileError(path, "this is one of the dataset's images. Give --sheet another file.")
+        write_image(path, draw_sheet(inspection.architecture, inspection.train, inspection.names, seed))
+    except DarknetError as error:
+        log.warning("No sheet of samples was saved. %s", error)
+        return False
+    return True
+
+
+@contextmanager
+def _logged_warnings() -> Iterator[list[str]]:
+    messages: list[str] = []
+
+    class Keeper(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            messages.append(record.getMessage())
+
+    logger, keeper = logging.getLogger("darknet_py"), Keeper(logging.WARNING)
+    logger.addHandler(keeper)
+    try:
+        yield messages
+    finally:
+        logger.removeHandler(keeper)

@@ -1,0 +1,68 @@
+"""A dataset that has a .data file already: Darknet's own, or one from CVAT, Yolo_mark or DarkMark."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from darknet_py.errors import FileError
+from darknet_py.formats import cfg
+from darknet_py.formats.data import DataFile
+from darknet_py.formats.lists import existing_file
+from darknet_py.formats.names import read_names
+from darknet_py.formats.text import read_lines
+from darknet_py.project.importers.naming import SPLITS, split_named
+from darknet_py.project.importers.tree import Tree
+from darknet_py.project.importers.yolo import Description, describe_by_lists
+
+_SETTING = re.compile(r"(\w[\w ]*?)\s*=\s*([^#\s].*)")
+
+
+def is_data_file(path: Path) -> bool:
+    with suppress(FileError):
+        return bool({"names", "train"} & _settings(path).keys())
+    return False
+
+
+def describe_data_file(tree: Tree, path: Path) -> Description:
+    data = DataFile(path, _settings(path))
+    description = Description(path, f"Darknet's text labels, as {path} describes them")
+    description.classes = data.integer("classes", 0)
+
+    def find(key: str) -> Path | None:
+        value = data.entries[key].value
+        for text in value, value.partition("#")[0].strip():
+            if (found := tree.find(text, [path.parent, tree.root])) and existing_file(found):
+                return found
+        # Stock files name lists that were never made, and tutorials make them in a later step.
+        tree.findings.warn(f"Files that {path.name} names, but that are not there, done without", value)
+        return None
+
+    if data.has("names") and (names := find("names")):
+        description.names = read_names(names)
+        if description.classes not in (0, len(description.names)):
+            counts = f"disagrees with the {len(description.names)} names in {names}."
+            raise data.error("classes", f"{counts} Make them the same.")
+    for key in data.entries:
+        if key not in ("names", "classes", "backup", "eval") and (split := split_named(key)):  # noqa: SIM102
+            if listed := find(key):
+                description.add_list(tree, split, listed, [path.parent])
+    _add_unnamed_splits(tree, description)
+    return description
+
+
+def _add_unnamed_splits(tree: Tree, description: Description) -> None:
+    """Darknet has no use for test =, so a test.txt is often there without it."""
+    absent = set(SPLITS).difference(*description.images.values())
+    if absent and description.images.keys() < set(tree.images):
+        for image, splits in describe_by_lists(tree).images.items():
+            if splits & absent:
+                description.images.setdefault(image, splits & absent)
+
+
+def _settings(path: Path) -> dict[str, cfg.Entry]:
+    """Unlike ``read_data``, this takes any key: CVAT writes one for each subset, such as Validation."""
+    settings: dict[str, cfg.Entry] = {}
+    for number, text in read_lines(path):
+        if match := _SETTING.fullmatch(text[:5000]):
+            settings.setdefault(match[1].lower(), cfg.Entry(match[2], number))
+    return settings

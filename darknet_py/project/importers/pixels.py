@@ -1,0 +1,127 @@
+"""From corners in pixels, of an image that may since have been turned or resized, to Darknet's fractions."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.images import stored_shape
+from darknet_py.errors import FileError
+from darknet_py.formats.labels import Oddity
+from darknet_py.project.importers.entries import Entry
+
+Size = tuple[float, float]
+
+_SLACK = 1.05  # Boxes that reach no further than this were drawn on an image of that size.
+_TELLING_COUNT = 10  # So many boxes do not all keep to the top left by chance.
+_LARGEST = 1e9
+
+
+def number(value: object) -> float:
+    """Raises ``ValueError`` with the cause."""
+    if isinstance(value, str | int | float) and not isinstance(value, bool):
+        with suppress(ValueError, OverflowError):
+            # A comma before three digits might group thousands, so that one is not read.
+            read = float(re.sub(r",(?!\d{3}\s*$)", ".", value) if isinstance(value, str) else value)
+            if abs(read) < _LARGEST:
+                return read
+    shown = repr(value)[:40] if isinstance(value, str | float | None) else "a value"
+    raise ValueError(f"{shown} is not a number of pixels")
+
+
+def declared_size(width: object, height: object) -> Size | None:
+    with suppress(ValueError):
+        if min(size := (number(width), number(height))) > 1:
+            return size
+    return None
+
+
+def turned_corners(left: float, top: float, right: float, bottom: float, degrees: float) -> tuple[float, ...]:
+    """What encloses a box turned about its centre. CVAT gives the box before the turn."""
+    if not degrees:
+        return left, top, right, bottom
+    cos, sin = (abs(function(math.radians(degrees))) for function in (math.cos, math.sin))
+    x, y, across, down = (left + right) / 2, (top + bottom) / 2, (right - left) / 2, (bottom - top) / 2
+    across, down = across * cos + down * sin, across * sin + down * cos
+    return x - across, y - down, x + across, y + down
+
+
+def to_fractions(entries: Sequence[Entry], sizes: Sequence[Size], findings: Findings) -> None:
+    """Replace each entry's boxes. ``sizes`` are those of the upright images."""
+    labelled = [(entry, size) for entry, size in zip(entries, sizes, strict=True) if len(entry.boxes)]
+    if labelled and max(entry.boxes[:, 1:].max() for entry, _ in labelled) <= _SLACK:
+        problem = "the boxes look like fractions of the image, but this format gives pixels. Export it again."
+        raise FileError(labelled[0][0].origin, problem)
+    groups = defaultdict(list)
+    for entry, size in labelled:
+        declared = entry.declared_size or size
+        sideways = (declared[0] - declared[1]) * (size[0] - size[1]) < 0
+        if sideways and (orientation := stored_shape(entry.image)[2]) in (5, 6, 7, 8):
+            findings.warn(
+                "Images labelled before their EXIF rotation, whose boxes are turned too", entry.image
+            )
+            entry.boxes[:, 1:] = _upright(entry.boxes[:, 1:], declared, orientation)
+            declared = declared[1], declared[0]
+        groups[declared, size].append(entry)
+    for (declared, size), group in groups.items():
+        with findings.gathering():
+            frame = size if declared == size else _frame(group, declared, size, findings)
+            for entry in group:
+                entry.boxes = _fractions(entry, frame, findings)
+
+
+def _upright(corners: np.ndarray, stored: Size, orientation: int) -> np.ndarray:
+    corners = corners[:, [1, 0, 3, 2]]
+    if orientation in (6, 7):
+        corners[:, [0, 2]] = stored[1] - corners[:, [2, 0]]
+    if orientation in (7, 8):
+        corners[:, [1, 3]] = stored[0] - corners[:, [3, 1]]
+    return corners
+
+
+def _frame(group: list[Entry], declared: Size, size: Size, findings: Findings) -> Size:
+    """The size that the boxes were drawn on: either the labels are wrong, or the images were resized."""
+    corners = np.concatenate([entry.boxes[:, 1:] for entry in group]).reshape(-1, 2)
+    fits_declared, fits_image = (
+        bool((corners <= np.multiply(each, _SLACK)).all()) for each in (declared, size)
+    )
+    sizes = "{:g}x{:g} in the labels, but {:g}x{:g}".format(*declared, *size)
+    if declared == size[::-1] and fits_declared and not fits_image:
+        problem = f"{group[0].image} is {sizes}: it was turned after it was labelled. Turn it back."
+        raise FileError(group[0].origin, problem)
+    if fits_declared != fits_image:
+        resized = fits_declared
+    elif fits_image and len(corners) >= 2 * _TELLING_COUNT:
+        resized = math.prod(declared) < math.prod(size)
+    else:
+        resized = math.isclose(declared[0] / declared[1], size[0] / size[1], rel_tol=0.02)
+    done = (
+        "taken as resized, with the boxes scaled" if resized else "with the boxes taken as the image's pixels"
+    )
+    for entry in group:
+        findings.warn(f"Images of another size than their labels say, {done}", f"{entry.image} is {sizes}")
+    return declared if resized else size
+
+
+def _fractions(entry: Entry, frame: Size, findings: Findings) -> np.ndarray:
+    corners = entry.boxes[:, 1:].reshape(-1, 2, 2)
+    low, high = corners.min(axis=1), corners.max(axis=1)
+    outside = ((low > frame) | (high < 0)).any(axis=1)
+    over = ((low < -0.5) | (high > np.add(frame, 0.5))).any(axis=1) & ~outside
+    low, high = ((each / frame).clip(0, 1) for each in (low, high))
+    for kind, chosen in (
+        (
+            "Boxes with their corners the wrong way round, put in order",
+            (corners[:, 0] > corners[:, 1]).any(axis=1),
+        ),
+        ("Boxes wholly outside their image, left out", outside),
+        ("Boxes that reach over the edge, clipped", over),
+        (Oddity.ZERO_SIZE.value, (low == high).any(axis=1) & ~outside),
+    ):
+        for index in np.flatnonzero(chosen):
+            findings.warn(kind, f"{entry.image}, box {index + 1}")
+    return np.column_stack([entry.boxes[:, 0], (low + high) / 2, high - low])[~outside]

@@ -1,0 +1,105 @@
+"""How a new project trains: the optimiser, the schedule and the loss.
+
+docs/performance.md has the measurements behind these values.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from darknet_py.errors import OutOfMemory
+from darknet_py.formats.limits import MOST_BOXES
+from darknet_py.layers.architecture import Architecture
+from darknet_py.layers.region import Region
+from darknet_py.layers.yolo import GaussianYolo, Yolo
+from darknet_py.ops.backend import Backend
+from darknet_py.project.importers.project import Picture
+from darknet_py.project.recipe.cfg_text import Keys
+from darknet_py.training.memory import MemoryNeed
+
+FEWEST_USEFUL = 100  # Iterations.
+_MAX_DELTA = 5
+_RARE = 3  # Times fewer boxes than the commonest class.
+_IMAGES_MIXED = 2  # How many images' worth of boxes augmentation can bring into one.
+_BATCH_ON_CPU, _BATCH_ON_GPU = 8, 16
+_RATE, _AT_INPUTS = 0.004, 100  # Measured on a network whose filters have about this many inputs.
+_DECAY = 0.0005
+_WARM_SHARE, _LONGEST_WARM_UP = 0.05, 1000
+_PASSES, _FEWEST_PASSES = 60, 20
+_FEWEST_IMAGES, _PLENTY_OF_IMAGES = 8_000, 640_000
+_FROM_SCRATCH = 3  # Times as long.
+
+# What a model's cfg may have that would act on the new schedule, or undo the timing.
+_UNSET = ("steps", "scales", "sgdr_cycle", "sgdr_mult", "ema_alpha", "nesterov", "dynamic_minibatch")
+
+
+def batch_size(on_gpu: bool) -> int:
+    return _BATCH_ON_GPU if on_gpu else _BATCH_ON_CPU
+
+
+def default_iterations(images: int, batch: int, pretrained: bool) -> int:
+    """A set number of passes over the images: more over a very small set, and fewer over a large one."""
+    seen = min(max(_PASSES * images, _FEWEST_IMAGES), max(_PLENTY_OF_IMAGES, _FEWEST_PASSES * images))
+    return math.ceil(seen * (1 if pretrained else _FROM_SCRATCH) / batch / 100) * 100
+
+
+def adam_rate(base: Architecture) -> float:
+    """Adam moves every weight by about the rate, and filters with more inputs have smaller weights."""
+    shapes = [each.shape for node in base.nodes for each in node.parameters if each.name == "weights"]
+    inputs = math.exp(np.average([math.log(s.pixels) for s in shapes], weights=[s.size for s in shapes]))
+    return float(f"{_RATE * min(math.sqrt(_AT_INPUTS / inputs), 1):.1g}")
+
+
+def net_keys(base: Architecture, iterations: int) -> Keys:
+    rate = adam_rate(base)
+    optimiser = {"adam": 1, "learning_rate": _plain(rate), "decay": _DECAY}
+    schedule = {
+        "max_batches": iterations,
+        "burn_in": min(math.ceil(_WARM_SHARE * iterations), _LONGEST_WARM_UP),
+        "power": 1,
+        "policy": "sgdr",
+        "learning_rate_min": _plain(rate / 200),
+    }
+    return dict.fromkeys(_UNSET) | optimiser | schedule
+
+
+def class_counters(base: Architecture, pictures: Sequence[Picture], classes: int) -> list[int] | None:
+    """For counters_per_class, if some class is rare. Square roots temper the weights that follow."""
+    counts = np.bincount(
+        np.concatenate([each.boxes[:, 0] for each in pictures]).astype(int), minlength=classes
+    )
+    if isinstance(base.head, Region) or counts.max() < _RARE * counts[counts > 0].min():
+        return None
+    return [max(round(math.sqrt(count)), 1) for count in counts]
+
+
+def loss_keys(base: Architecture, pictures: Sequence[Picture], counters: list[int] | None) -> dict[int, Keys]:
+    most_boxes = min(_IMAGES_MIXED * max(len(each.boxes) for each in pictures), MOST_BOXES)
+    keys: dict[int, Keys] = {}
+    for node in base.heads:
+        keys[node.index] = {"random": 0, "max": max(most_boxes, node.head.max)}
+        if isinstance(node.layer, Yolo | GaussianYolo):
+            # Without a limit, one wild box can end a run.
+            keys[node.index]["max_delta"] = f"{min(node.layer.max_delta, _MAX_DELTA):g}"
+            keys[node.index]["counters_per_class"] = counters and ",".join(map(str, counters))
+    return keys
+
+
+def fitting_subdivisions(architecture: Architecture, backend: Backend) -> int:
+    """The fewest with which the batch fits in memory."""
+    batch = architecture.net.batch
+    for count in (each for each in range(1, batch + 1) if batch % each == 0):
+        divided = replace(architecture, net=replace(architecture.net, subdivisions=count))
+        try:
+            MemoryNeed.of(divided, backend.half).check(backend, scoring=True)
+        except OutOfMemory as error:
+            refusal = error
+        else:
+            return count
+    raise OutOfMemory(refusal.needed_bytes, refusal.free_bytes, "Use a smaller --size or --model.")
+
+
+def _plain(number: float) -> str:
+    return np.format_float_positional(number, precision=2, fractional=False)

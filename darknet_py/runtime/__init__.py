@@ -1,0 +1,1 @@
+"""A network on a device: the model, its solver, and where its weights come from."""

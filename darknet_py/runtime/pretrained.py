@@ -1,0 +1,91 @@
+"""The published models that can be asked for by name, and their download."""
+
+import logging
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from darknet_py.errors import DarknetError
+from darknet_py.system.cache import cache_root
+
+log = logging.getLogger(__name__)
+
+_HANK = "https://github.com/hank-ai/darknet/releases/download/v2.0"
+_ALEXEY = "https://github.com/AlexeyAB/darknet/releases/download/darknet_yolo_v3_optimal"
+_FASTEST = (
+    "https://raw.githubusercontent.com/dog-qiuqiu/Yolo-Fastest/96a2900d163196c396e73f3fdab04ca4dd9a2f70"
+    "/ModelZoo/yolo-fastest-1.1_coco"
+)
+_CHUNK = 2**18
+
+
+class Published(NamedTuple):
+    """COCO weights for the shipped cfg of the same name."""
+
+    folder: str
+    checksum: str
+
+
+PUBLISHED = {
+    "yolo-fastest-1.1": Published(
+        _FASTEST, "sha256:1c445c42bbd6df63edea2cc69f99667b5650d663ca11e34b116240740cd42890"
+    ),
+    "yolo-fastest-1.1-xl": Published(
+        _FASTEST, "sha256:fac5fb41786c1f38f04972a658443b189f48720d7d117f9a044100e98a35b0c5"
+    ),
+    "yolov3-tiny": Published(_HANK, "md5:3bcd6b390912c18924b46b26a9e7ff53"),
+    "yolov3": Published(_HANK, "md5:c84e5b99d0e52cd466ae710cadf6d84c"),
+    "yolov4-tiny": Published(_HANK, "md5:8911bf808aed305d6854c4ea48fcc731"),
+    "yolov4": Published(_ALEXEY, "md5:00a4878d05f4d832ab38861b32061283"),
+}
+
+
+def published_name(weights: Path) -> str | None:
+    """The model that ``weights`` names, unless a file has that name."""
+    name = str(weights).lower()
+    return name if name in PUBLISHED and not weights.is_file() else None
+
+
+def find_weights(weights: str | Path) -> Path:
+    """A published model's file, downloaded if need be. Any other path is returned as it is."""
+    name = published_name(Path(weights))
+    return _fetched(name) if name else Path(weights)
+
+
+def _fetched(name: str) -> Path:
+    import pooch
+
+    model, path = PUBLISHED[name], cache_root() / "models" / f"{name}.weights"
+    address = f"{(os.environ.get('DARKNET_PY_MIRROR') or model.folder).rstrip('/')}/{path.name}"
+    download = pooch.HTTPDownloader(progressbar=_Progress(path.name), chunk_size=_CHUNK)
+    pooch.get_logger().setLevel(logging.WARNING)  # It prints by itself.
+    try:
+        pooch.retrieve(address, model.checksum, path.name, path.parent, downloader=download)
+    except (OSError, ValueError) as error:  # The errors of requests are OSErrors.
+        cause = str(error) if isinstance(error, OSError) else "it is not the published file: its hash differs"
+        damaged = " The file that is there now has the wrong hash." * path.is_file()
+        raise DarknetError(
+            f"Could not download {address} ({cause}).\n"
+            f"Get it another way and save it as {path}, or give the path of a weights file.{damaged}"
+        ) from None
+    return path
+
+
+class _Progress:
+    """What pooch needs of a progress bar. The command line draws the log's records."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.total, self.done = name, 0, 0
+
+    def update(self, count: int) -> None:
+        if not self.done:
+            log.info("Downloading %s. Later runs reuse it.", self.name)
+        self.done += count
+        counts = {"done": self.done // 1024, "total": self.total // 1024}
+        log.getChild("progress").info("%(done)d of %(total)d kB", counts, extra=counts)
+
+    def reset(self) -> None:
+        """pooch then counts the whole file once more."""
+
+    def close(self) -> None:
+        """The last update has ended the bar."""

@@ -1,0 +1,120 @@
+"""Starting weights for one network, made from those of a similar one that knows other classes."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from darknet_py.errors import FileError
+from darknet_py.formats.weights import open_weights, write_weights
+from darknet_py.layers.architecture import Architecture
+from darknet_py.layers.convolutional import Convolutional
+from darknet_py.layers.head import Head
+from darknet_py.layers.nodes import Node
+from darknet_py.plan.parameters import fit_file, read_arrays, starting_values
+from darknet_py.system.atomic import atomic_writer
+
+Arrays = dict[str, np.ndarray]  # One layer's, by name.
+
+_OBJECTNESS = -4.0  # A logit. Few cells hold an object, and a head that starts at a half spends long on that.
+_DAMPING = 0.1  # Of a new head's random weights, so that its biases decide at first.
+
+
+@dataclass(frozen=True)
+class Donor:
+    """A weights file, whole or a backbone, that has been read for its own cfg."""
+
+    architecture: Architecture
+    path: Path
+    arrays: dict[tuple[int, str], np.ndarray]
+
+    @classmethod
+    def read(cls, architecture: Architecture, path: Path) -> "Donor":
+        with open_weights(path) as file:
+            fit = fit_file(architecture, file, partial=True)
+            return cls(architecture, path, read_arrays(file, fit, fresh=False))
+
+    def layers(self) -> Iterator[tuple[Node, Arrays]]:
+        for node in _with_weights(self.architecture):
+            names = [parameter.name for parameter in node.parameters]
+            if not all((node.index, name) in self.arrays for name in names):
+                return
+            yield node, {name: self.arrays[node.index, name] for name in names}
+
+
+def write_start(path: Path, target: Architecture, donor: Donor | None, seed: int = 0) -> str:
+    """Write whole weights for ``target`` that have seen nothing. Returns a sentence on what they hold."""
+    nodes, heads = _with_weights(target), predictors(target)
+    kept = dict(_kept_layers(target, donor)) if donor else {}
+    if donor and not kept:
+        raise FileError(donor.path, f"its first layer does not fit that of {target.path}. Use another model.")
+
+    def arrays() -> Iterator[np.ndarray]:
+        for node in nodes:
+            values = kept.get(node.index) or _new_layer(target, node, heads.get(node.index), seed)
+            yield from (values[each.name].transpose(each.file_axes) for each in node.parameters)
+
+    with atomic_writer(path) as file:
+        write_weights(file, 0, arrays())
+    count = (
+        f"{len(kept)} of the {len(nodes)} layers that have weights"
+        if len(kept) < len(nodes)
+        else "every layer"
+    )
+    return f"{count} from {donor.path.name}" if donor else "random weights"
+
+
+def predictors(architecture: Architecture) -> dict[int, Head]:
+    """Each head, by the number of the convolution that feeds it."""
+    fed = ((architecture.nodes[node.sources[0]], node.head) for node in architecture.heads)
+    return {source.index: head for source, head in fed if isinstance(source.layer, Convolutional)}
+
+
+def _with_weights(architecture: Architecture) -> list[Node]:
+    return [node for node in architecture.nodes if node.parameters]
+
+
+def _kept_layers(target: Architecture, donor: Donor) -> Iterator[tuple[int, Arrays]]:
+    """The layers are paired in order, up to the first pair that differs in more than its classes."""
+    new_heads, old_heads = predictors(target), predictors(donor.architecture)
+    for node, (old, arrays) in zip(_with_weights(target), donor.layers(), strict=False):
+        new_head, old_head = new_heads.get(node.index), old_heads.get(old.index)
+        if node.parameters == old.parameters:
+            yield node.index, arrays
+        elif not (new_head and old_head and _same_inputs(node, old)):
+            return
+        elif (new_head.section, len(new_head.slots)) == (old_head.section, len(old_head.slots)):
+            yield node.index, _for_other_classes(arrays, new_head)
+
+
+def _same_inputs(first: Node, second: Node) -> bool:
+    mine, theirs = ([(each.name, each.shape[:3]) for each in node.parameters] for node in (first, second))
+    return mine == theirs
+
+
+def _for_other_classes(arrays: Arrays, head: Head) -> Arrays:
+    """The filters for boxes and objectness are kept. Every class starts equally likely."""
+    shared, result = head.box_entries + 1, {}
+    for name, old in arrays.items():
+        fill = {"bias": _class_logit(head), "scale": 1, "variance": 1}.get(name, 0)
+        new = np.full((*old.shape[:3], len(head.slots), head.entries), fill, np.float32)
+        new[..., :shared] = old.reshape(*new.shape[:4], -1)[..., :shared]
+        result[name] = new.reshape(*old.shape[:3], -1)
+    return result
+
+
+def _new_layer(target: Architecture, node: Node, head: Head | None, seed: int) -> Arrays:
+    frozen = node.index < target.frozen_layers
+    arrays: Arrays = {each.name: starting_values(node, each, seed, frozen) for each in node.parameters}
+    if head:
+        arrays["weights"] *= _DAMPING
+        bias = arrays["bias"].reshape(len(head.slots), head.entries)
+        bias[:, head.box_entries] = _OBJECTNESS
+        bias[:, head.box_entries + 1 :] = _class_logit(head)
+    return arrays
+
+
+def _class_logit(head: Head) -> float:
+    return -math.log(max(head.classes - 1, 0.1))

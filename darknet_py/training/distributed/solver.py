@@ -1,0 +1,124 @@
+"""One iteration on several ranks: each runs some of the subdivisions, and one sum joins what they found."""
+
+from collections import Counter
+from collections.abc import Callable
+from signal import SIGINT, SIGTERM
+
+import numpy as np
+
+from darknet_py import ops
+from darknet_py.ops.normalization import ROLLING_RATE
+from darknet_py.ops.tensor import Tensor, vector
+from darknet_py.plan.build import Request
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import HeadReport, Images, Learner
+from darknet_py.training.distributed.allreduce import Adder, open_adder
+from darknet_py.training.distributed.communicator import Team
+
+_SIGNALS = SIGINT, SIGTERM
+_FLAGS = len(_SIGNALS) + 1  # The last is for ``Team.has_news``.
+
+
+def spread(team: Team, model: Model, tensors: list[Tensor]) -> None:
+    """Copy these tensors of a model from the first rank to the others."""
+    for tensor in tensors if team.size > 1 else ():
+        values = team.from_first(model.backend.read(tensor) if team.leads else None)
+        if values is not None and not team.leads:
+            model.backend.write(tensor, values)
+    model.weights_changed()
+
+
+class SharedLearner(Learner):
+    """A solver that sums its gradients with those of the other ranks.
+
+    ``step`` takes the arrays of the whole batch, and reads only the images of this rank's ``part``.
+
+    What is summed is one buffer: the gradients, how far the rolling statistics moved, and some notes, which
+    are the heads' totals of each subdivision and the flags. Then every rank makes the same update.
+    """
+
+    def __init__(self, model: Model, team: Team) -> None:
+        parameters, architecture = model.parameters, model.architecture
+        self.team, self.part = team, team.part(architecture.net.subdivisions)
+        self.own_signal: Callable[[], int | None] = lambda: None
+        self.agreed_signal: int | None = None  # One that any rank had received by the latest sum.
+        self._totals_shape = architecture.net.subdivisions, len(architecture.heads), len(ops.Total)
+        trained, rolling = parameters.trained.shape, parameters.rolling.shape
+        notes = vector(int(np.prod(self._totals_shape)) + _FLAGS)
+        self._summed = Tensor.new("gradients", vector(trained.size + rolling.size + notes.size))
+        parameters.gradients = self._summed.window(0, trained)  # Before any plan has seen the old one.
+        self._moves = self._summed.window(trained.size, rolling)
+        self._notes = self._summed.window(trained.size + rolling.size, notes)
+        self._adder: Adder | None = None
+        super().__init__(model)
+
+    @property
+    def summed_bytes(self) -> int:
+        return 4 * self._summed.shape.size
+
+    def connect(self) -> None:
+        """Make every rank's weights and optimiser those of the first, and get ready to sum."""
+        model, team = self.model, self.team
+        model.ensure_values()
+        kept = [tensor for name, tensor in self.buffers.items() if name != "gradients"]
+        kept += [model.loss_scale] if model.loss_scale else []
+        spread(team, model, [model.parameters.trained, model.parameters.rolling, *kept])
+        model.seen, self.averaging = team.from_first((model.seen, self.averaging))
+        self._adder = open_adder(team, model.backend)
+
+    def close(self) -> None:
+        if self._adder:
+            self._adder.close()
+        self._adder = None
+
+    def _accumulate_all(self, request: Request, images: Images, truth: np.ndarray) -> list[list[HeadReport]]:
+        assert self._adder
+        model, size = self.model, request.shape.batch
+        # Gradients that wait for their update, as with dont_update, are already a sum. One rank keeps them.
+        if not self.team.leads:
+            self._run("forget", lambda: [ops.Fill(model.parameters.gradients)])
+        totals = np.zeros(self._totals_shape)
+        for index in self.part:
+            totals[index] = [head.totals for head in self._accumulate(request, images, truth, index * size)]
+        if not self.part:
+            model.set_clock()  # For the update.
+        self._run("before the sum", lambda: self._weighed_moves(request))
+        flags = [*(self.own_signal() == number for number in _SIGNALS), self.team.has_news]
+        model.backend.write(self._notes, np.append(totals, flags))
+        self._adder.add_up(self._summed)
+        self._run("after the sum", self._moved)
+
+        notes = model.backend.read(self._notes).ravel().astype(np.float64)
+        *signals, news = notes[-_FLAGS:]
+        self.agreed_signal = next((n for n, count in zip(_SIGNALS, signals, strict=True) if count), None)
+        if news:
+            self.team.everyone(None)
+        heads = model.architecture.heads
+        return [
+            [HeadReport(node, node.head.cost(sums), sums) for node, sums in zip(heads, rows, strict=True)]
+            for rows in notes[:-_FLAGS].reshape(self._totals_shape)
+        ]
+
+    def _weighed_moves(self, request: Request) -> list[ops.Op]:
+        """An update of a rolling statistic shrinks all that came before it by ``1 - ROLLING_RATE``.
+
+        So, with every rank starting from the same value, the move of all the subdivisions in order is the
+        sum of the ranks' moves, each shrunk once for every update that the later ranks make.
+        """
+        rolling = self.model.parameters.rolling
+        shrunk = (1 - ROLLING_RATE) ** (self.net.subdivisions - self.part.stop)
+        written = (tensor for op in self.model.plan(request).ops for tensor in op.writes())
+        updates = Counter(tensor for tensor in written if tensor.buffer is rolling.buffer)
+        return [
+            ops.Copy(self._rolling_before, rolling, -1.0, True),
+            ops.Copy(rolling, self._moves, shrunk),
+            *(
+                ops.Copy(tensor, self._moves.window(tensor.offset, tensor.shape), shrunk**count)
+                for tensor, count in updates.items()
+                if count > 1  # With share_index, several layers update one statistic.
+            ),
+        ]
+
+    def _moved(self) -> list[ops.Op]:
+        rolling = self.model.parameters.rolling
+        return [ops.Copy(self._rolling_before, rolling), ops.Copy(self._moves, rolling, 1.0, True)]
