@@ -21,7 +21,7 @@ from darknet_py.errors import DarknetError
 from darknet_py.profiling.stand_in import give_stand_in_weights, random_batch
 from darknet_py.runtime.devices import describe, open_backend
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from darknet_py.system.threads import available_cores
 
 TRAINING_BATCHES = {"yolov4-tiny": 64, "yolov4": 16}
@@ -58,8 +58,8 @@ def our_engine(work: Work, device: str, precision: str) -> Engine:
         return free - (backend.free_bytes() or 0)
 
     if work.train:
-        learner = Learner(model)
-        return Engine(lambda: learner.step(images, truth), backend.synchronize, taken)
+        solver = Solver(model)
+        return Engine(lambda: solver.step(images, truth), backend.synchronize, taken)
     heads = [node.index for node in model.architecture.heads]
     return Engine(lambda: model.outputs(images, heads), backend.synchronize, taken)
 

@@ -74,7 +74,7 @@ def _prepare(engine: str, work: Work) -> Callable[[], object]:
 
     from darknet_py.profiling.stand_in import give_stand_in_weights, random_batch
     from darknet_py.runtime.model import Model
-    from darknet_py.runtime.solver import Learner
+    from darknet_py.runtime.solver import Solver
     from darknet_py.system.threads import set_threads
 
     architecture = work.architecture()
@@ -85,8 +85,8 @@ def _prepare(engine: str, work: Work) -> Callable[[], object]:
         model = Model(architecture, "cpu")
         give_stand_in_weights(model)
         if work.train:
-            learner = Learner(model)
-            return lambda: learner.step(images, truth, planar=True)
+            solver = Solver(model)
+            return lambda: solver.step(images, truth, planar=True)
         heads = [node.index for node in architecture.heads]
         return lambda: model.outputs(images, heads, planar=True)
 

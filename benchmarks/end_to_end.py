@@ -22,13 +22,13 @@ FIRST_STEP = """
 import sys
 from dataclasses import replace
 from darknet_py.layers.architecture import Architecture
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from darknet_py.runtime.model import Model
 from darknet_py.profiling.stand_in import random_batch
 whole = Architecture.load(sys.argv[1])
 small = replace(whole, net=replace(whole.net, batch=8, subdivisions=1))
 model = Model(small, *sys.argv[2:])
-Learner(model).step(*random_batch(small, 8))
+Solver(model).step(*random_batch(small, 8))
 model.backend.synchronize()
 """
 

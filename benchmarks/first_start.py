@@ -31,9 +31,9 @@ images = np.random.default_rng(0).integers(0, 256, model.architecture.input_shap
 if work == "detection":
     results = model.candidates(images.astype(np.float32) / 255, 0.25)[0]
 else:
-    from darknet_py.runtime.solver import Learner
+    from darknet_py.runtime.solver import Solver
 
-    Learner(model).step(images, np.array([[[0.5, 0.5, 0.3, 0.3, 0]]], np.float32))
+    Solver(model).step(images, np.array([[[0.5, 0.5, 0.3, 0.3, 0]]], np.float32))
     results = [model.backend.read(model.parameters.trained)]
 print(hashlib.sha256(b"".join(np.asarray(each).tobytes() for each in results)).hexdigest())
 """

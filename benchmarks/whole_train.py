@@ -23,7 +23,7 @@ from darknet_py.formats.shipped import shipped
 from darknet_py.layers.architecture import Architecture
 from darknet_py.profiling.stand_in import give_stand_in_weights, random_batch
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from darknet_py.system.threads import available_cores
 from darknet_py.training.events import Event, Stepped
 from darknet_py.training.interrupts import Interrupted
@@ -96,17 +96,17 @@ def bare_seconds(settings: Settings, steps: Sequence[Stepped]) -> float:
     """The time of steps with the same sizes in the same order, once each size has been compiled."""
     model = Model(Architecture.load(settings.cfg), settings.device, settings.precision)
     give_stand_in_weights(model)
-    learner, shapes = Learner(model), [(*step.size, step.batch) for step in steps]
+    solver, shapes = Solver(model), [(*step.size, step.batch) for step in steps]
     batches = {
         (width, height, count): random_batch(model.architecture.resized(width, height), count)
         for width, height, count in sorted(set(shapes), reverse=True)
     }
     for batch in 2 * list(batches.values()):  # A GPU captures a program's second run.
-        learner.step(*batch)
+        solver.step(*batch)
     model.backend.synchronize()
     start = time.perf_counter()
     for shape in shapes:
-        learner.step(*batches[shape])
+        solver.step(*batches[shape])
     model.backend.synchronize()
     return time.perf_counter() - start
 

@@ -8,7 +8,7 @@ import numpy as np
 from darknet_py.layers.architecture import Architecture
 from darknet_py.plan.build import Passes
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from tests.support import relative_error
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -84,7 +84,7 @@ def backward(model, images, truth, results=()):
     shape, form = model.describe(images, planar=False)
     deltas = tuple((node.index, "delta") for node in model.architecture.heads)
     request = replace(
-        Learner(model).request(shape), form=form, results=results or deltas, boxes=truth.shape[1]
+        Solver(model).request(shape), form=form, results=results or deltas, boxes=truth.shape[1]
     )
     plan, program = model.runnable(request)
     model.set_clock(0, len(images))
@@ -102,9 +102,9 @@ def backward(model, images, truth, results=()):
 
 def changes(model, steps=2):
     """How far training on one random batch moves each array."""
-    before, learner, batch = arrays(model), Learner(model), random_batch(model)
+    before, solver, batch = arrays(model), Solver(model), random_batch(model)
     for _ in range(steps):
-        learner.step(*batch)
+        solver.step(*batch)
     return {key: after - before[key] for key, after in arrays(model).items()}
 
 

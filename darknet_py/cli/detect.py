@@ -66,9 +66,9 @@ def detect(
     from darknet_py.inference.arguments import load_detector_cfg
     from darknet_py.inference.feeds import Feed, as_file
     from darknet_py.inference.names import class_ids, class_names
-    from darknet_py.inference.predictor import Finder, load_model
+    from darknet_py.inference.predictor import Predictor, load_model
     from darknet_py.inference.sources import find_images, refuse_overwriting
-    from darknet_py.inference.tiled_predictor import TiledFinder
+    from darknet_py.inference.tiled_predictor import TiledPredictor
 
     cfg = as_file(model)
     weights, sources = _weights_and_sources(cfg, weights, words)
@@ -93,12 +93,16 @@ def detect(
         raise FileError(json_file, "another result goes to this file. Give --json another.")
 
     network = load_model(architecture, weights, options.darknet_device(device, gpu, nogpu), precision)
-    finder = (TiledFinder if tile else Finder)(network, thresh, letterbox=letterbox or None, classes=chosen)
+    predictor = (TiledPredictor if tile else Predictor)(
+        network, thresh, letterbox=letterbox or None, classes=chosen
+    )
     if sources:
         window = not dont_show and bool(out or not json_file)
-        detect_all(finder, known, inputs, Outputs(drawings, labels, overwrite, json_file, ext_output, window))
+        detect_all(
+            predictor, known, inputs, Outputs(drawings, labels, overwrite, json_file, ext_output, window)
+        )
     else:
-        answer_paths(finder, known, asked_paths(), ext_output)
+        answer_paths(predictor, known, asked_paths(), ext_output)
 
 
 def _weights_and_sources(

@@ -15,7 +15,7 @@ from darknet_py.dataset.images import write_image
 from darknet_py.errors import DarknetError, FileError, raise_all
 from darknet_py.inference.drawing import draw_detections
 from darknet_py.inference.feeds import Feed, Input, is_video
-from darknet_py.inference.predictor import Finder
+from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.records import (
     clipped_label_file,
     json_document,
@@ -39,10 +39,10 @@ class Outputs(NamedTuple):
     window: bool
 
 
-def detect_all(finder: Finder, names: list[str], inputs: list[Input], outputs: Outputs) -> None:
+def detect_all(predictor: Predictor, names: list[str], inputs: list[Input], outputs: Outputs) -> None:
     if outputs.drawings:
         make_folder(outputs.drawings[0].parent)
-    run = _Run(finder, names, inputs, outputs)
+    run = _Run(predictor, names, inputs, outputs)
     if any(map(is_video, inputs)):
         with text_as_it_comes(outputs.json_file) as append:
             run.with_videos(append)
@@ -56,15 +56,15 @@ def detect_all(finder: Finder, names: list[str], inputs: list[Input], outputs: O
 class _Run:
     """One ``detect``, with what it has written and what has gone wrong so far."""
 
-    def __init__(self, finder: Finder, names: list[str], inputs: list[Input], outputs: Outputs) -> None:
-        self.finder, self.names, self.inputs, self.outputs = finder, names, inputs, outputs
+    def __init__(self, predictor: Predictor, names: list[str], inputs: list[Input], outputs: Outputs) -> None:
+        self.predictor, self.names, self.inputs, self.outputs = predictor, names, inputs, outputs
         self.problems: list[DarknetError] = []
         self.drawn: list[Path] = []
         self.labelled: set[Path] = set()
         self.kept_labels: list[Path] = []
 
     def with_videos(self, append: Callable[[str], None]) -> None:
-        player = Player(self.finder, self.names, self.outputs.window)
+        player = Player(self.predictor, self.names, self.outputs.window)
         for videos, indices in groupby(range(len(self.inputs)), lambda index: is_video(self.inputs[index])):
             if not videos:
                 for each in self.images(list(indices)):
@@ -79,7 +79,7 @@ class _Run:
         """For each that can be read, the arguments of its JSON."""
         progress, drawings = counter("Detecting"), self.outputs.drawings
         paths = [Path(str(self.inputs[index])) for index in indices]
-        results = replace(self.finder, keep_pixels=bool(drawings)).try_all(paths)
+        results = replace(self.predictor, keep_pixels=bool(drawings)).try_all(paths)
         for index, image, result in zip(indices, paths, results, strict=True):
             if isinstance(result, FileError):
                 self._note(result)

@@ -51,21 +51,21 @@ class Duration(click.ParamType):
 @click.option("--skip-bad", is_flag=True, help="Leave out images that are missing or cannot be read.")
 @options.json_option
 @options.device_options
-def init(dataset: Path, out: Path, json_file: Path | None, **wishes: Any) -> None:
+def init(dataset: Path, out: Path, json_file: Path | None, **asked: Any) -> None:
     """Make a project from DATASET, and print the command that trains it.
 
     DATASET is a folder or a zip of images with YOLO, Ultralytics, Pascal VOC or COCO labels.
     """
     from darknet_py.cli.stopping import machine_flags, typed_words
-    from darknet_py.project.recipe.create import Wishes, create_project
+    from darknet_py.project.recipe.create import InitOptions, create_project
 
     if not (json_file and json_file.parent == out and json_file.suffix == ".json"):  # That folder is to come.
-        options.check_output(json_file, [dataset, wishes["model"], wishes["weights"]])
+        options.check_output(json_file, [dataset, asked["model"], asked["weights"]])
     bar = cache(counter)
-    project = create_project(dataset, out, Wishes(**wishes), lambda task, *count: bar(task)(*count))
+    project = create_project(dataset, out, InitOptions(**asked), lambda task, *count: bar(task)(*count))
     for note in project.dataset.notes:
         echo(note, err=True)
-    data, flags = project.dataset.data, machine_flags(wishes["device"], wishes["precision"])
+    data, flags = project.dataset.data, machine_flags(asked["device"], asked["precision"])
     train: list[str | Path] = ["train", project.cfg, data, project.weights, "--map", *flags]
     result = {"cfg": str(project.cfg), "data": str(data), "command": ["darknet-py", *typed_words(*train)]}
     options.report(_summary(project, train), result, json_file)

@@ -14,7 +14,7 @@ from click.exceptions import Exit
 from darknet_py.cli.console import echo, status
 from darknet_py.cli.options import STANDARD_OUTPUT
 from darknet_py.inference.feeds import Input
-from darknet_py.inference.predictor import Finder, Prepared
+from darknet_py.inference.predictor import Predictor, Prepared
 from darknet_py.inference.results import Result
 from darknet_py.inference.video.pipeline import Painter, detected, open_video
 from darknet_py.inference.video.reading import Video
@@ -71,7 +71,7 @@ class Meter:
 class Player:
     """Plays videos through a network, into a window, a file and a callback."""
 
-    finder: Finder
+    predictor: Predictor
     names: Sequence[str]
     show: bool  # In a window, if there can be one.
     boxes: bool = True
@@ -89,8 +89,8 @@ class Player:
         """``report`` gets each frame's number and result. However this ends, what was drawn is playable."""
         self.meter = Meter()
         drawn = bool(out or self.prefix or self._window)
-        finder = replace(self.finder, keep_pixels=drawn)
-        video = open_video(source, finder)
+        predictor = replace(self.predictor, keep_pixels=drawn)
+        video = open_video(source, predictor)
         writer = VideoWriter(out, video.rate / self.step) if out else None
         painter = Painter(self.names, writer, self.prefix, self.boxes)
         with self._request.listening(), ExitStack() as stack:
@@ -100,7 +100,7 @@ class Player:
             every = stack.enter_context(closing(video.frames(self._stopped)))
             stack.callback(painter.close)  # First, as a silent stream is slow to close.
             frames = self._repeated(every) if self.repeat_first else islice(every, 0, None, self.step)
-            for number, result in detected(finder, frames, video.live or bool(self._window)):
+            for number, result in detected(predictor, frames, video.live or bool(self._window)):
                 self.meter.tick()
                 report(number, result)
                 newest = painter.add(number, result, video.live and bool(self._window)) if drawn else None

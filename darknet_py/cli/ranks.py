@@ -18,7 +18,7 @@ from click.exceptions import Exit
 from darknet_py.errors import DarknetError
 
 if TYPE_CHECKING:
-    from darknet_py.training.distributed.communicator import Team
+    from darknet_py.training.distributed.communicator import Communicator
 
 _WORDS = "darknet_py.words"
 _SECONDS_FOR_THE_FIRST = 2  # Some launchers end all ranks as soon as one has failed.
@@ -58,12 +58,12 @@ def is_echo() -> bool:
 
 def refuse_together(error: click.UsageError) -> NoReturn:
     """For a training command's wrong words, which every rank finds before the ranks have met."""
-    with on_ranks("auto", ()) as team, team.together():
-        raise DarknetError(error.format_message()) if team.size > 1 else error
+    with on_ranks("auto", ()) as comm, comm.collective():
+        raise DarknetError(error.format_message()) if comm.size > 1 else error
 
 
 @contextmanager
-def on_ranks(device: str, gpus: Sequence[int]) -> Iterator["Team"]:
+def on_ranks(device: str, gpus: Sequence[int]) -> Iterator["Communicator"]:
     """If there are several ``gpus`` and no launcher yet, this process becomes one, and does not return."""
     from darknet_py.training.distributed.launch import find_launch, join
 
@@ -73,16 +73,16 @@ def on_ranks(device: str, gpus: Sequence[int]) -> Iterator["Team"]:
             raise DarknetError(f"--gpus chooses the devices, so it cannot go with --device {device}. {fix}")
         if len(gpus) > 1 and find_launch() is None:
             _start_ranks(device, gpus)
-        team = join()
+        comm = join()
     except DarknetError:
         if not is_echo():
             raise
         time.sleep(_SECONDS_FOR_THE_FIRST)
         raise Exit(1) from None
     try:
-        yield team
+        yield comm
     except DarknetError:
-        if team.leads:
+        if comm.is_root:
             raise
         raise Exit(1) from None  # It is the first rank's too: any other has ended the job already.
 

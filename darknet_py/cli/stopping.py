@@ -14,7 +14,7 @@ from click.exceptions import Exit
 
 from darknet_py.cli.console import echo, rich_console
 from darknet_py.system.threads import available_cores, thread_count
-from darknet_py.training.distributed.communicator import Team
+from darknet_py.training.distributed.communicator import Communicator
 from darknet_py.training.distributed.launch import find_launch
 from darknet_py.training.interrupts import Interrupted
 from darknet_py.training.settings import Settings
@@ -46,12 +46,12 @@ def machine_flags(device: str, precision: str) -> Iterator[str]:
 def run_or_stop(trainer: Trainer, *command: str | Path) -> TrainingResult:
     """``command`` is the start of the one that resumes: its name and its files."""
     try:
-        with _watching_signals(speaks=trainer.team.leads):
+        with _watching_signals(speaks=trainer.comm.is_root):
             return trainer.run()
     except Interrupted as stop:
-        settings, team = trainer.job.settings, trainer.team
-        flags, launcher = _flags_outside_the_state(settings), _launcher(team, settings)
-        if team.leads:
+        settings, comm = trainer.job.settings, trainer.comm
+        flags, launcher = _flags_outside_the_state(settings), _launcher(comm, settings)
+        if comm.is_root:
             echo(
                 f"{stop} To resume:\n{command_line(*command, '--resume', *flags, launcher=launcher)}",
                 err=True,
@@ -59,10 +59,10 @@ def run_or_stop(trainer: Trainer, *command: str | Path) -> TrainingResult:
         raise Exit(_KILLED_BY + stop.signal) from None
 
 
-def _launcher(team: Team, settings: Settings) -> str:
-    if (launch := find_launch()) is None or len(settings.gpus) == team.size == len(team.neighbours):
+def _launcher(comm: Communicator, settings: Settings) -> str:
+    if (launch := find_launch()) is None or len(settings.gpus) == comm.size == len(comm.local_ranks):
         return ""
-    return f"{'srun' if launch.by_srun else 'mpiexec'} -n {team.size} "
+    return f"{'srun' if launch.by_srun else 'mpiexec'} -n {comm.size} "
 
 
 def _flags_outside_the_state(settings: Settings) -> Iterator[str | Path]:
@@ -104,4 +104,4 @@ def _watch(reader: socket.socket) -> None:
         if not asked and number[0] in (signal.SIGINT, signal.SIGTERM):
             asked = True
             with suppress(OSError):
-                echo("Finishing this iteration, then saving. Ctrl-C now leaves at once.", err=True)
+                echo("EpilogueOperands this iteration, then saving. Ctrl-C now leaves at once.", err=True)

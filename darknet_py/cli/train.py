@@ -38,11 +38,11 @@ def train(cfg: Path, data: Path, weights: Path | None, **options: Any) -> None:
     from darknet_py.training.trainer import Trainer
 
     cfg, data = cfg_and_data(cfg, data)
-    with on_ranks(options["device"], options["gpus"] or ()) as team, training_display() as display:
-        with team.together():
+    with on_ranks(options["device"], options["gpus"] or ()) as comm, training_display() as display:
+        with comm.collective():
             settings = Settings.of(cfg=cfg, data=data, weights=weights, **typed(options))
         result = run_or_stop(Trainer(settings, [display]), "train", cfg, data)
-    if not team.leads:
+    if not comm.is_root:
         return
     echo(f"Final weights: {result.paths['final']}")
     if result.best_map is not None:

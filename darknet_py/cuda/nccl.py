@@ -39,7 +39,7 @@ class Group:
         with _calling(backend):
             self._communicator = library.Communicator.init(size, rank, name)
 
-    def add_up(self, tensor: Tensor) -> None:
+    def allreduce(self, tensor: Tensor) -> None:
         """In place, after the work so far and before any that follows. It does not wait."""
         assert tensor.contiguous and tensor.buffer.dtype == "float32"
         driver = self._backend.driver

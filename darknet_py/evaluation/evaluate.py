@@ -22,10 +22,10 @@ from darknet_py.formats.lists import as_path as typed_path
 from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.formats.text import read_lines
 from darknet_py.inference.arguments import Size, as_fraction, load_detector_cfg
-from darknet_py.inference.predictor import Finder, load_model
+from darknet_py.inference.predictor import Predictor, load_model
 from darknet_py.inference.results import Result
 from darknet_py.runtime.model import Model
-from darknet_py.training.distributed.communicator import ALONE, Team
+from darknet_py.training.distributed.communicator import COMM_SELF, Communicator
 
 log = logging.getLogger(__name__)
 
@@ -108,28 +108,28 @@ def score(
     thresh: float = 0.25,
     progress: Progress | None = None,
     difficult: Sequence[np.ndarray] | None = None,
-    team: Team = ALONE,
+    comm: Communicator = COMM_SELF,
 ) -> Evaluation:
     """``difficult`` holds, for each sample, boxes that count neither for nor against the detector.
 
     An image that cannot be read only draws a warning, since it must not end a training run.
-    Each rank of ``team`` runs a part of the samples, and all get the result.
+    Each rank of ``comm`` runs a part of the samples, and all get the result.
     """
-    tally, part = Tally(names, iou_thresh, points, thresh), team.part(len(samples))
+    tally, part = Tally(names, iou_thresh, points, thresh), comm.shard(len(samples))
     own, unreadable = slice(part.start, part.stop), list[FileError]()
-    with team.together():
+    with comm.collective():
         for sample, found, hard in _detected(
             model, samples[own], difficult and difficult[own], progress, unreadable.append
         ):
             tally.add(found, sample.boxes, hard)
     lost = Findings()
-    for other, errors in team.to_first((tally, unreadable))[1:]:
+    for other, errors in comm.gather((tally, unreadable))[1:]:
         tally.extend(other)
         unreadable += errors
-    for error in unreadable if team.leads else ():
+    for error in unreadable if comm.is_root else ():
         lost.warn("Validation images that cannot be read, their labels counted as missed", error)
     lost.report()
-    evaluation = team.from_first(tally.evaluation() if team.leads else None)
+    evaluation = comm.bcast(tally.evaluation() if comm.is_root else None)
     assert evaluation
     return evaluation
 
@@ -141,7 +141,7 @@ def _detected(
     progress: Progress | None,
     unreadable: Callable[[FileError], object],
 ) -> Iterator[tuple[Sample, Result, np.ndarray | None]]:
-    results = Finder(model, LOWEST_SCORE, _NMS).try_all(sample.image for sample in samples)
+    results = Predictor(model, LOWEST_SCORE, _NMS).try_all(sample.image for sample in samples)
     for index, (sample, result) in enumerate(zip(samples, results, strict=True)):
         if isinstance(result, FileError):
             unreadable(result)

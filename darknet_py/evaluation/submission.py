@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from darknet_py.errors import DarknetError
-from darknet_py.inference.predictor import Finder
+from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.results import Result
 from darknet_py.runtime.model import Model
 from darknet_py.system.atomic import atomic_writer, write_text
@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 _UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
 
 
-def finder_for(model: Model) -> Finder:
-    return Finder(model, thresh=0.001, nms=0.6, nms_in_pixels=True)
+def finder_for(model: Model) -> Predictor:
+    return Predictor(model, thresh=0.001, nms=0.6, nms_in_pixels=True)
 
 
 def write_coco(path: Path, images: Sequence[Path], results: Iterable[Result], classes: int) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 from onnx import ModelProto, helper
 
-from darknet_py._version import __version__, ops
+from darknet_py import ops
+from darknet_py._version import __version__
 from darknet_py.errors import FileError
 from darknet_py.export.forms import FORMS
 from darknet_py.export.graph import Graph

@@ -8,9 +8,9 @@ from darknet_py.errors import DarknetError
 from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.inference.arguments import Size, as_fraction, as_source, load_detector_cfg, own_weights
 from darknet_py.inference.names import class_names
-from darknet_py.inference.predictor import Finder, load_model
+from darknet_py.inference.predictor import Predictor, load_model
 from darknet_py.inference.results import Detection
-from darknet_py.inference.tiled_predictor import TiledFinder
+from darknet_py.inference.tiled_predictor import TiledPredictor
 
 Image = PathLike | np.ndarray
 
@@ -49,7 +49,9 @@ class Detector:
 
         ``tile`` also searches overlapping tiles, for small objects in a large image.
         """
-        return self._finder(thresh, nms, tile).find(as_source(image, self._channels)).detections(self.names)
+        return (
+            self._predictor(thresh, nms, tile).find(as_source(image, self._channels)).detections(self.names)
+        )
 
     def detect_many(
         self, images: Iterable[Image], thresh: float = 0.25, nms: float = 0.45, tile: bool = False
@@ -58,13 +60,13 @@ class Detector:
         one_image = isinstance(images, str | bytes) or (isinstance(images, np.ndarray) and images.ndim < 4)
         if one_image or not isinstance(images, Iterable):
             raise DarknetError("detect_many takes a list or an iterator of images. For one, use detect.")
-        results = self._finder(thresh, nms, tile).find_all(
+        results = self._predictor(thresh, nms, tile).find_all(
             as_source(image, self._channels) for image in images
         )
         return (result.detections(self.names) for result in results)
 
-    def _finder(self, thresh: float, nms: float, tile: bool) -> Finder:
+    def _predictor(self, thresh: float, nms: float, tile: bool) -> Predictor:
         if not isinstance(tile, bool | np.bool_):
             raise DarknetError(f"tile must be True or False, not {tile!r}. Tiles have the network's size.")
         thresh, nms = as_fraction("thresh", thresh), as_fraction("nms", nms)
-        return (TiledFinder if tile else Finder)(self._model, thresh, nms, self._letterbox)
+        return (TiledPredictor if tile else Predictor)(self._model, thresh, nms, self._letterbox)

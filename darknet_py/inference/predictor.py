@@ -64,7 +64,7 @@ def reading_pool(batch_size: int = _LARGEST_BATCH) -> ThreadPoolExecutor:
 
 
 @dataclass(frozen=True)
-class Finder:
+class Predictor:
     """A model with the settings of a detection."""
 
     model: Model

@@ -1,17 +1,17 @@
-"""Runs a plain ``Finder`` on a large image and on its tiles. ``tiling.py`` has the geometry."""
+"""Runs a plain ``Predictor`` on a large image and on its tiles. ``tiling.py`` has the geometry."""
 
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, fields, replace
 
 from darknet_py.dataset.resize import Resize, resize_image
-from darknet_py.inference.predictor import Finder, Prepared, Source, reading_pool
+from darknet_py.inference.predictor import Predictor, Prepared, Source, reading_pool
 from darknet_py.inference.results import Result
 from darknet_py.inference.tiling import merged, tile_windows
 
 
 @dataclass(frozen=True)
-class TiledFinder(Finder):
-    """A finder that also searches overlapping tiles, and gives one box for each object."""
+class TiledPredictor(Predictor):
+    """A predictor that also searches overlapping tiles, and gives one box for each object."""
 
     tile_readers: Executor = field(default_factory=reading_pool)  # The same for every image and frame.
 
@@ -26,14 +26,14 @@ class TiledFinder(Finder):
         return list(map(self._search, batch))
 
     def _search(self, image: Prepared) -> Result:
-        finder, net, pixels = self._plain(keep_pixels=False), self.model.architecture.net, image.pixels
+        predictor, net, pixels = self._plain(keep_pixels=False), self.model.architecture.net, image.pixels
         assert pixels is not None
         windows = tile_windows(image.size, (net.width, net.height))
-        whole = finder.predict([image])
+        whole = predictor.predict([image])
         tiles = (pixels[top:bottom, left:right] for left, top, right, bottom in windows[:-1])
-        result = merged(windows, [*finder.find_all(tiles, self.tile_readers), *whole], self.nms)
+        result = merged(windows, [*predictor.find_all(tiles, self.tile_readers), *whole], self.nms)
         return result if self.keep_pixels else replace(result, pixels=None)
 
-    def _plain(self, keep_pixels: bool) -> Finder:
-        settings = {each.name: getattr(self, each.name) for each in fields(Finder)}
-        return replace(Finder(**settings), keep_pixels=keep_pixels)
+    def _plain(self, keep_pixels: bool) -> Predictor:
+        settings = {each.name: getattr(self, each.name) for each in fields(Predictor)}
+        return replace(Predictor(**settings), keep_pixels=keep_pixels)

@@ -34,7 +34,7 @@ class Part(NamedTuple):
 
 
 @dataclass
-class Site:
+class LayerContext:
     """What a layer writes its ops with: its tensors and parameters in one plan."""
 
     index: int
@@ -103,10 +103,10 @@ class Layer(Options):
         """If the output is only these parts side by side, the plan tries to avoid copying them."""
         return []
 
-    def forward(self, site: Site) -> list[Op]:
+    def forward(self, ctx: LayerContext) -> list[Op]:
         raise NotImplementedError
 
-    def backward(self, site: Site) -> list[Op]:
+    def backward(self, ctx: LayerContext) -> list[Op]:
         raise NotImplementedError
 
     def flops(self, inputs: list[Shape]) -> int:

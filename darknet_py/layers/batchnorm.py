@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from darknet_py import ops
-from darknet_py.layers.base import Layer, Parameter, Site
-from darknet_py.layers.epilogue import Finish, norm_parameters
+from darknet_py.layers.base import Layer, LayerContext, Parameter
+from darknet_py.layers.epilogue import Epilogue, norm_parameters
 from darknet_py.ops.tensor import Shape, vector
 
 
@@ -18,10 +18,10 @@ class Batchnorm(Layer):
     def parameters(self, inputs: list[Shape]) -> list[Parameter]:
         return [Parameter("bias", vector(inputs[0].channels)), *norm_parameters(inputs[0].channels)]
 
-    def forward(self, site: Site) -> list[ops.Op]:
-        finish = Finish(site, site.y, "linear")
-        return [ops.Copy(site.x, finish.z), *finish.forward()]
+    def forward(self, ctx: LayerContext) -> list[ops.Op]:
+        epilogue = Epilogue(ctx, ctx.y, "linear")
+        return [ops.Copy(ctx.x, epilogue.z), *epilogue.forward()]
 
-    def backward(self, site: Site) -> list[ops.Op]:
-        finish = Finish(site, site.y, "linear")
-        return [*finish.backward(), ops.Copy(finish.dz, site.grad(site.x), accumulate=True)]
+    def backward(self, ctx: LayerContext) -> list[ops.Op]:
+        epilogue = Epilogue(ctx, ctx.y, "linear")
+        return [*epilogue.backward(), ops.Copy(epilogue.dz, ctx.grad(ctx.x), accumulate=True)]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from darknet_py import ops
 from darknet_py.formats.limits import MOST_CHANNELS
 from darknet_py.formats.options import option
-from darknet_py.layers.base import Layer, Parameter, Site
+from darknet_py.layers.base import Layer, LayerContext, Parameter
 from darknet_py.layers.convolutional import FILTERS_FIRST
-from darknet_py.layers.epilogue import Finish, activation_option, norm_parameters
+from darknet_py.layers.epilogue import Epilogue, activation_option, norm_parameters
 from darknet_py.ops.tensor import Shape, Tensor, vector
 
 _POINT = ops.Window(1, 1)
@@ -34,24 +34,24 @@ class Connected(Layer):
             *(norm_parameters(self.output) if self.batch_normalize else []),
         ]
 
-    def forward(self, site: Site) -> list[ops.Op]:
-        finish, (packed, flat, weights) = Finish(site, site.y, self.activation), self._operands(site)
-        return [ops.Copy(site.x, packed), ops.Conv(flat, weights, finish.z, _POINT), *finish.forward()]
+    def forward(self, ctx: LayerContext) -> list[ops.Op]:
+        epilogue, (packed, flat, weights) = Epilogue(ctx, ctx.y, self.activation), self._operands(ctx)
+        return [ops.Copy(ctx.x, packed), ops.Conv(flat, weights, epilogue.z, _POINT), *epilogue.forward()]
 
-    def backward(self, site: Site) -> list[ops.Op]:
-        finish, (packed, flat, weights) = Finish(site, site.y, self.activation), self._operands(site)
+    def backward(self, ctx: LayerContext) -> list[ops.Op]:
+        epilogue, (packed, flat, weights) = Epilogue(ctx, ctx.y, self.activation), self._operands(ctx)
         return [
-            ops.Clamp(site.grad(site.y), site.grad(site.y), 1.0),  # As Darknet does on a GPU.
-            *finish.backward(),
-            ops.ConvGradWeights(flat, finish.dz, site.grad(weights), _POINT),
-            ops.ConvGradInput(finish.dz, weights, site.grad(flat), _POINT, accumulate=True),
-            ops.Copy(site.grad(packed), site.grad(site.x), accumulate=True),
+            ops.Clamp(ctx.grad(ctx.y), ctx.grad(ctx.y), 1.0),  # As Darknet does on a GPU.
+            *epilogue.backward(),
+            ops.ConvGradWeights(flat, epilogue.dz, ctx.grad(weights), _POINT),
+            ops.ConvGradInput(epilogue.dz, weights, ctx.grad(flat), _POINT, accumulate=True),
+            ops.Copy(ctx.grad(packed), ctx.grad(ctx.x), accumulate=True),
         ]
 
-    def _operands(self, site: Site) -> tuple[Tensor, Tensor, Tensor]:
-        packed = site.temporary("packed", site.x.shape)
+    def _operands(self, ctx: LayerContext) -> tuple[Tensor, Tensor, Tensor]:
+        packed = ctx.temporary("packed", ctx.x.shape)
         batch, values = packed.shape.batch, packed.shape.size // packed.shape.batch
-        weights = site.parameters["weights"].reshaped(Shape(1, 1, values, self.output))
+        weights = ctx.parameters["weights"].reshaped(Shape(1, 1, values, self.output))
         return packed, packed.reshaped(Shape(batch, 1, 1, values)), weights
 
     def detail(self) -> str:

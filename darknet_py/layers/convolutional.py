@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from darknet_py import ops
 from darknet_py.formats.limits import LARGEST_WINDOW, MOST_CHANNELS
 from darknet_py.formats.options import OptionError, option
-from darknet_py.layers.base import Layer, Parameter, Site
-from darknet_py.layers.epilogue import Finish, activation_option, norm_parameters
+from darknet_py.layers.base import Layer, LayerContext, Parameter
+from darknet_py.layers.epilogue import Epilogue, activation_option, norm_parameters
 from darknet_py.layers.net_options import EXPERIMENT
 from darknet_py.layers.sliding import Sliding, slide
 from darknet_py.ops.tensor import Shape, Tensor, vector
@@ -89,22 +89,22 @@ class Convolutional(Sliding):
             Parameter("weights", shape, FILTERS_LAST if self.flipped else FILTERS_FIRST),
         ]
 
-    def forward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
-        finish = Finish(site, y, self.activation)
-        product = ops.Conv(site.x, site.parameters["weights"], finish.z, self.window, self.group_count)
-        rolled = ("mean", "variance") if self.batch_normalize and site.batch_statistics and site.truth else ()
-        return [product, *finish.forward(), *_repairs(site, [y, *(site.parameters[name] for name in rolled)])]
+    def forward_sharp(self, ctx: LayerContext, y: Tensor) -> list[ops.Op]:
+        epilogue = Epilogue(ctx, y, self.activation)
+        product = ops.Conv(ctx.x, ctx.parameters["weights"], epilogue.z, self.window, self.group_count)
+        rolled = ("mean", "variance") if self.batch_normalize and ctx.batch_statistics and ctx.truth else ()
+        return [product, *epilogue.forward(), *_repairs(ctx, [y, *(ctx.parameters[name] for name in rolled)])]
 
-    def backward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
-        finish, weights, dy = Finish(site, y, self.activation), site.parameters["weights"], site.grad(y)
+    def backward_sharp(self, ctx: LayerContext, y: Tensor) -> list[ops.Op]:
+        epilogue, weights, dy = Epilogue(ctx, y, self.activation), ctx.parameters["weights"], ctx.grad(y)
         geometry = self.window, self.group_count
-        trained = [site.parameters[each.name] for each in self.parameters([site.x.shape]) if not each.rolling]
+        trained = [ctx.parameters[each.name] for each in self.parameters([ctx.x.shape]) if not each.rolling]
         return [
-            *_repairs(site, [dy], limit=1.0),
-            *finish.backward(),
-            ops.ConvGradWeights(site.x, finish.dz, site.grad(weights), *geometry),
-            ops.ConvGradInput(finish.dz, weights, site.grad(site.x), *geometry, accumulate=True),
-            *_repairs(site, [site.grad(tensor) for tensor in trained]),
+            *_repairs(ctx, [dy], limit=1.0),
+            *epilogue.backward(),
+            ops.ConvGradWeights(ctx.x, epilogue.dz, ctx.grad(weights), *geometry),
+            ops.ConvGradInput(epilogue.dz, weights, ctx.grad(ctx.x), *geometry, accumulate=True),
+            *_repairs(ctx, [ctx.grad(tensor) for tensor in trained]),
         ]
 
     def flops(self, inputs: list[Shape]) -> int:
@@ -115,6 +115,6 @@ class Convolutional(Sliding):
         return f"{self.describe_window(self.size)}{groups} {self.activation}"
 
 
-def _repairs(site: Site, tensors: list[Tensor], limit: float = LARGEST_FLOAT) -> list[ops.Op]:
+def _repairs(ctx: LayerContext, tensors: list[Tensor], limit: float = LARGEST_FLOAT) -> list[ops.Op]:
     """Under ``try_fix_nan``, what is not finite becomes zero."""
-    return [ops.Clamp(tensor, tensor, limit) for tensor in tensors if site.net.try_fix_nan]
+    return [ops.Clamp(tensor, tensor, limit) for tensor in tensors if ctx.net.try_fix_nan]

@@ -7,7 +7,7 @@ from typing import Self
 from darknet_py import ops
 from darknet_py.formats.limits import LARGEST_WINDOW
 from darknet_py.formats.options import OptionError, trained
-from darknet_py.layers.base import Layer, Part, Site
+from darknet_py.layers.base import Layer, LayerContext, Part
 from darknet_py.ops.tensor import Shape, Tensor
 
 _DEFAULT_BLOCK = 7
@@ -41,31 +41,31 @@ class Dropout(Layer):
     def parts(self, inputs: list[Shape], training: bool) -> list[Part]:
         return [] if training and self.probability else [Part(0, 0, inputs[0].channels)]
 
-    def forward(self, site: Site) -> list[ops.Op]:
-        steps = self._mask(site, site.x, site.y, accumulate=False)
-        if not (site.training and self.probability and self.dropblock):
+    def forward(self, ctx: LayerContext) -> list[ops.Op]:
+        steps = self._mask(ctx, ctx.x, ctx.y, accumulate=False)
+        if not (ctx.training and self.probability and self.dropblock):
             return steps
-        _, height, width, _ = site.x.shape
+        _, height, width, _ = ctx.x.shape
         size, across_channels = self._block_size(min(height, width)), self.mask_stride[2]
         draw = ops.DrawBlocks(
-            self._blocks(site), height, width, self.probability, size, site.clock, site.index, across_channels
+            self._blocks(ctx), height, width, self.probability, size, ctx.clock, ctx.index, across_channels
         )
         return [draw, *steps]
 
-    def backward(self, site: Site) -> list[ops.Op]:
-        return self._mask(site, site.grad(site.y), site.grad(site.x), accumulate=True)
+    def backward(self, ctx: LayerContext) -> list[ops.Op]:
+        return self._mask(ctx, ctx.grad(ctx.y), ctx.grad(ctx.x), accumulate=True)
 
-    def _mask(self, site: Site, x: Tensor, y: Tensor, accumulate: bool) -> list[ops.Op]:
-        if not (site.training and self.probability):
+    def _mask(self, ctx: LayerContext, x: Tensor, y: Tensor, accumulate: bool) -> list[ops.Op]:
+        if not (ctx.training and self.probability):
             return [] if x == y else [ops.Copy(x, y, accumulate=accumulate)]
         if self.dropblock:
-            return [ops.DropBlock(x, self._blocks(site), y, accumulate)]
+            return [ops.DropBlock(x, self._blocks(ctx), y, accumulate)]
         # The same stream in the same iteration draws the same mask again, so none is stored.
         across, down, deep = self.mask_stride
-        return [ops.Dropout(x, y, self.probability, site.clock, site.index, (across, down, deep), accumulate)]
+        return [ops.Dropout(x, y, self.probability, ctx.clock, ctx.index, (across, down, deep), accumulate)]
 
-    def _blocks(self, site: Site) -> Tensor:
-        return site.temporary("blocks", Shape(site.x.shape.batch, 1, 4, site.x.shape.channels))
+    def _blocks(self, ctx: LayerContext) -> Tensor:
+        return ctx.temporary("blocks", Shape(ctx.x.shape.batch, 1, 4, ctx.x.shape.channels))
 
     def _block_size(self, shorter_side: int) -> float:
         """At full strength."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from darknet_py import ops
 from darknet_py.formats.options import option
-from darknet_py.layers.base import Parameter, Site
+from darknet_py.layers.base import LayerContext, Parameter
 from darknet_py.ops.normalization import ACTIVATIONS, ChannelRule
 from darknet_py.ops.tensor import Tensor, vector
 
@@ -27,31 +27,31 @@ def norm_parameters(channels: int) -> list[Parameter]:
 
 
 @dataclass(frozen=True)
-class Finish:
+class Epilogue:
     """The ops of one layer's epilogue.
 
     The layer writes ``z``, and after ``backward`` finds the gradient of that in ``dz``.
     """
 
-    site: Site
+    ctx: LayerContext
     y: Tensor
     activation: str
 
     @property
     def z(self) -> Tensor:
-        return self.y if self._does_nothing else self.site.temporary("z", self.y.shape)
+        return self.y if self._does_nothing else self.ctx.temporary("z", self.y.shape)
 
     @property
     def dz(self) -> Tensor:
         # Nothing needs z once its gradient is known, so that takes its place.
-        return self.site.grad(self.y) if self._does_nothing else self.z
+        return self.ctx.grad(self.y) if self._does_nothing else self.z
 
     def forward(self) -> list[ops.Op]:
         if self._does_nothing:
             return []
-        site, norm, steps = self.site, self._norm, list[ops.Op]()
-        if norm and site.batch_statistics:
-            rolling = (site.parameters["mean"], site.parameters["variance"]) if site.truth else ()
+        ctx, norm, steps = self.ctx, self._norm, list[ops.Op]()
+        if norm and ctx.batch_statistics:
+            rolling = (ctx.parameters["mean"], ctx.parameters["variance"]) if ctx.truth else ()
             steps.append(ops.BatchStats(self.z, norm.mean, norm.variance, *rolling))
         steps.append(ops.NormAct(self.z, self._activated, self._elementwise, self._bias, norm))
         if rule := _ACROSS_CHANNELS.get(self.activation):
@@ -61,13 +61,13 @@ class Finish:
     def backward(self) -> list[ops.Op]:
         if self._does_nothing:
             return []
-        site, bias, norm, steps = self.site, self._bias, self._norm, list[ops.Op]()
-        dy = site.grad(self.y)
+        ctx, bias, norm, steps = self.ctx, self._bias, self._norm, list[ops.Op]()
+        dy = ctx.grad(self.y)
         if rule := _ACROSS_CHANNELS.get(self.activation):
-            inner = site.temporary("dactivated", self.y.shape)
+            inner = ctx.temporary("dactivated", self.y.shape)
             steps.append(ops.NormalizeChannelsGrad(dy, self._activated, inner, rule))
             dy = inner
-        dbias, dscale = site.grad(bias) if bias else None, site.grad(norm.scale) if norm else None
+        dbias, dscale = ctx.grad(bias) if bias else None, ctx.grad(norm.scale) if norm else None
         return [*steps, ops.NormActGrad(dy, self.z, self.dz, self._elementwise, bias, norm, dbias, dscale)]
 
     @property
@@ -85,19 +85,19 @@ class Finish:
     @property
     def _activated(self) -> Tensor:
         return (
-            self.site.temporary("activated", self.y.shape) if self.activation in _ACROSS_CHANNELS else self.y
+            self.ctx.temporary("activated", self.y.shape) if self.activation in _ACROSS_CHANNELS else self.y
         )
 
     @property
     def _bias(self) -> Tensor | None:
-        return self.site.parameters.get("bias")
+        return self.ctx.parameters.get("bias")
 
     @property
     def _norm(self) -> ops.Norm | None:
-        site, parameters = self.site, self.site.parameters
+        ctx, parameters = self.ctx, self.ctx.parameters
         if "scale" not in parameters:
             return None
-        if not site.batch_statistics:
+        if not ctx.batch_statistics:
             return ops.Norm(parameters["scale"], parameters["mean"], parameters["variance"])
         shape = parameters["scale"].shape
-        return ops.Norm(parameters["scale"], site.temporary("mean", shape), site.temporary("variance", shape))
+        return ops.Norm(parameters["scale"], ctx.temporary("mean", shape), ctx.temporary("variance", shape))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from darknet_py import ops
 from darknet_py.formats.options import option
-from darknet_py.layers.base import Layer, Site, SizeError, describe
-from darknet_py.layers.epilogue import Finish, activation_option
+from darknet_py.layers.base import Layer, LayerContext, SizeError, describe
+from darknet_py.layers.epilogue import Epilogue, activation_option
 from darknet_py.ops.tensor import Shape
 
 
@@ -31,17 +31,17 @@ class _Gated(Layer):
             raise SizeError("from", f"is {describe(x)}, so the previous layer {needed}.")
         return x
 
-    def forward(self, site: Site) -> list[ops.Op]:
-        finish, (gate, x) = Finish(site, site.y, self.activation), site.inputs
-        return [ops.Multiply(x, gate, finish.z), *finish.forward()]
+    def forward(self, ctx: LayerContext) -> list[ops.Op]:
+        epilogue, (gate, x) = Epilogue(ctx, ctx.y, self.activation), ctx.inputs
+        return [ops.Multiply(x, gate, epilogue.z), *epilogue.forward()]
 
-    def backward(self, site: Site) -> list[ops.Op]:
-        finish, (gate, x) = Finish(site, site.y, self.activation), site.inputs
+    def backward(self, ctx: LayerContext) -> list[ops.Op]:
+        epilogue, (gate, x) = Epilogue(ctx, ctx.y, self.activation), ctx.inputs
         to_gate = ops.Multiply if gate.shape == x.shape else ops.SumProducts
         return [
-            *finish.backward(),
-            ops.Multiply(finish.dz, gate, site.grad(x), accumulate=True),
-            to_gate(finish.dz, x, site.grad(gate), accumulate=True),
+            *epilogue.backward(),
+            ops.Multiply(epilogue.dz, gate, ctx.grad(x), accumulate=True),
+            to_gate(epilogue.dz, x, ctx.grad(gate), accumulate=True),
         ]
 
 

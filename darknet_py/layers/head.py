@@ -13,7 +13,7 @@ from darknet_py.formats.limits import MOST_ANCHORS, MOST_BOXES, MOST_CHANNELS
 from darknet_py.formats.lists import Locator, existing_file
 from darknet_py.formats.options import OptionError, option, trained
 from darknet_py.formats.text import read_lines
-from darknet_py.layers.base import Layer, Site
+from darknet_py.layers.base import Layer, LayerContext
 from darknet_py.ops.tensor import Shape, Tensor, vector
 
 _MISSING_ANCHOR = 0.5
@@ -95,7 +95,7 @@ class Head(Layer):
         """(3, entries), for ``ops.Decode``."""
         raise NotImplementedError
 
-    def loss(self, site: Site, truth: Tensor, delta: Tensor, totals: Tensor) -> ops.Op:
+    def loss(self, ctx: LayerContext, truth: Tensor, delta: Tensor, totals: Tensor) -> ops.Op:
         raise NotImplementedError
 
     def candidates(self, output: np.ndarray, size: tuple[int, int], thresh: float) -> Candidates:
@@ -128,23 +128,23 @@ class Head(Layer):
         found = Locator([cfg.parent]).find(self.map) if self.map else None
         return replace(self, map=str(found.path.absolute())) if found else self
 
-    def decode(self, site: Site, y: Tensor) -> list[ops.Op]:
-        return [ops.Decode(site.x, Tensor.constant("decoding", np.tile(self.decoding(), len(self.slots))), y)]
+    def decode(self, ctx: LayerContext, y: Tensor) -> list[ops.Op]:
+        return [ops.Decode(ctx.x, Tensor.constant("decoding", np.tile(self.decoding(), len(self.slots))), y)]
 
-    def forward(self, site: Site) -> list[ops.Op]:
-        steps = self.decode(site, site.y)
-        if site.truth:
+    def forward(self, ctx: LayerContext) -> list[ops.Op]:
+        steps = self.decode(ctx, ctx.y)
+        if ctx.truth:
             delta, totals = (
-                site.temporary("delta", site.y.shape),
-                site.temporary("totals", vector(len(ops.Total))),
+                ctx.temporary("delta", ctx.y.shape),
+                ctx.temporary("totals", vector(len(ops.Total))),
             )
-            steps.append(self.loss(site, site.truth, delta, totals))
+            steps.append(self.loss(ctx, ctx.truth, delta, totals))
         return steps
 
-    def backward(self, site: Site) -> list[ops.Op]:
+    def backward(self, ctx: LayerContext) -> list[ops.Op]:
         # A layer that reads a head adds to its delta, which Darknet passes on with no derivative.
-        deltas = [site.temporaries["delta"], *([site.grad(site.y)] if site.has_readers else [])]
-        return [ops.Copy(delta, site.grad(site.x), self.delta_scale, accumulate=True) for delta in deltas]
+        deltas = [ctx.temporaries["delta"], *([ctx.grad(ctx.y)] if ctx.has_readers else [])]
+        return [ops.Copy(delta, ctx.grad(ctx.x), self.delta_scale, accumulate=True) for delta in deltas]
 
     def renumbering(self) -> list[int]:
         """The class that each label's class stands for, from the file that ``map`` names."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from darknet_py import ops
 from darknet_py.formats.limits import LARGEST_WINDOW
 from darknet_py.formats.options import OptionError, option
-from darknet_py.layers.base import Layer, Site
+from darknet_py.layers.base import Layer, LayerContext
 from darknet_py.layers.net_options import EXPERIMENT
 from darknet_py.layers.sliding import Sliding, slide
 from darknet_py.ops.tensor import Shape, Tensor
@@ -62,33 +62,33 @@ class Maxpool(_Pool):
             raise OptionError("out_channels", f"is more than the input's {x.channels} channels.")
         return x._replace(channels=self.out_channels)
 
-    def forward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
+    def forward_sharp(self, ctx: LayerContext, y: Tensor) -> list[ops.Op]:
         if not self.maxpool_depth:
-            return [ops.MaxPool(site.x, y, self.window, self._winners(site, y))]
-        padded, columns, pooled, window = self._as_columns(site, y)
+            return [ops.MaxPool(ctx.x, y, self.window, self._winners(ctx, y))]
+        padded, columns, pooled, window = self._as_columns(ctx, y)
         return [
             ops.Fill(padded, -math.inf),
-            ops.Copy(site.x, padded.channels(0, site.x.shape.channels)),
-            ops.MaxPool(columns, pooled, window, self._winners(site, pooled)),
+            ops.Copy(ctx.x, padded.channels(0, ctx.x.shape.channels)),
+            ops.MaxPool(columns, pooled, window, self._winners(ctx, pooled)),
         ]
 
-    def backward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
-        winners, dx = site.temporaries["winners"], site.grad(site.x)
+    def backward_sharp(self, ctx: LayerContext, y: Tensor) -> list[ops.Op]:
+        winners, dx = ctx.temporaries["winners"], ctx.grad(ctx.x)
         if not self.maxpool_depth:
-            return [ops.MaxPoolGrad(site.grad(y), winners, dx, self.window, accumulate=True)]
-        padded, columns, pooled, window = self._as_columns(site, y)
+            return [ops.MaxPoolGrad(ctx.grad(y), winners, dx, self.window, accumulate=True)]
+        padded, columns, pooled, window = self._as_columns(ctx, y)
         return [
-            ops.MaxPoolGrad(site.grad(pooled), winners, site.grad(columns), window, accumulate=True),
-            ops.Copy(site.grad(padded).channels(0, dx.shape.channels), dx, accumulate=True),
+            ops.MaxPoolGrad(ctx.grad(pooled), winners, ctx.grad(columns), window, accumulate=True),
+            ops.Copy(ctx.grad(padded).channels(0, dx.shape.channels), dx, accumulate=True),
         ]
 
-    def _winners(self, site: Site, y: Tensor) -> Tensor | None:
-        return site.temporary("winners", y.shape) if site.truth else None
+    def _winners(self, ctx: LayerContext, y: Tensor) -> Tensor | None:
+        return ctx.temporary("winners", y.shape) if ctx.truth else None
 
-    def _as_columns(self, site: Site, y: Tensor) -> tuple[Tensor, Tensor, Tensor, ops.Window]:
+    def _as_columns(self, ctx: LayerContext, y: Tensor) -> tuple[Tensor, Tensor, Tensor, ops.Window]:
         """Pooling across channels is an ordinary pool once each pixel is seen as an image one column wide."""
-        rows, pixels = math.ceil(site.x.shape.channels / self.out_channels), y.shape.pixels
-        padded = site.temporary("padded", y.shape._replace(channels=rows * self.out_channels))
+        rows, pixels = math.ceil(ctx.x.shape.channels / self.out_channels), y.shape.pixels
+        padded = ctx.temporary("padded", y.shape._replace(channels=rows * self.out_channels))
         pooled = Tensor(y.buffer, y.offset, Shape(pixels, 1, 1, self.out_channels), y.pitch)
         return padded, padded.reshaped(Shape(pixels, rows, 1, self.out_channels)), pooled, ops.Window(rows, 1)
 
@@ -100,11 +100,11 @@ class LocalAvgpool(_Pool):
     section = "local_avgpool"
     unread = frozenset({"antialiasing"})
 
-    def forward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
-        return [ops.AvgPool(site.x, y, self.window)]
+    def forward_sharp(self, ctx: LayerContext, y: Tensor) -> list[ops.Op]:
+        return [ops.AvgPool(ctx.x, y, self.window)]
 
-    def backward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
-        return [ops.AvgPoolGrad(site.grad(y), site.grad(site.x), self.window, accumulate=True)]
+    def backward_sharp(self, ctx: LayerContext, y: Tensor) -> list[ops.Op]:
+        return [ops.AvgPoolGrad(ctx.grad(y), ctx.grad(ctx.x), self.window, accumulate=True)]
 
 
 @dataclass(frozen=True)
@@ -116,11 +116,11 @@ class Avgpool(Layer):
     def output_shape(self, inputs: list[Shape]) -> Shape:
         return inputs[0]._replace(height=1, width=1)
 
-    def forward(self, site: Site) -> list[ops.Op]:
-        return [ops.AvgPool(site.x, site.y, self._whole(site))]
+    def forward(self, ctx: LayerContext) -> list[ops.Op]:
+        return [ops.AvgPool(ctx.x, ctx.y, self._whole(ctx))]
 
-    def backward(self, site: Site) -> list[ops.Op]:
-        return [ops.AvgPoolGrad(site.grad(site.y), site.grad(site.x), self._whole(site), accumulate=True)]
+    def backward(self, ctx: LayerContext) -> list[ops.Op]:
+        return [ops.AvgPoolGrad(ctx.grad(ctx.y), ctx.grad(ctx.x), self._whole(ctx), accumulate=True)]
 
-    def _whole(self, site: Site) -> ops.Window:
-        return ops.Window(site.x.shape.height, site.x.shape.width)
+    def _whole(self, ctx: LayerContext) -> ops.Window:
+        return ops.Window(ctx.x.shape.height, ctx.x.shape.width)

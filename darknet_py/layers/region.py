@@ -6,7 +6,7 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.formats.options import option, trained
-from darknet_py.layers.base import Layer, Site
+from darknet_py.layers.base import Layer, LayerContext
 from darknet_py.layers.head import Candidates, Head, Slots, relative
 from darknet_py.ops.tensor import Tensor
 
@@ -43,20 +43,20 @@ class Region(Head):
     def decoding(self) -> np.ndarray:
         return np.array([np.arange(self.entries) == 4, np.ones(self.entries), np.zeros(self.entries)])
 
-    def decode(self, site: Site, y: Tensor) -> list[ops.Op]:
-        steps = super().decode(site, y)
+    def decode(self, ctx: LayerContext, y: Tensor) -> list[ops.Op]:
+        steps = super().decode(ctx, y)
         for slot in self.slots if self.softmax else ():
             scores = slot * self.entries + 5, self.classes
-            steps.append(ops.NormalizeChannels(site.x.channels(*scores), y.channels(*scores), "softmax"))
+            steps.append(ops.NormalizeChannels(ctx.x.channels(*scores), y.channels(*scores), "softmax"))
         return steps
 
-    def loss(self, site: Site, truth: Tensor, delta: Tensor, totals: Tensor) -> ops.Op:
-        _, height, width, _ = site.y.shape
+    def loss(self, ctx: LayerContext, truth: Tensor, delta: Tensor, totals: Tensor) -> ops.Op:
+        _, height, width, _ = ctx.y.shape
         anchors = Tensor.constant("anchors", relative(self.anchor_sizes, width, height))
         classes = Tensor.constant("classes", np.array(self.renumbering()))
         # Each rule has the name of its option. The plus turns a flag into an int.
         rules = ops.RegionRules(*(+getattr(self, name) for name in ops.RegionRules._fields))
-        return ops.RegionLoss(site.y, truth, anchors, classes, delta, totals, rules, site.clock)
+        return ops.RegionLoss(ctx.y, truth, anchors, classes, delta, totals, rules, ctx.clock)
 
     def decoded(self, slots: Slots, size: tuple[int, int], thresh: float) -> Candidates:
         entries = slots.entries.astype(np.float32, copy=False)

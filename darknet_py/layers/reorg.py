@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from darknet_py import ops
 from darknet_py.formats.limits import LARGEST_WINDOW
 from darknet_py.formats.options import OptionError, option
-from darknet_py.layers.base import Layer, Site, SizeError, describe
+from darknet_py.layers.base import Layer, LayerContext, SizeError, describe
 from darknet_py.layers.planar import from_planar, to_planar
 from darknet_py.ops.tensor import Shape, Tensor
 
@@ -33,13 +33,15 @@ class _Reorg(Layer):
             raise SizeError("stride", f"does not divide the input of {describe(inputs[0])}.")
         return Shape(batch, height // side, width // side, channels * side**2)
 
-    def forward(self, site: Site) -> list[ops.Op]:
-        return self._move(site, site.x, site.y, to_depth=not self.reverse, accumulate=False)
+    def forward(self, ctx: LayerContext) -> list[ops.Op]:
+        return self._move(ctx, ctx.x, ctx.y, to_depth=not self.reverse, accumulate=False)
 
-    def backward(self, site: Site) -> list[ops.Op]:
-        return self._move(site, site.grad(site.y), site.grad(site.x), to_depth=self.reverse, accumulate=True)
+    def backward(self, ctx: LayerContext) -> list[ops.Op]:
+        return self._move(ctx, ctx.grad(ctx.y), ctx.grad(ctx.x), to_depth=self.reverse, accumulate=True)
 
-    def _move(self, site: Site, x: Tensor, y: Tensor, to_depth: bool, accumulate: bool) -> list[ops.Op]:
+    def _move(
+        self, ctx: LayerContext, x: Tensor, y: Tensor, to_depth: bool, accumulate: bool
+    ) -> list[ops.Op]:
         (batch, height, width, channels), side = (x if to_depth else y).shape, self.stride
         if self.true_blocks:
             height, width = height // side, width // side
@@ -49,7 +51,7 @@ class _Reorg(Layer):
         sizes = (batch, channels, height, side, width, side)
         space = (image, plane * side**2, width * side**2, width * side, side, 1)
         depth = (image, plane, width, side * channels * plane, 1, channels * plane)
-        before, after = site.temporary(f"from {to_depth}", x.shape), site.temporary(f"to {to_depth}", y.shape)
+        before, after = ctx.temporary(f"from {to_depth}", x.shape), ctx.temporary(f"to {to_depth}", y.shape)
         shuffle = ops.Permute(before, after, sizes, *((space, depth) if to_depth else (depth, space)))
         return [to_planar(x, before), shuffle, from_planar(after, y, accumulate)]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from darknet_py import ops
 from darknet_py.formats.options import OptionError, option
-from darknet_py.layers.base import Layer, Part, Site, SizeError, describe
+from darknet_py.layers.base import Layer, LayerContext, Part, SizeError, describe
 from darknet_py.ops.tensor import Shape, Tensor
 
 
@@ -38,17 +38,17 @@ class Route(Layer):
         widths = (x.channels // self.groups for x in inputs)
         return [Part(position, self.group_id * width, width) for position, width in enumerate(widths)]
 
-    def forward(self, site: Site) -> list[ops.Op]:
-        return [ops.Copy(x, y) for x, y in self._pairs(site)]
+    def forward(self, ctx: LayerContext) -> list[ops.Op]:
+        return [ops.Copy(x, y) for x, y in self._pairs(ctx)]
 
-    def backward(self, site: Site) -> list[ops.Op]:
-        return [ops.Copy(site.grad(y), site.grad(x), accumulate=True) for x, y in self._pairs(site)]
+    def backward(self, ctx: LayerContext) -> list[ops.Op]:
+        return [ops.Copy(ctx.grad(y), ctx.grad(x), accumulate=True) for x, y in self._pairs(ctx)]
 
-    def _pairs(self, site: Site) -> Iterator[tuple[Tensor, Tensor]]:
+    def _pairs(self, ctx: LayerContext) -> Iterator[tuple[Tensor, Tensor]]:
         """The parts that the plan has not already put in place."""
         filled = 0
-        for position, first, channels in self.parts([x.shape for x in site.inputs], site.training):
-            x, y = site.inputs[position].channels(first, channels), site.y.channels(filled, channels)
+        for position, first, channels in self.parts([x.shape for x in ctx.inputs], ctx.training):
+            x, y = ctx.inputs[position].channels(first, channels), ctx.y.channels(filled, channels)
             if x != y:
                 yield x, y
             filled += channels

@@ -5,8 +5,8 @@ from typing import Literal
 
 from darknet_py import ops
 from darknet_py.formats.options import option
-from darknet_py.layers.base import Layer, Parameter, Site, SizeError, describe
-from darknet_py.layers.epilogue import Finish, activation_option
+from darknet_py.layers.base import Layer, LayerContext, Parameter, SizeError, describe
+from darknet_py.layers.epilogue import Epilogue, activation_option
 from darknet_py.ops.elementwise import ShareRule
 from darknet_py.ops.tensor import Shape, Tensor, vector
 
@@ -52,42 +52,40 @@ class Shortcut(Layer):
         columns = inputs[0].channels if self.weights_type == "per_channel" else 1
         return [Parameter("shares", Shape(1, 1, len(inputs), columns))] if self.weighted else []
 
-    def forward(self, site: Site) -> list[ops.Op]:
-        finish, steps = Finish(site, site.y, self.activation), list[ops.Op]()
+    def forward(self, ctx: LayerContext) -> list[ops.Op]:
+        epilogue, steps = Epilogue(ctx, ctx.y, self.activation), list[ops.Op]()
         if self.weighted:
-            steps.append(
-                ops.ShortcutWeights(site.parameters["shares"], self._table(site, "shares"), self.rule)
-            )
-        elif len(site.inputs) == 2 and site.inputs[1].shape == site.x.shape:
-            return [ops.Add(site.x, site.inputs[1], finish.z), *finish.forward()]
-        for position, x in enumerate(site.inputs):
-            steps.append(self._transfer(site, position, x, finish.z, accumulate=position > 0))
-        return [*steps, *finish.forward()]
+            steps.append(ops.ShortcutWeights(ctx.parameters["shares"], self._table(ctx, "shares"), self.rule))
+        elif len(ctx.inputs) == 2 and ctx.inputs[1].shape == ctx.x.shape:
+            return [ops.Add(ctx.x, ctx.inputs[1], epilogue.z), *epilogue.forward()]
+        for position, x in enumerate(ctx.inputs):
+            steps.append(self._transfer(ctx, position, x, epilogue.z, accumulate=position > 0))
+        return [*steps, *epilogue.forward()]
 
-    def backward(self, site: Site) -> list[ops.Op]:
-        finish = Finish(site, site.y, self.activation)
-        steps = finish.backward()
-        for position, x in enumerate(site.inputs):
-            steps.append(self._transfer(site, position, finish.dz, site.grad(x), accumulate=True))
+    def backward(self, ctx: LayerContext) -> list[ops.Op]:
+        epilogue = Epilogue(ctx, ctx.y, self.activation)
+        steps = epilogue.backward()
+        for position, x in enumerate(ctx.inputs):
+            steps.append(self._transfer(ctx, position, epilogue.dz, ctx.grad(x), accumulate=True))
         if self.weighted:
-            dshares = self._table(site, "dshares")
+            dshares = self._table(ctx, "dshares")
             steps.append(ops.Fill(dshares))
-            for position, x in enumerate(site.inputs):
-                x, dz = _common_channels(x, finish.dz)
+            for position, x in enumerate(ctx.inputs):
+                x, dz = _common_channels(x, epilogue.dz)
                 steps.append(ops.SumProducts(x, dz, _row(dshares, position, x.shape.channels)))
-            dweights = site.grad(site.parameters["shares"])
-            steps.append(ops.ShortcutWeightsGrad(dshares, self._table(site, "shares"), dweights, self.rule))
+            dweights = ctx.grad(ctx.parameters["shares"])
+            steps.append(ops.ShortcutWeightsGrad(dshares, self._table(ctx, "shares"), dweights, self.rule))
         return steps
 
-    def _table(self, site: Site, name: str) -> Tensor:
-        return site.temporary(name, Shape(1, 1, len(site.inputs), site.y.shape.channels))
+    def _table(self, ctx: LayerContext, name: str) -> Tensor:
+        return ctx.temporary(name, Shape(1, 1, len(ctx.inputs), ctx.y.shape.channels))
 
-    def _transfer(self, site: Site, position: int, x: Tensor, y: Tensor, accumulate: bool) -> ops.Op:
+    def _transfer(self, ctx: LayerContext, position: int, x: Tensor, y: Tensor, accumulate: bool) -> ops.Op:
         """Carries one input into the sum, or the sum's gradient back to that input."""
         x, y = _common_channels(x, y)
         if self.weighted:
             return ops.Multiply(
-                x, _row(self._table(site, "shares"), position, x.shape.channels), y, accumulate
+                x, _row(self._table(ctx, "shares"), position, x.shape.channels), y, accumulate
             )
         if x.shape == y.shape:
             return ops.Copy(x, y, accumulate=accumulate)

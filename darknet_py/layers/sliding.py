@@ -7,7 +7,7 @@ import numpy as np
 from darknet_py import ops
 from darknet_py.formats.limits import LARGEST_WINDOW
 from darknet_py.formats.options import option
-from darknet_py.layers.base import Layer, Site, SizeError, describe
+from darknet_py.layers.base import Layer, LayerContext, SizeError, describe
 from darknet_py.ops.tensor import Shape, Tensor
 
 
@@ -34,10 +34,10 @@ class Sliding(Layer):
         """The layer's own output, before any blur."""
         raise NotImplementedError
 
-    def forward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
+    def forward_sharp(self, ctx: LayerContext, y: Tensor) -> list[ops.Op]:
         raise NotImplementedError
 
-    def backward_sharp(self, site: Site, y: Tensor) -> list[ops.Op]:
+    def backward_sharp(self, ctx: LayerContext, y: Tensor) -> list[ops.Op]:
         raise NotImplementedError
 
     @property
@@ -55,20 +55,20 @@ class Sliding(Layer):
             return sharp
         return slide(sharp, self._blur.height, self._given_strides, 2 * self._blur.top)
 
-    def forward(self, site: Site) -> list[ops.Op]:
+    def forward(self, ctx: LayerContext) -> list[ops.Op]:
         if not self.antialiasing:
-            return self.forward_sharp(site, site.y)
-        sharp = site.temporary("sharp", self.sharp_shape(site.x.shape))
-        blur = ops.Conv(sharp, self._blur_weights(sharp), site.y, self._blur, sharp.shape.channels)
-        return [*self.forward_sharp(site, sharp), blur]
+            return self.forward_sharp(ctx, ctx.y)
+        sharp = ctx.temporary("sharp", self.sharp_shape(ctx.x.shape))
+        blur = ops.Conv(sharp, self._blur_weights(sharp), ctx.y, self._blur, sharp.shape.channels)
+        return [*self.forward_sharp(ctx, sharp), blur]
 
-    def backward(self, site: Site) -> list[ops.Op]:
+    def backward(self, ctx: LayerContext) -> list[ops.Op]:
         if not self.antialiasing:
-            return self.backward_sharp(site, site.y)
-        sharp = site.temporaries["sharp"]
-        dy, weights, groups = site.grad(site.y), self._blur_weights(sharp), sharp.shape.channels
-        blur = ops.ConvGradInput(dy, weights, site.grad(sharp), self._blur, groups, accumulate=True)
-        return [blur, *self.backward_sharp(site, sharp)]
+            return self.backward_sharp(ctx, ctx.y)
+        sharp = ctx.temporaries["sharp"]
+        dy, weights, groups = ctx.grad(ctx.y), self._blur_weights(sharp), sharp.shape.channels
+        blur = ops.ConvGradInput(dy, weights, ctx.grad(sharp), self._blur, groups, accumulate=True)
+        return [blur, *self.backward_sharp(ctx, sharp)]
 
     @property
     def _given_strides(self) -> tuple[int, int]:

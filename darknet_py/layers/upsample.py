@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from darknet_py import ops
 from darknet_py.formats.limits import LARGEST_WINDOW
 from darknet_py.formats.options import OptionError, option
-from darknet_py.layers.base import Layer, Site, SizeError, describe
+from darknet_py.layers.base import Layer, LayerContext, SizeError, describe
 from darknet_py.ops.tensor import Shape
 
 
@@ -28,13 +28,13 @@ class Upsample(Layer):
             raise SizeError("stride", f"does not divide the input of {describe(x)}.")
         return x._replace(height=x.height // side, width=x.width // side)
 
-    def forward(self, site: Site) -> list[ops.Op]:
+    def forward(self, ctx: LayerContext) -> list[ops.Op]:
         resample = ops.Upsample if self.stride > 0 else ops.Downsample
-        return [resample(site.x, site.y, abs(self.stride), self.scale)]
+        return [resample(ctx.x, ctx.y, abs(self.stride), self.scale)]
 
-    def backward(self, site: Site) -> list[ops.Op]:
+    def backward(self, ctx: LayerContext) -> list[ops.Op]:
         resample = ops.Downsample if self.stride > 0 else ops.Upsample
-        return [resample(site.grad(site.y), site.grad(site.x), abs(self.stride), self.scale, accumulate=True)]
+        return [resample(ctx.grad(ctx.y), ctx.grad(ctx.x), abs(self.stride), self.scale, accumulate=True)]
 
     def detail(self) -> str:
         return f"{self.stride}x"

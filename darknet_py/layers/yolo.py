@@ -8,7 +8,7 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.formats.options import OptionError, option, trained
-from darknet_py.layers.base import Site
+from darknet_py.layers.base import LayerContext
 from darknet_py.layers.head import Candidates, Head, Slots, relative
 from darknet_py.ops import heads
 from darknet_py.ops.tensor import Tensor
@@ -74,16 +74,16 @@ class _Anchored(Head):
                 "counters_per_class", f"needs one count for each of the {self.classes} classes."
             )
 
-    def loss(self, site: Site, truth: Tensor, delta: Tensor, totals: Tensor) -> ops.Op:
+    def loss(self, ctx: LayerContext, truth: Tensor, delta: Tensor, totals: Tensor) -> ops.Op:
         multipliers = first_step = np.ones(self.classes)
         if self.counters_per_class:
             counts = np.maximum(self.counters_per_class, 1)
             multipliers = np.minimum(counts.max() / counts, self.max_delta)
             first_step = multipliers * self.cls_normalizer  # Darknet ignores cls_normalizer without counters.
-        anchors = Tensor.constant("anchors", relative(self.anchor_sizes, site.net.width, site.net.height))
+        anchors = Tensor.constant("anchors", relative(self.anchor_sizes, ctx.net.width, ctx.net.height))
         mask = Tensor.constant("mask", np.array(self.slots))
         classes = Tensor.constant("classes", np.array([self.renumbering(), multipliers, first_step]))
-        return ops.YoloLoss(site.y, truth, anchors, mask, classes, delta, totals, self.rules())
+        return ops.YoloLoss(ctx.y, truth, anchors, mask, classes, delta, totals, self.rules())
 
     def _decoding(self, logistic: bool) -> np.ndarray:
         table, step = np.array([[logistic], [1.0], [0.0]]).repeat(self.entries, 1), self.box_entries // 4

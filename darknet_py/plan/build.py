@@ -8,7 +8,7 @@ from typing import Literal
 
 from darknet_py import ops
 from darknet_py.layers.architecture import Architecture
-from darknet_py.layers.base import Site
+from darknet_py.layers.base import LayerContext
 from darknet_py.layers.planar import from_planar
 from darknet_py.ops.tensor import Buffer, Shape, Tensor
 from darknet_py.plan.arena import Layout, lay_out
@@ -110,8 +110,8 @@ def build_plan(
     outputs = [*place_outputs(nodes, batch, request.training, passes.views), pixels]
     frozen = architecture.frozen_layers
     read = {source for node in nodes for source in node.sources}
-    sites = [
-        Site(
+    contexts = [
+        LayerContext(
             node.index,
             architecture.net,
             [outputs[source] for source in node.sources],
@@ -128,13 +128,14 @@ def build_plan(
     ]
 
     backward: list[ops.Op] = []
-    for node, site in zip(nodes, sites, strict=True):
-        forward += [replace(op, layer=node.index) for op in node.layer.forward(site)]
+    for node, ctx in zip(nodes, contexts, strict=True):
+        forward += [replace(op, layer=node.index) for op in node.layer.forward(ctx)]
     for node in reversed(nodes[request.stop + 1 :] if truth else ()):
         if not node.layer.onlyforward:
-            backward += [replace(op, layer=node.index) for op in node.layer.backward(sites[node.index])]
+            backward += [replace(op, layer=node.index) for op in node.layer.backward(contexts[node.index])]
     results = [
-        sites[index].y if name == "y" else sites[index].temporaries[name] for index, name in request.results
+        contexts[index].y if name == "y" else contexts[index].temporaries[name]
+        for index, name in request.results
     ]
 
     if passes.prune:

@@ -10,7 +10,7 @@ from darknet_py.plan.build import Request
 from darknet_py.profiling.stand_in import random_batch
 from darknet_py.profiling.timing import Cost, time_ops
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 
 ByLayer = list[Cost]  # One for each layer. The last, at index -1, is for loading the images.
 
@@ -35,15 +35,15 @@ def profile_detection(model: Model, batch: int, seconds: float) -> ByLayer:
 
 def profile_training(model: Model, batch: int, seconds: float) -> TrainingProfile:
     """Of one mini-batch. It leaves the model's weights and statistics changed."""
-    learner, (images, truth) = Learner(model), random_batch(model.architecture, batch)
-    request = learner.request(model.describe(images, planar=False)[0], truth.shape[1])
+    solver, (images, truth) = Solver(model), random_batch(model.architecture, batch)
+    request = solver.request(model.describe(images, planar=False)[0], truth.shape[1])
     plan, program = model.runnable(request)
     assert plan.truth is not None
     model.set_clock(0, batch)
     model.backend.write(plan.images, images)
     model.backend.write(plan.truth, np.pad(truth, ((0, 0), (0, request.boxes - truth.shape[1]), (0, 0))))
     costs, split = time_ops(plan.ops, program, seconds), plan.backward_from
-    update = [learner.update_op(batch)]
+    update = [solver.update_op(batch)]
     return TrainingProfile(
         _by_layer(model, plan.ops[:split], costs[:split]),
         _by_layer(model, plan.ops[split:], costs[split:]),

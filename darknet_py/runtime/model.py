@@ -190,7 +190,7 @@ def _plan(
 ) -> Plan:
     shape = request.shape
     resized = architecture.resized(shape.width, shape.height)
-    # A learner refuses such a training step itself, with the subdivisions that would do.
+    # A solver refuses such a training step itself, with the subdivisions that would do.
     if shape.batch > resized.most_images and not request.boxes:
         problem = f"{shape.batch} images at once take a layer past the limit of {MOST_VALUES:,} values"
         raise DarknetError(f"{architecture.path}: {problem}. Run at most {resized.most_images} at a time.")

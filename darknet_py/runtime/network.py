@@ -11,7 +11,7 @@ from darknet_py.errors import DarknetError
 from darknet_py.formats.paths import as_path
 from darknet_py.layers.architecture import Architecture
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class Network:
         seed: int = 0,
     ) -> None:
         self._model = Model(Architecture.load(as_path("cfg", cfg)), device, precision, seed)
-        self._learner: Learner | None = None
+        self._solver: Solver | None = None
         if weights is not None:
             loaded = self._model.load(as_path("weights", weights), partial=True)
             if loaded < (layers := len(self._model.architecture.nodes)):
@@ -62,11 +62,11 @@ class Network:
         ``truth`` is (batch, boxes, 5): class, centre x, centre y, width, height. Rows of zeros are padding.
         """
         with self._model.lock:
-            self._learner = self._learner or Learner(self._model)
+            self._solver = self._solver or Solver(self._model)
         pixels, batch = self._checked(images), self._model.architecture.net.images_per_iteration
         if len(pixels) != batch:
             raise DarknetError(f"train_step needs the cfg's batch of {batch} images, but got {len(pixels)}.")
-        return self._learner.step(pixels, self._checked_truth(truth, batch), planar=True).loss
+        return self._solver.step(pixels, self._checked_truth(truth, batch), planar=True).loss
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a .weights file that Darknet reads."""

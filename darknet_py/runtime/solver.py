@@ -44,7 +44,7 @@ class StepReport(NamedTuple):
     heads: list[list[HeadReport]]  # For each subdivision.
 
 
-class Learner:
+class Solver:
     """The optimiser of a model, and its training step."""
 
     def __init__(self, model: Model) -> None:

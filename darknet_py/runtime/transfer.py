@@ -23,7 +23,7 @@ _DAMPING = 0.1  # Of a new head's random weights, so that its biases decide at f
 
 
 @dataclass(frozen=True)
-class Donor:
+class SourceWeights:
     """A weights file, whole or a backbone, that has been read for its own cfg."""
 
     architecture: Architecture
@@ -31,7 +31,7 @@ class Donor:
     arrays: dict[tuple[int, str], np.ndarray]
 
     @classmethod
-    def read(cls, architecture: Architecture, path: Path) -> "Donor":
+    def read(cls, architecture: Architecture, path: Path) -> "SourceWeights":
         with open_weights(path) as file:
             fit = fit_file(architecture, file, partial=True)
             return cls(architecture, path, read_arrays(file, fit, fresh=False))
@@ -44,7 +44,7 @@ class Donor:
             yield node, {name: self.arrays[node.index, name] for name in names}
 
 
-def write_start(path: Path, target: Architecture, donor: Donor | None, seed: int = 0) -> str:
+def write_start(path: Path, target: Architecture, donor: SourceWeights | None, seed: int = 0) -> str:
     """Write whole weights for ``target`` that have seen nothing. Returns a sentence on what they hold."""
     nodes, heads = _with_weights(target), predictors(target)
     kept = dict(_kept_layers(target, donor)) if donor else {}
@@ -76,7 +76,7 @@ def _with_weights(architecture: Architecture) -> list[Node]:
     return [node for node in architecture.nodes if node.parameters]
 
 
-def _kept_layers(target: Architecture, donor: Donor) -> Iterator[tuple[int, Arrays]]:
+def _kept_layers(target: Architecture, donor: SourceWeights) -> Iterator[tuple[int, Arrays]]:
     """The layers are paired in order, up to the first pair that differs in more than its classes."""
     new_heads, old_heads = predictors(target), predictors(donor.architecture)
     for node, (old, arrays) in zip(_with_weights(target), donor.layers(), strict=False):

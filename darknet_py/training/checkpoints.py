@@ -10,7 +10,7 @@ from darknet_py.training.backup import SUFFIX
 from darknet_py.training.changes import layer_shapes, option_values
 from darknet_py.training.history_file import HistoryFile
 from darknet_py.training.job import Job
-from darknet_py.training.state import Facts, save_state
+from darknet_py.training.state import Metadata, save_state
 
 
 class Saver:
@@ -45,7 +45,7 @@ class Saver:
     def save(self, suffixes: Iterable[str]) -> list[Path]:
         """The state and these weights files: all of them or, if the disk fills up, none."""
         job, model = self._job, self._job.model
-        due = [each for each in dict.fromkeys(suffixes) if each != "ema" or job.learner.averaging]
+        due = [each for each in dict.fromkeys(suffixes) if each != "ema" or job.solver.averaging]
         # One that this run did not write would look like a later moment of it.
         if due and "last" not in due and not self._last and job.backup.weights("last").exists():
             due.append("last")
@@ -54,13 +54,13 @@ class Saver:
         try:
             with written_together([job.backup.state, *paths]) as (state, *partials):
                 for suffix, partial in zip(due, partials, strict=True):
-                    averages = dict(job.learner._averaged()) if suffix == "ema" else None
+                    averages = dict(job.solver._averaged()) if suffix == "ema" else None
                     with synced_writer(partial) as file:
                         written[suffix] = model.write(file, replaced=averages)
                 last = [written["last"]] if "last" in due else self._last
                 facts = self._facts(written, sorted({*self._last, *last}))
                 with synced_writer(state) as file:
-                    save_state(file, facts, job.learner, job.history.records)
+                    save_state(file, facts, job.solver, job.history.records)
         except FileError as error:
             fix = "Make room there, or mend the folder, then go on with --resume."
             raise FileError(error.path, f"{error.problem} {self.kept()} {fix}") from None
@@ -81,14 +81,14 @@ class Saver:
             return f"The last checkpoint, {self.latest}, is whole."
         return "The earlier checkpoints are whole." if self._job.origin.at_home else "No weights were saved."
 
-    def _facts(self, written: dict[str, int], last: list[int]) -> Facts:
+    def _facts(self, written: dict[str, int], last: list[int]) -> Metadata:
         job, architecture = self._job, self._job.model.architecture
-        return Facts(
+        return Metadata(
             seen=job.model.seen,
             batch=architecture.net.images_per_iteration,
             flags=job.settings.lasting(),
-            averaging=job.learner.averaging,
-            buffers=list(job.learner.buffers),
+            averaging=job.solver.averaging,
+            buffers=list(job.solver.buffers),
             best_map=job.history.best_map,
             scored_at=job.history.scored_at,
             scores_since_rise=job.history.scores_since_rise,

@@ -22,14 +22,14 @@ from darknet_py.plan.budget import Need
 from darknet_py.plan.parameters import fit_weights
 from darknet_py.runtime.model import Model
 from darknet_py.runtime.pretrained import published_name
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from darknet_py.system.threads import limit_cores
 from darknet_py.training.backup import Backup
 from darknet_py.training.changes import fingerprint
 from darknet_py.training.distributed.agreement import announce_shares, confirm_run, confirm_version
-from darknet_py.training.distributed.communicator import ALONE, Team
-from darknet_py.training.distributed.resources import busy_neighbours, own_cores, own_device
-from darknet_py.training.distributed.solver import SharedLearner
+from darknet_py.training.distributed.communicator import COMM_SELF, Communicator
+from darknet_py.training.distributed.resources import busy_local_ranks, own_cores, own_device
+from darknet_py.training.distributed.solver import DistributedSolver
 from darknet_py.training.events import Callback, Progress
 from darknet_py.training.history import History
 from darknet_py.training.memory import MemoryNeed
@@ -46,7 +46,7 @@ class Job:
     """A run that has been checked and is ready to start."""
 
     settings: Settings  # With the flags of the run that it resumes.
-    learner: Learner
+    solver: Solver
     history: History
     origin: Origin
     names: list[str]
@@ -58,36 +58,36 @@ class Job:
     timetable: Timetable
     backup: Backup
     image_cache: Need
-    team: Team
+    comm: Communicator
 
     @property
     def model(self) -> Model:
-        return self.learner.model
+        return self.solver.model
 
     def batches(self, iterations: Iterable[int]) -> Generator[Batch, None, None]:
         """This rank's share of each iteration's images. Close it to stop the loader."""
         augmenter = Augmenter(self.train, self.model.architecture.head, self.scales)
-        part = self.team.part(self.learner.net.subdivisions)
+        part = self.comm.shard(self.solver.net.subdivisions)
         return Loader(augmenter, self.model.backend, self.image_cache, part).batches(iterations)
 
 
 def prepare(
-    settings: Settings, notify: Callback, inspection: Inspection | None = None, team: Team = ALONE
+    settings: Settings, notify: Callback, inspection: Inspection | None = None, comm: Communicator = COMM_SELF
 ) -> Job:
     """Raises all the problems that it can find as one error. ``inspection`` keeps what was read."""
-    confirm_version(team)
-    with team.together():
-        job = _prepare(settings, notify, inspection or Inspection(), team)
-    if isinstance(job.learner, SharedLearner):
-        confirm_run(team, job.settings, job.model, *job.fingerprints)
-        job.learner.connect()
-        announce_shares(job.learner)
+    confirm_version(comm)
+    with comm.collective():
+        job = _prepare(settings, notify, inspection or Inspection(), comm)
+    if isinstance(job.solver, DistributedSolver):
+        confirm_run(comm, job.settings, job.model, *job.fingerprints)
+        job.solver.connect()
+        announce_shares(job.solver)
     # The first rank's .data file says when all of them stop to save.
-    history, timetable = team.from_first((job.history, job.timetable))
+    history, timetable = comm.bcast((job.history, job.timetable))
     return replace(job, history=history, timetable=timetable)
 
 
-def _prepare(settings: Settings, notify: Callback, inspection: Inspection, team: Team) -> Job:
+def _prepare(settings: Settings, notify: Callback, inspection: Inspection, comm: Communicator) -> Job:
     """Only the first rank looks at the backup folder and loads weights."""
     findings = inspection.findings
     architecture = data = None
@@ -100,13 +100,13 @@ def _prepare(settings: Settings, notify: Callback, inspection: Inspection, team:
         folder = data.folder_of("backup", "backup") if settings.backup is None else settings.backup
         backup = Backup.for_cfg(folder, architecture.path)
         with findings.gathering():
-            if team.leads:
+            if comm.is_root:
                 origin = find_origin(settings, architecture, backup)
                 settings = inherited(settings, origin)
-    if team.size > 1:
-        flags = team.from_first(settings.lasting() if origin.exact else {})
+    if comm.size > 1:
+        flags = comm.bcast(settings.lasting() if origin.exact else {})
         settings = settings.continuing(flags)
-        limit_cores(own_cores(team, architecture.net.subdivisions if architecture else team.size))
+        limit_cores(own_cores(comm, architecture.net.subdivisions if architecture else comm.size))
     if architecture:
         architecture = replace(architecture, net=_rescheduled(architecture.net, settings.iterations))
         inspection.architecture = architecture
@@ -129,31 +129,31 @@ def _prepare(settings: Settings, notify: Callback, inspection: Inspection, team:
         map_images = settings.map_epochs * len(train) if settings.map else None
         timetable = read_timetable(architecture.net, data, settings.save_every, map_images)
     with findings.gathering():
-        if team.leads:
+        if comm.is_root:
             backup.check()
-    learner = None
+    solver = None
     with findings.gathering():
         if plannable:
-            learner, image_cache = _learner_that_fits(settings, architecture, scales, team)
+            solver, image_cache = _solver_that_fits(settings, architecture, scales, comm)
     with findings.gathering():
-        if learner and origin.exact:
-            load_state(learner, settings, origin.exact)
-        elif learner:
-            load_weights(learner.model, settings, origin)
+        if solver and origin.exact:
+            load_state(solver, settings, origin.exact)
+        elif solver:
+            load_weights(solver.model, settings, origin)
         elif origin.weights and not published_name(origin.weights):
             fit_weights(architecture, origin.weights, partial=True)
     findings.report()
-    assert learner
+    assert solver
 
     scoring = (
         f"{fingerprint(valid)}, {architecture.net.width}x{architecture.net.height}, IoU {settings.iou_thresh}"
     )
     fingerprints = fingerprint(train), scoring
-    history = starting_history(learner.model, origin, backup, scoring)
+    history = starting_history(solver.model, origin, backup, scoring)
     history.scores_since_rise = _scores_since_rise(settings, origin, history)
-    announce(learner.model, settings, origin, fingerprints[0])
+    announce(solver.model, settings, origin, fingerprints[0])
     dataset = names, train, valid, difficult, fingerprints
-    return Job(settings, learner, history, origin, *dataset, scales, timetable, backup, image_cache, team)
+    return Job(settings, solver, history, origin, *dataset, scales, timetable, backup, image_cache, comm)
 
 
 def _scores_since_rise(settings: Settings, origin: Origin, history: History) -> int:
@@ -218,16 +218,16 @@ def _check_cfg(architecture: Architecture, scales: MultiScale, findings: Finding
     return sound
 
 
-def _learner_that_fits(
-    settings: Settings, architecture: Architecture, scales: MultiScale, team: Team
-) -> tuple[Learner, Need]:
+def _solver_that_fits(
+    settings: Settings, architecture: Architecture, scales: MultiScale, comm: Communicator
+) -> tuple[Solver, Need]:
     """And the bytes that are left for decoded images. Nothing is allocated yet."""
-    device, subdivisions = own_device(team, settings.device, settings.gpus), architecture.net.subdivisions
+    device, subdivisions = own_device(comm, settings.device, settings.gpus), architecture.net.subdivisions
     model = Model(architecture, device, settings.precision, settings.seed)
-    busy = len(busy_neighbours(team, subdivisions))
-    need = MemoryNeed.of(architecture, model.backend.half).of_rank(len(team.part(subdivisions)), busy)
+    busy = len(busy_local_ranks(comm, subdivisions))
+    need = MemoryNeed.of(architecture, model.backend.half).of_rank(len(comm.shard(subdivisions)), busy)
     image_cache = need.check(model.backend, scoring=settings.map)
-    learner = SharedLearner(model, team) if team.size > 1 else Learner(model)
+    solver = DistributedSolver(model, comm) if comm.size > 1 else Solver(model)
     # With dynamic_minibatch, the most pixels need not come with the largest images.
-    learner.reserve(*max(scales.all_shapes(), key=math.prod))
-    return learner, image_cache
+    solver.reserve(*max(scales.all_shapes(), key=math.prod))
+    return solver, image_cache

@@ -9,8 +9,8 @@ from darknet_py.layers.architecture import Architecture
 from darknet_py.plan.parameters import fit_weights
 from darknet_py.runtime.model import Model
 from darknet_py.runtime.pretrained import find_weights, published_name
-from darknet_py.runtime.solver import Learner
-from darknet_py.runtime.transfer import Donor, write_start
+from darknet_py.runtime.solver import Solver
+from darknet_py.runtime.transfer import SourceWeights, write_start
 from darknet_py.training.backup import Backup
 from darknet_py.training.changes import warn_of_changes
 from darknet_py.training.history import History
@@ -41,15 +41,15 @@ def load_weights(model: Model, settings: Settings, origin: Origin) -> None:
 
 
 def _load_published(model: Model, name: str) -> None:
-    donor = Donor.read(Architecture.load(name), find_weights(name))
+    donor = SourceWeights.read(Architecture.load(name), find_weights(name))
     with TemporaryDirectory(prefix="darknet-py-") as folder:
         path = Path(folder, "start.weights")
         log.info("Starting with %s.", write_start(path, model.architecture, donor, model.seed))
         model.load(path)
 
 
-def load_state(learner: Learner, settings: Settings, state: State) -> None:
-    model, facts = learner.model, state.facts
+def load_state(solver: Solver, settings: Settings, state: State) -> None:
+    model, facts = solver.model, state.facts
     if settings.weights and not settings.resume:
         seen = fit_weights(model.architecture, settings.weights).header.seen
         _refuse_if_over(settings.weights, seen, model, settings)
@@ -57,7 +57,7 @@ def load_state(learner: Learner, settings: Settings, state: State) -> None:
     net = model.architecture.net
     if "final" not in facts.written or facts.seen // net.images_per_iteration != net.max_batches:
         _refuse_if_over(state.file.path, facts.seen, model, settings)
-    state.restore(learner)
+    state.restore(solver)
 
 
 def starting_history(model: Model, origin: Origin, backup: Backup, valid: str) -> History:

@@ -16,7 +16,7 @@ from darknet_py.ops.half import Scaling
 from darknet_py.ops.tensor import Tensor
 from darknet_py.plan.half import SCALE_RULE
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from darknet_py.training.history import Record
 
 _WEIGHTS, _GRADIENTS, _LOSS_SCALE = "weights", "gradients", "loss_scale"
@@ -24,7 +24,7 @@ _OPTIONAL: dict[str, Any] = {"scores_since_rise": 0}  # Not every state of forma
 
 
 @dataclass(frozen=True, kw_only=True)
-class Facts:
+class Metadata:
     """The JSON of format 1. Random streams need no place: they follow from the seed and the iteration."""
 
     seen: int
@@ -52,16 +52,16 @@ class State:
     """A state file that has been read and checked."""
 
     file: StateFile
-    facts: Facts
+    facts: Metadata
 
     @classmethod
     def read(cls, path: Path) -> State:
         file = read_state(path)
         found = _OPTIONAL | file.facts if isinstance(file.facts, dict) else {}
-        for name, kind in get_type_hints(Facts).items():
+        for name, kind in get_type_hints(Metadata).items():
             if name not in found or not _is(found[name], kind):
                 raise damaged(path, f"its {name} is missing or of the wrong kind")
-        facts = Facts(**{field.name: found[field.name] for field in fields(Facts)})
+        facts = Metadata(**{field.name: found[field.name] for field in fields(Metadata)})
         if not (facts.batch and facts.scored_at <= facts.iteration and 0 <= (facts.best_map or 0) <= 1):
             raise damaged(path, "its counts do not agree")
         return cls(file, facts)
@@ -78,23 +78,23 @@ class State:
             for iteration, loss, average, rate, score in rows.tolist()
         ]
 
-    def restore(self, learner: Learner) -> None:
-        """Into a new learner. What the cfg has turned on since the save starts from zeros."""
-        model, buffers = learner.model, {_WEIGHTS, *self.facts.buffers}
-        if ("squares" in buffers) != ("squares" in learner.buffers):
+    def restore(self, solver: Solver) -> None:
+        """Into a new solver. What the cfg has turned on since the save starts from zeros."""
+        model, buffers = solver.model, {_WEIGHTS, *self.facts.buffers}
+        if ("squares" in buffers) != ("squares" in solver.buffers):
             buffers.discard("velocity")  # Adam's is on another scale than SGD's.
         with model.lock:
             model.ensure_values()
             if model.loss_scale and _LOSS_SCALE in self.file.places:
                 model.backend.write(model.loss_scale, self._scaling())
             scale = _scale_of(model)
-            for buffer, name, tensor in _tensors(learner):
+            for buffer, name, tensor in _tensors(solver):
                 if buffer == _WEIGHTS or (buffer in buffers and name in self.file.places):
                     values = self.file.read(name, tensor.shape.size)
                     model.backend.write(tensor, values * scale if buffer == _GRADIENTS else values)
             model.seen = self.facts.seen
             model.weights_changed()
-        learner.averaging = self.facts.averaging and "average" in learner.buffers
+        solver.averaging = self.facts.averaging and "average" in solver.buffers
 
     def _scaling(self) -> np.ndarray:
         scale, clean_steps = values = self.file.read(_LOSS_SCALE, len(Scaling))
@@ -103,19 +103,19 @@ class State:
         return values
 
 
-def save_state(file: BinaryIO, facts: Facts, learner: Learner, records: list[Record]) -> None:
+def save_state(file: BinaryIO, facts: Metadata, solver: Solver, records: list[Record]) -> None:
     def arrays() -> Iterator[tuple[str, np.ndarray]]:
         yield "history", np.array(records, np.float64)  # None becomes NaN.
-        model, scale = learner.model, _scale_of(learner.model)
+        model, scale = solver.model, _scale_of(solver.model)
         if model.loss_scale:
             yield _LOSS_SCALE, model.backend.read(model.loss_scale).ravel()
-        for buffer, name, tensor in _tensors(learner):
+        for buffer, name, tensor in _tensors(solver):
             values = np.ascontiguousarray(model.backend.read(tensor), np.float32)
             if buffer == _WEIGHTS or values.view(np.uint32).any():
                 yield name, values / scale if buffer == _GRADIENTS else values
 
-    with learner.model.lock:
-        learner.model.ensure_values()
+    with solver.model.lock:
+        solver.model.ensure_values()
         write_state(file, vars(facts), arrays())
 
 
@@ -124,13 +124,13 @@ def _scale_of(model: Model) -> float:
     return float(model.backend.read(model.loss_scale).flat[Scaling.SCALE]) if model.loss_scale else 1.0
 
 
-def _tensors(learner: Learner) -> Iterator[tuple[str, str, Tensor]]:
+def _tensors(solver: Solver) -> Iterator[tuple[str, str, Tensor]]:
     """An array for each parameter, so that the file does not depend on how the buffers are padded."""
-    for node in learner.nodes:
+    for node in solver.nodes:
         for parameter in node.parameters:
-            tensor, name = learner.model.parameters.of(node)[parameter.name], f"{node.index}/{parameter.name}"
+            tensor, name = solver.model.parameters.of(node)[parameter.name], f"{node.index}/{parameter.name}"
             yield _WEIGHTS, f"{_WEIGHTS}/{name}", tensor
-            for buffer, whole in () if parameter.rolling else learner.buffers.items():
+            for buffer, whole in () if parameter.rolling else solver.buffers.items():
                 yield buffer, f"{buffer}/{name}", replace(tensor, buffer=whole.buffer)
 
 

@@ -67,7 +67,7 @@ def train(
     try:
         return trainer.run()
     except Interrupted as stop:
-        if trainer.team.leads:
+        if trainer.comm.is_root:
             log.warning("%s Call train with resume=True to go on.", stop)
         if signal.getsignal(stop.signal) is not signal.default_int_handler:
             signal.raise_signal(stop.signal)  # For the program's own handler, which is back in place.

@@ -14,7 +14,7 @@ from darknet_py.errors import DarknetError
 from darknet_py.training.chart import Chart
 from darknet_py.training.checkpoints import Saver
 from darknet_py.training.distributed.launch import join
-from darknet_py.training.distributed.solver import SharedLearner
+from darknet_py.training.distributed.solver import DistributedSolver
 from darknet_py.training.divergence import blown_values, blown_weights, worst_loss
 from darknet_py.training.events import Callback, Event, Progress, Saved, Scored, Started, Stepped
 from darknet_py.training.history import Pace, Record
@@ -43,15 +43,15 @@ class Trainer:
         self._callbacks = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
         if not all(map(callable, self._callbacks)):
             raise DarknetError("callbacks must be a list of functions that each take an event.")
-        self.team = join()
-        with self.team.guarded():
-            self.job = job = prepare(settings, self._notify, team=self.team)
-        self.model, self.net, self.history = job.model, job.learner.net, job.history
+        self.comm = join()
+        with self.comm.abort_on_error():
+            self.job = job = prepare(settings, self._notify, comm=self.comm)
+        self.model, self.net, self.history = job.model, job.solver.net, job.history
         self._chart = Chart(job.backup.chart, job.backup.base, self.net)
         self._saver, self._stop = Saver(job), StopRequest()
         self._start = self.model.iteration
         self._savable = True
-        self._shared = job.learner if isinstance(job.learner, SharedLearner) else None
+        self._shared = job.solver if isinstance(job.solver, DistributedSolver) else None
         if self._shared:
             self._shared.own_signal = lambda: self._stop.signal
 
@@ -59,35 +59,35 @@ class Trainer:
         """Raises ``Interrupted`` after Ctrl-C or SIGTERM, once it has saved."""
         with (
             closing(self._shared) if self._shared else nullcontext(),
-            self.team.guarded(),
+            self.comm.abort_on_error(),
             ExitStack() as held,
         ):
-            with self.team.together():
-                if self.team.leads:
+            with self.comm.collective():
+                if self.comm.is_root:
                     held.enter_context(self.job.backup.claimed())
                 held.enter_context(self._stop.listening())
-                if self.team.leads:
+                if self.comm.is_root:
                     self._saver.begin()
             return self._run()
 
     def _run(self) -> TrainingResult:
-        backup, team = self.job.backup, self.team
+        backup, comm = self.job.backup, self.comm
         try:
             if not self._out_of_patience():
                 self._train()
             if self._out_of_patience():
                 self._end_early()
         except (Exception, Interrupted) as error:
-            with team.together() if team.is_shared(error) else nullcontext():
-                if team.leads:
+            with comm.collective() if comm.is_shared(error) else nullcontext():
+                if comm.is_root:
                     self._save_what_there_is(error)
             raise
-        if team.leads:
+        if comm.is_root:
             self._chart.draw(self.history.records)
         self._stop_if_asked()
-        paths = backup.checkpoints() if team.leads else {}
+        paths = backup.checkpoints() if comm.is_root else {}
         paths |= {"state": backup.state, "chart": backup.chart, "history": backup.history}
-        paths = team.from_first(paths)
+        paths = comm.bcast(paths)
         return TrainingResult(paths, self.history.records, self.history.best_map, self._out_of_patience())
 
     def _train(self) -> None:
@@ -97,7 +97,7 @@ class Trainer:
             Started(self._start, net.max_batches, batch_size, len(job.train), device, job.backup.folder)
         )
         unscored = job.settings.map and self.history.best_map is None
-        if unscored and self.team.from_first(job.backup.weights("best").is_file()):
+        if unscored and self.comm.bcast(job.backup.weights("best").is_file()):
             self.history.best_map = score_earlier_best(job, self._scoring).map
         self._score_if_due()  # The earlier run may have stopped while it was scoring.
         if self._out_of_patience():
@@ -114,7 +114,7 @@ class Trainer:
                     self._score_if_due()
                 if self._out_of_patience():
                     return
-                if self.team.leads:
+                if self.comm.is_root:
                     self._chart.refresh(self.history.records)
                 self._stop_if_asked()
                 asked_at = time.perf_counter()
@@ -122,14 +122,14 @@ class Trainer:
     def _step(self, batch: Batch, load_seconds: float, pace: Pace) -> None:
         started_at = time.perf_counter()
         with self._unsavable():
-            report = self.job.learner.step(batch.images, batch.truth)
+            report = self.job.solver.step(batch.images, batch.truth)
             if not math.isfinite(report.loss):
                 worst, layer = worst_loss(report)[0], ""
-                if worst in self.team.part(self.net.subdivisions):
+                if worst in self.comm.shard(self.net.subdivisions):
                     images = self.model.backend.render(batch.images, worst * batch.images.mini_batch.batch)
                     layer = blown_values(self.model, images, report)
-                layers = self.team.everyone(layer)
-                raise self.team.shared(
+                layers = self.comm.allgather(layer)
+                raise self.comm.shared(
                     self._diverged(batch.iteration, f"the loss is {report.loss}", max(layers))
                 )
             record = self.history.add_step(batch.iteration, float(report.loss), float(report.rate))
@@ -158,7 +158,7 @@ class Trainer:
         return self.history.scores_since_rise >= patience and self.model.iteration < self.net.max_batches
 
     def _end_early(self) -> None:
-        if not self.team.from_first(self._saver.has("final")):
+        if not self.comm.bcast(self._saver.has("final")):
             self._notify(*self._save(["final"]))
         count = self.history.scores_since_rise
         log.info(
@@ -189,11 +189,11 @@ class Trainer:
             raise Interrupted(self._stop.signal, self.model.iteration, self.job.backup.folder)
 
     def _due(self) -> list[str]:
-        return self.job.timetable.checkpoints(self.model.iteration, self.job.learner.averaging)
+        return self.job.timetable.checkpoints(self.model.iteration, self.job.solver.averaging)
 
     def _save(self, suffixes: list[str]) -> list[Saved]:
-        with self.team.together():
-            return self._write(suffixes) if self.team.leads else []
+        with self.comm.collective():
+            return self._write(suffixes) if self.comm.is_root else []
 
     def _write(self, suffixes: list[str]) -> list[Saved]:
         with self._unsavable():
@@ -205,7 +205,7 @@ class Trainer:
     def _stop_if_asked(self) -> None:
         number = self._shared.agreed_signal if self._shared else self._stop.signal
         if number is not None:
-            raise self.team.shared(Interrupted(number, self.model.iteration, self.job.backup.folder))
+            raise self.comm.shared(Interrupted(number, self.model.iteration, self.job.backup.folder))
 
     def _save_what_there_is(self, cause: BaseException) -> None:
         """A signal, a dataset that has gone or a closed terminal leaves weights that are worth keeping."""
@@ -236,5 +236,5 @@ class Trainer:
         )
 
     def _notify(self, *events: Event) -> None:
-        for event, callback in product(events, self._callbacks if self.team.leads else ()):
+        for event, callback in product(events, self._callbacks if self.comm.is_root else ()):
             callback(event)

@@ -17,7 +17,7 @@ def score_job(job: Job, progress: Progress, model: Model | None = None) -> Evalu
         thresh=job.settings.thresh,
         difficult=job.difficult,
         progress=progress,
-        team=job.team,
+        comm=job.comm,
     )
 
 
@@ -27,11 +27,11 @@ def score_earlier_best(job: Job, progress: Progress) -> Evaluation:
     Call it before the first step. The second model then has the room of the arena, and is gone by that step.
     """
     backend = job.model.backend
-    with job.team.together():
+    with job.comm.collective():
         best = Model(job.model.architecture, backend.name, "half" if backend.half else "float32")
-        if job.team.leads:
+        if job.comm.is_root:
             best.load(job.backup.weights("best"))
         else:
             best.ensure_values()
-    spread(job.team, best, [best.parameters.trained, best.parameters.rolling])
+    spread(job.comm, best, [best.parameters.trained, best.parameters.rolling])
     return score_job(job, progress, best)

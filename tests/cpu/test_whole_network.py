@@ -9,7 +9,7 @@ from darknet_py.layers.architecture import Architecture
 from darknet_py.plan.build import Request
 from darknet_py.profiling.stand_in import give_stand_in_weights, random_batch
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from darknet_py.system.threads import set_threads
 from tests.support import relative_error, stored_arrays
 
@@ -29,11 +29,11 @@ def kernels(model, request):
 
 
 def training_kernels(model):
-    return kernels(model, Learner(model).request(model.architecture.input_shape._replace(batch=BATCH)))
+    return kernels(model, Solver(model).request(model.architecture.input_shape._replace(batch=BATCH)))
 
 
 def trained(model, path):
-    loss = Learner(model).step(*random_batch(model.architecture, BATCH)).loss
+    loss = Solver(model).step(*random_batch(model.architecture, BATCH)).loss
     model.save(path)
     return loss, stored_arrays(model.architecture, path)
 

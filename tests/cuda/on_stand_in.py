@@ -176,7 +176,7 @@ def test_nccl_is_given_device_memory_and_the_kernels_stream_on_the_ranks_own_gpu
     library.Communicator.init.return_value.allreduce = allreduce
     CUDA.finish_everything()
     CUDA.copies.clear()
-    nccl.Group(library, backend, 2, 1, "name").add_up(whole.window(2, vector(6)))
+    nccl.Group(library, backend, 2, 1, "name").allreduce(whole.window(2, vector(6)))
     CUDA.finish_everything()
     assert seen == [(1, 1, (6,), (0, int(backend.driver.stream.handle)))] and not CUDA.copies
 

@@ -16,7 +16,7 @@ from darknet_py.plan.half import FIRST_SCALE
 from darknet_py.profiling.network import profile_detection
 from darknet_py.profiling.timing import _flops
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from tests.cli.running import run
 from tests.networks import NO_PASSES, arrays, assign, backward, changes, random_batch, random_model, write_cfg
 from tests.runtime.test_golden import CASES, GOLDEN
@@ -87,9 +87,9 @@ def test_yolov4_tiny_follows_the_reference_on_tensor_cores(tensor_device):
 def test_a_training_step_is_on_tensor_cores_and_within_its_estimate(cfg, side, batch, half_device):
     architecture = Architecture.load(cfg, (side, side))
     model = Model(architecture, half_device, "half")
-    learner = Learner(model)
-    plan = model.plan(learner.request(Shape(batch, side, side, 3)))
-    steps = [*plan.ops, learner.update_op(batch)]
+    solver = Solver(model)
+    plan = model.plan(solver.request(Shape(batch, side, side, 3)))
+    steps = [*plan.ops, solver.update_op(batch)]
     on_cores = sum(_flops(op) for op in steps if any("mma" in name for name in kernels_of(op)))
     assert on_cores == sum(map(_flops, steps))
     # Generously, all else takes 20 operations for each value that an op writes.
@@ -162,7 +162,7 @@ def test_the_packed_weights_follow_every_change(half_device, tmp_path):
     """An update packs them itself. Assigning weights, or replacing them by their average, does not."""
     cfg = write_cfg(tmp_path, "bn filters=8 | head", ema_alpha=0.9, max_batches=2004, learning_rate=0.05)
     model, reference = random_model(cfg, half_device, precision="half"), random_model(cfg)
-    learner, (images, truth) = Learner(model), random_batch(model)
+    solver, (images, truth) = Solver(model), random_batch(model)
     model.seen = 1001 * len(images)
 
     def assert_current():
@@ -171,8 +171,8 @@ def test_the_packed_weights_follow_every_change(half_device, tmp_path):
         np.testing.assert_array_equal(model.outputs(images, [1]), fresh.outputs(images, [1]))
 
     for _ in range(3):
-        learner.step(images, truth)
+        solver.step(images, truth)
         assert_current()
-    assert "replace" in learner._programs
+    assert "replace" in solver._programs
     assign(model, arrays(reference))
     assert_current()

@@ -7,7 +7,7 @@ import pytest
 
 from darknet_py import DarknetError
 from darknet_py.plan import half
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from darknet_py.training.divergence import blown_weights
 from darknet_py.training.state import State
 from tests.networks import arrays, changes, random_batch, random_model, worst_error, write_cfg
@@ -27,32 +27,32 @@ def scaling(model):
 
 def test_an_overflow_skips_the_update_and_lowers_the_scale(tmp_path):
     model = random_model(write_cfg(tmp_path, LAYERS), "emulator", precision="half")
-    learner, batch = Learner(model), random_batch(model)
-    learner.step(*batch)
+    solver, batch = Solver(model), random_batch(model)
+    solver.step(*batch)
     assert scaling(model) == [half.FIRST_SCALE, 1]
 
     def trained():
-        tensors = model.parameters.trained, model.half.weights.packing.packed, learner.buffers["velocity"]
+        tensors = model.parameters.trained, model.half.weights.packing.packed, solver.buffers["velocity"]
         return [model.backend.read(tensor).tobytes() for tensor in tensors]
 
     before = trained()
     model.backend.write(model.loss_scale, np.array([2.0**24, 7]))
     for exponent in 23, 22, 21:  # The last is a replay of the graph.
-        assert np.isfinite(learner.step(*batch).loss)
+        assert np.isfinite(solver.step(*batch).loss)
         assert scaling(model) == [2.0**exponent, 0] and trained() == before
-        assert not model.backend.read(learner.buffers["gradients"]).any()
+        assert not model.backend.read(solver.buffers["gradients"]).any()
     model.backend.write(model.loss_scale, np.array([256, half.SCALE_RULE.patience - 1]))
-    learner.step(*batch)
+    solver.step(*batch)
     assert scaling(model) == [512, 0] and all(map(bytes.__ne__, trained(), before))
 
 
 def test_gradients_that_no_scale_makes_finite_are_not_skipped_for_ever(tmp_path):
     model = random_model(write_cfg(tmp_path, f"{LAYERS} delta_normalizer=1e20"), "emulator", precision="half")
-    learner, batch = Learner(model), random_batch(model)
+    solver, batch = Solver(model), random_batch(model)
     model.backend.write(model.loss_scale, np.array([2 * half.SCALE_RULE.lowest, 0]))
-    learner.step(*batch)
+    solver.step(*batch)
     assert blown_weights(model) is None
-    learner.step(*batch)
+    solver.step(*batch)
     assert blown_weights(model).startswith("0, [convolutional]")
 
 

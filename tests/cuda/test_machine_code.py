@@ -23,7 +23,7 @@ from darknet_py.ops.tensor import Shape, Tensor
 from darknet_py.plan.build import Request
 from darknet_py.runtime.devices import open_backend
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from tests.support import relative_error
 
 TARGETS = {None: (75, 80, 90), "bfloat16": (80, 90), "float16": (75,)}
@@ -73,9 +73,9 @@ def leaves(kinds):
 @pytest.mark.parametrize("precision", ["float32", "half"])
 def test_every_launch_of_yolov4_at_608_with_64_images_is_within_cudas_limits(real, precision):
     model = Model(Architecture.load(real / "cfg" / "yolov4.cfg", (608, 608)), "emulator", precision)
-    learner, shape = Learner(model), Shape(64, 608, 608, 3)
+    solver, shape = Solver(model), Shape(64, 608, 608, 3)
     inference = Request(shape, "bytes", tuple((node.index, "y") for node in model.architecture.heads))
-    steps = [*model.plan(learner.request(shape)).ops, learner.update_op(64), *model.plan(inference).ops]
+    steps = [*model.plan(solver.request(shape)).ops, solver.update_op(64), *model.plan(inference).ops]
     launches = [launch for op in steps for launch in launches_of(op)]
     assert len(launches) > 1000
     most_threads = max(launch.grid[0] * launch.kernel.threads for launch in launches)

@@ -17,7 +17,7 @@ from darknet_py.layers.architecture import Architecture
 from darknet_py.ops.tensor import Tensor, vector
 from darknet_py.runtime.devices import open_backend
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from darknet_py.selftest.replay import replay_problem
 from darknet_py.training.chart import Chart
 from darknet_py.training.divergence import blown_values
@@ -143,12 +143,12 @@ def byte_batch(model, seed):
 
 
 def replayed_changes(cfg, device, seeds=range(4)):
-    learner = Learner(model := random_model(cfg, device))
+    solver = Solver(model := random_model(cfg, device))
     for seed in seeds[:WARM_UP]:
-        learner.step(*byte_batch(model, seed))
+        solver.step(*byte_batch(model, seed))
     before = arrays(model)
     for seed in seeds[WARM_UP:]:
-        learner.step(*byte_batch(model, seed))
+        solver.step(*byte_batch(model, seed))
     return {key: after - before[key] for key, after in arrays(model).items()}
 
 
@@ -181,7 +181,7 @@ def test_a_step_is_a_graph_for_each_subdivision_and_the_update_with_no_allocatio
     tmp_path, monkeypatch, precision
 ):
     architecture = Architecture.load(write_cfg(tmp_path, "bn filters=8 | head", **NET))
-    learner = Learner(model := Model(architecture, "emulator", precision))
+    solver = Solver(model := Model(architecture, "emulator", precision))
     driver, batch, calls, sent = model.backend.driver, byte_batch(model, 0), Counter(), []
 
     def counted(name, function, *arguments, **options):
@@ -207,7 +207,7 @@ def test_a_step_is_a_graph_for_each_subdivision_and_the_update_with_no_allocatio
     for _ in range(WARM_UP + 1):
         calls.clear()
         sent.clear()
-        learner.step(*batch)
+        solver.step(*batch)
     # The other two graphs are the update, and a copy of the rolling statistics. A send is one piece of work.
     assert calls == {"replay": 2 + 2, "send": 2, "submit": 2}
     labels = 2 * model.architecture.head.max * 5 * 4
@@ -217,12 +217,12 @@ def test_a_step_is_a_graph_for_each_subdivision_and_the_update_with_no_allocatio
 
 
 def test_a_replayed_step_that_diverges_keeps_the_weights_and_names_the_layer(tmp_path, cuda_device):
-    learner = Learner(model := random_model(write_cfg(tmp_path, "plain | plain | head"), cuda_device))
+    solver = Solver(model := random_model(write_cfg(tmp_path, "plain | plain | head"), cuda_device))
     images, truth = random_batch(model)
     for _ in range(WARM_UP):
-        learner.step(images, truth)
+        solver.step(images, truth)
     before, images[1, 2, 3] = arrays(model), np.inf
-    report = learner.step(images, truth)
+    report = solver.step(images, truth)
     assert not np.isfinite(report.loss) and model.iteration == WARM_UP
     assert all(np.array_equal(after, before[key]) for key, after in arrays(model).items())
     assert blown_values(model, images, report).startswith("0, [conv")

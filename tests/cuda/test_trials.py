@@ -8,7 +8,7 @@ from darknet_py.layers.architecture import Architecture
 from darknet_py.plan.selection import Search
 from darknet_py.runtime.devices import open_backend
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from darknet_py.selftest.runner import check_case
 from darknet_py.selftest.trials import all_trials, trials_for
 from tests.cuda.kernel_sets import FLOAT32_KERNELS
@@ -43,6 +43,6 @@ def test_the_trials_launch_a_programs_kernels_and_no_other(cfg, precision):
     heads = tuple((node.index, "y") for node in model.architecture.heads)
     for batch, side in (1, 96), (1, 416), (8, 416):
         shape = model.architecture.input_shape._replace(batch=batch, height=side, width=side)
-        for request in Search(shape, "pixels", heads), Learner(model).request(shape):
+        for request in Search(shape, "pixels", heads), Solver(model).request(shape):
             needed = {launch.kernel for op in model.plan(request).ops for launch in launches_of(op)}
             assert launched(trials_for(needed, needed, model.backend.half)) == needed

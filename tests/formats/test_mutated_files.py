@@ -15,7 +15,7 @@ from darknet_py.layers.epilogue import ACTIVATIONS
 from darknet_py.layers.net_options import NetOptions
 from darknet_py.layers.registry import LAYERS
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from tests.networks import GOLDEN, random_batch
 
 CASES = st.sampled_from(
@@ -90,7 +90,7 @@ def exercise(model):
     assert [y.shape[1:] for y in outputs] == [node.shape[1:] for node in nodes]
     for found in model.candidates(images, 0.25):
         assert len(found.boxes) == len(found.scores)
-    assert isinstance(Learner(model).step(images, truth).loss, float)
+    assert isinstance(Solver(model).step(images, truth).loss, float)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from darknet_py import Detector
 from darknet_py.inference.boxes import pairwise_iou
-from darknet_py.inference.predictor import Finder
+from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.results import Result
 from darknet_py.inference.tiling import merged, tile_windows
 from tests.inference import toy
@@ -92,8 +92,10 @@ def test_a_mosaic_of_real_images_gives_their_objects_once(real):
 def test_the_tiles_of_all_images_share_their_threads_which_then_end(tmp_path, monkeypatch):
     toy.write_project(tmp_path)
     detector = Detector(tmp_path / "toy.cfg", tmp_path / "toy.weights", device="cpu")
-    threads, prepare = set(), Finder.prepare
-    monkeypatch.setattr(Finder, "prepare", lambda *a: threads.add(threading.current_thread()) or prepare(*a))
+    threads, prepare = set(), Predictor.prepare
+    monkeypatch.setattr(
+        Predictor, "prepare", lambda *a: threads.add(threading.current_thread()) or prepare(*a)
+    )
     frames = [toy.picture(toy.SCENES["a"], cell=32)] * 12
     found = list(detector.detect_many(frames, tile=True))
     assert found[0] and found == [found[0]] * 12

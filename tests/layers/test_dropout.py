@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from darknet_py import Network
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from tests.networks import arrays, changes, random_batch, random_model, worst_error, write_cfg
 
 KINDS = [
@@ -81,7 +81,7 @@ def test_looking_at_a_training_pass_changes_nothing_and_shows_the_next_step(tmp_
     first, second = (model.outputs(images, [3], training=True)[0] for _ in range(2))
     np.testing.assert_equal((arrays(model), model.seen, second), (before, 0, first))
     # With no boxes, the only deltas are those of the objectness.
-    assert Learner(model).step(images, 0 * truth).loss == pytest.approx((first[..., 4] ** 2).sum() / 2)
+    assert Solver(model).step(images, 0 * truth).loss == pytest.approx((first[..., 4] ** 2).sum() / 2)
 
 
 def test_a_route_to_the_layer_before_sees_the_dropped_values(tmp_path):

@@ -8,7 +8,7 @@ from darknet_py.layers.architecture import Architecture
 from darknet_py.ops.tensor import Tensor, vector
 from darknet_py.plan.build import Passes, Request
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from tests.networks import GOLDEN, NO_PASSES, arrays, random_batch, random_model, worst_error, write_cfg
 
 NAMES = [each.name for each in fields(Passes)]
@@ -53,11 +53,11 @@ def spoil_arena(model):
 def behaviour(model):
     """The heads' outputs before and after two steps of training, and the change of every array."""
     heads, (images, truth) = [node.index for node in model.architecture.heads], random_batch(model)
-    learner, start, outputs = Learner(model), arrays(model), {}
+    solver, start, outputs = Solver(model), arrays(model), {}
     for step in range(3):
         if step:
             spoil_arena(model)
-            learner.step(images, truth)
+            solver.step(images, truth)
         spoil_arena(model)
         outputs |= {(step, index): y for index, y in zip(heads, model.outputs(images, heads), strict=True)}
     return outputs, {key: array - start[key] for key, array in arrays(model).items()}
@@ -80,7 +80,7 @@ def test_no_back_end_reads_what_the_arena_held(passes, device, tmp_path):
 
 def training_plan(cfg, passes=CHOICES["all"]):
     model = Model(Architecture.load(cfg), "reference", passes=passes)
-    return model.plan(Learner(model).request(model.architecture.input_shape))
+    return model.plan(Solver(model).request(model.architecture.input_shape))
 
 
 def test_routes_that_are_views_have_no_ops(tmp_path):

@@ -10,7 +10,7 @@ from darknet_py import Network
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.schedule import learning_rate
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from tests.support import relative_error, stored_arrays
 
 GOLDEN = Path(__file__).parents[1] / "golden"
@@ -66,7 +66,7 @@ def test_heads_give_darknets_deltas_and_rates(name, device):
     wanted = tuple((index, "delta") for index in heads)
     stop = len(model.architecture.nodes)
     plan, program = model.runnable(
-        replace(Learner(model).request(shape), form=form, results=wanted, boxes=boxes, stop=stop)
+        replace(Solver(model).request(shape), form=form, results=wanted, boxes=boxes, stop=stop)
     )
     deltas = []
     for first in range(0, net.batch, size):

@@ -10,7 +10,7 @@ from darknet_py import DarknetError
 from darknet_py.errors import OutOfMemory
 from darknet_py.layers.architecture import Architecture
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from tests.networks import (
     NET,
     arrays,
@@ -144,14 +144,14 @@ def test_frozen_layers_with_no_weights_to_load_do_not_overflow(tmp_path):
 def test_the_average_starts_half_way_and_replaces_the_convolutions_1000_before_the_end(tmp_path):
     cfg = write_cfg(tmp_path, MIXED, ema_alpha=0.75, max_batches=2006)
     model, plain = random_model(cfg), random_model(write_cfg(tmp_path, MIXED))
-    learner, plain_learner, batch, history = Learner(model), Learner(plain), random_batch(model), {}
+    solver, plain_learner, batch, history = Solver(model), Solver(plain), random_batch(model), {}
     model.seen = 1001 * BATCH
     for iteration in range(1002, 1007):
         assert worst_error(arrays(model), arrays(plain)) == 0
-        learner.step(*batch)
+        solver.step(*batch)
         plain_learner.step(*batch)
         history[iteration] = arrays(plain)
-        assert learner.averaging == (iteration >= 1003)
+        assert solver.averaging == (iteration >= 1003)
 
     expected = history[1006]
     for key in expected:
@@ -161,8 +161,8 @@ def test_the_average_starts_half_way_and_replaces_the_convolutions_1000_before_t
             )
     assert worst_error(arrays(model), expected) < 1e-12
 
-    learner.step(*batch)
-    learner.save_average(tmp_path / "ema.weights")
+    solver.step(*batch)
+    solver.save_average(tmp_path / "ema.weights")
     saved, live = stored_arrays(model.architecture, tmp_path / "ema.weights"), arrays(model)
     for key, source in ((0, "bias"), expected), ((0, "mean"), live), ((1, "scale"), live):
         np.testing.assert_allclose(saved[key], source[key].ravel(), rtol=1e-6)
@@ -180,15 +180,15 @@ def test_try_fix_nan_survives_a_nan(fix, device, tmp_path):
     model = random_model(write_cfg(tmp_path, "bn | bn | head", try_fix_nan=fix), device)
     images, truth = random_batch(model)
     images[0, 3, 3] = np.nan
-    assert np.isfinite(Learner(model).step(images, truth).loss) == fix
+    assert np.isfinite(Solver(model).step(images, truth).loss) == fix
     assert all(np.isfinite(array).all() for array in arrays(model).values())
     assert model.iteration == fix
 
 
-def learner_with(free_bytes, cfg):
+def solver_with(free_bytes, cfg):
     model = Model(Architecture.load(cfg), "reference")
     model.backend.free_bytes = lambda: free_bytes
-    return Learner(model)
+    return Solver(model)
 
 
 @pytest.mark.parametrize(
@@ -197,19 +197,19 @@ def learner_with(free_bytes, cfg):
 def test_a_batch_too_large_is_told_a_subdivisions_that_fits(free, cause, tmp_path):
     layers, size = "bn filters=32 | maxpool stride=2 | head", {"width": 1024, "height": 1024, "batch": 512}
     with pytest.raises(DarknetError, match=cause) as refusal:
-        learner_with(free, write_cfg(tmp_path, layers, **size)).reserve(1024, 1024, 512)
+        solver_with(free, write_cfg(tmp_path, layers, **size)).reserve(1024, 1024, 512)
     advice = int(re.search(r"Set subdivisions=(\d+)", str(refusal.value))[1])
-    learner_with(free, write_cfg(tmp_path, layers, **size, subdivisions=advice)).reserve(1024, 1024, 512)
+    solver_with(free, write_cfg(tmp_path, layers, **size, subdivisions=advice)).reserve(1024, 1024, 512)
     with pytest.raises(DarknetError):
-        learner_with(free, write_cfg(tmp_path, layers, **size, subdivisions=advice // 4)).reserve(
+        solver_with(free, write_cfg(tmp_path, layers, **size, subdivisions=advice // 4)).reserve(
             1024, 1024, 512
         )
 
 
 def test_a_step_that_can_never_fit_says_so(tmp_path):
-    learner = learner_with(100, write_cfg(tmp_path, MIXED))
+    solver = solver_with(100, write_cfg(tmp_path, MIXED))
     with pytest.raises(OutOfMemory, match="Even one image at a time does not fit"):
-        learner.step(*random_batch(learner.model))
+        solver.step(*random_batch(solver.model))
 
 
 def test_weights_larger_than_memory_are_refused_before_they_are_drawn(tmp_path, monkeypatch):

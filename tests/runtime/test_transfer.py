@@ -3,7 +3,7 @@ import pytest
 
 from darknet_py import DarknetError, Network
 from darknet_py.layers.architecture import Architecture
-from darknet_py.runtime.transfer import Donor, write_start
+from darknet_py.runtime.transfer import SourceWeights, write_start
 from tests.networks import cfg_text, random_model
 from tests.training.pets import seen
 
@@ -29,7 +29,7 @@ def start(tmp_path):
         model = random_model(files["old.cfg"])
         model.save(files["old.weights"], layers, seen=640)
         model.save(tmp_path / "whole.weights")
-        donor = Donor.read(model.architecture, files["old.weights"])
+        donor = SourceWeights.read(model.architecture, files["old.weights"])
         said = write_start(files["new.weights"], Architecture.load(files["new.cfg"]), donor)
         assert seen(files["new.weights"]) == 0
         return (

@@ -73,7 +73,7 @@ def test_the_best_weights_are_scored_in_a_model_that_is_gone_before_the_arena_co
     pets.write_cfg(max_batches=8)
     (pets.folder / "valid.txt").write_text("images/0.png")
     trainer = Trainer(Settings.of(cfg=pets.cfg, data=pets.data, resume=True, device="cpu"))
-    live, scored, score, step = trainer.model, [], scoring.score, trainer.job.learner.step
+    live, scored, score, step = trainer.model, [], scoring.score, trainer.job.solver.step
 
     def noted(model, *rest, **options):
         if not scored:
@@ -86,7 +86,7 @@ def test_the_best_weights_are_scored_in_a_model_that_is_gone_before_the_arena_co
         return step(*batch, **options)
 
     monkeypatch.setattr(scoring, "score", noted)
-    monkeypatch.setattr(trainer.job.learner, "step", checked)
+    monkeypatch.setattr(trainer.job.solver, "step", checked)
     gc.disable()
     try:
         assert len(trainer.run().history) == 8
@@ -246,7 +246,7 @@ def test_a_state_of_format_1_opens_and_continues(pets):
     }
     job = Trainer(Settings(cfg=pets.cfg, data=pets.data, resume=True, device="reference")).job
     assert (job.settings.seed, job.settings.map) == (7, True)
-    sums = {name: abs(job.model.backend.read(each)).sum() for name, each in job.learner.buffers.items()}
+    sums = {name: abs(job.model.backend.read(each)).sum() for name, each in job.solver.buffers.items()}
     assert sums == pytest.approx(
         {"gradients": 721.9139, "velocity": 270.945, "squares": 59.15686, "average": 24.01969}, rel=1e-5
     )

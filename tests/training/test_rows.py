@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 from darknet_py import DarknetError
 from darknet_py.cli.main import program
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from tests.cli.running import run
 from tests.training.pets import CONV, Killed, seen, weights_in
 
@@ -57,13 +57,13 @@ def start(request, pets, caplog):
 @pytest.fixture
 def during(monkeypatch):
     """Arranges for something to happen, once, in the middle of an iteration."""
-    actions, step = {}, Learner.step
+    actions, step = {}, Solver.step
 
     def stepping(self, *arguments, **options):
         actions.pop(self.model.iteration + 1, lambda: None)()
         return step(self, *arguments, **options)
 
-    monkeypatch.setattr(Learner, "step", stepping)
+    monkeypatch.setattr(Solver, "step", stepping)
     return actions.__setitem__
 
 

@@ -16,7 +16,7 @@ import pytest
 
 from darknet_py import DarknetError
 from darknet_py.formats.state import file_checksum
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from darknet_py.training.backup import LOCK_NAME
 from darknet_py.training.state import State
 from tests.cli.running import run
@@ -106,9 +106,9 @@ def test_a_process_killed_at_random_moments_ends_on_the_same_bytes(pets):
         goal = reached + rng.randint(2, 11)
         # It waits there at the latest, so that no machine is fast enough to finish first.
         prelude = (
-            "import time; from darknet_py.runtime.solver import Learner; step = Learner.step\n"
-            f"wait = lambda learner: time.sleep(600 * (learner.model.iteration > {goal + 8}))\n"
-            "Learner.step = lambda self, *a, **k: wait(self) or step(self, *a, **k)"
+            "import time; from darknet_py.runtime.solver import Solver; step = Solver.step\n"
+            f"wait = lambda solver: time.sleep(600 * (solver.model.iteration > {goal + 8}))\n"
+            "Solver.step = lambda self, *a, **k: wait(self) or step(self, *a, **k)"
         )
         with launch(pets, *flags, prelude=prelude) as process:
             last = pets.backup / "pets_last.weights"
@@ -173,18 +173,18 @@ def test_sigterm_saves_and_prints_a_command_that_resumes_while_a_rival_is_kept_o
 def test_a_second_ctrl_c_leaves_at_once_even_from_native_code(pets):
     # The second iteration is one native call that takes many minutes.
     prelude = (
-        "import hashlib, sys; from darknet_py.runtime.solver import Learner; step = Learner.step\n"
+        "import hashlib, sys; from darknet_py.runtime.solver import Solver; step = Solver.step\n"
         "def stuck(s, *a, **k):\n"
         "    if s.model.iteration:\n"
         "        print('stuck', file=sys.stderr); hashlib.pbkdf2_hmac('sha256', b'', b'', 2**31 - 1)\n"
         "    return step(s, *a, **k)\n"
-        "Learner.step = stuck"
+        "Solver.step = stuck"
     )
     with launch(pets, "--save-every", 1, prelude=prelude) as process:
         try:
             wait_for(process, "stuck")
             process.send_signal(signal.SIGINT)
-            wait_for(process, "Finishing this iteration")
+            wait_for(process, "EpilogueOperands this iteration")
             process.send_signal(signal.SIGINT)
             assert process.wait(60) == 130
         finally:
@@ -243,8 +243,8 @@ def test_a_failure_between_iterations_saves_and_one_inside_does_not(pets, monkey
     with pytest.raises(ZeroDivisionError):
         pets.train(callbacks=[on_step(3, lambda: 1 / 0)])
     assert seen(pets.backup / "pets_last.weights") == 12
-    update = Learner._update
-    monkeypatch.setattr(Learner, "_update", lambda self, n: update(self, n) or 1 / (self.model.iteration - 5))
+    update = Solver._update
+    monkeypatch.setattr(Solver, "_update", lambda self, n: update(self, n) or 1 / (self.model.iteration - 5))
     with pytest.raises(ZeroDivisionError):
         pets.train(resume=True)
     assert State.read(pets.backup / "pets.state").facts.iteration == 3

@@ -8,17 +8,17 @@ from darknet_py.cli.console import echo
 from darknet_py.cli.options import STANDARD_OUTPUT
 from darknet_py.cli.playing import Player, text_as_it_comes
 from darknet_py.inference.feeds import Input
-from darknet_py.inference.predictor import Finder
+from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.records import demo_lines, json_frame
 from darknet_py.inference.results import Result
 from darknet_py.inference.sources import make_folder
 
 
-def play_demo(finder: Finder, names: list[str], source: Input, flags: Flags) -> None:
+def play_demo(predictor: Predictor, names: list[str], source: Input, flags: Flags) -> None:
     if flags.prefix:
         make_folder(Path(f"{flags.prefix}_").parent)
     player = Player(
-        finder,
+        predictor,
         names,
         show=not (flags.dont_show or flags.prefix or flags.benchmark),
         boxes=not (flags.dontdraw_bbox or flags.benchmark),

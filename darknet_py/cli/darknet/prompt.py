@@ -14,7 +14,7 @@ from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.lists import Locator
 from darknet_py.inference.drawing import draw_detections
 from darknet_py.inference.labelling import LabelTargets
-from darknet_py.inference.predictor import Finder
+from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.records import json_document, json_frame, label_file, result_lines
 from darknet_py.inference.sources import make_folder
 from darknet_py.layers.architecture import Architecture
@@ -49,7 +49,7 @@ def asked_paths() -> Iterator[str]:
 
 
 def answer_paths(
-    finder: Finder,
+    predictor: Predictor,
     names: list[str],
     paths: Iterable[str],
     coordinates: bool,
@@ -57,7 +57,7 @@ def answer_paths(
     labels: LabelTargets | None = None,
 ) -> None:
     """A bad image is reported at once, and fails the command once the others are done."""
-    architecture = finder.model.architecture
+    architecture = predictor.model.architecture
     frames: list[str] = []
     failed = number = 0
     try:
@@ -74,7 +74,7 @@ def answer_paths(
                 failed += 1
                 continue
             start = time.perf_counter()
-            result = finder.find(pixels)
+            result = predictor.find(pixels)
             timing = f"{text}: Predicted in {1000 * (time.perf_counter() - start):f} milli-seconds."
             echo("\n".join([*head_lines(architecture), timing, *result_lines(result, names, coordinates)]))
             if json_file:

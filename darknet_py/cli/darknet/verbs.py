@@ -25,7 +25,7 @@ from darknet_py.formats.data import read_data
 from darknet_py.inference.arguments import load_detector_cfg
 from darknet_py.inference.feeds import Feed, Input
 from darknet_py.inference.labelling import LabelTargets
-from darknet_py.inference.predictor import Finder, load_model
+from darknet_py.inference.predictor import Predictor, load_model
 from darknet_py.inference.results import Result
 from darknet_py.inference.sources import listed_images, make_folder
 from darknet_py.inference.video.writing import check_video_name
@@ -40,8 +40,8 @@ def run_train(flags: Flags, data: Path, cfg: Path, weights: Path | None = None) 
 
     shared = ("seed", "clear", "resume", "map", "map_epochs", "iou_thresh", "thresh", "precision", "skip_bad")
     given = typed({key: getattr(flags, key) for key in shared})
-    with on_ranks(flags.device, flags.gpus) as team:
-        with team.together():
+    with on_ranks(flags.device, flags.gpus) as comm:
+        with comm.collective():
             where = {"device": flags.device, "gpus": flags.gpus}
             settings = Settings.of(cfg=cfg, data=data, weights=weights, **where, **given)
         log = DarknetLog()
@@ -50,7 +50,7 @@ def run_train(flags: Flags, data: Path, cfg: Path, weights: Path | None = None) 
         try:
             run_or_stop(trainer, "detector", "train", data, cfg)
         finally:
-            if team.leads:
+            if comm.is_root:
                 log.copy_chart()
 
 
@@ -61,9 +61,9 @@ def run_test(flags: Flags, data: Path, cfg: Path, weights: Path, image: Path | N
     out = Path(flags.out) if flags.out else None
     check_output(out, [data, cfg, weights, image, data_file.path_of("names")])
     model = load_model(architecture, weights, flags.device, flags.precision)
-    finder = Finder(model, flags.thresh, letterbox=flags.letter_box or None)
+    predictor = Predictor(model, flags.thresh, letterbox=flags.letter_box or None)
     labels = LabelTargets(flags.overwrite) if flags.save_labels else None
-    answer_paths(finder, names, [str(image)] if image else asked_paths(), flags.ext_output, out, labels)
+    answer_paths(predictor, names, [str(image)] if image else asked_paths(), flags.ext_output, out, labels)
 
 
 def run_demo(flags: Flags, data: Path, cfg: Path, weights: Path, video: Input | None = None) -> None:
@@ -77,7 +77,7 @@ def run_demo(flags: Flags, data: Path, cfg: Path, weights: Path, video: Input | 
     if flags.out_filename:
         check_video_name(flags.out_filename)
     model = load_model(architecture, weights, flags.device, flags.precision)
-    play_demo(Finder(model, flags.thresh, letterbox=flags.letter_box or None), names, source, flags)
+    play_demo(Predictor(model, flags.thresh, letterbox=flags.letter_box or None), names, source, flags)
 
 
 def run_map(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
@@ -140,8 +140,8 @@ def run_calc_anchors(flags: Flags, data: Path) -> None:
     echo(f"\nSaving anchors to the file: anchors.txt \nanchors = {pairs}")
 
 
-def _counted(finder: Finder, images: Sequence[Path]) -> Iterator[Result]:
+def _counted(predictor: Predictor, images: Sequence[Path]) -> Iterator[Result]:
     progress = counter("Detecting")
-    for done, result in enumerate(finder.find_all(images), 1):
+    for done, result in enumerate(predictor.find_all(images), 1):
         progress(done, len(images))
         yield result

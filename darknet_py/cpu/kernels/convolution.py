@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from darknet_py import ops
 from darknet_py.cpu.kernels.direct import direct_steps
-from darknet_py.cpu.kernels.packing import Finishing, Matrix
+from darknet_py.cpu.kernels.packing import EpilogueOperands, Matrix
 from darknet_py.cpu.kernels.taps import Walk, Walks
 from darknet_py.cpu.kernels.weight_grads import dense_steps, depthwise_steps
 from darknet_py.cpu.kernels.winograd import winograd_steps, winograd_weight_grad_steps
@@ -42,13 +42,13 @@ def _matrix(weights: Tensor, groups: int, down: range, across: range, transposed
 
 @lowers(ops.Conv)
 def _lower_conv(op: ops.Conv, context: Context) -> Iterator[Step]:
-    window, finishing = op.window, Finishing(op.bias, op.norm, op.activation, op.residual)
+    window, operands = op.window, EpilogueOperands(op.bias, op.norm, op.activation, op.residual)
     matrix = _matrix(op.weights, op.groups, range(window.height), range(window.width), transposed=False)
     if _suits_winograd(window, op.groups, op.weights.shape):
-        return winograd_steps(op.x, op.y, window.top, window.left, matrix, finishing, context)
+        return winograd_steps(op.x, op.y, window.top, window.left, matrix, operands, context)
     reads, writes = Walks.of(window, op.y.shape), Walks.of(ops.Window(1, 1), op.y.shape)
     depthwise = _is_depthwise(op.weights.shape, op.groups)
-    return direct_steps(op.x, op.y, reads, writes, matrix, depthwise, finishing, context)
+    return direct_steps(op.x, op.y, reads, writes, matrix, depthwise, operands, context)
 
 
 class _Phase(NamedTuple):
@@ -75,10 +75,10 @@ def _phases(length: int, size: int, stride: int, border: int, dilation: int) -> 
 
 @lowers(ops.ConvGradInput)
 def _lower_conv_grad_input(op: ops.ConvGradInput, context: Context) -> Iterator[Step]:
-    window, finishing = op.window, Finishing(residual=op.dx if op.accumulate else None)
+    window, operands = op.window, EpilogueOperands(residual=op.dx if op.accumulate else None)
     if _suits_winograd(window, op.groups, op.weights.shape):
         flipped = _matrix(op.weights, 1, range(2, -1, -1), range(2, -1, -1), transposed=True)
-        yield from winograd_steps(op.dy, op.dx, 2 - window.top, 2 - window.left, flipped, finishing, context)
+        yield from winograd_steps(op.dy, op.dx, 2 - window.top, 2 - window.left, flipped, operands, context)
         return
     rows = _phases(op.dx.shape.height, window.height, window.stride_y, window.top, window.dilation)
     columns = _phases(op.dx.shape.width, window.width, window.stride_x, window.left, window.dilation)
@@ -86,7 +86,7 @@ def _lower_conv_grad_input(op: ops.ConvGradInput, context: Context) -> Iterator[
     for down, across in product(rows, columns):
         matrix = _matrix(op.weights, op.groups, down.taps, across.taps, transposed=True)
         reads, writes = Walks(down.reads, across.reads), Walks(down.writes, across.writes)
-        yield from direct_steps(op.dy, op.dx, reads, writes, matrix, depthwise, finishing, context)
+        yield from direct_steps(op.dy, op.dx, reads, writes, matrix, depthwise, operands, context)
 
 
 @lowers(ops.ConvGradWeights)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from darknet_py.cpu.compiler import specialised
 from darknet_py.cpu.kernels.activation import functions_of
 from darknet_py.cpu.kernels.normalization import BIAS, GAIN
-from darknet_py.cpu.kernels.packing import Epilogue, Finishing, Matrix, pack
+from darknet_py.cpu.kernels.packing import Epilogue, EpilogueOperands, Matrix, pack
 from darknet_py.cpu.kernels.taps import SPARE, Walk, Walks, list_taps
 from darknet_py.cpu.pointers import Floats, View, as_table, given
 from darknet_py.cpu.simd import full, load
@@ -57,9 +57,9 @@ def _kernel(mode: Mode, shape: TileShape, family: str) -> Callable[..., None]:
         blocks: Blocks,
         packed: Floats,
         zeros: Floats,
-        finish: Epilogue,
+        epilogue: Epilogue,
     ) -> None:
-        taps, depth, residual = reads.down.taps * reads.across.taps, blocks.depth, finish.residual
+        taps, depth, residual = reads.down.taps * reads.across.taps, blocks.depth, epilogue.residual
         all_panels, size = (blocks.columns + width - 1) // width, taps * depth * width
         rest, part = divmod(task, (all_panels + blocks.panels - 1) // blocks.panels)
         block, group = divmod(rest, blocks.groups)
@@ -110,9 +110,9 @@ def _kernel(mode: Mode, shape: TileShape, family: str) -> Callable[..., None]:
                                 share,
                             )
 
-                gain = repeat(rows, load(finish.table.data + GAIN * finish.table.pitch + column, width))
-                bias = repeat(rows, load(finish.table.data + BIAS * finish.table.pitch + column, width))
-                result = activate(sums * gain + bias, finish.below)
+                gain = repeat(rows, load(epilogue.table.data + GAIN * epilogue.table.pitch + column, width))
+                bias = repeat(rows, load(epilogue.table.data + BIAS * epilogue.table.pitch + column, width))
+                result = activate(sums * gain + bias, epilogue.below)
                 if given(residual.data):
                     in_line = spaced_rows(rows, residual.data + pixel * residual.pitch, residual.pitch, left)
                     result += load_tile(
@@ -136,7 +136,7 @@ def direct_steps(
     writes: Walks,
     matrix: Matrix,
     depthwise: bool,
-    finishing: Finishing,
+    operands: EpilogueOperands,
     context: Context,
 ) -> Iterator[Step]:
     one_to_one = x.shape[:3] == y.shape[:3] and all(
@@ -147,7 +147,7 @@ def direct_steps(
     panels = parts(matrix.columns, shape.columns)
     size = panels * matrix.taps * matrix.depth * shape.columns
     packed = context.derived(max(matrix.groups * size, 1))
-    family, epilogue, filling = finishing.prepared(y.shape.channels, context)
+    family, epilogue, filling = operands.prepared(y.shape.channels, context)
     yield filling
     yield Step(pack, matrix.groups * panels, (matrix, shape.columns, packed), derives=True)
 

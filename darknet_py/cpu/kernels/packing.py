@@ -44,7 +44,7 @@ class Epilogue(NamedTuple):
     residual: Rows
 
 
-class Finishing(NamedTuple):
+class EpilogueOperands(NamedTuple):
     """An epilogue, as an op gives it."""
 
     bias: Tensor | None = None

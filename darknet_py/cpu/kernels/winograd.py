@@ -11,7 +11,7 @@ from darknet_py import ops
 from darknet_py.cpu.compiler import Kernel, specialised
 from darknet_py.cpu.kernels.activation import functions_of
 from darknet_py.cpu.kernels.normalization import BIAS, GAIN
-from darknet_py.cpu.kernels.packing import Epilogue, Finishing, Matrix, pack_panel
+from darknet_py.cpu.kernels.packing import Epilogue, EpilogueOperands, Matrix, pack_panel
 from darknet_py.cpu.kernels.sweep import Rows, get, put
 from darknet_py.cpu.kernels.weight_grads import Shares, odd_pitch, outer_product, split_depth
 from darknet_py.cpu.kernels.winograd_transforms import (
@@ -85,9 +85,9 @@ def _convolution(shape: TileShape, family: str) -> Callable[..., None]:
         blocks: Blocks,
         weights: Rows,
         zeros: Floats,
-        finish: Epilogue,
+        epilogue: Epilogue,
     ) -> None:
-        all_panels, residual = (y.channels + width - 1) // width, finish.residual
+        all_panels, residual = (y.channels + width - 1) // width, epilogue.residual
         block, part = divmod(task, (all_panels + blocks.panels - 1) // blocks.panels)
         first, first_panel = block * blocks.patches, part * blocks.panels
         count = min(blocks.patches, y.batch * ((y.height + 3) // 4) * ((y.width + 3) // 4) - first)
@@ -135,14 +135,14 @@ def _convolution(shape: TileShape, family: str) -> Callable[..., None]:
                 for j in range(6):
                     line = gather_output(load_spaced(6, source + j * products.pitch, 6 * products.pitch))
                     store_spaced(stage + j * LINE, 6 * LINE, line)
-                gain, bias = get(finish.table, GAIN, column), get(finish.table, BIAS, column)
+                gain, bias = get(epilogue.table, GAIN, column), get(epilogue.table, BIAS, column)
                 for i in range(min(4, y.height - top)):
                     store_spaced(
                         stage + i * 6 * LINE, LINE, gather_output(load_spaced(6, stage + i * 6 * LINE, LINE))
                     )
                     for j in range(min(4, y.width - left)):
                         pixel = (image * y.height + top + i) * y.width + left + j
-                        value = activate(load(stage + (i * 6 + j) * LINE, LINE) * gain + bias, finish.below)
+                        value = activate(load(stage + (i * 6 + j) * LINE, LINE) * gain + bias, epilogue.below)
                         if given(residual.data):
                             value += get(residual, pixel, column)
                         store_first(y.data + pixel * y.pitch + column, value, y.channels - column)
@@ -151,13 +151,13 @@ def _convolution(shape: TileShape, family: str) -> Callable[..., None]:
 
 
 def winograd_steps(
-    x: Tensor, y: Tensor, top: int, left: int, matrix: Matrix, finishing: Finishing, context: Context
+    x: Tensor, y: Tensor, top: int, left: int, matrix: Matrix, operands: EpilogueOperands, context: Context
 ) -> Iterator[Step]:
     shape, patches = tile_for(matrix.columns, multiple_of=LINE), patch_count(y.shape)
     panels, depth = parts(matrix.columns, shape.columns), round_up(matrix.depth, LINE)
     plane = odd_pitch(panels * matrix.depth * shape.columns)
     weights = Rows(context.derived(POINTS * plane), plane)
-    family, epilogue, filling = finishing.prepared(y.shape.channels, context)
+    family, epilogue, filling = operands.prepared(y.shape.channels, context)
     yield filling
     tasks, scratch = panels * parts(matrix.depth, _WEIGHT_ROWS), STAGE + 9 * _WEIGHT_ROWS * shape.columns
     yield Step(_transform_weights, tasks, (matrix, shape.columns, weights), scratch, derives=True)

@@ -13,8 +13,8 @@ from darknet_py.cuda.emulator.ptx import Fault
 _SUM = object()
 
 
-def stand_in(add_up: Callable[[np.ndarray], None]) -> Any:
-    """``add_up`` sums a host array over the ranks."""
+def stand_in(allreduce: Callable[[np.ndarray], None]) -> Any:
+    """``allreduce`` sums a host array over the ranks."""
 
     def get_unique_id() -> bytes:
         return secrets.token_bytes(16)
@@ -24,7 +24,7 @@ def stand_in(add_up: Callable[[np.ndarray], None]) -> Any:
         def init(cls, nranks: int, rank: int, unique_id: bytes) -> "Communicator":
             claims = np.zeros((nranks, 1 + len(unique_id)))
             claims[rank] = [1, *unique_id]
-            add_up(claims)
+            allreduce(claims)
             if (claims != [1, *unique_id]).any():
                 raise Fault("the ranks differ in their unique id, or share a number")
             return cls()
@@ -36,7 +36,7 @@ def stand_in(add_up: Callable[[np.ndarray], None]) -> Any:
 
             def run(arguments: object) -> None:
                 target[:] = source
-                add_up(target)
+                allreduce(target)
 
             stream.submit(run, (), late=True)
 

@@ -12,7 +12,7 @@ from darknet_py.cuda.kernels.indexing import Slide, slides
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.cuda.kernels.normalization import finish_launch
 from darknet_py.cuda.kernels.product import DEPTH, PRODUCTS, TILES, Placement, Sizes, Tile
-from darknet_py.cuda.kernels.sums import finish, take_parts
+from darknet_py.cuda.kernels.sums import epilogue, take_parts
 from darknet_py.ops.tensor import Shape, Tensor
 
 _BUSY_THREADS = 2**16  # With fewer than half of these, a product's terms are shared out among more blocks.
@@ -83,7 +83,7 @@ def _multiply(
         rest = Tensor(target.buffer, target.offset + skipped, Shape(1, 1, 1, size), size)
         yield product.launch(rest, steps, parts, accumulate and parts == 1)
     if parts > 1:
-        yield from finish(target, y, scratch, accumulate)
+        yield from epilogue(target, y, scratch, accumulate)
 
 
 def _is_depthwise(weights: Tensor, groups: int) -> bool:

@@ -20,8 +20,8 @@ from darknet_py.cuda.kernels.indexing import (
     thread,
 )
 from darknet_py.cuda.kernels.lowering import Launches, Scratch
-from darknet_py.cuda.kernels.normalization import Finish, finish_of, finished
-from darknet_py.cuda.kernels.sums import count_parts, finish, take_parts
+from darknet_py.cuda.kernels.normalization import Epilogue, epilogue_of, finished
+from darknet_py.cuda.kernels.sums import count_parts, epilogue, take_parts
 from darknet_py.scalar.common import ZERO
 
 
@@ -35,7 +35,7 @@ def depthwise(
     filters_per_channel: int,
     down: Slide,
     across: Slide,
-    finish: Finish,
+    epilogue: Epilogue,
     residual: AnyIn,
 ) -> None:
     if thread() < count:
@@ -46,13 +46,13 @@ def depthwise(
             for v in range(*taps_inside(across, j)):
                 source = input_pixel(down, across, image, input_at(down, i, u), input_at(across, j, v))
                 result += load(x, source, channel) * load(weights, int32(u * across.taps + v), f)
-        store(y, pixel, f, finished(result, finish, residual, pixel, f), False)
+        store(y, pixel, f, finished(result, epilogue, residual, pixel, f), False)
 
 
 def forward(op: ops.Conv) -> Launch:
     x, y = op.x.shape, op.y.shape
     sizes = y.channels, y.channels // x.channels, *slides(op.window, x, y)
-    return depthwise.over(y.size, op.x, op.weights, op.y, *sizes, finish_of(op), op.residual)
+    return depthwise.over(y.size, op.x, op.weights, op.y, *sizes, epilogue_of(op), op.residual)
 
 
 @Kernel
@@ -119,4 +119,4 @@ def grad_weights(op: ops.ConvGradWeights, scratch: Scratch) -> Launches:
     partial = take_parts(scratch, parts, weights)
     sizes = parts, y.pixels, y.channels, y.channels // x.channels, *slides(op.window, x, y)
     yield depthwise_grad_weights.over(parts * weights, op.x, op.dy, partial, *sizes)
-    yield from finish(partial, op.dweights, scratch, accumulate=True)
+    yield from epilogue(partial, op.dweights, scratch, accumulate=True)

@@ -8,7 +8,7 @@ from darknet_py import ops
 from darknet_py.cuda.kernel import Floats, FloatsOut, In, Kernel, Out, Words
 from darknet_py.cuda.kernels.indexing import load, place_of, split, store, thread
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
-from darknet_py.cuda.kernels.sums import FULL_GPU, finish, take_parts
+from darknet_py.cuda.kernels.sums import FULL_GPU, epilogue, take_parts
 from darknet_py.cuda.toolchain import present
 from darknet_py.ops.base import Counter
 from darknet_py.ops.heads import PRIOR_IMAGES
@@ -121,4 +121,4 @@ def _loss(op: ops.YoloLoss | ops.RegionLoss, scratch: Scratch) -> Launches:
         yield yolo_loss.over(threads, head, op.rules)
     else:
         yield region_loss.over(threads, head, op.rules, op.clock.counters)
-    yield from finish(totals, op.totals, scratch, accumulate=False)
+    yield from epilogue(totals, op.totals, scratch, accumulate=False)

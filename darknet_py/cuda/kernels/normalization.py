@@ -34,7 +34,7 @@ _value = _switch([activations.ACTIVATIONS[name].value for name in ACTIVATIONS])
 _slope = _switch([activations.ACTIVATIONS[name].slope for name in ACTIVATIONS])
 
 
-class Finish(NamedTuple):
+class Epilogue(NamedTuple):
     """What turns a convolution's sums into its output. Any of the tensors may be absent."""
 
     scale: Floats
@@ -44,12 +44,12 @@ class Finish(NamedTuple):
     activation: int
 
 
-NO_FINISH = Finish(None, None, None, None, ACTIVATIONS.index("linear"))
+NO_FINISH = Epilogue(None, None, None, None, ACTIVATIONS.index("linear"))
 
 
-def finish_of(op: ops.Conv | ops.NormAct | ops.NormActGrad) -> Finish:
+def epilogue_of(op: ops.Conv | ops.NormAct | ops.NormActGrad) -> Epilogue:
     scale, mean, variance = (op.norm.scale, op.norm.mean, op.norm.variance) if op.norm else (None, None, None)
-    return Finish(scale, mean, variance, op.bias, ACTIVATIONS.index(op.activation))
+    return Epilogue(scale, mean, variance, op.bias, ACTIVATIONS.index(op.activation))
 
 
 class _Channel(NamedTuple):
@@ -62,12 +62,12 @@ class _Channel(NamedTuple):
 
 
 @inlined
-def _channel(finish: Finish, channel: int) -> _Channel:
-    bias = finish.bias[channel] if present(finish.bias) else ZERO
-    if not present(finish.scale):
+def _channel(epilogue: Epilogue, channel: int) -> _Channel:
+    bias = epilogue.bias[channel] if present(epilogue.bias) else ZERO
+    if not present(epilogue.scale):
         return _Channel(ZERO, ONE, ONE, bias)
-    inverse = ONE / math.sqrt(finish.variance[channel] + F(EPSILON))
-    return _Channel(finish.mean[channel], inverse, finish.scale[channel], bias)
+    inverse = ONE / math.sqrt(epilogue.variance[channel] + F(EPSILON))
+    return _Channel(epilogue.mean[channel], inverse, epilogue.scale[channel], bias)
 
 
 @inlined
@@ -76,21 +76,21 @@ def _standardized(z: Real, own: _Channel) -> Real:
 
 
 @inlined
-def finished(z: Real, finish: Finish, residual: AnyView, pixel: int, channel: int) -> Real:
-    own = _channel(finish, channel)
-    y = _value(finish.activation, own.scale * _standardized(z, own) + own.bias)
+def finished(z: Real, epilogue: Epilogue, residual: AnyView, pixel: int, channel: int) -> Real:
+    own = _channel(epilogue, channel)
+    y = _value(epilogue.activation, own.scale * _standardized(z, own) + own.bias)
     return y + load(residual, pixel, channel) if present(residual.data) else y
 
 
 @Kernel
-def norm_act(count: int, z: AnyIn, y: AnyOut, channels: int, finish: Finish, residual: AnyIn) -> None:
+def norm_act(count: int, z: AnyIn, y: AnyOut, channels: int, epilogue: Epilogue, residual: AnyIn) -> None:
     if thread() < count:
         pixel, channel = split(thread(), channels)
-        store(y, pixel, channel, finished(load(z, pixel, channel), finish, residual, pixel, channel), False)
+        store(y, pixel, channel, finished(load(z, pixel, channel), epilogue, residual, pixel, channel), False)
 
 
 def finish_launch(z: Tensor, op: ops.Conv | ops.NormAct, residual: Tensor | None = None) -> Launch:
-    return norm_act.over(z.shape.size, z, op.y, z.shape.channels, finish_of(op), residual)
+    return norm_act.over(z.shape.size, z, op.y, z.shape.channels, epilogue_of(op), residual)
 
 
 @lower.register
@@ -173,13 +173,13 @@ def _delta(
 
 @Kernel
 def sum_deltas(
-    count: int, dy: AnyIn, z: AnyIn, finish: Finish, partial: Out, parts: int, pixels: int, channels: int
+    count: int, dy: AnyIn, z: AnyIn, epilogue: Epilogue, partial: Out, parts: int, pixels: int, channels: int
 ) -> None:
     if thread() < count:
         part, channel = split(thread(), channels)
-        own, plain, weighted, pixel = _channel(finish, channel), ZERO, ZERO, part
+        own, plain, weighted, pixel = _channel(epilogue, channel), ZERO, ZERO, part
         while pixel < pixels:
-            delta, standard = _delta(dy, z, pixel, channel, own, finish.activation)
+            delta, standard = _delta(dy, z, pixel, channel, own, epilogue.activation)
             plain, weighted, pixel = plain + delta, weighted + delta * standard, int32(pixel + parts)
         store(partial, part, channel, plain, False)
         store(partial, part, int32(channels + channel), weighted, False)
@@ -207,13 +207,13 @@ def bias_scale_grad(
 
 @Kernel
 def norm_act_grad(
-    count: int, dy: AnyIn, z: AnyIn, dz: AnyOut, channels: int, finish: Finish, means: Floats
+    count: int, dy: AnyIn, z: AnyIn, dz: AnyOut, channels: int, epilogue: Epilogue, means: Floats
 ) -> None:
     if thread() < count:
         pixel, channel = split(thread(), channels)
-        own = _channel(finish, channel)
-        delta, standard = _delta(dy, z, pixel, channel, own, finish.activation)
-        if present(finish.scale):
+        own = _channel(epilogue, channel)
+        delta, standard = _delta(dy, z, pixel, channel, own, epilogue.activation)
+        if present(epilogue.scale):
             delta -= means[channel] + standard * means[channels + channel]
             delta *= own.scale * own.inverse_deviation
         store(dz, pixel, channel, delta, False)
@@ -221,13 +221,13 @@ def norm_act_grad(
 
 @lower.register
 def _norm_act_grad(op: ops.NormActGrad, scratch: Scratch) -> Launches:
-    pixels, channels, finish, means = op.z.shape.pixels, op.z.shape.channels, finish_of(op), None
+    pixels, channels, epilogue, means = op.z.shape.pixels, op.z.shape.channels, epilogue_of(op), None
     if op.bias or op.norm:
         parts = count_parts(pixels, channels)
         partial, means = take_parts(scratch, parts, 2 * channels), scratch.take(vector(2 * channels))
-        yield sum_deltas.over(parts * channels, op.dy, op.z, finish, partial, parts, pixels, channels)
+        yield sum_deltas.over(parts * channels, op.dy, op.z, epilogue, partial, parts, pixels, channels)
         partial = yield from condensed(partial, scratch)
         yield bias_scale_grad.over(
             2 * channels, partial, partial.shape.batch, pixels, op.dbias, op.dscale, means
         )
-    yield norm_act_grad.over(op.z.shape.size, op.dy, op.z, op.dz, channels, finish, means)
+    yield norm_act_grad.over(op.z.shape.size, op.dy, op.z, op.dz, channels, epilogue, means)

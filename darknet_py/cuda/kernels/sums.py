@@ -95,7 +95,7 @@ def condensed(partial: Tensor, scratch: Scratch) -> Generator[Launch, None, Tens
     return partial
 
 
-def finish(partial: Tensor, y: Tensor, scratch: Scratch, accumulate: bool, scale: float = 1.0) -> Launches:
+def epilogue(partial: Tensor, y: Tensor, scratch: Scratch, accumulate: bool, scale: float = 1.0) -> Launches:
     partial = yield from condensed(partial, scratch)
     yield add_parts.over(y.shape.size, partial, partial.shape.batch, y, y.shape.channels, scale, accumulate)
 
@@ -115,4 +115,4 @@ def sum_down(
     partial = take_parts(scratch, parts, columns)
     sizes = parts, rows, columns, y.shape.channels
     yield sum_products.over(parts * columns, a, steps(a), b, steps(b or a), partial, *sizes)
-    yield from finish(partial, y, scratch, accumulate, scale)
+    yield from epilogue(partial, y, scratch, accumulate, scale)

@@ -15,7 +15,7 @@ from darknet_py.errors import FileError
 from darknet_py.inference.arguments import as_source
 from darknet_py.inference.drawing import draw_detections
 from darknet_py.inference.feeds import Input
-from darknet_py.inference.predictor import Finder, Prepared
+from darknet_py.inference.predictor import Predictor, Prepared
 from darknet_py.inference.results import Result
 from darknet_py.inference.video.reading import Video
 from darknet_py.inference.video.writing import VideoWriter
@@ -23,27 +23,27 @@ from darknet_py.inference.video.writing import VideoWriter
 _MOST_WAITING = 8  # Results come a batch at a time, and the network should not wait for their drawing.
 
 
-def open_video(source: Input, finder: Finder) -> Video[Prepared]:
+def open_video(source: Input, predictor: Predictor) -> Video[Prepared]:
     """Its frames are resized as they are decoded, while they are still in the processor's cache."""
     cv2.setNumThreads(0)  # Its idle threads spin, on the cores that the network needs.
-    channels = finder.model.architecture.net.channels
-    return Video(source, lambda bgr: finder.prepare(as_source(bgr, channels), resize_frame))
+    channels = predictor.model.architecture.net.channels
+    return Video(source, lambda bgr: predictor.prepare(as_source(bgr, channels), resize_frame))
 
 
 def detected(
-    finder: Finder, frames: Iterator[tuple[int, Prepared]], singly: bool
+    predictor: Predictor, frames: Iterator[tuple[int, Prepared]], singly: bool
 ) -> Iterator[tuple[int, Result]]:
     """Each frame's number and result, in order. Batches are faster, but come late and in jerks."""
     failure = None
     while not failure:
         batch: dict[int, Prepared] = {}
         try:
-            batch.update(islice(frames, 1 if singly else finder.batch_size))
+            batch.update(islice(frames, 1 if singly else predictor.batch_size))
         except FileError as error:  # Kept until the frames that came before it are done.
             failure = error
         if not batch:
             break
-        yield from zip(batch, finder.predict(list(batch.values())), strict=True)
+        yield from zip(batch, predictor.predict(list(batch.values())), strict=True)
     if failure:
         raise failure
 

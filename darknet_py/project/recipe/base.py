@@ -9,7 +9,7 @@ from darknet_py.errors import DarknetError, FileError, suggestion
 from darknet_py.formats.shipped import find_cfg, shipped
 from darknet_py.layers.architecture import Architecture
 from darknet_py.runtime.pretrained import PUBLISHED, published_name
-from darknet_py.runtime.transfer import Donor, predictors
+from darknet_py.runtime.transfer import SourceWeights, predictors
 
 _FOR_CPU, _FOR_GPU = "yolo-fastest-1.1", "yolov4-tiny"
 # These have no weights of their own, but their leading layers are those of a model that has.
@@ -22,7 +22,7 @@ class Base:
 
     architecture: Architecture
     reason: str
-    donor: Donor | None  # Weights that are at hand.
+    donor: SourceWeights | None  # Weights that are at hand.
     published: str | None  # Or those that training will download.
 
     @property
@@ -70,14 +70,14 @@ def _model_of(weights: Path) -> str | None:
     return None
 
 
-def _read_donor(architecture: Architecture, weights: Path) -> Donor:
+def _read_donor(architecture: Architecture, weights: Path) -> SourceWeights:
     try:
-        return Donor.read(architecture, weights)
+        return SourceWeights.read(architecture, weights)
     except FileError:
         owner = _model_of(weights)
         if owner is None or find_cfg(owner) == architecture.path:
             raise
-    return Donor.read(Architecture.load(owner), weights)
+    return SourceWeights.read(Architecture.load(owner), weights)
 
 
 def _check_adaptable(architecture: Architecture) -> None:

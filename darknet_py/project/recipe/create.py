@@ -29,7 +29,7 @@ _CFG, _NAMES, _START = "model.cfg", "model.names", "start.weights"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wishes:
+class InitOptions:
     """What ``init`` was asked for."""
 
     model: Path | None = None
@@ -52,20 +52,20 @@ class Project:
     choices: dict[str, str]  # What was chosen for each topic, and why.
 
 
-def create_project(source: Path, out: Path, wishes: Wishes, progress: Progress) -> Project:
-    for given in wishes.model, wishes.weights:
+def create_project(source: Path, out: Path, asked: InitOptions, progress: Progress) -> Project:
+    for given in asked.model, asked.weights:
         if given and any(given.resolve() == (out / name).resolve() for name in (_CFG, _START)):
             raise FileError(given, "init writes this file. Copy it elsewhere, or give another --out.")
-    backend = open_backend(wishes.device, wishes.precision)
-    base = choose_base(wishes.model, wishes.weights, on_gpu=backend.name != "cpu")
-    if wishes.size:
-        base.architecture.resized(*wishes.size)  # Refuses it before the dataset is copied.
-    dataset = write_dataset(source, out, wishes.seed, progress, wishes.skip_bad)
+    backend = open_backend(asked.device, asked.precision)
+    base = choose_base(asked.model, asked.weights, on_gpu=backend.name != "cpu")
+    if asked.size:
+        base.architecture.resized(*asked.size)  # Refuses it before the dataset is copied.
+    dataset = write_dataset(source, out, asked.seed, progress, asked.skip_bad)
     with TemporaryDirectory(prefix=".drafts-", dir=out) as folder, _without_repeated_warnings():
-        draft = _Draft(Path(folder), base, dataset, wishes, backend)
+        draft = _Draft(Path(folder), base, dataset, asked, backend)
         draft.write_start()
-        if wishes.seconds:
-            draft.fit_to(wishes.seconds, progress)
+        if asked.seconds:
+            draft.fit_to(asked.seconds, progress)
         write_text(draft.folder / _NAMES, "".join(f"{name}\n" for name in dataset.names))
         for path in sorted(draft.folder.iterdir()):
             _move_in(path, out / path.name)
@@ -88,10 +88,12 @@ def _without_repeated_warnings() -> Iterator[None]:
 class _Draft:
     """The cfg and the starting weights, in a folder of their own until all is settled."""
 
-    def __init__(self, folder: Path, base: Base, dataset: Imported, wishes: Wishes, backend: Backend) -> None:
-        self.folder, self._base, self._dataset, self._wishes = folder, base, dataset, wishes
+    def __init__(
+        self, folder: Path, base: Base, dataset: Imported, asked: InitOptions, backend: Backend
+    ) -> None:
+        self.folder, self._base, self._dataset, self._asked = folder, base, dataset, asked
         self._device, model, pictures = backend.name, base.architecture, dataset.splits["train"]
-        size, why = (wishes.size, "as asked") if wishes.size else geometry.choose_size(model, pictures)
+        size, why = (asked.size, "as asked") if asked.size else geometry.choose_size(model, pictures)
         if warning := geometry.size_warning(pictures, size):
             log.warning("%s", warning)
         anchors, why_anchors = geometry.choose_anchors(model.resized(*size), pictures)
@@ -119,7 +121,7 @@ class _Draft:
         if self._base.published:
             self.choices["Start"] = f"the COCO weights of {self._base.published}, which train downloads"
         else:
-            held = write_start(self.folder / _START, self._written(), self._base.donor, self._wishes.seed)
+            held = write_start(self.folder / _START, self._written(), self._base.donor, self._asked.seed)
             why = "" if self._base.donor else ": this model has no published ones. --weights takes yours"
             self.choices["Start"] = held + why
         self._written()
@@ -131,7 +133,7 @@ class _Draft:
             weights=None if self._base.published else self.folder / _START,
             map=True,
             device=self._device,
-            precision=self._wishes.precision,
+            precision=self._asked.precision,
         )
         pace = measure_pace(settings, seconds, progress)
         iterations = pace.iterations_in(seconds)

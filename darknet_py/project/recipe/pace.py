@@ -57,7 +57,7 @@ def _time_iterations(job: Job, seconds: float, progress: Callable[[str, int, int
 
         def step() -> float:
             batch = next(loader)
-            job.learner.step(batch.images, batch.truth)
+            job.solver.step(batch.images, batch.truth)
             return time.perf_counter()
 
         began, done, spent = max(step() for _ in range(_WARM_UP)), 0, 0.0

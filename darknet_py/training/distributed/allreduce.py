@@ -5,42 +5,44 @@ from typing import NamedTuple
 
 from darknet_py.ops.backend import Backend
 from darknet_py.ops.tensor import Tensor
-from darknet_py.training.distributed.communicator import Team
+from darknet_py.training.distributed.communicator import Communicator
 
 
-class Adder(NamedTuple):
+class Reducer(NamedTuple):
     """An all-reduce for one back end's tensors."""
 
-    add_up: Callable[[Tensor], None]
+    allreduce: Callable[[Tensor], None]
     close: Callable[[], None] = lambda: None
 
 
-def open_adder(team: Team, backend: Backend) -> Adder:
+def open_reducer(comm: Communicator, backend: Backend) -> Reducer:
     """All ranks must call this, with back ends of one kind."""
     if backend.name == "reference":
 
         def by_copy(tensor: Tensor) -> None:
-            team.add_up(values := backend.read(tensor))
+            comm.allreduce(values := backend.read(tensor))
             backend.write(tensor, values)
 
-        return Adder(by_copy)
+        return Reducer(by_copy)
     if backend.name == "cpu":
         from darknet_py.cpu.backend import CpuBackend
 
         assert isinstance(backend, CpuBackend)
-        return Adder(lambda tensor: team.add_up(backend.array(tensor.buffer)[tensor.offset :][: tensor.span]))
+        return Reducer(
+            lambda tensor: comm.allreduce(backend.array(tensor.buffer)[tensor.offset :][: tensor.span])
+        )
 
     from darknet_py.cuda import nccl
     from darknet_py.cuda.backend import CudaBackend
 
     assert isinstance(backend, CudaBackend)
-    with team.together():
+    with comm.collective():
         if backend.name == "emulator":
             from darknet_py.cuda.emulator.nccl import stand_in
 
-            library = stand_in(team.add_up)
+            library = stand_in(comm.allreduce)
         else:
             library = nccl.load()
-        name = nccl.new_name(library, backend) if team.leads else None
-    group = nccl.Group(library, backend, team.size, team.rank, team.from_first(name))
-    return Adder(group.add_up, group.close)
+        name = nccl.new_name(library, backend) if comm.is_root else None
+    group = nccl.Group(library, backend, comm.size, comm.rank, comm.bcast(name))
+    return Reducer(group.allreduce, group.close)

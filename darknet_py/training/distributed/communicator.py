@@ -10,7 +10,7 @@ Value = TypeVar("Value")
 Error = TypeVar("Error", bound=BaseException)
 
 
-class Team:
+class Communicator:
     """A communicator, as in MPI.
 
     All ranks must make the calls that pass values, and in the same order.
@@ -18,49 +18,49 @@ class Team:
 
     rank = 0
     machines: Sequence[str] = ("",)  # For each rank.
-    has_news = False  # This rank holds warnings, which the next ``everyone`` hands to the first.
+    has_warnings = False  # This rank holds warnings, which the next ``allgather`` hands to the first.
 
     @property
     def size(self) -> int:
         return len(self.machines)
 
     @property
-    def leads(self) -> bool:
+    def is_root(self) -> bool:
         """Whether this is the rank that prints and saves."""
         return self.rank == 0
 
     @property
-    def neighbours(self) -> list[int]:
+    def local_ranks(self) -> list[int]:
         """The ranks on this machine, this one included."""
         return [rank for rank, machine in enumerate(self.machines) if machine == self.machines[self.rank]]
 
     def name_of(self, rank: int) -> str:
         return f"Rank {rank} on {self.machines[rank]}"
 
-    def part(self, count: int) -> range:
+    def shard(self, count: int) -> range:
         """This rank's run of ``count`` things. The first ranks take one more where they do not divide."""
         each, left = divmod(count, self.size)
         return range(*(rank * each + min(rank, left) for rank in (self.rank, self.rank + 1)))
 
-    def everyone(self, value: Value) -> list[Value]:
+    def allgather(self, value: Value) -> list[Value]:
         """The values of all ranks."""
         return [value]
 
-    def from_first(self, value: Value) -> Value:
+    def bcast(self, value: Value) -> Value:
         return value
 
-    def to_first(self, value: Value) -> list[Value]:
+    def gather(self, value: Value) -> list[Value]:
         """The values of all ranks on the first, and none on the others."""
         return [value]
 
-    def add_up(self, values: np.ndarray) -> None:
+    def allreduce(self, values: np.ndarray) -> None:
         """Replace a contiguous array with its sum over the ranks."""
 
-    def together(self) -> AbstractContextManager[None]:
+    def collective(self) -> AbstractContextManager[None]:
         """All ranks leave the block at once, and a ``DarknetError`` in one is raised in all."""
         return nullcontext()
 
-    def guarded(self) -> AbstractContextManager[None]:
+    def abort_on_error(self) -> AbstractContextManager[None]:
         """Only the first rank's log is heard, and an error that is not ``shared`` ends every process."""
         return nullcontext()
 
@@ -72,4 +72,4 @@ class Team:
         return True
 
 
-ALONE = Team()
+COMM_SELF = Communicator()

@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from darknet_py.errors import DarknetError
-from darknet_py.training.distributed.communicator import ALONE, Team
+from darknet_py.training.distributed.communicator import COMM_SELF, Communicator
 
 OWN_SIZE = "DARKNET_PY_RANKS"  # Set by --gpus, so that an unknown launcher cannot make it start itself again.
 INSTALL = 'In a checkout, run pip install ".[mpi]", and pip install mpich too if this machine has no MPI.'
@@ -33,21 +33,21 @@ def find_launch() -> Launch | None:
     return Launch(size, not found.get(place), place == "SLURM_LOCALID") if size > 1 else None
 
 
-def join() -> Team:
+def join() -> Communicator:
     """The ranks that this process trains with. Only under a launcher is MPI loaded."""
     if (launch := find_launch()) is None:
-        return ALONE
+        return COMM_SELF
     started = f"This process was started as one of {launch.size} ranks"
     try:
         from darknet_py.training.distributed.mpi import world
     except (ImportError, RuntimeError) as error:  # The second is mpi4py's, if it finds no MPI library.
         cause = str(error).partition("\n")[0]
         raise DarknetError(f"{started}, but MPI cannot be loaded ({cause}). {INSTALL}") from None
-    if (team := world()).size != launch.size:
+    if (comm := world()).size != launch.size:
         fix = (
             "Give srun the --mpi=pmix or --mpi=pmi2 that this MPI needs, or --ntasks=1 for one process."
             if launch.by_srun
             else "Use the mpiexec of that MPI, which python -m mpi4py --mpi-library names."
         )
-        raise DarknetError(f"{started}, but the MPI that mpi4py loaded counts {team.size}. {fix}")
-    return team
+        raise DarknetError(f"{started}, but the MPI that mpi4py loaded counts {comm.size}. {fix}")
+    return comm

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
-class Voice(logging.Handler):
+class LogRelay(logging.Handler):
     """Relays the ranks' logs: the root passes its records on, and the others hold their warnings for it."""
 
     def __init__(self, speaks: bool) -> None:

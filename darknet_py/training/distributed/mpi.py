@@ -14,8 +14,8 @@ import numpy as np
 from mpi4py import MPI
 
 from darknet_py.errors import DarknetError
-from darknet_py.training.distributed.communicator import Error, Team, Value
-from darknet_py.training.distributed.log_relay import Voice
+from darknet_py.training.distributed.communicator import Communicator, Error, Value
+from darknet_py.training.distributed.log_relay import LogRelay
 
 log = logging.getLogger(__name__)
 
@@ -24,41 +24,41 @@ _SECONDS_TO_BE_HEARD = 0.3  # A launcher may drop what it has not yet passed on 
 
 
 @cache
-def world() -> "MpiTeam":
-    return MpiTeam(MPI.COMM_WORLD.Dup())  # So that the caller's own messages never meet ours.
+def world() -> "MpiCommunicator":
+    return MpiCommunicator(MPI.COMM_WORLD.Dup())  # So that the caller's own messages never meet ours.
 
 
-class MpiTeam(Team):
+class MpiCommunicator(Communicator):
     """A communicator of several ranks."""
 
     def __init__(self, comm: MPI.Intracomm) -> None:
         self._comm, self.rank = comm, comm.rank
         self.machines = comm.allgather(MPI.Get_processor_name())
-        self._voice = Voice(speaks=self.leads)
+        self._relay = LogRelay(speaks=self.is_root)
         self._shared: BaseException | None = None
 
     @property
-    def has_news(self) -> bool:  # type: ignore[override]
-        return bool(self._voice.held)
+    def has_warnings(self) -> bool:  # type: ignore[override]
+        return bool(self._relay.held)
 
-    def everyone(self, value: Value) -> list[Value]:
+    def allgather(self, value: Value) -> list[Value]:
         return self._exchange(value, None)
 
-    def from_first(self, value: Value) -> Value:
-        self.everyone(None)
-        sent = self._comm.bcast(value if self.leads else None)
-        return value if self.leads else sent
+    def bcast(self, value: Value) -> Value:
+        self.allgather(None)
+        sent = self._comm.bcast(value if self.is_root else None)
+        return value if self.is_root else sent
 
-    def to_first(self, value: Value) -> list[Value]:
-        self.everyone(None)
+    def gather(self, value: Value) -> list[Value]:
+        self.allgather(None)
         return self._comm.gather(value) or []
 
-    def add_up(self, values: np.ndarray) -> None:
+    def allreduce(self, values: np.ndarray) -> None:
         self._meet()
         self._comm.Allreduce(MPI.IN_PLACE, values)
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def collective(self) -> Iterator[None]:
         try:
             yield
         except (DarknetError, KeyboardInterrupt) as error:
@@ -66,12 +66,12 @@ class MpiTeam(Team):
             if self.is_shared(error) or type(error) is KeyboardInterrupt:
                 raise
             self._exchange(None, error)
-        self.everyone(None)
+        self.allgather(None)
 
     @contextmanager
-    def guarded(self) -> Iterator[None]:
+    def abort_on_error(self) -> Iterator[None]:
         try:
-            with self._voice.alone():
+            with self._relay.alone():
                 yield
         except BaseException as error:
             if not self.is_shared(error):
@@ -96,10 +96,10 @@ class MpiTeam(Team):
         self._meet()
         failure = DarknetError(str(own)) if isinstance(own, DarknetError) else own
         values, failures, warnings = zip(
-            *self._comm.allgather((value, failure, self._voice.take())), strict=True
+            *self._comm.allgather((value, failure, self._relay.take())), strict=True
         )
         for rank, texts in enumerate(warnings):
-            self._voice.repeat(self.name_of(rank), texts)
+            self._relay.repeat(self.name_of(rank), texts)
         for rank, error in enumerate(failures):
             if rank and isinstance(error, DarknetError):
                 raise self.shared(DarknetError(f"{self.name_of(rank)}: {error}"))

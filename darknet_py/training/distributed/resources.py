@@ -7,34 +7,34 @@ from collections.abc import Sequence
 from darknet_py.errors import DeviceError
 from darknet_py.runtime.devices import usable_gpus
 from darknet_py.system.threads import allowed_cores, core_quota
-from darknet_py.training.distributed.communicator import Team
+from darknet_py.training.distributed.communicator import Communicator
 
 
-def own_device(team: Team, device: str, gpus: Sequence[int] = ()) -> str:
+def own_device(comm: Communicator, device: str, gpus: Sequence[int] = ()) -> str:
     """``gpus`` are those to choose from. A device that is named in full stays as it is."""
-    if str(device).strip().lower() not in ("auto", "cuda") or (team.size == 1 and not gpus):
+    if str(device).strip().lower() not in ("auto", "cuda") or (comm.size == 1 and not gpus):
         return device
-    choices, neighbours = gpus or usable_gpus(), team.neighbours
+    choices, local_ranks = gpus or usable_gpus(), comm.local_ranks
     if not choices:
         return device
     if len(choices) == 1 and not gpus:  # A scheduler may show each rank only its own.
         return f"cuda:{choices[0]}"
-    if len(choices) < len(neighbours):
-        counts = f"{len(neighbours)} ranks run on this machine, but it has {len(choices)} GPUs for them"
+    if len(choices) < len(local_ranks):
+        counts = f"{len(local_ranks)} ranks run on this machine, but it has {len(choices)} GPUs for them"
         raise DeviceError(f"{counts}. Start one rank for each GPU, or use --device cpu.")
-    return f"cuda:{choices[neighbours.index(team.rank)]}"
+    return f"cuda:{choices[local_ranks.index(comm.rank)]}"
 
 
-def busy_neighbours(team: Team, subdivisions: int) -> list[int]:
+def busy_local_ranks(comm: Communicator, subdivisions: int) -> list[int]:
     """The ranks on this machine that have a subdivision to run."""
-    return [rank for rank in team.neighbours if rank < subdivisions]
+    return [rank for rank in comm.local_ranks if rank < subdivisions]
 
 
-def own_cores(team: Team, subdivisions: int) -> int:
+def own_cores(comm: Communicator, subdivisions: int) -> int:
     """A core is split among the busy ranks that may run on it, so a launcher's binding is kept."""
-    bindings, busy = team.everyone(allowed_cores()), busy_neighbours(team, subdivisions)
-    if team.rank not in busy:
+    bindings, busy = comm.allgather(allowed_cores()), busy_local_ranks(comm, subdivisions)
+    if comm.rank not in busy:
         return 1
     users = Counter(core for rank in busy for core in bindings[rank])
-    share = math.fsum(1 / users[core] for core in bindings[team.rank])
+    share = math.fsum(1 / users[core] for core in bindings[comm.rank])
     return max(int(min(share, core_quota() / len(busy)) + 1e-6), 1)

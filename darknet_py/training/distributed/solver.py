@@ -11,24 +11,24 @@ from darknet_py.ops.normalization import ROLLING_RATE
 from darknet_py.ops.tensor import Tensor, vector
 from darknet_py.plan.build import Request
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.solver import HeadReport, Images, Learner
-from darknet_py.training.distributed.allreduce import Adder, open_adder
-from darknet_py.training.distributed.communicator import Team
+from darknet_py.runtime.solver import HeadReport, Images, Solver
+from darknet_py.training.distributed.allreduce import Reducer, open_reducer
+from darknet_py.training.distributed.communicator import Communicator
 
 _SIGNALS = SIGINT, SIGTERM
-_FLAGS = len(_SIGNALS) + 1  # The last is for ``Team.has_news``.
+_FLAGS = len(_SIGNALS) + 1  # The last is for ``Communicator.has_warnings``.
 
 
-def spread(team: Team, model: Model, tensors: list[Tensor]) -> None:
+def spread(comm: Communicator, model: Model, tensors: list[Tensor]) -> None:
     """Copy these tensors of a model from the first rank to the others."""
-    for tensor in tensors if team.size > 1 else ():
-        values = team.from_first(model.backend.read(tensor) if team.leads else None)
-        if values is not None and not team.leads:
+    for tensor in tensors if comm.size > 1 else ():
+        values = comm.bcast(model.backend.read(tensor) if comm.is_root else None)
+        if values is not None and not comm.is_root:
             model.backend.write(tensor, values)
     model.weights_changed()
 
 
-class SharedLearner(Learner):
+class DistributedSolver(Solver):
     """A solver that sums its gradients with those of the other ranks.
 
     ``step`` takes the arrays of the whole batch, and reads only the images of this rank's ``part``.
@@ -37,9 +37,9 @@ class SharedLearner(Learner):
     are the heads' totals of each subdivision and the flags. Then every rank makes the same update.
     """
 
-    def __init__(self, model: Model, team: Team) -> None:
+    def __init__(self, model: Model, comm: Communicator) -> None:
         parameters, architecture = model.parameters, model.architecture
-        self.team, self.part = team, team.part(architecture.net.subdivisions)
+        self.comm, self.part = comm, comm.shard(architecture.net.subdivisions)
         self.own_signal: Callable[[], int | None] = lambda: None
         self.agreed_signal: int | None = None  # One that any rank had received by the latest sum.
         self._totals_shape = architecture.net.subdivisions, len(architecture.heads), len(ops.Total)
@@ -49,7 +49,7 @@ class SharedLearner(Learner):
         parameters.gradients = self._summed.window(0, trained)  # Before any plan has seen the old one.
         self._moves = self._summed.window(trained.size, rolling)
         self._notes = self._summed.window(trained.size + rolling.size, notes)
-        self._adder: Adder | None = None
+        self._reducer: Reducer | None = None
         super().__init__(model)
 
     @property
@@ -58,24 +58,24 @@ class SharedLearner(Learner):
 
     def connect(self) -> None:
         """Make every rank's weights and optimiser those of the first, and get ready to sum."""
-        model, team = self.model, self.team
+        model, comm = self.model, self.comm
         model.ensure_values()
         kept = [tensor for name, tensor in self.buffers.items() if name != "gradients"]
         kept += [model.loss_scale] if model.loss_scale else []
-        spread(team, model, [model.parameters.trained, model.parameters.rolling, *kept])
-        model.seen, self.averaging = team.from_first((model.seen, self.averaging))
-        self._adder = open_adder(team, model.backend)
+        spread(comm, model, [model.parameters.trained, model.parameters.rolling, *kept])
+        model.seen, self.averaging = comm.bcast((model.seen, self.averaging))
+        self._reducer = open_reducer(comm, model.backend)
 
     def close(self) -> None:
-        if self._adder:
-            self._adder.close()
-        self._adder = None
+        if self._reducer:
+            self._reducer.close()
+        self._reducer = None
 
     def _accumulate_all(self, request: Request, images: Images, truth: np.ndarray) -> list[list[HeadReport]]:
-        assert self._adder
+        assert self._reducer
         model, size = self.model, request.shape.batch
         # Gradients that wait for their update, as with dont_update, are already a sum. One rank keeps them.
-        if not self.team.leads:
+        if not self.comm.is_root:
             self._run("forget", lambda: [ops.Fill(model.parameters.gradients)])
         totals = np.zeros(self._totals_shape)
         for index in self.part:
@@ -83,16 +83,16 @@ class SharedLearner(Learner):
         if not self.part:
             model.set_clock()  # For the update.
         self._run("before the sum", lambda: self._weighed_moves(request))
-        flags = [*(self.own_signal() == number for number in _SIGNALS), self.team.has_news]
+        flags = [*(self.own_signal() == number for number in _SIGNALS), self.comm.has_warnings]
         model.backend.write(self._notes, np.append(totals, flags))
-        self._adder.add_up(self._summed)
+        self._reducer.allreduce(self._summed)
         self._run("after the sum", self._moved)
 
         notes = model.backend.read(self._notes).ravel().astype(np.float64)
         *signals, news = notes[-_FLAGS:]
         self.agreed_signal = next((n for n, count in zip(_SIGNALS, signals, strict=True) if count), None)
         if news:
-            self.team.everyone(None)
+            self.comm.allgather(None)
         heads = model.architecture.heads
         return [
             [HeadReport(node, node.head.cost(sums), sums) for node, sums in zip(heads, rows, strict=True)]

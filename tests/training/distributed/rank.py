@@ -12,15 +12,15 @@ from unittest.mock import patch
 from mpi4py import MPI
 
 from darknet_py import DarknetError, train
-from darknet_py.inference.predictor import Finder
+from darknet_py.inference.predictor import Predictor
 from darknet_py.plan import half
 from darknet_py.reference.backend import ReferenceBackend
-from darknet_py.runtime.solver import Learner
+from darknet_py.runtime.solver import Solver
 from darknet_py.system.threads import thread_count
 from darknet_py.training import timetable
 from darknet_py.training.chart import Chart
 from darknet_py.training.distributed import agreement
-from darknet_py.training.distributed.mpi import MpiTeam
+from darknet_py.training.distributed.mpi import MpiCommunicator
 
 RANK = MPI.COMM_WORLD.rank
 
@@ -40,15 +40,15 @@ def run(call):
     options = call | call.get(f"rank {RANK}", {})
     report = {"loaded": [], "scored": [], "sums": [], "log": [], "events": [], "error": None}
 
-    def on_sum(team, values):
+    def on_sum(comm, values):
         report["sums"].append(values.size)
         if len(report["sums"]) == options.get("AT_SUM"):
             if "SIGNAL" not in options:
                 raise ZeroDivisionError("a fault of this rank's own")
             os.kill(os.getpid(), getattr(signal, options["SIGNAL"]))
 
-    def on_mini_batch(learner, request, images, truth, first):
-        iteration = learner.model.iteration + 1
+    def on_mini_batch(solver, request, images, truth, first):
+        iteration = solver.model.iteration + 1
         report["loaded"] += [[iteration, first + row] for row in range(request.shape.batch)]
         if (path := options.get("LOSE")) and iteration == 1:
             Path(path).unlink(missing_ok=True)
@@ -64,9 +64,9 @@ def run(call):
             patch.object(agreement, "__version__", options.get("VERSION", agreement.__version__)),
             patch.object(ReferenceBackend, "half", options.get("HALF")),
             patch.object(half, "FIRST_SCALE", options.get("SCALE", half.FIRST_SCALE)),
-            watched(Learner, "_accumulate", on_mini_batch),
-            watched(Finder, "prepare", lambda finder, image: report["scored"].append(Path(image).name)),
-            watched(MpiTeam, "add_up", on_sum),
+            watched(Solver, "_accumulate", on_mini_batch),
+            watched(Predictor, "prepare", lambda predictor, image: report["scored"].append(Path(image).name)),
+            watched(MpiCommunicator, "allreduce", on_sum),
         ):
             stack.enter_context(context)
         arguments = {key: value for key, value in options.items() if key.islower() and " " not in key}

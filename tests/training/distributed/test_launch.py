@@ -16,10 +16,10 @@ from darknet_py.runtime.devices import open_backend
 from darknet_py.runtime.model import Model
 from darknet_py.training import memory
 from darknet_py.training.distributed import resources
-from darknet_py.training.distributed.communicator import Team
+from darknet_py.training.distributed.communicator import Communicator
 from darknet_py.training.distributed.launch import Launch, find_launch
-from darknet_py.training.distributed.log_relay import Voice
-from darknet_py.training.distributed.solver import SharedLearner
+from darknet_py.training.distributed.log_relay import LogRelay
+from darknet_py.training.distributed.solver import DistributedSolver
 from tests.cli.running import run
 from tests.training.distributed.jobs import AWKWARD, PATIENCE, Project, needs_mpi, started
 from tests.training.pets import Pets
@@ -28,11 +28,11 @@ BATCH_SCRIPT = {"SLURM_NTASKS": 8, "SLURM_PROCID": 0, "SLURM_LOCALID": 0}
 SRUN = BATCH_SCRIPT | {"SLURM_STEP_NUM_TASKS": 8}
 
 
-class Member(Team):
+class Member(Communicator):
     def __init__(self, rank, machines, values=()):
         self.rank, self.machines, self.values = rank, machines, values
 
-    def everyone(self, value):
+    def allgather(self, value):
         return self.values
 
 
@@ -150,8 +150,8 @@ def test_ranks_on_one_machine_split_its_memory(pets, monkeypatch):
 def test_a_statistic_of_two_layers_is_shrunk_twice_in_any_precision(tmp_path, monkeypatch, half):
     monkeypatch.setattr(ReferenceBackend, "half", half)
     model = Model(Architecture.load(Project(tmp_path).variant("awkward", AWKWARD)), "reference")
-    learner = SharedLearner(model, Member(0, "aa"))
-    moves = learner._weighed_moves(learner.request(Shape(3, 32, 32, 3)))
+    solver = DistributedSolver(model, Member(0, "aa"))
+    moves = solver._weighed_moves(solver.request(Shape(3, 32, 32, 3)))
     shared = model.parameters.of(model.architecture.nodes[3])
     assert {op.x: op.scale for op in moves[2:]} == pytest.approx(
         {shared["mean"]: 0.99**4, shared["variance"]: 0.99**4}
@@ -159,7 +159,11 @@ def test_a_statistic_of_two_layers_is_shrunk_twice_in_any_precision(tmp_path, mo
 
 
 def test_a_warning_of_any_rank_is_said_once(caplog):
-    log, first, second = logging.getLogger("darknet_py.dataset"), Voice(speaks=True), Voice(speaks=False)
+    log, first, second = (
+        logging.getLogger("darknet_py.dataset"),
+        LogRelay(speaks=True),
+        LogRelay(speaks=False),
+    )
     with second.alone():
         for text in "common", "lost", "own":
             log.warning(text)
@@ -179,7 +183,7 @@ def test_a_missing_nccl_names_its_extra(monkeypatch):
 
 
 def test_the_stand_in_has_the_signatures_of_nccl():
-    real, ours = pytest.importorskip("nccl.core"), stand_in(add_up=None)
+    real, ours = pytest.importorskip("nccl.core"), stand_in(allreduce=None)
     pairs = [(ours.get_unique_id, real.get_unique_id)]
     names = [name for name in vars(ours.Communicator) if not name.startswith("_")]
     pairs += [(getattr(ours.Communicator, name), getattr(real.Communicator, name)) for name in names]

@@ -22,7 +22,7 @@ _LOG2_E = F(math.log2(math.e))
 _STRAIGHT = F(20)  # From here on, mish is its input.
 
 
-class Finish(NamedTuple):
+class Epilogue(NamedTuple):
     """The epilogue of a convolution: batch norm and bias. Any of the tensors may be absent."""
 
     scale: Floats
@@ -33,33 +33,33 @@ class Finish(NamedTuple):
     below: float  # A rectifier's slope below zero.
 
 
-NO_FINISH = Finish(None, None, None, None, _RECTIFIER, 1.0)
+NO_FINISH = Epilogue(None, None, None, None, _RECTIFIER, 1.0)
 
 
-def finish_of(op: ops.Conv | ops.NormAct | ops.NormActGrad) -> Finish:
+def epilogue_of(op: ops.Conv | ops.NormAct | ops.NormActGrad) -> Epilogue:
     scale, mean, variance = (op.norm.scale, op.norm.mean, op.norm.variance) if op.norm else (None, None, None)
-    return Finish(scale, mean, variance, op.bias, KINDS[op.activation], RECTIFIERS.get(op.activation, 0.0))
+    return Epilogue(scale, mean, variance, op.bias, KINDS[op.activation], RECTIFIERS.get(op.activation, 0.0))
 
 
 @inlined
-def inverse_deviation(finish: Finish, channel: int) -> Real:
-    return inverse_root(finish.variance[channel] + F(EPSILON))
+def inverse_deviation(epilogue: Epilogue, channel: int) -> Real:
+    return inverse_root(epilogue.variance[channel] + F(EPSILON))
 
 
 @inlined
-def fold(finish: Finish, first: int, wanted: bool, lines: Array) -> None:
+def fold(epilogue: Epilogue, first: int, wanted: bool, lines: Array) -> None:
     """For a chunk of channels, the activation's input becomes ``lines[0] * z + lines[1]``."""
     for i in range(CHUNK):
         lines[0, i], lines[1, i] = ONE, ZERO
         unroll()
-    if wanted and present(finish.bias):
+    if wanted and present(epilogue.bias):
         for i in range(CHUNK):
-            lines[1, i] = finish.bias[first + i]
+            lines[1, i] = epilogue.bias[first + i]
             unroll()
-    if wanted and present(finish.scale):
+    if wanted and present(epilogue.scale):
         for i in range(CHUNK):
-            lines[0, i] = finish.scale[first + i] * inverse_deviation(finish, first + i)
-            lines[1, i] -= lines[0, i] * finish.mean[first + i]
+            lines[0, i] = epilogue.scale[first + i] * inverse_deviation(epilogue, first + i)
+            lines[1, i] -= lines[0, i] * epilogue.mean[first + i]
             unroll()
 
 
@@ -76,13 +76,13 @@ def _mish_parts(x: Real) -> tuple[Real, Real, Real]:
 
 
 @inlined
-def activate(values: Array, finish: Finish, lines: Array) -> None:
+def activate(values: Array, epilogue: Epilogue, lines: Array) -> None:
     """From z to the layer's output, in place."""
-    if finish.kind == _RECTIFIER:
+    if epilogue.kind == _RECTIFIER:
         for i in range(CHUNK):
-            values[i] = rectified(lines[0, i] * values[i] + lines[1, i], finish.below)
+            values[i] = rectified(lines[0, i] * values[i] + lines[1, i], epilogue.below)
             unroll()
-    elif finish.kind == _MISH:
+    elif epilogue.kind == _MISH:
         for i in range(CHUNK):
             x = lines[0, i] * values[i] + lines[1, i]
             _, n, inverse = _mish_parts(x)
@@ -91,18 +91,18 @@ def activate(values: Array, finish: Finish, lines: Array) -> None:
     else:
         for i in range(CHUNK):
             x = lines[0, i] * values[i] + lines[1, i]
-            values[i] = _gate(x) * (x if finish.kind == _SWISH else ONE)
+            values[i] = _gate(x) * (x if epilogue.kind == _SWISH else ONE)
             unroll()
 
 
 @inlined
-def apply_slopes(deltas: Array, z: Array, finish: Finish, lines: Array) -> None:
+def apply_slopes(deltas: Array, z: Array, epilogue: Epilogue, lines: Array) -> None:
     """From the gradient after the activation to that before it, in place."""
-    if finish.kind == _RECTIFIER:
+    if epilogue.kind == _RECTIFIER:
         for i in range(CHUNK):
-            deltas[i] *= rectified_slope(lines[0, i] * z[i] + lines[1, i], finish.below)
+            deltas[i] *= rectified_slope(lines[0, i] * z[i] + lines[1, i], epilogue.below)
             unroll()
-    elif finish.kind == _MISH:
+    elif epilogue.kind == _MISH:
         for i in range(CHUNK):
             x = lines[0, i] * z[i] + lines[1, i]
             e, n, inverse = _mish_parts(x)
@@ -112,5 +112,5 @@ def apply_slopes(deltas: Array, z: Array, finish: Finish, lines: Array) -> None:
         for i in range(CHUNK):
             x = lines[0, i] * z[i] + lines[1, i]
             gate = _gate(x)
-            deltas[i] *= gate + x * gate * (ONE - gate) if finish.kind == _SWISH else gate * (ONE - gate)
+            deltas[i] *= gate + x * gate * (ONE - gate) if epilogue.kind == _SWISH else gate * (ONE - gate)
             unroll()

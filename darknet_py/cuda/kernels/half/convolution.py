@@ -8,7 +8,7 @@ from numba import int32, uint32
 from darknet_py.cuda.kernel import AnyIn, AnyOut, FloatsOut, In, Kernel, Launch
 from darknet_py.cuda.kernels import normalization as portable
 from darknet_py.cuda.kernels.convolution import phases
-from darknet_py.cuda.kernels.half.activations import KINDS, NO_FINISH, finish_of
+from darknet_py.cuda.kernels.half.activations import KINDS, NO_FINISH, epilogue_of
 from darknet_py.cuda.kernels.half.epilogue import Output, Placement
 from darknet_py.cuda.kernels.half.formats import format_of
 from darknet_py.cuda.kernels.half.normalization import statistics_launch
@@ -103,18 +103,18 @@ def finish_parts(
     pixels: int,
     y: AnyOut,
     channels: int,
-    finish: portable.Finish,
+    epilogue: portable.Epilogue,
     residual: AnyIn,
 ) -> None:
     if thread() < count:
         pixel, channel = split(thread(), channels)
         z = total(raw.data, parts, int32(pixels * raw.pitch), int32(pixel * raw.pitch + channel))
-        store(y, pixel, channel, portable.finished(z, finish, residual, pixel, channel), False)
+        store(y, pixel, channel, portable.finished(z, epilogue, residual, pixel, channel), False)
 
 
-def _finish_parts(raw: Tensor, y: Tensor, finish: portable.Finish, residual: Tensor | None) -> Launch:
+def _finish_parts(raw: Tensor, y: Tensor, epilogue: portable.Epilogue, residual: Tensor | None) -> Launch:
     parts, pixels = raw.shape.batch, y.shape.pixels
-    return finish_parts.over(y.shape.size, raw, parts, pixels, y, y.shape.channels, finish, residual)
+    return finish_parts.over(y.shape.size, raw, parts, pixels, y, y.shape.channels, epilogue, residual)
 
 
 @lower.register
@@ -127,14 +127,14 @@ def _conv(op: TensorConv, scratch: Scratch) -> Launches:
     direct = in_chunks(y) and in_chunks(op.residual or y) and op.activation in KINDS
     if direct and (statistics or product.parts == 1):
         moments = take_totals(scratch, product.row_tiles, y.shape.channels) if statistics else None
-        output = Output(y, finish_of(op), op.residual, moments)  # type: ignore[arg-type]
+        output = Output(y, epilogue_of(op), op.residual, moments)  # type: ignore[arg-type]
         yield product.launch(_placement(y.shape), 1, None, output)
         if statistics and moments:
             yield statistics_launch(statistics, moments)
         return
     raw = _take_raw(scratch, product.parts, y.shape)
     yield product.launch(_placement(y.shape), product.parts, raw)
-    yield _finish_parts(raw, y, portable.finish_of(op), op.residual)
+    yield _finish_parts(raw, y, portable.epilogue_of(op), op.residual)
     if statistics:
         yield from lower(statistics, scratch)
 

@@ -12,7 +12,7 @@ from numba import cuda, float32, int32, uint32
 
 from darknet_py.cuda.kernel import HalfIn, HalfOut, Out, View
 from darknet_py.cuda.kernels.half import instructions as ptx
-from darknet_py.cuda.kernels.half.activations import Finish, activate, fold
+from darknet_py.cuda.kernels.half.activations import Epilogue, activate, fold
 from darknet_py.cuda.kernels.half.formats import Array, Format, load_chunk, store_chunk
 from darknet_py.cuda.kernels.half.pipeline import ROWS, THREADS, Patches, Place, Sizes, place_of
 from darknet_py.cuda.kernels.half.totals import SUMS, clear, write_part
@@ -37,7 +37,7 @@ class Output(NamedTuple):
     """Where a product's result goes, and what is done to it on the way."""
 
     y: HalfOut
-    finish: Finish
+    epilogue: Epilogue
     residual: HalfIn  # It may be y itself.
     moments: Out  # For the sums of y and of its squares, with a part for each tile of rows.
 
@@ -116,7 +116,7 @@ def finished_store(form: Format) -> Callable[..., None]:
         lines, moments = cuda.local.array((2, CHUNK), float32), cuda.local.array(SUMS, float32)
         values, added = cuda.local.array(CHUNK, float32), cuda.local.array(CHUNK, float32)
         pixels, held = cuda.local.array(_MOST_ITEMS, int32), cuda.local.array((_MOST_ITEMS, 4), uint32)
-        fold(out.finish, column, column < sizes.columns, lines)
+        fold(out.epilogue, column, column < sizes.columns, lines)
         clear(moments)
 
         first_row = place.first_row
@@ -139,7 +139,7 @@ def finished_store(form: Format) -> Callable[..., None]:
                     address = _staged(shared, columns, line, me % chunks * CHUNK)
                     values[0], values[1], values[2], values[3] = ptx.load_shared_floats(address)
                     values[4], values[5], values[6], values[7] = ptx.load_shared_floats(address ^ 16)
-                    activate(values, out.finish, lines)
+                    activate(values, out.epilogue, lines)
                     if present(out.residual.data):
                         widen((held[i, 0], held[i, 1], held[i, 2], held[i, 3]), added)
                         for k in range(CHUNK):

@@ -8,10 +8,10 @@ from darknet_py import ops
 from darknet_py.cuda.kernel import THREADS, Floats, FloatsOut, HalfIn, HalfOut, In, Kernel, Launch, Out
 from darknet_py.cuda.kernels.half.activations import (
     KINDS,
-    Finish,
+    Epilogue,
     activate,
     apply_slopes,
-    finish_of,
+    epilogue_of,
     fold,
     inverse_deviation,
 )
@@ -54,16 +54,16 @@ def statistics_launch(op: ops.BatchStats, moments: Tensor) -> Launch:
 def norm_act(form: Format) -> Callable[..., None]:
     narrow, widen = form.narrow, form.widen
 
-    def kernel(strips: Strips, z: HalfIn, y: HalfOut, finish: Finish) -> None:
+    def kernel(strips: Strips, z: HalfIn, y: HalfOut, epilogue: Epilogue) -> None:
         channel, pixel, end, step = own_pixels(strips)
         lines, values = cuda.local.array((2, CHUNK), float32), cuda.local.array(CHUNK, float32)
         chunk = load_chunk(z, pixel, channel, pixel < end)
-        fold(finish, channel, pixel < end, lines)
+        fold(epilogue, channel, pixel < end, lines)
         while pixel < end:
             widen(chunk, values)
             following = int32(pixel + step)
             chunk = load_chunk(z, following, channel, following < end)
-            activate(values, finish, lines)
+            activate(values, epilogue, lines)
             store_chunk(y, pixel, channel, narrow(values))
             pixel = following
 
@@ -74,27 +74,27 @@ def norm_act(form: Format) -> Callable[..., None]:
 def _norm_act(op: ops.NormAct, scratch: Scratch) -> Launches:
     if in_chunks(op.z) and in_chunks(op.y) and op.activation in KINDS:
         strips = Strips.of(op.z)
-        yield norm_act(op.z).on(strips.grid, strips, op.z, op.y, finish_of(op))
+        yield norm_act(op.z).on(strips.grid, strips, op.z, op.y, epilogue_of(op))
 
 
 @for_each_format
 def sum_deltas(form: Format) -> Callable[..., None]:
     widen, exchange = form.widen, shared_memory(exchange_bytes(THREADS, CHUNKS))
 
-    def kernel(strips: Strips, dy: HalfIn, z: HalfIn, finish: Finish, partial: Out) -> None:
+    def kernel(strips: Strips, dy: HalfIn, z: HalfIn, epilogue: Epilogue, partial: Out) -> None:
         """The sums of the gradient before the activation, and of that times z."""
         channel, pixel, end, step = own_pixels(strips)
         lines, sums = cuda.local.array((2, CHUNK), float32), cuda.local.array(SUMS, float32)
         deltas, values = cuda.local.array(CHUNK, float32), cuda.local.array(CHUNK, float32)
         chunks = load_chunk(dy, pixel, channel, pixel < end), load_chunk(z, pixel, channel, pixel < end)
-        fold(finish, channel, pixel < end, lines)
+        fold(epilogue, channel, pixel < end, lines)
         clear(sums)
         while pixel < end:
             widen(chunks[0], deltas)
             widen(chunks[1], values)
             pixel = int32(pixel + step)
             chunks = load_chunk(dy, pixel, channel, pixel < end), load_chunk(z, pixel, channel, pixel < end)
-            apply_slopes(deltas, values, finish, lines)
+            apply_slopes(deltas, values, epilogue, lines)
             for i in range(CHUNK):
                 sums[i] += deltas[i]
                 sums[CHUNK + i] += deltas[i] * values[i]
@@ -107,17 +107,23 @@ def sum_deltas(form: Format) -> Callable[..., None]:
 
 
 def _finish_deltas(
-    partial: In, parts: int, pixels: int, finish: Finish, dbias: FloatsOut, dscale: FloatsOut, pull: FloatsOut
+    partial: In,
+    parts: int,
+    pixels: int,
+    epilogue: Epilogue,
+    dbias: FloatsOut,
+    dscale: FloatsOut,
+    pull: FloatsOut,
 ) -> None:
     """The statistics add ``pull[2 * channel] * z + pull[2 * channel + 1]`` to the gradient of z."""
     channel, plain, weighted = add_parts(partial, parts)
     if channel >= 0 and present(dbias):
         dbias[channel] += plain
     if channel >= 0 and present(dscale):
-        mean, inverse = finish.mean[channel], inverse_deviation(finish, channel)
+        mean, inverse = epilogue.mean[channel], inverse_deviation(epilogue, channel)
         weighted = (weighted - mean * plain) * inverse
         dscale[channel] += weighted
-        factor = -finish.scale[channel] * inverse / F(pixels)
+        factor = -epilogue.scale[channel] * inverse / F(pixels)
         slope = factor * inverse * weighted
         pull[2 * channel], pull[2 * channel + 1] = slope, factor * plain - slope * mean
 
@@ -129,12 +135,12 @@ finish_deltas = Kernel(_finish_deltas, ADDERS, "finish_deltas")
 def norm_act_grad(form: Format) -> Callable[..., None]:
     narrow, widen = form.narrow, form.widen
 
-    def kernel(strips: Strips, dy: HalfIn, z: HalfIn, dz: HalfOut, finish: Finish, pull: Floats) -> None:
+    def kernel(strips: Strips, dy: HalfIn, z: HalfIn, dz: HalfOut, epilogue: Epilogue, pull: Floats) -> None:
         channel, pixel, end, step = own_pixels(strips)
         lines, pulls = cuda.local.array((2, CHUNK), float32), cuda.local.array(SUMS, float32)
         deltas, values = cuda.local.array(CHUNK, float32), cuda.local.array(CHUNK, float32)
         chunks = load_chunk(dy, pixel, channel, pixel < end), load_chunk(z, pixel, channel, pixel < end)
-        fold(finish, channel, pixel < end, lines)
+        fold(epilogue, channel, pixel < end, lines)
         clear(pulls)
         if pixel < end and present(pull):
             for i in range(2 * CHUNK):
@@ -145,7 +151,7 @@ def norm_act_grad(form: Format) -> Callable[..., None]:
             widen(chunks[1], values)
             after = int32(pixel + step)
             chunks = load_chunk(dy, after, channel, after < end), load_chunk(z, after, channel, after < end)
-            apply_slopes(deltas, values, finish, lines)
+            apply_slopes(deltas, values, epilogue, lines)
             for i in range(CHUNK):
                 values[i] = lines[0, i] * deltas[i] + (pulls[2 * i] * values[i] + pulls[2 * i + 1])
                 unroll()
@@ -159,11 +165,11 @@ def norm_act_grad(form: Format) -> Callable[..., None]:
 def _norm_act_grad(op: ops.NormActGrad, scratch: Scratch) -> Launches:
     if not (all(map(in_chunks, (op.dy, op.z, op.dz))) and op.activation in KINDS):
         return
-    strips, finish = Strips.of(op.z), finish_of(op)
+    strips, epilogue = Strips.of(op.z), epilogue_of(op)
     pull = scratch.take(vector(2 * strips.channels)) if op.norm else None
     if op.bias or op.norm:
         partial = take_totals(scratch, strips.parts, strips.channels)
-        yield sum_deltas(op.z).on(strips.grid, strips, op.dy, op.z, finish, partial)
+        yield sum_deltas(op.z).on(strips.grid, strips, op.dy, op.z, epilogue, partial)
         grid, outputs = (strips.channels // CHUNK, 1, 1), (op.dbias, op.dscale, pull)
-        yield finish_deltas.on(grid, partial, strips.parts, strips.pixels, finish, *outputs)
-    yield norm_act_grad(op.z).on(strips.grid, strips, op.dy, op.z, op.dz, finish, pull)
+        yield finish_deltas.on(grid, partial, strips.parts, strips.pixels, epilogue, *outputs)
+    yield norm_act_grad(op.z).on(strips.grid, strips, op.dy, op.z, op.dz, epilogue, pull)

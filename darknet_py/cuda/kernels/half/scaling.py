@@ -7,7 +7,7 @@ from numba import int32
 from darknet_py.cuda.kernel import AnyIn, AnyOut, Floats, FloatsOut, Kernel, Launch
 from darknet_py.cuda.kernels.indexing import load, split, store, thread
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
-from darknet_py.cuda.kernels.sums import finish, take_parts
+from darknet_py.cuda.kernels.sums import epilogue, take_parts
 from darknet_py.cuda.toolchain import unroll
 from darknet_py.ops.half import HalfUpdate, ScaledClamp, ScaledCopy, ScaleRule, Scaling
 from darknet_py.ops.tensor import Tensor, vector
@@ -82,6 +82,6 @@ def judged(op: HalfUpdate, scratch: Scratch) -> Generator[Launch, None, Tensor]:
         scratch.take(vector(2)),
     )
     yield find_overflow.over(searchers, op.gradients.window(start, vector(size)), size, partial)
-    yield from finish(partial, found, scratch, accumulate=False)
+    yield from epilogue(partial, found, scratch, accumulate=False)
     yield adjust_scale.over(1, found, op.loss_scale, op.rule, verdict)
     return verdict
