@@ -9,12 +9,14 @@ import tempfile
 import time
 from pathlib import Path
 
+from sparse import limit_detections
+
 from darknet_py.dataset.images import read_image
 from darknet_py.dataset.resize import resize_image
 from darknet_py.errors import DarknetError
 from darknet_py.layers.architecture import Architecture
 from darknet_py.profiling.loading import generated_samples
-from darknet_py.profiling.stand_in import give_stand_in_weights, limit_detections
+from darknet_py.profiling.stand_in import give_stand_in_weights
 from darknet_py.runtime.model import Model
 
 PROGRAM = ["-m", "darknet_py"]

@@ -13,11 +13,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import psutil
+from sparse import limit_detections
 
 from darknet_py.dataset.resize import resize_image
 from darknet_py.inference.video.writing import VideoWriter
 from darknet_py.layers.architecture import Architecture
-from darknet_py.profiling.stand_in import give_stand_in_weights, limit_detections
+from darknet_py.profiling.stand_in import give_stand_in_weights
 from darknet_py.runtime.model import Model
 
 WIDTH, HEIGHT = 1280, 720

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.console import aligned, counter
+from darknet_py.cli.console import aligned
 from darknet_py.cli.options import PATH
 
 if TYPE_CHECKING:
     from darknet_py.project.checks.audit import Audit
     from darknet_py.project.checks.statistics import BoxSizes
-    from darknet_py.training.events import Event
 
 
 @click.command()
@@ -34,20 +32,13 @@ if TYPE_CHECKING:
 def check(cfg: Path, data: Path, sheet: Path, json_file: Path | None, **flags: Any) -> None:
     """List everything that would stop training CFG on DATA, describe the boxes, and draw some samples."""
     from darknet_py.project.checks.audit import audit
-    from darknet_py.training.events import Progress
     from darknet_py.training.settings import Settings
 
     cfg, data = options.cfg_and_data(cfg, data)
     if sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise click.UsageError(f"--sheet takes a .jpg or .png file, not {sheet}.")
     options.check_output(json_file, [cfg, data, flags["weights"]])
-    bar = cache(counter)
-
-    def show(event: "Event") -> None:
-        if isinstance(event, Progress):
-            bar(event.task)(event.done, event.total)
-
-    report, error = audit(Settings(cfg=cfg, data=data, map=True, **flags), sheet, show)
+    report, error = audit(Settings(cfg=cfg, data=data, map=True, **flags), sheet)
     options.report(_lines(report), asdict(report), json_file)
     if error:
         raise error

@@ -1,26 +1,86 @@
 """Prints results to standard output, and warnings and progress to standard error."""
 
 import logging
-import math
 import re
-import shutil
 import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import TYPE_CHECKING
+
+from darknet_py.system.progress import Progress, listening
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.live import Live
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_BAR_WIDTH = 30
-_SECONDS_BETWEEN_BARS = 0.1
+_SECONDS_BETWEEN_DRAWINGS = 0.1
 _lock = threading.RLock()  # Images are read, and so warned about, on other threads.
-_status_width = 0
+
+
+def terminal() -> "Console | None":
+    """Standard error, if it can be drawn on. Markup is off, so that users' text is shown as it is."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        return None
+    from rich.console import Console
+
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    return None if console.is_dumb_terminal else console
+
+
+class _Display:
+    """The rows at the foot of a terminal, one for each task under way. Other output goes above them."""
+
+    def __init__(self) -> None:
+        self.console: Console | None = None
+        self._rows: dict[str, tuple[str, int, int]] = {}
+        self._live: Live | None = None
+        self._drawn_at = 0.0
+
+    def show(self, key: str, text: str = "", done: int = 0, total: int = 0) -> None:
+        """A row with no text is removed, and one with no ``total`` has no bar."""
+        with _lock:
+            settled = (key in self._rows) == bool(text)
+            if text:
+                self._rows[key] = printable(text), done, total
+            else:
+                self._rows.pop(key, None)
+            if not settled or time.monotonic() - self._drawn_at > _SECONDS_BETWEEN_DRAWINGS:
+                self.draw()
+
+    def draw(self) -> None:
+        if not (self.console and self._rows):
+            self.hide()
+            return
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Column, Table
+
+        table = Table.grid(Column(ratio=1), Column(), Column(no_wrap=True), padding=(0, 1), expand=True)
+        for text, done, total in self._rows.values():
+            table.add_row(*(ProgressBar(total, done), f"{done}/{total}", text) if total else (text,))
+        if not self._live:
+            plain = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False}
+            self._live = Live(console=self.console, transient=True, **plain)  # type: ignore[arg-type]
+            self._live.start()
+        self._live.update(table, refresh=True)
+        self._drawn_at = time.monotonic()
+
+    def hide(self) -> None:
+        if self._live:
+            self._live.stop()
+        self._live = None
+
+    def close(self) -> None:
+        with _lock:
+            self._rows.clear()
+            self.hide()
+
+
+DISPLAY = _Display()
 
 
 def printable(text: str) -> str:
@@ -31,8 +91,10 @@ def printable(text: str) -> str:
 def echo(text: str = "", *, err: bool = False, end: str = "\n") -> None:
     """Print plain text, to standard error if ``err``. No markup is read in it."""
     with _lock:
-        status("")
-        print(printable(text), end=end, file=sys.stderr if err else sys.stdout, flush=True)
+        DISPLAY.hide()
+        if stream := sys.stderr if err else sys.stdout:  # Given None, print would write to standard output.
+            print(printable(text), end=end, file=stream, flush=True)
+        DISPLAY.draw()
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
@@ -44,58 +106,33 @@ def aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
 
 
 def status(text: str) -> None:
-    """On a terminal, show one line that the next output replaces."""
-    global _status_width
-    with _lock:
-        if (text or _status_width) and _owns_terminal():
-            line = printable(text)[: shutil.get_terminal_size().columns - 1]
-            print(f"\r{' ' * _status_width}\r{line}", end="", file=sys.stderr, flush=True)
-            _status_width = len(line)
+    """On a terminal, show one line until the next. An empty one removes it."""
+    DISPLAY.show("status", text)
 
 
-def counter(label: str) -> Callable[[int, int], None]:
-    """A ``progress(done, total)`` callback that draws a bar on the status line."""
-    drawn_at = -math.inf
-
-    def draw(done: int, total: int) -> None:
-        nonlocal drawn_at
-        if done >= total:
-            status("")
-        elif not _status_width or time.monotonic() - drawn_at > _SECONDS_BETWEEN_BARS:
-            drawn_at = time.monotonic()
-            status(f"{label} [{'#' * (_BAR_WIDTH * done // total):{_BAR_WIDTH}}] {done}/{total}")
-
-    return draw
-
-
-@cache
-def rich_console() -> "Console":
-    """For live displays on standard error. Markup is off, so that users' text is shown as it is."""
-    from rich.console import Console
-
-    return Console(stderr=True, markup=False, emoji=False, highlight=False)
+def _draw(progress: Progress) -> None:
+    DISPLAY.show(
+        progress.task, progress.task * (progress.done < progress.total), progress.done, progress.total
+    )
 
 
 @contextmanager
 def showing_log() -> Iterator[None]:
+    """Print the package's log, and draw its progress."""
+    DISPLAY.console = terminal()
     logger = logging.getLogger("darknet_py")
     handler, level = _Handler(), logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), listening(_draw):
             # Pillow remarks on large and damaged files, which get our own message where it matters.
             warnings.filterwarnings("ignore", module=r"PIL\.")
             yield
     finally:
-        status("")
+        DISPLAY.close()
         logger.setLevel(level)
         logger.removeHandler(handler)
-
-
-def _owns_terminal() -> bool:
-    # A live display of rich's puts its own stream in sys.stderr for as long as it runs.
-    return sys.stderr is sys.__stderr__ and sys.stderr is not None and sys.stderr.isatty()
 
 
 class _Handler(logging.Handler):
@@ -104,20 +141,13 @@ class _Handler(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self._told = False
-        self._draw_compiling = counter("Compiling kernels")
-        self._draw_download = counter("Downloading, in kB")
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
         if record.levelno >= logging.WARNING:
             echo(f"{'Error' if record.levelno >= logging.ERROR else 'Warning'}: {message}", err=True)
-        elif record.name == "darknet_py.runtime.pretrained.progress":
-            self._draw_download(record.__dict__["done"], record.__dict__["total"])
-        elif record.name.startswith("darknet_py.compile"):
-            if not self._told:
-                self._told = True
-                echo("Compiling kernels for this machine. Later runs reuse them.", err=True)
-            if record.name == "darknet_py.compile.progress":
-                self._draw_compiling(record.__dict__["done"], record.__dict__["total"])
-        else:
+        elif record.name != "darknet_py.compile":
             echo(message, err=True)
+        elif not self._told:
+            self._told = True
+            echo("Compiling kernels for this machine. Later runs reuse them.", err=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from click.exceptions import Exit
 
-from darknet_py.cli.console import counter, echo
+from darknet_py.cli.console import echo
 from darknet_py.cli.options import STANDARD_OUTPUT, write_pieces
 from darknet_py.cli.playing import Player, text_as_it_comes
 from darknet_py.dataset.images import write_image
@@ -26,6 +26,7 @@ from darknet_py.inference.records import (
 from darknet_py.inference.results import Result
 from darknet_py.inference.sources import make_folder
 from darknet_py.system.atomic import write_text
+from darknet_py.system.progress import report as report_progress
 
 
 class Outputs(NamedTuple):
@@ -77,7 +78,7 @@ class _Run:
 
     def images(self, indices: Sequence[int]) -> Iterator[tuple[Result, list[str], int, str]]:
         """For each that can be read, the arguments of its JSON."""
-        progress, drawings = counter("Detecting"), self.outputs.drawings
+        drawings = self.outputs.drawings
         paths = [Path(str(self.inputs[index])) for index in indices]
         results = replace(self.predictor, keep_pixels=bool(drawings)).try_all(paths)
         for index, image, result in zip(indices, paths, results, strict=True):
@@ -90,7 +91,7 @@ class _Run:
                 self.drawn.append(drawings[index])
             if self.outputs.labels:
                 self._label(self.outputs.labels[index], result)
-            progress(index + 1, len(self.inputs))
+            report_progress("Detecting", index + 1, len(self.inputs))
             yield result, self.names, index + 1, str(image)
 
     def finish(self) -> None:

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.console import aligned, counter, echo
+from darknet_py.cli.console import aligned, echo
 from darknet_py.cli.options import PATH
 
 if TYPE_CHECKING:
@@ -61,8 +60,7 @@ def init(dataset: Path, out: Path, json_file: Path | None, **asked: Any) -> None
 
     if not (json_file and json_file.parent == out and json_file.suffix == ".json"):  # That folder is to come.
         options.check_output(json_file, [dataset, asked["model"], asked["weights"]])
-    bar = cache(counter)
-    project = create_project(dataset, out, InitOptions(**asked), lambda task, *count: bar(task)(*count))
+    project = create_project(dataset, out, InitOptions(**asked))
     for note in project.dataset.notes:
         echo(note, err=True)
     data, flags = project.dataset.data, machine_flags(asked["device"], asked["precision"])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.console import aligned, counter, echo
+from darknet_py.cli.console import aligned, echo
 from darknet_py.cli.options import PATH
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def map(cfg: Path, data: Path, weights: Path, json_file: Path | None, **settings
     if out and json_file and json_file.parent == out:
         make_folder(out)
     options.check_output(json_file, [cfg, data, weights, settings["list_file"]])
-    result = evaluate(cfg, data, weights, progress=counter("Scoring"), **settings)
+    result = evaluate(cfg, data, weights, **settings)
     options.report(_table(result), asdict(result), json_file)
     if out:
         echo(f"Tables, plots and the worst images are in {out}.", err=True)

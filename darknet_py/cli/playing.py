@@ -98,6 +98,7 @@ class Player:
             if self._window:
                 stack.callback(self._window.close)
             every = stack.enter_context(closing(video.frames(self._stopped)))
+            stack.callback(status, "")
             stack.callback(painter.close)  # First, as a silent stream is slow to close.
             frames = self._repeated(every) if self.repeat_first else islice(every, 0, None, self.step)
             for number, result in detected(predictor, frames, video.live or bool(self._window)):

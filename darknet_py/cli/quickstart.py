@@ -14,7 +14,7 @@ from darknet_py.errors import DarknetError
 @device_options
 def quickstart(out: Path, device: str, precision: str) -> None:
     """Draw a small labelled dataset, train a detector on it from scratch, and show what it finds."""
-    from darknet_py.cli.progress import training_display
+    from darknet_py.cli.progress import TrainingDisplay
     from darknet_py.cli.stopping import command_line, run_or_stop
     from darknet_py.project.quickstart.preview import draw_unseen
     from darknet_py.project.quickstart.project import PICTURES, write_project
@@ -27,8 +27,7 @@ def quickstart(out: Path, device: str, precision: str) -> None:
     echo(f"Drawing {sum(PICTURES.values())} labelled pictures of shapes in {out}.", err=True)
     project = write_project(out)
     settings = Settings(cfg=project.cfg, data=project.data, map=True, device=device, precision=precision)
-    with training_display() as display:
-        result = run_or_stop(Trainer(settings, [display]), "train", project.cfg, project.data)
+    result = run_or_stop(Trainer(settings, [TrainingDisplay()]), "train", project.cfg, project.data)
     weights = result.paths["final"]
     draw_unseen(project, weights, device, precision)
 

@@ -9,9 +9,10 @@ from itertools import chain
 import click
 
 from darknet_py._version import __version__
-from darknet_py.cli.console import counter, echo
+from darknet_py.cli.console import echo
 from darknet_py.cli.options import device_options
 from darknet_py.errors import DarknetError, DeviceError
+from darknet_py.system.progress import tracked
 
 _PACKAGES = ("numpy", "numba", "llvmlite", "numba-cuda", "cuda-bindings", "cuda-core")
 
@@ -49,9 +50,8 @@ def selftest(quick: bool, device: str, precision: str) -> None:
     echo(f"Device: {describe(backend)}")
     cases = [case for case in cases_for(backend.half).values() if case.quick or not quick]
     backend.prepare([op for case in cases for op in case.build()[0]])
-    progress, failures = counter("Checking"), 0
-    for done, case in enumerate(cases):
-        progress(done, len(cases))
+    failures = 0
+    for case in tracked("Checking", cases):
         try:
             result = check_case(backend, case)
             problem = None if result.passed else str(result)

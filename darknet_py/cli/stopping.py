@@ -12,7 +12,7 @@ from pathlib import Path
 
 from click.exceptions import Exit
 
-from darknet_py.cli.console import echo, rich_console
+from darknet_py.cli.console import DISPLAY, echo
 from darknet_py.system.threads import available_cores, thread_count
 from darknet_py.training.distributed.communicator import Communicator
 from darknet_py.training.distributed.launch import find_launch
@@ -98,8 +98,8 @@ def _watch(reader: socket.socket) -> None:
     while number := reader.recv(1):
         if asked and number[0] == signal.SIGINT:
             with suppress(OSError):
+                DISPLAY.close()
                 echo("Left at once. --resume goes on from the last save.", err=True)
-                rich_console().show_cursor()
             os._exit(_KILLED_BY + signal.SIGINT)
         if not asked and number[0] in (signal.SIGINT, signal.SIGTERM):
             asked = True

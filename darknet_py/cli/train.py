@@ -32,16 +32,16 @@ _COUNT = click.IntRange(min=1)
 @device_options
 def train(cfg: Path, data: Path, weights: Path | None, **options: Any) -> None:
     """Train the network of CFG on the images that DATA lists, from scratch or from WEIGHTS."""
-    from darknet_py.cli.progress import training_display
+    from darknet_py.cli.progress import TrainingDisplay
     from darknet_py.cli.stopping import run_or_stop
     from darknet_py.training.settings import Settings
     from darknet_py.training.trainer import Trainer
 
     cfg, data = cfg_and_data(cfg, data)
-    with on_ranks(options["device"], options["gpus"] or ()) as comm, training_display() as display:
+    with on_ranks(options["device"], options["gpus"] or ()) as comm:
         with comm.collective():
             settings = Settings.of(cfg=cfg, data=data, weights=weights, **typed(options))
-        result = run_or_stop(Trainer(settings, [display]), "train", cfg, data)
+        result = run_or_stop(Trainer(settings, [TrainingDisplay()]), "train", cfg, data)
     if not comm.is_root:
         return
     echo(f"Final weights: {result.paths['final']}")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from darknet_py.compat.decoding import candidates
 from darknet_py.compat.detections import Colours, Found, class_colors, decode_detection, labelled
 from darknet_py.compat.structures import (
     DETECTION,
@@ -71,7 +72,7 @@ class Handle:
     def candidates(self, outputs: list[np.ndarray], image: int, thresh: float) -> Candidates:
         thresh = as_fraction("thresh", thresh)
         heads = zip(self.architecture.heads, outputs, strict=True)
-        return Candidates.joined([node.head.candidates(y[image], self.size, thresh) for node, y in heads])
+        return Candidates.joined([candidates(node.head, y[image], self.size, thresh) for node, y in heads])
 
     def corrected(self, boxes: np.ndarray, w: int, h: int, relative: int = 0, letter: int = 0) -> np.ndarray:
         if letter:

@@ -40,16 +40,6 @@ class Toolkit(NamedTuple):
     targets: list[tuple[int, int]]  # The compute capabilities that numba-cuda will ask them for.
 
 
-class Cubin(NamedTuple):
-    """A kernel's machine code, and the resources that it uses."""
-
-    code: bytes
-    registers: int
-    stack_bytes: int
-    spilled_bytes: int
-    shared_bytes: int
-
-
 @cache
 def toolkit() -> Toolkit:
     """The compiler's libraries. Raises if one is missing."""
@@ -135,17 +125,6 @@ def to_ptx(function: Callable[..., None], signature: tuple, options: dict[str, A
         _compiling(function.__name__),
     ):
         return cuda.compile_ptx(function, signature, cc=device.compute_capability, **options)[0]
-
-
-def to_cubin(ptx: str, sm: int) -> Cubin:
-    options = LinkerOptions(arch=f"sm_{sm}", ptxas_options=["-v"], no_cache=True)
-    linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=options)
-    code, log = linker.link("cubin").code, linker.get_info_log()
-    assert "registers" in log and "spill stores" in log, (
-        log
-    )  # Only shared memory goes unmentioned when it is 0.
-    figures = ("registers", "bytes stack", "bytes spill stores", "bytes smem")
-    return Cubin(code, *(max(map(int, re.findall(rf"(\d+) {figure}", log)), default=0) for figure in figures))
 
 
 @intrinsic

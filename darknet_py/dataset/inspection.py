@@ -1,7 +1,6 @@
 """Reads a whole dataset for training, and keeps what it has read even if there are problems."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -29,9 +28,7 @@ class Inspection:
     test: list[Sample] = field(default_factory=list)
     with_test: bool = False  # Only ``check`` reads that list.
 
-    def read_dataset(
-        self, data: DataFile, with_valid: bool, skip_bad: bool, progress: Callable[[int, int], object]
-    ) -> None:
+    def read_dataset(self, data: DataFile, with_valid: bool, skip_bad: bool) -> None:
         named = self._read_names(data)
         read = partial(
             read_samples,
@@ -40,7 +37,6 @@ class Inspection:
             folders=[data.path.parent],
             skip_bad=bool(skip_bad),
             findings=self.findings,
-            progress=progress,
         )
         with self.findings.gathering():
             self.train = read(data.path_of("train"))

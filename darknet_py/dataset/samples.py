@@ -18,6 +18,7 @@ from darknet_py.formats.limits import MOST_CHANNELS
 from darknet_py.formats.lists import WITHOUT_PREFIX, Found, ImageList, Locator, existing_file
 from darknet_py.formats.names import read_names
 from darknet_py.formats.text import Line
+from darknet_py.system.progress import tracked
 from darknet_py.system.threads import available_cores
 
 Item = TypeVar("Item")
@@ -25,6 +26,7 @@ Outcome = TypeVar("Outcome")
 
 _Checked = tuple[Found, tuple[int, int]] | FileError
 
+CHECKING = "Checking"  # The name of its progress.
 _AT_A_TIME = 256
 _NO_BOXES = np.zeros((0, 5), np.float32)
 
@@ -67,9 +69,8 @@ def read_samples(
     folders: Sequence[Path] = (),
     skip_bad: bool | None = None,
     findings: Findings | None = None,
-    progress: Callable[[int, int], object] | None = None,
 ) -> list[Sample]:
-    """Every image of the list, in order, with its boxes. ``progress`` gets the count done and the total.
+    """Every image of the list, in order, with its boxes.
 
     Images are also sought from ``folders``, such as the .data file's. ``names`` are compared with any
     classes.txt among the labels. Warnings are logged and problems raised, unless ``findings`` is given.
@@ -78,7 +79,7 @@ def read_samples(
     listed = ImageList(Path(list_file), folders)
     found = Findings() if findings is None else findings
     labels, samples = _LabelReader(classes, found), []
-    for done, (line, image) in enumerate(_checked(listed), 1):
+    for line, image in tracked(CHECKING, _checked(listed), len(listed.lines)):
         if not isinstance(image, FileError):
             file, size = image
             samples.append(Sample(file.path, size, labels.boxes_of(file.path)))
@@ -89,8 +90,6 @@ def read_samples(
         else:
             hint = "" if skip_bad is None else " Or use --skip-bad."
             found.problems.append(FileError(image.path, image.problem + hint, image.line))
-        if progress:
-            progress(done, len(listed.lines))
     found.problems += labels.problems
     for folder in labels.folders if names else ():
         _compare_class_list(folder / "classes.txt", names, found)

@@ -25,12 +25,11 @@ from darknet_py.inference.arguments import Size, as_fraction, load_detector_cfg
 from darknet_py.inference.predictor import Predictor, load_model
 from darknet_py.inference.results import Result
 from darknet_py.runtime.model import Model
-from darknet_py.training.distributed.communicator import COMM_SELF, Communicator
+from darknet_py.system.progress import listening, tracked
 
 log = logging.getLogger(__name__)
 
-Progress = Callable[[int, int], None]  # Images done, and images in all.
-
+SCORING = "Scoring"  # The name of its progress.
 _NMS = 0.45
 _MOST_POINTS = 1_000_001
 
@@ -49,7 +48,7 @@ def evaluate(
     size: Size | None = None,
     device: str = "auto",
     precision: str = "auto",
-    progress: Progress | None = None,
+    progress: Callable[[int, int], object] | None = None,
 ) -> Evaluation:
     """Darknet's mAP on the .data file's ``valid`` list, or on ``list_file``.
 
@@ -85,12 +84,13 @@ def evaluate(
         from darknet_py.evaluation.report import Report  # Late, because matplotlib is slow to import.
 
         report = Report(as_path("out", out), iou_thresh, thresh)
-    for sample, found, hard in _detected(model, samples, difficult, progress, findings.problems.append):
-        tally.add(found, sample.boxes, hard)
-        if coco:
-            coco_tally.add(found, sample.boxes, hard)
-        if report:
-            report.mistakes.add(sample, found, hard)
+    with listening(lambda step: progress and progress(step.done, step.total), SCORING):
+        for sample, found, hard in _detected(model, samples, difficult, findings.problems.append):
+            tally.add(found, sample.boxes, hard)
+            if coco:
+                coco_tally.add(found, sample.boxes, hard)
+            if report:
+                report.mistakes.add(sample, found, hard)
     findings.report()
     result = replace(tally.evaluation(), coco=coco_tally.scores() if coco else None)
     _warn_of_absent_classes(result, listed)
@@ -99,56 +99,36 @@ def evaluate(
     return result
 
 
-def score(
+def tally_of(
     model: Model,
     samples: Sequence[Sample],
     names: Sequence[str],
     iou_thresh: float = 0.5,
-    points: int = 0,
     thresh: float = 0.25,
-    progress: Progress | None = None,
     difficult: Sequence[np.ndarray] | None = None,
-    comm: Communicator = COMM_SELF,
-) -> Evaluation:
-    """``difficult`` holds, for each sample, boxes that count neither for nor against the detector.
+) -> tuple[Tally, list[FileError]]:
+    """The matches on these samples, and the errors of the images that could not be read.
 
-    An image that cannot be read only draws a warning, since it must not end a training run.
-    Each rank of ``comm`` runs a part of the samples, and all get the result.
+    ``difficult`` holds, for each sample, boxes that count neither for nor against the detector.
     """
-    tally, part = Tally(names, iou_thresh, points, thresh), comm.shard(len(samples))
-    own, unreadable = slice(part.start, part.stop), list[FileError]()
-    with comm.collective():
-        for sample, found, hard in _detected(
-            model, samples[own], difficult and difficult[own], progress, unreadable.append
-        ):
-            tally.add(found, sample.boxes, hard)
-    lost = Findings()
-    for other, errors in comm.gather((tally, unreadable))[1:]:
-        tally.extend(other)
-        unreadable += errors
-    for error in unreadable if comm.is_root else ():
-        lost.warn("Validation images that cannot be read, their labels counted as missed", error)
-    lost.report()
-    evaluation = comm.bcast(tally.evaluation() if comm.is_root else None)
-    assert evaluation
-    return evaluation
+    tally, unreadable = Tally(names, iou_thresh, 0, thresh), list[FileError]()
+    for sample, found, hard in _detected(model, samples, difficult, unreadable.append):
+        tally.add(found, sample.boxes, hard)
+    return tally, unreadable
 
 
 def _detected(
     model: Model,
     samples: Sequence[Sample],
     difficult: Sequence[np.ndarray] | None,
-    progress: Progress | None,
     unreadable: Callable[[FileError], object],
 ) -> Iterator[tuple[Sample, Result, np.ndarray | None]]:
     results = Predictor(model, LOWEST_SCORE, _NMS).try_all(sample.image for sample in samples)
-    for index, (sample, result) in enumerate(zip(samples, results, strict=True)):
+    for index, (sample, result) in enumerate(zip(tracked(SCORING, samples), results, strict=True)):
         if isinstance(result, FileError):
             unreadable(result)
             result = Result.empty(model.architecture.head.classes)
         yield sample, result, difficult[index] if difficult else None
-        if progress:
-            progress(index + 1, len(samples))
 
 
 def read_difficult(data: DataFile, images: int, classes: int) -> list[np.ndarray] | None:

@@ -1,4 +1,4 @@
-"""From a head's output to boxes and scores: ``Head.candidates`` for every slot, with no threshold."""
+"""From a head's output to boxes and scores: ``Head.decoded`` for every slot, with no threshold."""
 
 import numpy as np
 

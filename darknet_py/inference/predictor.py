@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from darknet_py.dataset.images import read_image
-from darknet_py.dataset.resize import Resize, letterbox_image, resize_image
+from darknet_py.dataset.resize import letterbox_image, resize_image
 from darknet_py.errors import FileError
 from darknet_py.inference.boxes import undo_letterbox
 from darknet_py.inference.nms import suppress
@@ -29,7 +28,7 @@ Source = Path | np.ndarray  # A file, or uint8 (H, W, C) pixels in RGB order wit
 
 _LARGEST_BATCH = 4  # Whole source images wait in memory, two batches' worth of them.
 _BATCH_PIXELS = 1 << 20
-_IMAGE_COPIES = 3  # Of one input at a time: in strips, resized, and in its batch.
+_IMAGE_COPIES = 3  # Of one input at a time: resized, letterboxed, and in its batch.
 
 
 class Prepared(NamedTuple):
@@ -121,11 +120,11 @@ class Predictor:
     def _letterboxed(self) -> bool:
         return self.model.architecture.net.letter_box if self.letterbox is None else self.letterbox
 
-    def prepare(self, source: Source, resize: Resize = resize_image) -> Prepared:
+    def prepare(self, source: Source) -> Prepared:
         """What ``predict`` takes. Any thread may make it."""
         net = self.model.architecture.net
         pixels = read_image(source, net.channels) if isinstance(source, Path) else source
-        fit = partial(letterbox_image, resize=resize) if self._letterboxed else resize
+        fit = letterbox_image if self._letterboxed else resize_image
         resized = fit(pixels, net.width, net.height)
         return Prepared(resized, (pixels.shape[1], pixels.shape[0]), pixels if self.keep_pixels else None)
 

@@ -3,7 +3,6 @@
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, fields, replace
 
-from darknet_py.dataset.resize import Resize, resize_image
 from darknet_py.inference.predictor import Predictor, Prepared, Source, reading_pool
 from darknet_py.inference.results import Result
 from darknet_py.inference.tiling import merged, tile_windows
@@ -19,8 +18,8 @@ class TiledPredictor(Predictor):
     def batch_size(self) -> int:
         return 1  # An image's tiles make the batches.
 
-    def prepare(self, source: Source, resize: Resize = resize_image) -> Prepared:
-        return self._plain(keep_pixels=True).prepare(source, resize)
+    def prepare(self, source: Source) -> Prepared:
+        return self._plain(keep_pixels=True).prepare(source)
 
     def predict(self, batch: list[Prepared]) -> list[Result]:
         return list(map(self._search, batch))

@@ -98,15 +98,11 @@ class Head(Layer):
     def loss(self, ctx: LayerContext, truth: Tensor, delta: Tensor, totals: Tensor) -> ops.Op:
         raise NotImplementedError
 
-    def candidates(self, output: np.ndarray, size: tuple[int, int], thresh: float) -> Candidates:
-        """From one image's (H, W, C) output; ``size`` is the network's input, as width and height."""
-        height, width, _ = output.shape
-        slots = output.reshape(height, width, -1, self.entries)
-        passing = (slots[..., self.box_entries] > thresh) | self.by_class
-        return self.decoded(Slots((width, height), np.argwhere(passing), slots[passing]), size, thresh)
-
     def decoded(self, slots: Slots, size: tuple[int, int], thresh: float) -> Candidates:
-        """As ``candidates``, from the slots that pass. With ``by_class``, others may be among them."""
+        """The boxes of the slots that pass. With ``by_class``, others may be among them.
+
+        ``size`` is the network's input, as width and height.
+        """
         raise NotImplementedError
 
     def cost(self, totals: np.ndarray) -> float:

@@ -37,8 +37,13 @@ class Op(Operands):
     """One operation on tensors, as plain data."""
 
     outputs: ClassVar[tuple[str, ...]]  # The fields that it writes; ``accumulate`` concerns the first.
+    half_fields: ClassVar[tuple[str, ...]] = ()  # Those that its CUDA kernels can take in 16 bits.
 
     layer: int = field(default=-1, kw_only=True)  # Which layer asked for it, for profiles and messages.
+
+    def takes_half(self, name: str) -> bool:
+        """Whether this field may have 16 bits."""
+        return name in self.half_fields
 
     def writes(self) -> list[Tensor]:
         return [tensor for name, tensor in self.tensors() if name in self.outputs]

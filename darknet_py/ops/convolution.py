@@ -12,10 +12,22 @@ from darknet_py.ops.tensor import Tensor
 
 
 @dataclass(frozen=True)
-class Conv(Op):
+class Product(Op):
+    """What the convolution and its gradients share."""
+
+    def takes_half(self, name: str) -> bool:
+        """With several groups, only the depthwise kernels take 16 bits."""
+        fields = vars(self)
+        depthwise = fields["weights" if "weights" in fields else "dweights"].shape.width == 1
+        return name in self.half_fields and (fields["groups"] == 1 or depthwise)
+
+
+@dataclass(frozen=True)
+class Conv(Product):
     """``y = activation(norm(x * weights) + bias) + residual``, with what is absent left out."""
 
     outputs = ("y",)
+    half_fields = ("x", "y", "residual")
     x: Tensor
     weights: Tensor
     y: Tensor
@@ -28,10 +40,11 @@ class Conv(Op):
 
 
 @dataclass(frozen=True)
-class ConvGradInput(Op):
+class ConvGradInput(Product):
     """The gradient of a convolution's input."""
 
     outputs = ("dx",)
+    half_fields = ("dy", "dx")
     dy: Tensor
     weights: Tensor
     dx: Tensor
@@ -41,10 +54,11 @@ class ConvGradInput(Op):
 
 
 @dataclass(frozen=True)
-class ConvGradWeights(Op):
+class ConvGradWeights(Product):
     """The gradient of a convolution's weights. As for every parameter, it adds to ``dweights``."""
 
     outputs = ("dweights",)
+    half_fields = ("x", "dy")
     x: Tensor
     dy: Tensor
     dweights: Tensor

@@ -22,6 +22,7 @@ class Dropout(Op):
     """``y = 0`` where the draw is under ``threshold``, else ``x / (1 - probability)``. Its own gradient."""
 
     outputs = ("y",)
+    half_fields = ("x", "y")
     x: Tensor
     y: Tensor
     probability: float
@@ -66,6 +67,7 @@ class DropBlock(Op):
     """``y = 0`` inside the blocks, else ``x`` times the image's scale. Its own gradient."""
 
     outputs = ("y",)
+    half_fields = ("x", "y")
     x: Tensor
     blocks: Tensor
     y: Tensor

@@ -12,6 +12,7 @@ class Fill(Op):
     """Sets every element to one value."""
 
     outputs = ("y",)
+    half_fields = ("y",)
     y: Tensor
     value: float = 0.0
 
@@ -21,6 +22,7 @@ class LoadImage(Op):
     """``y = x / 255`` for a uint8 ``x``. Both are contiguous."""
 
     outputs = ("y",)
+    half_fields = ("x", "y")
     x: Tensor
     y: Tensor
 
@@ -30,6 +32,7 @@ class Copy(Op):
     """``y = scale * x``. ``y`` may be ``x`` itself."""
 
     outputs = ("y",)
+    half_fields = ("x", "y")
     x: Tensor
     y: Tensor
     scale: float = 1.0
@@ -41,6 +44,7 @@ class Add(Op):
     """The sum of two tensors."""
 
     outputs = ("y",)
+    half_fields = ("a", "b", "y")
     a: Tensor
     b: Tensor
     y: Tensor
@@ -51,6 +55,7 @@ class Clamp(Op):
     """``y = x`` held within ``-limit`` and ``limit``, or 0 where x is not finite. ``y`` may be ``x``."""
 
     outputs = ("y",)
+    half_fields = ("x", "y")
     x: Tensor
     y: Tensor
     limit: float
@@ -61,6 +66,7 @@ class Multiply(Op):
     """``y = a * b``, where ``b`` is shaped like ``a``, or is (N, 1, 1, C), (1, 1, 1, C) or (N, H, W, 1)."""
 
     outputs = ("y",)
+    half_fields = ("a", "b", "y")
     a: Tensor
     b: Tensor
     y: Tensor
@@ -72,6 +78,7 @@ class SumProducts(Op):
     """Sums ``a * b`` down to the shape of ``y``: (N, 1, 1, C), (1, 1, 1, C) or (N, H, W, 1)."""
 
     outputs = ("y",)
+    half_fields = ("a", "b", "y")
     a: Tensor
     b: Tensor
     y: Tensor
@@ -88,6 +95,7 @@ class Permute(Op):
     """
 
     outputs = ("y",)
+    half_fields = ("x", "y")
     x: Tensor
     y: Tensor
     sizes: tuple[int, ...]

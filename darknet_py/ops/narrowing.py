@@ -5,19 +5,9 @@ from dataclasses import dataclass, replace
 
 from darknet_py import ops
 from darknet_py.ops import half
+from darknet_py.ops.convolution import Product
 from darknet_py.ops.half import Packing, in_chunks, padded
 from darknet_py.ops.tensor import Buffer, DType, Shape, Tensor, vector
-
-# These ops take 16 bits in these fields. Statistics, tables and all that the heads touch stay in float32.
-_FIELDS = frozenset({"x", "y", "z", "a", "b", "dx", "dy", "dz", "residual", "winners"})
-_OPS = (
-    *(ops.Fill, ops.LoadImage, ops.Copy, ops.Add, ops.Clamp, ops.Multiply, ops.SumProducts, ops.Permute),
-    *(ops.BatchStats, ops.NormAct, ops.NormActGrad, ops.NormalizeChannels, ops.NormalizeChannelsGrad),
-    *(ops.MaxPool, ops.MaxPoolGrad, ops.AvgPool, ops.AvgPoolGrad, ops.Upsample, ops.Downsample),
-    *(ops.Dropout, ops.DropBlock),
-)
-_PRODUCTS = (ops.Conv, ops.ConvGradInput, ops.ConvGradWeights)
-_EXACT_UP_TO = 256  # Whole numbers, in bfloat16.
 
 Copies = Mapping[Tensor, tuple[Tensor, Tensor]]  # The two packed copies of each tensor of weights.
 
@@ -50,11 +40,9 @@ def narrowable(steps: Iterable[ops.Op], copies: Copies) -> set[Buffer]:
     """The buffers for which every op that uses them can take 16 bits."""
     used, refused = set[Buffer](), set[Buffer]()
     for op in steps:
-        able = isinstance(op, _OPS) or _fits(op, copies) or _is_depthwise(op)
-        window = getattr(op, "window", None)
+        unpacked = isinstance(op, Product) and vars(op)["groups"] == 1 and not _fits(op, copies)
         for name, tensor in op.tensors():
-            inexact = name == "winners" and window and window.height * window.width > _EXACT_UP_TO
-            (used if able and name in _FIELDS and not inexact else refused).add(tensor.buffer)
+            (used if op.takes_half(name) and not unpacked else refused).add(tensor.buffer)
     return used - refused
 
 
@@ -102,16 +90,7 @@ def with_statistics(steps: Iterable[ops.Op]) -> list[ops.Op]:
 
 
 def _fits(op: ops.Op, copies: Copies) -> bool:
-    if not isinstance(op, _PRODUCTS) or op.groups > 1:
+    """Whether it is a product for tensor cores: it has one group, and its weights are packed."""
+    if not isinstance(op, Product) or vars(op)["groups"] > 1:
         return False
-    return isinstance(op, ops.ConvGradWeights) or op.weights in copies
-
-
-def _is_depthwise(op: ops.Op) -> bool:
-    """Its portable kernels take 16 bits. Those of other grouped convolutions do not."""
-    if not isinstance(op, _PRODUCTS):
-        return False
-    return (
-        op.groups > 1
-        and (op.dweights if isinstance(op, ops.ConvGradWeights) else op.weights).shape.width == 1
-    )
+    return all(tensor in copies for name, tensor in op.tensors() if name == "weights")

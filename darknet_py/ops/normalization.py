@@ -33,6 +33,7 @@ class BatchStats(Op):
     """
 
     outputs = ("mean", "variance", "rolling_mean", "rolling_variance")
+    half_fields = ("z",)
     z: Tensor
     mean: Tensor
     variance: Tensor
@@ -45,6 +46,7 @@ class NormAct(Op):
     """``y = activation(norm(z) + bias)``."""
 
     outputs = ("y",)
+    half_fields = ("z", "y")
     z: Tensor
     y: Tensor
     activation: str = "linear"
@@ -61,6 +63,7 @@ class NormActGrad(Op):
     """
 
     outputs = ("dz", "dbias", "dscale")
+    half_fields = ("dy", "z", "dz")
     dy: Tensor
     z: Tensor
     dz: Tensor
@@ -85,6 +88,7 @@ class NormalizeChannels(Op):
     """Scales each pixel's channels so that they sum to 1."""
 
     outputs = ("y",)
+    half_fields = ("x", "y")
     x: Tensor
     y: Tensor
     rule: ChannelRule
@@ -95,6 +99,7 @@ class NormalizeChannelsGrad(Op):
     """The true gradient, which includes the path through the largest x (the first, on a tie)."""
 
     outputs = ("dx",)
+    half_fields = ("dy", "x", "dx")
     dy: Tensor
     x: Tensor
     dx: Tensor

@@ -6,6 +6,11 @@ from darknet_py.ops.base import Op, Window
 from darknet_py.ops.tensor import Tensor
 
 
+def _is_exact(name: str, window: Window) -> bool:
+    """bfloat16 holds whole numbers only up to 256."""
+    return name != "winners" or window.height * window.width <= 256
+
+
 @dataclass(frozen=True)
 class MaxPool(Op):
     """The largest tap of each window. Every window has a tap inside the image.
@@ -14,10 +19,14 @@ class MaxPool(Op):
     """
 
     outputs = ("y", "winners")
+    half_fields = ("x", "y", "winners")
     x: Tensor
     y: Tensor
     window: Window
     winners: Tensor | None = None
+
+    def takes_half(self, name: str) -> bool:
+        return super().takes_half(name) and _is_exact(name, self.window)
 
 
 @dataclass(frozen=True)
@@ -25,11 +34,15 @@ class MaxPoolGrad(Op):
     """The gradient of ``MaxPool``."""
 
     outputs = ("dx",)
+    half_fields = ("dy", "winners", "dx")
     dy: Tensor
     winners: Tensor
     dx: Tensor
     window: Window
     accumulate: bool = False
+
+    def takes_half(self, name: str) -> bool:
+        return super().takes_half(name) and _is_exact(name, self.window)
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,7 @@ class AvgPool(Op):
     """The mean of the taps inside the image."""
 
     outputs = ("y",)
+    half_fields = ("x", "y")
     x: Tensor
     y: Tensor
     window: Window
@@ -47,6 +61,7 @@ class AvgPoolGrad(Op):
     """The gradient of ``AvgPool``."""
 
     outputs = ("dx",)
+    half_fields = ("dy", "dx")
     dy: Tensor
     dx: Tensor
     window: Window
@@ -58,6 +73,7 @@ class Upsample(Op):
     """``y[i, j] = scale * x[i // stride, j // stride]``; y is exactly ``stride`` times as large."""
 
     outputs = ("y",)
+    half_fields = ("x", "y")
     x: Tensor
     y: Tensor
     stride: int
@@ -70,6 +86,7 @@ class Downsample(Op):
     """``scale`` times the sum of each square block. It and ``Upsample`` are each other's gradient."""
 
     outputs = ("y",)
+    half_fields = ("x", "y")
     x: Tensor
     y: Tensor
     stride: int

@@ -73,7 +73,7 @@ class HalfPrecision:
         """Gradients take on the scale as they leave the heads. Only a clamp is not linear in them."""
         if self.loss_scale is None:
             return backward
-        deltas = {op.delta for op in forward if isinstance(op, ops.YoloLoss | ops.RegionLoss)}
+        deltas = {tensor for op in forward for name, tensor in op.tensors() if name == "delta"}
 
         def scaled(op: ops.Op, scale: Tensor) -> ops.Op:
             if isinstance(op, ops.Copy) and op.x in deltas:

@@ -8,10 +8,7 @@ import math
 import numpy as np
 
 from darknet_py.layers.architecture import Architecture
-from darknet_py.layers.convolutional import Convolutional
 from darknet_py.runtime.model import Model
-
-_BOXES = 20
 
 
 def give_stand_in_weights(model: Model) -> None:
@@ -28,21 +25,6 @@ def give_stand_in_weights(model: Model) -> None:
     model.weights_changed()
 
 
-def limit_detections(model: Model, pixels: np.ndarray) -> None:
-    """Lower each head's objectness bias until about 20 boxes pass 0.25 in these NHWC images."""
-    nodes, heads = model.architecture.nodes, model.architecture.heads
-    for head in heads:
-        feeder = nodes[head.sources[0]]
-        assert isinstance(feeder.layer, Convolutional)
-        (output,) = model.outputs(pixels, [head.index])
-        objectness = slice(head.head.box_entries, None, head.head.entries)
-        passing = np.sort(output[..., objectness], axis=None)[-_BOXES * len(pixels) // len(heads)]
-        bias = model.backend.read(model.parameters.of(feeder)["bias"]).copy()
-        bias[..., objectness] += _logit(0.25) - _logit(float(passing))
-        model.backend.write(model.parameters.of(feeder)["bias"], bias)
-        model.weights_changed()
-
-
 def random_batch(architecture: Architecture, batch: int) -> tuple[np.ndarray, np.ndarray]:
     """uint8 NHWC noise, and eight boxes for each image."""
     rng, classes = np.random.default_rng(0), architecture.head.classes if architecture.heads else 1
@@ -50,8 +32,3 @@ def random_batch(architecture: Architecture, batch: int) -> tuple[np.ndarray, np
     labels = rng.integers(0, classes, (batch, 8, 1))
     centres, sizes = rng.uniform(0.2, 0.8, (batch, 8, 2)), rng.uniform(0.05, 0.4, (batch, 8, 2))
     return images, np.concatenate([labels, centres, sizes], 2).astype(np.float32)
-
-
-def _logit(probability: float) -> float:
-    held = min(max(probability, 1e-6), 1 - 1e-6)
-    return math.log(held / (1 - held))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from darknet_py.errors import DarknetError
 from darknet_py.system.cache import cache_root
+from darknet_py.system.progress import report
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ def _fetched(name: str) -> Path:
 
 
 class _Progress:
-    """What pooch needs of a progress bar. The command line draws the log's records."""
+    """What pooch needs of a progress bar."""
 
     def __init__(self, name: str) -> None:
         self.name, self.total, self.done = name, 0, 0
@@ -81,8 +82,7 @@ class _Progress:
         if not self.done:
             log.info("Downloading %s. Later runs reuse it.", self.name)
         self.done += count
-        counts = {"done": self.done // 1024, "total": self.total // 1024}
-        log.getChild("progress").info("%(done)d of %(total)d kB", counts, extra=counts)
+        report("Downloading, in kB", self.done // 1024, self.total // 1024)
 
     def reset(self) -> None:
         """pooch then counts the whole file once more."""

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -113,8 +112,8 @@ class Solver:
         )
         return self.model.half.update(update) if self.model.half else update
 
-    def save_average(self, path: Path) -> None:
-        self.model.save(path, replaced=dict(self._averaged()))
+    def close(self) -> None:
+        """Give up what a run holds besides memory."""
 
     def _like_parameters(self, name: str) -> Tensor:
         return Tensor.new(name, self.model.parameters.trained.shape)
@@ -173,7 +172,7 @@ class Solver:
                 lambda: [ops.Copy(average, average, alpha), ops.Copy(weights, average, 1 - alpha, True)],
             )
         elif model.iteration == net.max_batches - _AVERAGE_REPLACES_WEIGHTS:
-            self._run("replace", lambda: [ops.Copy(mean, live) for live, mean in self._averaged()])
+            self._run("replace", lambda: [ops.Copy(mean, live) for live, mean in self.averages()])
             model.weights_changed()
 
     def _run(self, key: Hashable, steps: Callable[[], list[ops.Op]]) -> None:
@@ -190,7 +189,7 @@ class Solver:
                 if not parameter.rolling:
                     yield node, parameter.name, self.model.parameters.of(node)[parameter.name]
 
-    def _averaged(self) -> Iterator[tuple[Tensor, Tensor]]:
+    def averages(self) -> Iterator[tuple[Tensor, Tensor]]:
         """Each tensor that Darknet averages, with its average."""
         for node, _, tensor in self._trained():
             if isinstance(node.layer, Convolutional):

@@ -16,6 +16,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import copy_context
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,10 +24,10 @@ import psutil
 
 from darknet_py.system.cache import environment_for
 from darknet_py.system.memory import available_bytes
+from darknet_py.system.progress import report
 from darknet_py.system.threads import available_cores, thread_count
 
 log = logging.getLogger("darknet_py.compile")
-_progress = logging.getLogger("darknet_py.compile.progress")
 
 _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from darknet_py.system.compiling import serve; serve()"
 _IDLE = b"darknet-py: idle"
@@ -118,7 +119,7 @@ class _Work:
         self.done: set[int] = set()
         self.busy: list[threading.Lock] = []  # One for each process, held from when it first takes a job.
         self._waiting = deque(range(len(jobs)))
-        self._reporting = threading.Lock()
+        self._reporting, self._context = threading.Lock(), copy_context()  # The feeders report too.
 
     def take(self) -> Iterator[int]:
         with suppress(IndexError):
@@ -131,8 +132,7 @@ class _Work:
             self.report()
 
     def report(self) -> None:
-        counts = {"done": len(self.done), "total": len(self.jobs)}
-        _progress.info("%(done)d of %(total)d kernels are compiled", counts, extra=counts)
+        self._context.run(report, "Compiling kernels", len(self.done), len(self.jobs))
 
 
 class _Process:

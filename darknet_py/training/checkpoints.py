@@ -1,101 +1,108 @@
-"""Writes checkpoints. A run's files change only here and in ``backup.py``."""
+"""When a run saves and draws its chart. All ranks make these calls, and the root alone writes."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
-from darknet_py.errors import FileError
-from darknet_py.formats.state import file_checksum
-from darknet_py.system.atomic import sync_folder, synced_writer, written_together
-from darknet_py.training.backup import SUFFIX
-from darknet_py.training.changes import layer_shapes, option_values
-from darknet_py.training.history_file import HistoryFile
+from darknet_py.errors import DarknetError
+from darknet_py.training.chart import Chart
+from darknet_py.training.divergence import blown_weights
+from darknet_py.training.events import Callback, Saved
+from darknet_py.training.interrupts import Interrupted
 from darknet_py.training.job import Job
-from darknet_py.training.state import Metadata, save_state
+from darknet_py.training.saver import Saver
+
+log = logging.getLogger(__name__)
 
 
-class Saver:
-    """The state is replaced first, and holds the weights too, so what a kill cuts short can be redone."""
+class Checkpoints:
+    """The files of a run in its backup folder."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._history = HistoryFile(job.backup.history)
-        self._written: dict[str, int] = {}
-        self._last: list[int] = []
-        self.saved_at: int | None = None  # The iteration of the state in the folder, if it is this run's.
-        self.latest: Path | None = job.origin.weights if job.origin.at_home else None
+    def __init__(self, job: Job, notify: Callback) -> None:
+        self._job, self._comm, self._notify = job, job.comm, notify
+        self._saver, self._chart = Saver(job), Chart(job.backup.chart, job.backup.base, job.solver.net)
+        self._start = job.model.iteration
+        self._savable = True
 
-    def begin(self) -> None:
-        """Call with the folder locked."""
-        origin, backup = self._job.origin, self._job.backup
-        if origin.state:
-            origin.state.file.check_unchanged()
-        if not origin.at_home:
-            backup.move_earlier_run_aside()
-        elif not origin.state:
-            backup.move_history_aside()
-        if origin.exact:
-            facts = origin.exact.facts
-            if origin.at_home and (checksum := file_checksum(backup.weights("last"))) in facts.last:
-                self._last, self.latest = [checksum], backup.weights("last")
-            # A kill may have come between the state and its weights files.
-            self.save(filter(SUFFIX.fullmatch, facts.written))
-        elif not origin.at_home:
-            self.save([])  # So that --resume knows the seed, the flags and the starting weights from now on.
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Hold the folder. However the block ends, what is worth keeping is saved."""
+        with ExitStack() as held:
+            with self._comm.collective():
+                if self._comm.is_root:
+                    held.enter_context(self._job.backup.claimed())
+                    self._saver.begin()
+            try:
+                yield
+            except (Exception, Interrupted) as error:
+                with self._comm.collective() if self._comm.is_shared(error) else nullcontext():
+                    if self._comm.is_root:
+                        self._save_what_there_is(error)
+                raise
+            if self._comm.is_root:
+                self._chart.draw(self._job.history.records)
 
-    def save(self, suffixes: Iterable[str]) -> list[Path]:
-        """The state and these weights files: all of them or, if the disk fills up, none."""
-        job, model = self._job, self._job.model
-        due = [each for each in dict.fromkeys(suffixes) if each != "ema" or job.solver.averaging]
-        # One that this run did not write would look like a later moment of it.
-        if due and "last" not in due and not self._last and job.backup.weights("last").exists():
-            due.append("last")
-        paths = [job.backup.weights(suffix) for suffix in due]
-        written = dict(self._written) if self.saved_at == model.iteration else {}
-        try:
-            with written_together([job.backup.state, *paths]) as (state, *partials):
-                for suffix, partial in zip(due, partials, strict=True):
-                    averages = dict(job.solver._averaged()) if suffix == "ema" else None
-                    with synced_writer(partial) as file:
-                        written[suffix] = model.write(file, replaced=averages)
-                last = [written["last"]] if "last" in due else self._last
-                facts = self._facts(written, sorted({*self._last, *last}))
-                with synced_writer(state) as file:
-                    save_state(file, facts, job.solver, job.history.records)
-        except FileError as error:
-            fix = "Make room there, or mend the folder, then go on with --resume."
-            raise FileError(error.path, f"{error.problem} {self.kept()} {fix}") from None
-        self._history.write(job.history.records)  # After the state, so that it is never ahead of it.
-        sync_folder(job.backup.folder)
-        self._written, self._last, self.saved_at = written, last, model.iteration
-        self.latest = next(
-            (path for suffix, path in zip(due, paths, strict=True) if suffix != "ema"), self.latest
+    @contextmanager
+    def unsavable(self) -> Iterator[None]:
+        """If the block fails, what is in memory must not replace the last checkpoint."""
+        self._savable = False
+        yield
+        self._savable = True
+
+    def save_if_due(self, state_too: bool) -> None:
+        """With ``state_too``, the state is saved even if no weights are due."""
+        if (due := self._due()) or state_too:
+            self.announce(self.save(due))
+        if self._comm.is_root:
+            self._chart.refresh(self._job.history.records)
+
+    def save(self, suffixes: list[str]) -> list[Saved]:
+        with self._comm.collective():
+            return self._write(suffixes) if self._comm.is_root else []
+
+    def save_final(self) -> None:
+        if not self._comm.bcast(self._saver.has("final")):
+            self.announce(self.save(["final"]))
+
+    def announce(self, saved: list[Saved]) -> None:
+        for event in saved:
+            self._notify(event)
+
+    def paths(self) -> dict[str, Path]:
+        backup = self._job.backup
+        weights = backup.checkpoints() if self._comm.is_root else {}
+        return self._comm.bcast(
+            weights | {"state": backup.state, "chart": backup.chart, "history": backup.history}
         )
-        return paths
 
-    def has(self, suffix: str) -> bool:
-        """Whether this file holds the weights as they are now."""
-        return self.saved_at == self._job.model.iteration and suffix in self._written
-
-    def kept(self) -> str:
-        if self.latest:
-            return f"The last checkpoint, {self.latest}, is whole."
-        return "The earlier checkpoints are whole." if self._job.origin.at_home else "No weights were saved."
-
-    def _facts(self, written: dict[str, int], last: list[int]) -> Metadata:
-        job, architecture = self._job, self._job.model.architecture
-        return Metadata(
-            seen=job.model.seen,
-            batch=architecture.net.images_per_iteration,
-            flags=job.settings.lasting(),
-            averaging=job.solver.averaging,
-            buffers=list(job.solver.buffers),
-            best_map=job.history.best_map,
-            scored_at=job.history.scored_at,
-            scores_since_rise=job.history.scores_since_rise,
-            written=written,
-            last=last,
-            layers=layer_shapes(architecture),
-            options=option_values(architecture),
-            train=job.fingerprints[0],
-            valid=job.fingerprints[1],
+    def diverged(self, iteration: int, symptom: str, layer: str) -> DarknetError:
+        rate, burn_in = self._job.solver.net.learning_rate, self._job.solver.net.burn_in
+        return DarknetError(
+            f"Training diverged at iteration {iteration}: {symptom}. The first layer whose values blew up "
+            f"is {layer}. {self._saver.kept()} Likely causes: learning_rate={rate:g} is too high, "
+            f"burn_in={burn_in} is too short, or the starting weights are damaged."
         )
+
+    def _due(self) -> list[str]:
+        return self._job.timetable.checkpoints(self._job.model.iteration, self._job.solver.averaging)
+
+    def _write(self, suffixes: list[str]) -> list[Saved]:
+        model = self._job.model
+        with self.unsavable():
+            # The loss was that of the weights before the update, so it does not vouch for these.
+            if layer := blown_weights(model):
+                raise self.diverged(model.iteration, "the weights overflowed", layer)
+            return [Saved(model.iteration, path) for path in self._saver.save(suffixes)]
+
+    def _save_what_there_is(self, cause: BaseException) -> None:
+        """A signal, a dataset that has gone or a closed terminal leaves weights that are worth keeping."""
+        saved: list[Saved] = []
+        if self._savable and self._job.model.iteration > self._start and not self._saver.has("last"):
+            saved = self._write([*self._due(), "last", "ema"])
+        self._chart.draw(self._job.history.records)
+        if isinstance(cause, Interrupted):
+            self.announce(saved)
+        elif saved:
+            message = "The run failed after iteration %d, and has saved. --resume continues it."
+            log.warning(message, saved[0].iteration)

@@ -7,8 +7,10 @@ import numpy as np
 
 from darknet_py.errors import OutOfMemory
 from darknet_py.layers.nodes import Node
+from darknet_py.ops.render import Scenes
 from darknet_py.runtime.model import Model
 from darknet_py.runtime.solver import StepReport
+from darknet_py.training.job import Job
 
 _HOPELESS = 1e19  # Its square overflows float32, so the next pass through it cannot be finite.
 _LAYERS_AT_ONCE = 16  # All the outputs together might not fit in memory.
@@ -19,7 +21,16 @@ def blown_weights(model: Model) -> str | None:
     return next(filter(None, (_blown_parameter(model, node) for node in model.architecture.nodes)), None)
 
 
-def worst_loss(report: StepReport) -> tuple[int, int]:
+def blown_layer(job: Job, images: Scenes, report: StepReport) -> str:
+    """Names the layer at fault in a step whose loss was not finite. The rank that has the images looks."""
+    subdivision, layer = _worst_loss(report)[0], ""
+    if subdivision in job.comm.shard(job.solver.net.subdivisions):
+        pixels = job.model.backend.render(images, subdivision * images.mini_batch.batch)
+        layer = blown_values(job.model, pixels, report)
+    return max(job.comm.allgather(layer))
+
+
+def _worst_loss(report: StepReport) -> tuple[int, int]:
     """The subdivision and the head."""
     costs = [[head.cost for head in heads] for heads in report.heads]
     return divmod(int(np.nan_to_num(costs, nan=math.inf).argmax()), len(costs[0]))
@@ -27,7 +38,7 @@ def worst_loss(report: StepReport) -> tuple[int, int]:
 
 def blown_values(model: Model, mini_batch: np.ndarray, report: StepReport) -> str:
     """Runs the first mini-batch whose loss was not finite again, with the same weights, layer by layer."""
-    nodes, (_, head) = model.architecture.nodes, worst_loss(report)
+    nodes, (_, head) = model.architecture.nodes, _worst_loss(report)
     with suppress(OutOfMemory):
         for first in range(0, len(nodes), _LAYERS_AT_ONCE):
             some = nodes[first : first + _LAYERS_AT_ONCE]

@@ -5,19 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from darknet_py.system.progress import Progress
+
 if TYPE_CHECKING:
     from darknet_py.evaluation.metrics import Evaluation
     from darknet_py.runtime.solver import HeadReport
-
-
-@dataclass(frozen=True)
-class Progress:
-    """Part way through a list of images."""
-
-    kind: ClassVar[str] = "progress"
-    task: str  # "Checking" or "Scoring".
-    done: int
-    total: int
 
 
 @dataclass(frozen=True)

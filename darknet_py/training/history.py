@@ -42,7 +42,7 @@ class History:
         return self.best_map
 
 
-class Pace:
+class Throughput:
     """Wall-clock speed over the latest iterations, scoring and saving included."""
 
     def __init__(self) -> None:

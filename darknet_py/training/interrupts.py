@@ -19,7 +19,12 @@ class Interrupted(KeyboardInterrupt):
 
 
 class StopRequest:
-    signal: int | None = None
+    """The signal that this process has received, and the one that all ranks know of."""
+
+    def __init__(self, alone: bool = True) -> None:
+        self.signal: int | None = None
+        self.agreed: int | None = None  # Among several ranks, the solver's sum sets it.
+        self._alone = alone
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -34,5 +39,6 @@ class StopRequest:
     def _handle(self, number: int, frame: object) -> None:
         if self.signal is None:
             self.signal = number
+            self.agreed = number if self._alone else self.agreed
         elif number == signal.SIGINT:  # Not SIGTERM, which wrappers and schedulers often send twice.
             raise KeyboardInterrupt

@@ -30,8 +30,8 @@ from darknet_py.training.distributed.agreement import announce_shares, confirm_r
 from darknet_py.training.distributed.communicator import COMM_SELF, Communicator
 from darknet_py.training.distributed.resources import busy_local_ranks, own_cores, own_device
 from darknet_py.training.distributed.solver import DistributedSolver
-from darknet_py.training.events import Callback, Progress
 from darknet_py.training.history import History
+from darknet_py.training.interrupts import StopRequest
 from darknet_py.training.memory import MemoryNeed
 from darknet_py.training.origin import Origin, find_origin, inherited
 from darknet_py.training.settings import Settings
@@ -59,6 +59,7 @@ class Job:
     backup: Backup
     image_cache: Need
     comm: Communicator
+    stop: StopRequest
 
     @property
     def model(self) -> Model:
@@ -71,13 +72,11 @@ class Job:
         return Loader(augmenter, self.model.backend, self.image_cache, part).batches(iterations)
 
 
-def prepare(
-    settings: Settings, notify: Callback, inspection: Inspection | None = None, comm: Communicator = COMM_SELF
-) -> Job:
+def prepare(settings: Settings, inspection: Inspection | None = None, comm: Communicator = COMM_SELF) -> Job:
     """Raises all the problems that it can find as one error. ``inspection`` keeps what was read."""
     confirm_version(comm)
     with comm.collective():
-        job = _prepare(settings, notify, inspection or Inspection(), comm)
+        job = _prepare(settings, inspection or Inspection(), comm)
     if isinstance(job.solver, DistributedSolver):
         confirm_run(comm, job.settings, job.model, *job.fingerprints)
         job.solver.connect()
@@ -87,7 +86,7 @@ def prepare(
     return replace(job, history=history, timetable=timetable)
 
 
-def _prepare(settings: Settings, notify: Callback, inspection: Inspection, comm: Communicator) -> Job:
+def _prepare(settings: Settings, inspection: Inspection, comm: Communicator) -> Job:
     """Only the first rank looks at the backup folder and loads weights."""
     findings = inspection.findings
     architecture = data = None
@@ -113,9 +112,7 @@ def _prepare(settings: Settings, notify: Callback, inspection: Inspection, comm:
         scales = MultiScale(architecture.net, architecture.head.random, settings.seed)
         plannable = _check_cfg(architecture, scales, findings)
     if data:
-        inspection.read_dataset(
-            data, settings.map, settings.skip_bad, lambda *count: notify(Progress("Checking", *count))
-        )
+        inspection.read_dataset(data, settings.map, settings.skip_bad)
     if architecture is None or data is None:
         findings.report()
     assert architecture and data
@@ -131,10 +128,10 @@ def _prepare(settings: Settings, notify: Callback, inspection: Inspection, comm:
     with findings.gathering():
         if comm.is_root:
             backup.check()
-    solver = None
+    solver, stop = None, StopRequest(alone=comm.size == 1)
     with findings.gathering():
         if plannable:
-            solver, image_cache = _solver_that_fits(settings, architecture, scales, comm)
+            solver, image_cache = _solver_that_fits(settings, architecture, scales, comm, stop)
     with findings.gathering():
         if solver and origin.exact:
             load_state(solver, settings, origin.exact)
@@ -153,7 +150,9 @@ def _prepare(settings: Settings, notify: Callback, inspection: Inspection, comm:
     history.scores_since_rise = _scores_since_rise(settings, origin, history)
     announce(solver.model, settings, origin, fingerprints[0])
     dataset = names, train, valid, difficult, fingerprints
-    return Job(settings, solver, history, origin, *dataset, scales, timetable, backup, image_cache, comm)
+    return Job(
+        settings, solver, history, origin, *dataset, scales, timetable, backup, image_cache, comm, stop
+    )
 
 
 def _scores_since_rise(settings: Settings, origin: Origin, history: History) -> int:
@@ -219,7 +218,7 @@ def _check_cfg(architecture: Architecture, scales: MultiScale, findings: Finding
 
 
 def _solver_that_fits(
-    settings: Settings, architecture: Architecture, scales: MultiScale, comm: Communicator
+    settings: Settings, architecture: Architecture, scales: MultiScale, comm: Communicator, stop: StopRequest
 ) -> tuple[Solver, Need]:
     """And the bytes that are left for decoded images. Nothing is allocated yet."""
     device, subdivisions = own_device(comm, settings.device, settings.gpus), architecture.net.subdivisions
@@ -227,7 +226,7 @@ def _solver_that_fits(
     busy = len(busy_local_ranks(comm, subdivisions))
     need = MemoryNeed.of(architecture, model.backend.half).of_rank(len(comm.shard(subdivisions)), busy)
     image_cache = need.check(model.backend, scoring=settings.map)
-    solver = DistributedSolver(model, comm) if comm.size > 1 else Solver(model)
+    solver = DistributedSolver(model, comm, stop) if comm.size > 1 else Solver(model)
     # With dynamic_minibatch, the most pixels need not come with the largest images.
     solver.reserve(*max(scales.all_shapes(), key=math.prod))
     return solver, image_cache

@@ -15,7 +15,7 @@ from darknet_py.plan.footprint import Footprint
 from darknet_py.plan.programs import KEPT_STEPS
 
 _BATCHES_IN_FLIGHT = 2
-RUNTIME = 64 * 2**20  # The loaded kernels, the loader's threads and the chart.
+RUNTIME = 144 * 2**20  # The loaded kernels, the images that are being decoded, and the chart's library.
 _SPARE = 64 * 2**20  # For what no estimate sees, such as the allocator's waste.
 
 

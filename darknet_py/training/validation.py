@@ -1,37 +1,106 @@
-"""A run's mAP, with the validation list shared among its ranks."""
+"""Scores a run's weights from time to time, with the validation list shared among its ranks."""
 
-from darknet_py.evaluation.evaluate import Progress, score
+import logging
+import math
+
+from darknet_py.dataset.findings import Findings
+from darknet_py.evaluation.evaluate import SCORING, tally_of
 from darknet_py.evaluation.metrics import Evaluation
 from darknet_py.runtime.model import Model
-from darknet_py.training.distributed.solver import spread
+from darknet_py.system.progress import Progress, listening
+from darknet_py.training.checkpoints import Checkpoints
+from darknet_py.training.distributed.solver import broadcast_tensors
+from darknet_py.training.events import Callback, Scored
+from darknet_py.training.interrupts import Interrupted
 from darknet_py.training.job import Job
 
-
-def score_job(job: Job, progress: Progress, model: Model | None = None) -> Evaluation:
-    """Score the run's own weights, or those of ``model``."""
-    return score(
-        model or job.model,
-        job.valid,
-        job.names,
-        iou_thresh=job.settings.iou_thresh,
-        thresh=job.settings.thresh,
-        difficult=job.difficult,
-        progress=progress,
-        comm=job.comm,
-    )
+log = logging.getLogger(__name__)
 
 
-def score_earlier_best(job: Job, progress: Progress) -> Evaluation:
-    """Score the backup folder's best weights, so that they do not give way to worse ones.
+class Validation:
+    """A run's scorings, its best weights and its patience."""
 
-    Call it before the first step. The second model then has the room of the arena, and is gone by that step.
-    """
-    backend = job.model.backend
-    with job.comm.collective():
-        best = Model(job.model.architecture, backend.name, "half" if backend.half else "float32")
-        if job.comm.is_root:
-            best.load(job.backup.weights("best"))
-        else:
-            best.ensure_values()
-    spread(job.comm, best, [best.parameters.trained, best.parameters.rolling])
-    return score_job(job, progress, best)
+    def __init__(self, job: Job, checkpoints: Checkpoints, notify: Callback) -> None:
+        self._job, self._history, self._checkpoints, self._notify = job, job.history, checkpoints, notify
+
+    @property
+    def next_iteration(self) -> int | None:
+        planned = self._job.timetable.next_map(self._history.scored_at)
+        return None if planned is None else max(planned, self._job.model.iteration)
+
+    @property
+    def due(self) -> bool:
+        return self.next_iteration == self._job.model.iteration != self._history.scored_at
+
+    @property
+    def out_of_patience(self) -> bool:
+        job, patience = self._job, self._job.settings.patience or math.inf
+        return (
+            self._history.scores_since_rise >= patience and job.model.iteration < job.solver.net.max_batches
+        )
+
+    def catch_up(self) -> None:
+        """Do the scoring that an earlier run left undone. Call it before the first step."""
+        job = self._job
+        unscored = job.settings.map and self._history.best_map is None
+        if unscored and job.comm.bcast(job.backup.weights("best").is_file()):
+            self._history.best_map = self._score(self._earlier_best()).map
+        self.score_if_due()
+
+    def score_if_due(self) -> None:
+        if self.due:
+            evaluation = self._score(self._job.model)
+            best = self._history.add_map(evaluation.map)
+            saved = self._checkpoints.save(["best"] if evaluation.map == best else [])
+            self._notify(Scored(self._job.model.iteration, evaluation, best))
+            self._checkpoints.announce(saved)
+
+    def end_early(self) -> None:
+        self._checkpoints.save_final()
+        count = self._history.scores_since_rise
+        log.info(
+            "Stopped at iteration %d of %d: the mAP has not risen above %.4f in %s. "
+            "To go on, resume with a --patience above %d.",
+            self._job.model.iteration,
+            self._job.solver.net.max_batches,
+            self._history.best_map,
+            f"{count} scoring{'s' * (count > 1)}",
+            count,
+        )
+
+    def _earlier_best(self) -> Model:
+        """The folder's best weights, in a model that has the arena's room, and is gone by the first step."""
+        job, backend = self._job, self._job.model.backend
+        with job.comm.collective():
+            best = Model(job.model.architecture, backend.name, "half" if backend.half else "float32")
+            if job.comm.is_root:
+                best.load(job.backup.weights("best"))
+            else:
+                best.ensure_values()
+        broadcast_tensors(job.comm, best, [best.parameters.trained, best.parameters.rolling])
+        return best
+
+    def _score(self, model: Model) -> Evaluation:
+        """Each rank tallies a part of the list. An unreadable image only warns, and the run goes on."""
+        job, comm, part = self._job, self._job.comm, self._job.comm.shard(len(self._job.valid))
+        own, thresholds = slice(part.start, part.stop), (job.settings.iou_thresh, job.settings.thresh)
+        with comm.collective(), listening(self._progress, SCORING):
+            found = tally_of(
+                model, job.valid[own], job.names, *thresholds, job.difficult and job.difficult[own]
+            )
+        parts, lost = comm.gather(found), Findings()
+        for tally, unreadable in parts:
+            if tally is not parts[0][0]:
+                parts[0][0].extend(tally)
+            for error in unreadable:
+                lost.warn("Validation images that cannot be read, their labels counted as missed", error)
+        lost.report()
+        evaluation = comm.bcast(parts[0][0].evaluation() if parts else None)
+        assert evaluation
+        return evaluation
+
+    def _progress(self, own: Progress) -> None:
+        job, total = self._job, len(self._job.valid)
+        self._notify(Progress(SCORING, own.done * total // own.total, total))
+        if job.stop.signal is not None:  # A scheduler does not wait long, and the resumed run scores again.
+            raise Interrupted(job.stop.signal, job.model.iteration, job.backup.folder)

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 from rich.console import Console
 
-from darknet_py.cli import progress
+from darknet_py.cli import console
 from darknet_py.cli.main import program
 from tests.training.pets import Pets
 
@@ -17,8 +17,8 @@ def pets(tmp_path, monkeypatch):
 
 def train(*words, terminal=False):
     with pytest.MonkeyPatch.context() as patch:
-        console = Console(stderr=True, force_terminal=terminal, width=100, _environ={"TERM": "xterm"})
-        patch.setattr(progress, "rich_console", lambda: console)
+        drawn_on = Console(stderr=True, force_terminal=True, width=100, _environ={"TERM": "xterm"})
+        patch.setattr(console, "terminal", lambda: drawn_on if terminal else None)
         return CliRunner().invoke(
             program, ["train", *map(str, words), "--device", "cpu"], catch_exceptions=False
         )
@@ -37,8 +37,9 @@ def test_plain_lines_go_to_standard_error_and_the_results_to_standard_output(pet
 
 def test_a_terminal_gets_a_bar(pets):
     result = train(pets.cfg, pets.data, "--map", terminal=True)
-    assert re.search(r"6/6.* loss \d+\.\d+  mAP \d\.\d+  [\d.]+ images/s  0:00:00 left", result.stderr)
-    assert result.stderr.count("\x1b[?25l") == result.stderr.count("\x1b[?25h") == 1, "the cursor comes back"
+    assert re.search(r"━.* 1/6 loss \d+\.\d+", result.stderr) and re.search(r"━.* 1/2 Scoring", result.stderr)
+    assert re.search(r"6/6  loss \d+\.\d+  [\d.]+ images/s  0:00:00 left", result.stderr)
+    assert result.stderr.count("\x1b[?25l") == result.stderr.count("\x1b[?25h") > 0, "the cursor comes back"
 
 
 def test_darknets_order_and_flags_give_the_same_run(pets):

@@ -16,7 +16,6 @@ from darknet_py.cuda.kernels import SCRATCH, launches_of
 from darknet_py.cuda.kernels.half.formats import FORMATS
 from darknet_py.cuda.kernels.half.product import PRODUCTS as MMA
 from darknet_py.cuda.kernels.product import PRODUCTS
-from darknet_py.cuda.toolchain import to_cubin
 from darknet_py.errors import DeviceError
 from darknet_py.layers.architecture import Architecture
 from darknet_py.ops.tensor import Shape, Tensor
@@ -24,6 +23,7 @@ from darknet_py.plan.build import Request
 from darknet_py.runtime.devices import open_backend
 from darknet_py.runtime.model import Model
 from darknet_py.runtime.solver import Solver
+from tests.cuda.assembling import to_cubin
 from tests.support import relative_error
 
 TARGETS = {None: (75, 80, 90), "bfloat16": (80, 90), "float16": (75,)}

@@ -63,8 +63,8 @@ def loaded(cfg, weights, device="reference"):
 
 
 def test_every_op_of_detection_has_a_form():
-    ours = [kind for kind in ops.Op.__subclasses__() if kind.__module__.startswith("darknet_py.")]
-    kinds = {kind for kind in ours if kind.__module__ != "darknet_py.ops.half"}  # A file is float32.
+    ours = [kind for kind in vars(ops).values() if isinstance(kind, type) and issubclass(kind, ops.Op)]
+    kinds = set(ours) - {ops.Op}
     # Select applies a threshold, which an ONNX file leaves to its caller.
     assert {kind.__name__ for kind in kinds - set(FORMS)} == {*ONLY_IN_TRAINING, "Render", "Select"}
     assert set(ACTIVATIONS) == set(ops.normalization.ACTIVATIONS)

@@ -77,7 +77,7 @@ def test_data_files(project, data):
     inspection = Inspection()
     with suppress(DarknetError):
         data_file = read_data("toy.data")
-        inspection.read_dataset(data_file, True, False, lambda done, total: None)
+        inspection.read_dataset(data_file, True, False)
         data_file.folder_of("backup", "backup")
         inspection.findings.report()
         assert [len(sample.boxes) for sample in inspection.train] == [2, 1, 0]

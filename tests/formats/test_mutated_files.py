@@ -1,7 +1,8 @@
 """However a cfg or a weights file is damaged, it gives a result or a ``DarknetError``, in little memory."""
 
 import tracemalloc
-from contextlib import contextmanager, suppress
+from collections import Counter
+from contextlib import contextmanager
 from dataclasses import fields
 
 import numpy as np
@@ -98,23 +99,42 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("mutated")
 
 
-@given(data=mutated_cfgs())
-def test_cfg(data, folder):
-    (folder / "net.cfg").write_bytes(data)
-    with suppress(DarknetError):
+def outcomes_of(strategy, attempt):
+    """How often each result came, with "refused" for a ``DarknetError``."""
+    outcomes = Counter()
+
+    @given(strategy)
+    def run(example):
+        try:
+            outcomes[attempt(example)] += 1
+        except DarknetError:
+            outcomes["refused"] += 1
+
+    run()
+    return outcomes
+
+
+def test_cfg(folder):
+    def attempt(data):
+        (folder / "net.cfg").write_bytes(data)
         with little_memory():
             architecture = Architecture.load(folder / "net.cfg")
             model = Model(architecture, "reference")
-        if is_small(architecture):
-            exercise(model)
+        if not is_small(architecture):
+            return "too large"
+        exercise(model)
+        return "ran"
+
+    outcomes = outcomes_of(mutated_cfgs(), attempt)
+    assert min(outcomes["ran"], outcomes["refused"]) >= 5
 
 
 @pytest.mark.filterwarnings("ignore:overflow")  # The reference holds values that float32 cannot.
-@given(case=CASES, data=st.data(), partial=st.booleans())
-def test_weights(case, data, partial, folder):
-    (folder / "net.weights").write_bytes(content := data.draw(damaged((case / "init.weights").read_bytes())))
-    model = Model(Architecture.load(case / "net.cfg"), "reference")
-    with suppress(DarknetError):
+def test_weights(folder):
+    def attempt(example):
+        (case, content), partial = example
+        (folder / "net.weights").write_bytes(content)
+        model = Model(Architecture.load(case / "net.cfg"), "reference")
         with little_memory():
             loaded = model.load(folder / "net.weights", partial)
         model.save(folder / "saved.weights", layers=loaded)
@@ -122,3 +142,10 @@ def test_weights(case, data, partial, folder):
         assert len(content) - len(saved) in (16, 20)
         exercise(model)
         model.save(folder / "saved.weights")
+        return "ran"
+
+    files = CASES.flatmap(
+        lambda case: st.tuples(st.just(case), damaged((case / "init.weights").read_bytes()))
+    )
+    outcomes = outcomes_of(st.tuples(files, st.booleans()), attempt)
+    assert min(outcomes["ran"], outcomes["refused"]) >= 5

@@ -84,8 +84,32 @@ def test_refused_under_a_cap(command, answers):
     assert REFUSALS[command].replace(",", "") in message.replace(",", "")
 
 
+ROWS = {
+    "LARGEST_TEXT_FILE": "A cfg, `.data`, names, label or XML file",
+    "LARGEST_LIST_FILE": "A list of images",
+    "LARGEST_YAML_FILE": "A dataset's YAML file",
+    "LARGEST_JSON_FILE": "A dataset's JSON file",
+    "LARGEST_IMAGE_FILE": "An image file",
+    "MOST_PIXELS": "Pixels in an image",
+    "MOST_ZIP_MEMBERS": "Members of a zip",
+    "LARGEST_ZIP_RATIO": "What a zip unpacks to, in times its own size",
+    "UNPACKED_AT_ANY_RATIO": "What a zip may unpack to at any ratio",
+    "DEEPEST_FOLDER": "Folders above a member of a zip",
+    "LONGEST_SIDE": "The network's `width` or `height`",
+    "MOST_LAYERS": "Layers",
+    "MOST_CHANNELS": "`channels`, `filters`, `output` or `classes`",
+    "MOST_PARAMETERS": "Weights in a network",
+    "MOST_VALUES": "Values in one layer's output, for a mini-batch",
+    "LARGEST_WINDOW": "`size`, `stride`, `dilation` or `padding`",
+    "MOST_BOXES": "A head's `max`",
+    "MOST_ANCHORS": "A head's `num`",
+}
+
+
 @pytest.mark.parametrize("name", [name for name in vars(limits) if name.isupper()])
 def test_the_docs_state_every_limit(name):
     value = getattr(limits, name)
     stated = f"{value // 2**20:,} MiB" if name.endswith(("_FILE", "_ANY_RATIO")) else f"{value:,}"
-    assert f"| {stated} |" in (Path(__file__).parents[2] / "docs/troubleshooting.md").read_text("utf-8")
+    assert f"| {ROWS[name]} | {stated} |" in (
+        Path(__file__).parents[2] / "docs/troubleshooting.md"
+    ).read_text("utf-8")

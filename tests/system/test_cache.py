@@ -108,14 +108,21 @@ def folder_now(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "source", ["cpu/simd.py", "cpu/kernels/sweep.py", "scalar/common.py", "ops/heads.py"]
 )
-def test_a_change_to_any_source_of_a_kernel_gives_a_new_folder(source, folder_now, tmp_path, monkeypatch):
-    package = Path(darknet_py.__file__).parent
-    copy = shutil.copytree(package, tmp_path / "package", ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setattr(cache, "_PACKAGE", copy)
-    before = folder_now()
-    assert folder_now() == before
+def test_a_change_to_any_source_of_a_kernel_gives_a_new_folder(source, tmp_path):
+    """A copy of the package finds its own sources, as an installed one must."""
+    package, litter = Path(darknet_py.__file__).parent, shutil.ignore_patterns("__pycache__")
+    copy = shutil.copytree(package, tmp_path / "darknet_py", ignore=litter)
+    script = "from darknet_py.system.cache import kernel_folder; print(kernel_folder('cpu'))"
+    environment = os.environ | {"PYTHONPATH": str(tmp_path), "DARKNET_PY_CACHE": str(tmp_path / "cache")}
+
+    def folder():
+        return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)
+
+    before = folder()
+    (copy / "errors.py").write_bytes((copy / "errors.py").read_bytes() + b"\n")
+    assert folder() == before
     (copy / source).write_bytes((copy / source).read_bytes() + b"\n")
-    assert folder_now() != before
+    assert folder() != before
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from rich.console import Console
 
 from darknet_py.cli.console import showing_log
 from darknet_py.system import cache, compiling
@@ -195,9 +196,10 @@ def test_plain_and_specialised_cpu_kernels_come_from_the_other_process(tmp_path)
 
 
 def test_the_command_line_says_so_once_and_draws_a_bar(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("darknet_py.cli.console._owns_terminal", lambda: True)
+    console = Console(stderr=True, force_terminal=True, width=100, _environ={"TERM": "xterm"})
+    monkeypatch.setattr("darknet_py.cli.console.terminal", lambda: console)
     with showing_log():
         for _ in range(2):
             compile_all(jobs_in(tmp_path, 2), tmp_path)
     shown = capsys.readouterr().err
-    assert shown.count("Later runs reuse them") == 1 and shown.count("] 0/2") == 2
+    assert shown.count("Later runs reuse them") == 1 and shown.count(" 0/2 Compiling kernels") >= 2

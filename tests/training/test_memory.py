@@ -88,7 +88,7 @@ def test_the_advice_fits_and_is_no_more_than_is_needed(pets, monkeypatch, host, 
 
 
 def test_decoded_images_keep_to_the_memory_that_is_left(pets, monkeypatch):
-    for free, least, most in (GIB // 4, 1, GIB // 16), (64 * GIB, 15 * GIB, 16 * GIB):
+    for free, least, most in (GIB // 2, 1, GIB // 8), (64 * GIB, 15 * GIB, 16 * GIB):
         monkeypatch.setattr("darknet_py.plan.budget.available_bytes", lambda free=free: free)
         assert least <= sum(check(pets)) <= most
         assert summary(pets)["image_cache_bytes"] == sum(check(pets))

@@ -70,8 +70,12 @@ def assembled(arrays, content):
 
 
 def resume(pets, state):
+    """Whether the run went on, rather than refusing the state."""
+    ran = []
+
     def cut_short(event):
         if event.kind == "stepped":
+            ran.append(event.iteration)
             raise Killed
 
     for path in pets.backup.iterdir():
@@ -85,6 +89,7 @@ def resume(pets, state):
     finally:
         tracemalloc.stop()
     assert all(path.name.startswith(("pets", ".darknet-py")) for path in pets.backup.iterdir())
+    return bool(ran)
 
 
 def spliced(data, content):
@@ -103,23 +108,33 @@ def test_any_change_to_the_bytes_is_refused(saved, tmp_path, data):
             read_state(tmp_path / "pets.state")
 
 
-@seeded
-@given(data=st.data())
-def test_changed_bytes_with_a_right_checksum(saved, data):
-    resume(saved[0], sealed(spliced(data, saved[1][:-4])))
+def with_changed_bytes(data, state):
+    return sealed(spliced(data, state[:-4]))
 
 
-@seeded
-@given(data=st.data())
-def test_changed_facts_with_a_right_checksum(saved, data):
-    arrays, content = split(saved[1])
+def with_changed_facts(data, state):
+    arrays, content = split(state)
     for _ in range(data.draw(st.integers(1, 2))):
         holder, key = content, data.draw(st.sampled_from(["facts", "facts", "facts", "arrays"]))
         while isinstance(inner := holder[key], dict | list) and inner and data.draw(st.integers(0, 4)):
             holder = inner
             key = data.draw(st.sampled_from(list(inner) if isinstance(inner, dict) else range(len(inner))))
         holder[key] = data.draw(VALUES)
-    resume(saved[0], assembled(arrays, content))
+    return assembled(arrays, content)
+
+
+@pytest.mark.parametrize("change", [with_changed_bytes, with_changed_facts])
+def test_a_change_with_a_right_checksum_runs_or_is_refused(saved, change):
+    (pets, state), outcomes = saved, set()
+    assert resume(pets, assembled(*split(state))), "the state that is changed must itself resume"
+
+    @seeded
+    @given(data=st.data())
+    def attempt(data):
+        outcomes.add(resume(pets, change(data, state)))
+
+    attempt()
+    assert outcomes == {True, False}
 
 
 @pytest.mark.parametrize("flags", [{"map": []}, {"map": None}, {"seed": -1}, {"thresh": 2.0}])

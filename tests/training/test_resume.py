@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from darknet_py import DarknetError
-from darknet_py.training import validation as scoring
+from darknet_py.training import validation
 from darknet_py.training.settings import Settings
 from darknet_py.training.trainer import Trainer
 from tests.training.pets import CONV, seen, weights_in
@@ -73,7 +73,7 @@ def test_the_best_weights_are_scored_in_a_model_that_is_gone_before_the_arena_co
     pets.write_cfg(max_batches=8)
     (pets.folder / "valid.txt").write_text("images/0.png")
     trainer = Trainer(Settings.of(cfg=pets.cfg, data=pets.data, resume=True, device="cpu"))
-    live, scored, score, step = trainer.model, [], scoring.score, trainer.job.solver.step
+    live, scored, score, step = trainer.model, [], validation.tally_of, trainer.job.solver.step
 
     def noted(model, *rest, **options):
         if not scored:
@@ -85,7 +85,7 @@ def test_the_best_weights_are_scored_in_a_model_that_is_gone_before_the_arena_co
         assert scored[0]() is None
         return step(*batch, **options)
 
-    monkeypatch.setattr(scoring, "score", noted)
+    monkeypatch.setattr(validation, "tally_of", noted)
     monkeypatch.setattr(trainer.job.solver, "step", checked)
     gc.disable()
     try:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from darknet_py.cli.console import counter, echo
+from darknet_py.cli.console import echo
 from darknet_py.cli.darknet.prompt import head_lines
 from darknet_py.cli.map import darknet_report
 from darknet_py.errors import FileError
@@ -34,8 +34,6 @@ class DarknetLog:
 
     def __call__(self, event: events.Event) -> None:
         match event:
-            case events.Progress():
-                counter(event.task)(event.done, event.total)
             case events.Started():
                 net = self._net
                 remove_partials(Path(), "chart.png", self._job.backup.chart.name)

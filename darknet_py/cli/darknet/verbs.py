@@ -8,7 +8,7 @@ from types import SimpleNamespace as Flags
 import click
 
 from darknet_py.cli.anchors import anchor_pairs
-from darknet_py.cli.console import counter, echo
+from darknet_py.cli.console import echo
 from darknet_py.cli.darknet.demo import play_demo
 from darknet_py.cli.darknet.prompt import answer_paths, asked_paths
 from darknet_py.cli.map import darknet_report
@@ -30,6 +30,7 @@ from darknet_py.inference.results import Result
 from darknet_py.inference.sources import listed_images, make_folder
 from darknet_py.inference.video.writing import check_video_name
 from darknet_py.system.atomic import write_text
+from darknet_py.system.progress import tracked
 
 
 def run_train(flags: Flags, data: Path, cfg: Path, weights: Path | None = None) -> None:
@@ -83,9 +84,7 @@ def run_demo(flags: Flags, data: Path, cfg: Path, weights: Path, video: Input | 
 def run_map(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
     shared = ("iou_thresh", "points", "thresh", "device", "precision")
     start = time.monotonic()
-    result = evaluate(
-        cfg, data, weights, progress=counter("Scoring"), **{key: getattr(flags, key) for key in shared}
-    )
+    result = evaluate(cfg, data, weights, **{key: getattr(flags, key) for key in shared})
     echo("\n".join(darknet_report(result)))
     echo(f"Total Detection Time: {time.monotonic() - start:.0f} Seconds", err=True)
 
@@ -141,7 +140,4 @@ def run_calc_anchors(flags: Flags, data: Path) -> None:
 
 
 def _counted(predictor: Predictor, images: Sequence[Path]) -> Iterator[Result]:
-    progress = counter("Detecting")
-    for done, result in enumerate(predictor.find_all(images), 1):
-        progress(done, len(images))
-        yield result
+    return tracked("Detecting", predictor.find_all(images), len(images))

@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 
 from darknet_py.dataset.images import write_image
-from darknet_py.dataset.resize import resize_frame
 from darknet_py.errors import FileError
 from darknet_py.inference.arguments import as_source
 from darknet_py.inference.drawing import draw_detections
@@ -27,7 +26,7 @@ def open_video(source: Input, predictor: Predictor) -> Video[Prepared]:
     """Its frames are resized as they are decoded, while they are still in the processor's cache."""
     cv2.setNumThreads(0)  # Its idle threads spin, on the cores that the network needs.
     channels = predictor.model.architecture.net.channels
-    return Video(source, lambda bgr: predictor.prepare(as_source(bgr, channels), resize_frame))
+    return Video(source, lambda bgr: predictor.prepare(as_source(bgr, channels)))
 
 
 def detected(

@@ -18,7 +18,7 @@ from darknet_py.project.checks.statistics import (
     measure_boxes,
     warn_of_doubts,
 )
-from darknet_py.training.events import Callback, Progress
+from darknet_py.system.progress import tracked
 from darknet_py.training.job import prepare
 from darknet_py.training.settings import Settings
 
@@ -47,13 +47,13 @@ class Audit:
     problems: list[str]
 
 
-def audit(settings: Settings, sheet: Path, notify: Callback) -> tuple[Audit, DarknetError | None]:
+def audit(settings: Settings, sheet: Path) -> tuple[Audit, DarknetError | None]:
     """The report, and its problems as one error. ``sheet`` is where the augmented samples go."""
     inspection = Inspection(with_test=True)
     findings = inspection.findings
     with _logged_warnings() as warnings:
         try:
-            prepare(settings, notify, inspection)
+            prepare(settings, inspection)
         except DarknetError as error:
             findings.problems = findings.problems or [error]
         if inspection.valid is inspection.train:
@@ -61,7 +61,7 @@ def audit(settings: Settings, sheet: Path, notify: Callback) -> tuple[Audit, Dar
         # Lists may reach one file by different paths.
         lists = inspection.train, inspection.valid, inspection.test
         files = {each.image: each.image.resolve() for samples in lists for each in samples}
-        damaged = _decode_all(inspection, files, settings.skip_bad, notify)
+        damaged = _decode_all(inspection, files, settings.skip_bad)
         for samples in lists:
             samples[:] = [each for each in samples if files[each.image] not in damaged]
         train, valid, test = ({files[each.image]: each for each in samples} for samples in lists)
@@ -97,9 +97,7 @@ def audit(settings: Settings, sheet: Path, notify: Callback) -> tuple[Audit, Dar
     return report, findings.error() if findings.problems else None
 
 
-def _decode_all(
-    inspection: Inspection, files: dict[Path, Path], skip_bad: bool, notify: Callback
-) -> set[Path]:
+def _decode_all(inspection: Inspection, files: dict[Path, Path], skip_bad: bool) -> set[Path]:
     """The damaged files among those that training's check only glanced at."""
 
     def fault(image: Path) -> str | None:
@@ -112,7 +110,7 @@ def _decode_all(
 
     images = list({file: image for image, file in files.items()}.values())
     damaged, needed = set(), {files[each.image] for each in inspection.train + inspection.valid}
-    for done, (image, problem) in enumerate(zip(images, on_threads(fault, images), strict=True), 1):
+    for image, problem in zip(tracked("Decoding", images), on_threads(fault, images), strict=True):
         if problem:
             damaged.add(files[image])
             if files[image] not in needed:
@@ -121,7 +119,6 @@ def _decode_all(
                 inspection.findings.warn("Images that are damaged inside, which training passes over", image)
             else:
                 inspection.findings.problems.append(FileError(image, problem))
-        notify(Progress("Decoding", done, len(images)))
     return damaged
 
 

@@ -5,7 +5,6 @@ import re
 import shutil
 import stat
 import zipfile
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from darknet_py.formats.limits import (
 )
 from darknet_py.formats.text import unreadable
 from darknet_py.project.importers.tree import is_litter
+from darknet_py.system.progress import report
 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 # zipfile expands the other methods with no bound on memory.
@@ -26,7 +26,7 @@ _DAMAGED = "this zip is cut short or damaged. Copy or download it again."
 _BY_HAND = "If you trust it, unpack it yourself and give the folder."
 
 
-def unpack(archive: Path, folder: Path, progress: Callable[[int, int], object]) -> None:
+def unpack(archive: Path, folder: Path) -> None:
     """Every member is checked before the first is written into the empty ``folder``."""
     try:
         file = archive.open("rb")
@@ -39,7 +39,7 @@ def unpack(archive: Path, folder: Path, progress: Callable[[int, int], object]) 
                 _check_size(archive, [info for info, _ in members], folder)
                 for done, (info, name) in enumerate(members, 1):
                     _extract(archive, opened, info, folder / name)
-                    progress(done, len(members))
+                    report("Unpacking", done, len(members))
         except (FileError, MemoryError):
             raise
         except Exception:  # zipfile and zlib fail on a damaged file with errors of every kind.

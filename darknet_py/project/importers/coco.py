@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from darknet_py.project.importers.entries import Dataset, Entry, by_stem, class_
 from darknet_py.project.importers.naming import folded, holds_masks, shared_start, split_named, splits_by_path
 from darknet_py.project.importers.pixels import declared_size, number, turned_corners
 from darknet_py.project.importers.tree import Tree
+from darknet_py.system.progress import report
 
 _TELLING_NAME = re.compile(r"instances_.*|.*\.coco", re.IGNORECASE)
 _OTHER_TASKS = "captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_"
@@ -59,14 +60,14 @@ def _has_coco_keys(text: str) -> bool:
     return bool(re.match(r"\s*\{", text)) and any(table in text and key in text for table, key in pairs)
 
 
-def read_coco(tree: Tree, paths: Sequence[Path], progress: Callable[[int, int], object]) -> Dataset:
+def read_coco(tree: Tree, paths: Sequence[Path]) -> Dataset:
     dataset = Dataset(f"COCO JSON, from {', '.join(map(str, paths))}", [], [], in_pixels=True)
     entries: dict[Path, Entry] = {}
     class_ids: dict[str, int] = {}
     splits = splits_by_path([(*path.parent.parts, path.stem) for path in paths])
     for path, split in zip(paths, splits, strict=True):
         with tree.findings.gathering():
-            for entry in _CocoFile(tree, path, dataset).entries(class_ids, progress):
+            for entry in _CocoFile(tree, path, dataset).entries(class_ids):
                 first = entries.setdefault(entry.image, entry)
                 first.splits |= split
                 if sorted(first.boxes.tolist()) != sorted(entry.boxes.tolist()):
@@ -90,7 +91,7 @@ class _CocoFile:
         self._images, self._categories = self._by_id("images"), self._by_id("categories")
         self._annotations = self._table("annotations")
 
-    def entries(self, class_ids: dict[str, int], progress: Callable[[int, int], object]) -> list[Entry]:
+    def entries(self, class_ids: dict[str, int]) -> list[Entry]:
         """``class_ids`` is added to, since two files may number the same names differently."""
         classes, findings = self._classes(class_ids), self._tree.findings
         rows: dict[str, list[tuple[float, ...]]] = {key: [] for key in self._images}
@@ -114,7 +115,7 @@ class _CocoFile:
             if found := self._find(record.get("file_name"), key):
                 size = declared_size(record.get("width"), record.get("height"))
                 entries.append(Entry(found, self._path, np.reshape(rows[key], (-1, 5)), declared_size=size))
-            progress(done, len(self._images))
+            report("Reading labels", done, len(self._images))
         return entries
 
     def _table(self, name: str) -> list[dict]:

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from darknet_py.formats.text import read_bytes
 from darknet_py.project.importers.copies import content_of, digest_of
 from darknet_py.project.importers.tree import RECORD
 from darknet_py.system.atomic import remove_partials, write_text, written_together
+from darknet_py.system.progress import report
 
 BACKUP = "backup"
 _HEADING = "darknet-py init wrote these files, and may replace them.\n"
@@ -64,7 +65,7 @@ def scratch(out: Path) -> Iterator[Path]:
         yield Path(folder).resolve()
 
 
-def write_files(out: Path, files: dict[str, Planned], progress: Callable[[int, int], object]) -> None:
+def write_files(out: Path, files: dict[str, Planned]) -> None:
     """Write them in order, and remove those of an earlier run.
 
     The last is the .data file. No other changes under its old name, so the project is whole at every moment.
@@ -88,7 +89,7 @@ def write_files(out: Path, files: dict[str, Planned], progress: Callable[[int, i
         _write_record(record, recorded | planned)  # First, so that what a kill leaves is known to be ours.
         (out / BACKUP).mkdir(exist_ok=True)
         for done, (name, each) in enumerate(wanted.items(), 1):
-            progress(done, len(wanted))
+            report("Writing", done, len(wanted))
             _write(out / name, each)
     except BaseException:
         _remove(out, [name for name in wanted if name not in present])

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +19,7 @@ from darknet_py.project.importers.pixels import to_fractions
 from darknet_py.project.importers.recognise import read_dataset
 from darknet_py.project.importers.source import opened
 from darknet_py.project.importers.splits import settle_splits, without_unlabelled_splits
-
-Progress = Callable[[str, int, int], None]
+from darknet_py.system.progress import tracked
 
 _DECIMALS = 7  # All that a float32 holds of a fraction.
 
@@ -46,19 +44,16 @@ class Imported:
     notes: list[str]  # What was recognised, chosen, changed or left out.
 
 
-def write_dataset(
-    source: Path, out: Path, seed: int = 0, progress: Progress | None = None, skip_bad: bool | None = None
-) -> Imported:
+def write_dataset(source: Path, out: Path, seed: int = 0, skip_bad: bool | None = None) -> Imported:
     """``source`` is a folder, a zip, or a dataset's .data, YAML or JSON file.
 
-    ``progress`` gets a task, the count done and the total. ``skip_bad`` is None if there is no such flag.
+    ``skip_bad`` is None if there is no such flag.
     """
-    notify = progress or (lambda *_: None)
     findings = Findings()
-    with claimed(out), opened(source, out, findings, partial(notify, "Unpacking")) as origin:
+    with claimed(out), opened(source, out, findings) as origin:
         with _reporting(findings, origin.as_typed):
-            dataset = read_dataset(origin.tree, origin.given, partial(notify, "Reading labels"))
-            copies = _examine(dataset, skip_bad, findings, partial(notify, "Checking images"))
+            dataset = read_dataset(origin.tree, origin.given)
+            copies = _examine(dataset, skip_bad, findings)
             entries = list(copies)
             if dataset.in_pixels:
                 to_fractions(entries, [copy.size for copy in copies.values()], findings)
@@ -70,7 +65,7 @@ def write_dataset(
         how = settle_splits(entries, {entry: copy.digest for entry, copy in copies.items()}, seed, findings)
         _warn_of_doubts(dataset.names, entries, findings)
         files, imported = _plan(out, dataset.names, copies, findings)
-        write_files(out, files, partial(notify, "Writing"))
+        write_files(out, files)
     notes = [f"Read as {dataset.kind}.", *dataset.notes, how]
     if empty := sum(not len(entry.boxes) for entry in entries):
         notes.append(f"Images with no box, which serve as background: {empty} of {len(entries)}.")
@@ -86,9 +81,7 @@ def _reporting(findings: Findings, as_typed: Callable[[str], str]) -> Iterator[N
         raise DarknetError(as_typed(str(findings.error())))
 
 
-def _examine(
-    dataset: Dataset, skip_bad: bool | None, findings: Findings, progress: Callable[[int, int], None]
-) -> dict[Entry, Copy]:
+def _examine(dataset: Dataset, skip_bad: bool | None, findings: Findings) -> dict[Entry, Copy]:
     """The entries whose images can be used, in an order that depends on nothing but their paths."""
 
     def outcome(entry: Entry) -> Copy | FileError:
@@ -99,12 +92,11 @@ def _examine(
 
     entries = sorted(dataset.entries, key=lambda entry: entry.image.parts)
     copies, bad = {}, list(dataset.missing)
-    for done, (entry, found) in enumerate(zip(entries, on_threads(outcome, entries), strict=True), 1):
+    for entry, found in zip(tracked("Checking images", entries), on_threads(outcome, entries), strict=True):
         if isinstance(found, Copy):
             copies[entry] = found
         else:
             bad.append(found)
-        progress(done, len(entries))
     for error in bad:
         if skip_bad:
             findings.warn("Bad images, left out", error)

@@ -1,7 +1,6 @@
 """Tells which format a dataset is in, and reads it."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from darknet_py.errors import FileError
@@ -24,23 +23,23 @@ _UNREAD_IMAGES = ".avif", ".heic", ".heif", ".jp2", ".jxl", ".dng", ".dcm", ".mp
 _FORMATS = "Export the labels as YOLO or Darknet text, Ultralytics YAML, Pascal VOC XML or COCO JSON."
 
 
-def read_dataset(tree: Tree, given: Path | None, progress: Callable[[int, int], object]) -> Dataset:
+def read_dataset(tree: Tree, given: Path | None) -> Dataset:
     """``given`` is the file that the user named, if it was not the whole folder."""
     if not tree.images and not tree.ending(*_POINTERS):
         raise _nothing_to_read(tree)
     if given and given.suffix.lower() == ".json":
-        dataset = read_coco(tree, [given], progress)
+        dataset = read_coco(tree, [given])
     elif given:
-        dataset = read_yolo(tree, _describe(tree, given), progress)
+        dataset = read_yolo(tree, _describe(tree, given))
     else:
-        dataset = _read_folder(tree, progress)
+        dataset = _read_folder(tree)
     _check_unlabelled(tree, dataset)
     for path in tree.ending(*_UNREAD_IMAGES):
         tree.findings.warn("Images in formats that are not read, left out; save them as JPEG or PNG", path)
     return dataset
 
 
-def _read_folder(tree: Tree, progress: Callable[[int, int], object]) -> Dataset:
+def _read_folder(tree: Tree) -> Dataset:
     """A folder that was converted holds several formats. The one with the most label files is read."""
     texts, xml, coco = len(label_files(tree, tree.images)), voc_files(tree), coco_files(tree)
     describing = [*filter(is_dataset_yaml, tree.ending(".yaml", ".yml"))]
@@ -49,11 +48,11 @@ def _read_folder(tree: Tree, progress: Callable[[int, int], object]) -> Dataset:
     rivals = max(len(xml), len(tree.images) // 2 if coco else 0)
     if (describing and (texts or not (xml or coco))) or (texts and texts + bool(class_lists(tree)) > rivals):
         description = _describe(tree, _only(tree, describing)) if describing else describe_by_lists(tree)
-        dataset, unread = read_yolo(tree, description, progress), [*coco, *xml]
+        dataset, unread = read_yolo(tree, description), [*coco, *xml]
     elif xml:
-        dataset, unread = read_voc(tree, xml, progress), coco
+        dataset, unread = read_voc(tree, xml), coco
     elif coco:
-        return read_coco(tree, coco, progress)
+        return read_coco(tree, coco)
     else:
         raise _nothing_to_read(tree)
     for path in unread:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,9 +32,7 @@ class Source:
 
 
 @contextmanager
-def opened(
-    source: Path, out: Path, findings: Findings, progress: Callable[[int, int], object]
-) -> Iterator[Source]:
+def opened(source: Path, out: Path, findings: Findings) -> Iterator[Source]:
     try:
         source.stat()
     except OSError as error:
@@ -51,7 +49,7 @@ def opened(
         yield Source(_tree(folder, out, findings), folder, given)
     elif source.is_file() and (source.suffix.lower() == ".zip" or _starts_as_a_zip(source)):
         with scratch(out) as folder:
-            unpack(source, folder, progress)
+            unpack(source, folder)
             root = _only_folder(folder)
             yield Source(Tree(root, True, findings), source / root.relative_to(folder))
     else:

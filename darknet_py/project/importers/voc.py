@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +28,7 @@ from darknet_py.project.importers.entries import (
 from darknet_py.project.importers.naming import folded, split_named
 from darknet_py.project.importers.pixels import declared_size, number, turned_corners
 from darknet_py.project.importers.tree import Tree
+from darknet_py.system.progress import report
 
 _CORNERS = "xmin", "ymin", "xmax", "ymax"
 _MASK_FOLDERS = {"segmentationclass", "segmentationobject"}
@@ -54,12 +54,12 @@ def voc_files(tree: Tree) -> list[Path]:
     return found
 
 
-def read_voc(tree: Tree, paths: list[Path], progress: Callable[[int, int], object]) -> Dataset:
+def read_voc(tree: Tree, paths: list[Path]) -> Dataset:
     annotations = []
     for done, path in enumerate(paths, 1):
         with tree.findings.gathering():
             annotations.append(_read(tree, path))
-        progress(done, len(paths))
+        report("Reading labels", done, len(paths))
     images = [image for image in tree.images if not _MASK_FOLDERS & set(map(folded, image.parts))]
     owned = _pair(tree, annotations, images)
     dataset = Dataset("Pascal VOC XML", [], [], in_pixels=True)

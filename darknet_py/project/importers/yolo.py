@@ -1,7 +1,7 @@
 """Text labels, one file to an image, however the images are listed."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +24,7 @@ from darknet_py.project.importers.entries import (
 )
 from darknet_py.project.importers.naming import folded, split_named
 from darknet_py.project.importers.tree import DARKMARK_CACHE, Tree
+from darknet_py.system.progress import report
 
 
 @dataclass
@@ -90,7 +91,7 @@ def label_files(tree: Tree, images: Iterable[Path]) -> dict[Path, Path]:
     return found
 
 
-def read_yolo(tree: Tree, description: Description, progress: Callable[[int, int], object]) -> Dataset:
+def read_yolo(tree: Tree, description: Description) -> Dataset:
     findings, listed = tree.findings, description.images
     labels = label_files(tree, dict.fromkeys([*listed, *tree.images]))
     names, notes = _names(tree, description)
@@ -114,7 +115,7 @@ def read_yolo(tree: Tree, description: Description, progress: Callable[[int, int
                 findings.problems += problems
                 for oddity, line in oddities:
                     findings.warn(oddity.value, f"{entry.origin}:{line}")
-        progress(done, len(entries))
+        report("Reading labels", done, len(entries))
     _warn_of_orphans(tree, set(labels.values()))
     if not names:
         highest = max((entry.boxes[:, 0].max(initial=0) for entry in entries), default=0)

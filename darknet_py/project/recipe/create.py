@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.layers.architecture import Architecture
 from darknet_py.ops.backend import Backend
-from darknet_py.project.importers.project import Imported, Progress, write_dataset
+from darknet_py.project.importers.project import Imported, write_dataset
 from darknet_py.project.recipe import augmentation, geometry, learning
 from darknet_py.project.recipe.base import Base, choose_base
 from darknet_py.project.recipe.cfg_text import cfg_text, head_keys
@@ -52,7 +52,7 @@ class Project:
     choices: dict[str, str]  # What was chosen for each topic, and why.
 
 
-def create_project(source: Path, out: Path, asked: InitOptions, progress: Progress) -> Project:
+def create_project(source: Path, out: Path, asked: InitOptions) -> Project:
     for given in asked.model, asked.weights:
         if given and any(given.resolve() == (out / name).resolve() for name in (_CFG, _START)):
             raise FileError(given, "init writes this file. Copy it elsewhere, or give another --out.")
@@ -60,12 +60,12 @@ def create_project(source: Path, out: Path, asked: InitOptions, progress: Progre
     base = choose_base(asked.model, asked.weights, on_gpu=backend.name != "cpu")
     if asked.size:
         base.architecture.resized(*asked.size)  # Refuses it before the dataset is copied.
-    dataset = write_dataset(source, out, asked.seed, progress, asked.skip_bad)
+    dataset = write_dataset(source, out, asked.seed, asked.skip_bad)
     with TemporaryDirectory(prefix=".drafts-", dir=out) as folder, _without_repeated_warnings():
         draft = _Draft(Path(folder), base, dataset, asked, backend)
         draft.write_start()
         if asked.seconds:
-            draft.fit_to(asked.seconds, progress)
+            draft.fit_to(asked.seconds)
         write_text(draft.folder / _NAMES, "".join(f"{name}\n" for name in dataset.names))
         for path in sorted(draft.folder.iterdir()):
             _move_in(path, out / path.name)
@@ -126,7 +126,7 @@ class _Draft:
             self.choices["Start"] = held + why
         self._written()
 
-    def fit_to(self, seconds: float, progress: Progress) -> None:
+    def fit_to(self, seconds: float) -> None:
         settings = Settings(
             cfg=self.folder / _CFG,
             data=self._dataset.data,
@@ -135,7 +135,7 @@ class _Draft:
             device=self._device,
             precision=self._asked.precision,
         )
-        pace = measure_pace(settings, seconds, progress)
+        pace = measure_pace(settings, seconds)
         iterations = pace.iterations_in(seconds)
         measured = f"an iteration takes {pace.iteration:.2g} s on {self._device}"
         if iterations < 1:

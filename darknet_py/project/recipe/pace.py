@@ -1,17 +1,16 @@
 """Times a project's training on this machine, to fit its schedule to a budget."""
 
 import time
-from collections.abc import Callable
 from contextlib import closing
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
-from darknet_py.evaluation.evaluate import score
+from darknet_py.evaluation.evaluate import tally_of
 from darknet_py.profiling.stand_in import give_stand_in_weights
 from darknet_py.runtime.transfer import predictors
-from darknet_py.training.events import Event, Progress
+from darknet_py.system.progress import report
 from darknet_py.training.job import Job, prepare
 from darknet_py.training.settings import Settings
 
@@ -35,24 +34,19 @@ class Pace(NamedTuple):
         return int(left / (self.iteration + self.scoring / self.scored_every))
 
 
-def measure_pace(settings: Settings, budget: float, progress: Callable[[str, int, int], None]) -> Pace:
+def measure_pace(settings: Settings, budget: float) -> Pace:
     """It writes nothing but compiled kernels, which the real run then finds ready."""
-
-    def notify(event: Event) -> None:
-        if isinstance(event, Progress):
-            progress(event.task, event.done, event.total)
-
     began = time.perf_counter()
-    job = prepare(settings, notify)
+    job = prepare(settings)
     start = _START + time.perf_counter() - began
     if settings.weights is None:
         give_stand_in_weights(job.model)
-    iteration = _time_iterations(job, min(max(_SHARE_TIMED * budget, _SHORTEST), _LONGEST), progress)
+    iteration = _time_iterations(job, min(max(_SHARE_TIMED * budget, _SHORTEST), _LONGEST))
     assert job.timetable.map_every
     return Pace(start, iteration, _time_scoring(job), job.timetable.map_every)
 
 
-def _time_iterations(job: Job, seconds: float, progress: Callable[[str, int, int], None]) -> float:
+def _time_iterations(job: Job, seconds: float) -> float:
     with closing(job.batches(count(1))) as loader:
 
         def step() -> float:
@@ -63,7 +57,7 @@ def _time_iterations(job: Job, seconds: float, progress: Callable[[str, int, int
         began, done, spent = max(step() for _ in range(_WARM_UP)), 0, 0.0
         while spent < seconds:
             done, spent = done + 1, step() - began
-            progress("Timing", int(spent), int(seconds))
+            report("Timing", int(spent), int(seconds))
     return spent / done
 
 
@@ -75,7 +69,7 @@ def _time_scoring(job: Job) -> float:
         bias = model.parameters.of(model.architecture.nodes[index])["bias"]
         model.backend.write(bias, np.full(bias.shape, -1e4))
     model.weights_changed()
-    score(model, samples, job.names)  # Compiles.
+    tally_of(model, samples, job.names)  # Compiles.
     began = time.perf_counter()
-    score(model, samples, job.names)
+    tally_of(model, samples, job.names)
     return (time.perf_counter() - began) * len(job.valid) / len(samples)

@@ -1,7 +1,6 @@
 """One iteration on several ranks: each runs some of the subdivisions, and one sum joins what they found."""
 
 from collections import Counter
-from collections.abc import Callable
 from signal import SIGINT, SIGTERM
 
 import numpy as np
@@ -14,12 +13,13 @@ from darknet_py.runtime.model import Model
 from darknet_py.runtime.solver import HeadReport, Images, Solver
 from darknet_py.training.distributed.allreduce import Reducer, open_reducer
 from darknet_py.training.distributed.communicator import Communicator
+from darknet_py.training.interrupts import StopRequest
 
 _SIGNALS = SIGINT, SIGTERM
 _FLAGS = len(_SIGNALS) + 1  # The last is for ``Communicator.has_warnings``.
 
 
-def spread(comm: Communicator, model: Model, tensors: list[Tensor]) -> None:
+def broadcast_tensors(comm: Communicator, model: Model, tensors: list[Tensor]) -> None:
     """Copy these tensors of a model from the first rank to the others."""
     for tensor in tensors if comm.size > 1 else ():
         values = comm.bcast(model.backend.read(tensor) if comm.is_root else None)
@@ -37,11 +37,10 @@ class DistributedSolver(Solver):
     are the heads' totals of each subdivision and the flags. Then every rank makes the same update.
     """
 
-    def __init__(self, model: Model, comm: Communicator) -> None:
+    def __init__(self, model: Model, comm: Communicator, stop: StopRequest) -> None:
         parameters, architecture = model.parameters, model.architecture
         self.comm, self.part = comm, comm.shard(architecture.net.subdivisions)
-        self.own_signal: Callable[[], int | None] = lambda: None
-        self.agreed_signal: int | None = None  # One that any rank had received by the latest sum.
+        self._stop = stop
         self._totals_shape = architecture.net.subdivisions, len(architecture.heads), len(ops.Total)
         trained, rolling = parameters.trained.shape, parameters.rolling.shape
         notes = vector(int(np.prod(self._totals_shape)) + _FLAGS)
@@ -62,7 +61,7 @@ class DistributedSolver(Solver):
         model.ensure_values()
         kept = [tensor for name, tensor in self.buffers.items() if name != "gradients"]
         kept += [model.loss_scale] if model.loss_scale else []
-        spread(comm, model, [model.parameters.trained, model.parameters.rolling, *kept])
+        broadcast_tensors(comm, model, [model.parameters.trained, model.parameters.rolling, *kept])
         model.seen, self.averaging = comm.bcast((model.seen, self.averaging))
         self._reducer = open_reducer(comm, model.backend)
 
@@ -83,14 +82,14 @@ class DistributedSolver(Solver):
         if not self.part:
             model.set_clock()  # For the update.
         self._run("before the sum", lambda: self._weighed_moves(request))
-        flags = [*(self.own_signal() == number for number in _SIGNALS), self.comm.has_warnings]
+        flags = [*(self._stop.signal == number for number in _SIGNALS), self.comm.has_warnings]
         model.backend.write(self._notes, np.append(totals, flags))
         self._reducer.allreduce(self._summed)
         self._run("after the sum", self._moved)
 
         notes = model.backend.read(self._notes).ravel().astype(np.float64)
         *signals, news = notes[-_FLAGS:]
-        self.agreed_signal = next((n for n, count in zip(_SIGNALS, signals, strict=True) if count), None)
+        self._stop.agreed = next((n for n, count in zip(_SIGNALS, signals, strict=True) if count), None)
         if news:
             self.comm.allgather(None)
         heads = model.architecture.heads

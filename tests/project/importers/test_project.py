@@ -12,6 +12,7 @@ from darknet_py.dataset.inspection import Inspection
 from darknet_py.errors import DarknetError
 from darknet_py.formats.data import read_data
 from darknet_py.project.importers.project import write_dataset
+from darknet_py.system.progress import listening
 from tests.project.importers.exports import NAMES, darknet, generated, labelimg, picture, save, zipped
 from tests.project.importers.seen import contents, stems
 
@@ -97,16 +98,16 @@ def test_a_file_that_is_not_as_we_wrote_it_is_never_lost(ours, imported, tmp_pat
 
 @pytest.mark.parametrize("earlier", [False, True])
 def test_an_interruption_leaves_the_folder_as_it_was(earlier, imported, tmp_path):
-    def interrupt(task, done, _):
-        if (task, done) == ("Writing", 15):
+    def interrupt(progress):
+        if (progress.task, progress.done) == ("Writing", 15):
             raise KeyboardInterrupt
 
     if earlier:
         imported(FILES)
     archive = zipped(tmp_path / "set.zip", labelimg(PHOTOS, NAMES))
     before = contents(tmp_path)
-    with pytest.raises(KeyboardInterrupt):
-        write_dataset(archive, tmp_path / ("out" if earlier else "new/out"), progress=interrupt)
+    with pytest.raises(KeyboardInterrupt), listening(interrupt):
+        write_dataset(archive, tmp_path / ("out" if earlier else "new/out"))
     assert contents(tmp_path) == before
 
 

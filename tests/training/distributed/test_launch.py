@@ -20,6 +20,7 @@ from darknet_py.training.distributed.communicator import Communicator
 from darknet_py.training.distributed.launch import Launch, find_launch
 from darknet_py.training.distributed.log_relay import LogRelay
 from darknet_py.training.distributed.solver import DistributedSolver
+from darknet_py.training.interrupts import StopRequest
 from tests.cli.running import run
 from tests.training.distributed.jobs import AWKWARD, PATIENCE, Project, needs_mpi, started
 from tests.training.pets import Pets
@@ -140,7 +141,7 @@ def test_cores_are_split_within_the_launchers_binding(monkeypatch, bindings, mac
 
 def test_ranks_on_one_machine_split_its_memory(pets, monkeypatch):
     architecture, backend = Architecture.load(pets.cfg), open_backend("cpu")
-    monkeypatch.setattr("darknet_py.plan.budget.available_bytes", lambda: 400 * 2**20)
+    monkeypatch.setattr("darknet_py.plan.budget.available_bytes", lambda: 600 * 2**20)
     assert memory.MemoryNeed.of(architecture).of_rank(1, 2).check(backend, scoring=False).device > 0
     with pytest.raises(OutOfMemory, match="split among the 4 ranks"):
         memory.MemoryNeed.of(architecture).of_rank(1, 4).check(backend, scoring=False)
@@ -150,7 +151,7 @@ def test_ranks_on_one_machine_split_its_memory(pets, monkeypatch):
 def test_a_statistic_of_two_layers_is_shrunk_twice_in_any_precision(tmp_path, monkeypatch, half):
     monkeypatch.setattr(ReferenceBackend, "half", half)
     model = Model(Architecture.load(Project(tmp_path).variant("awkward", AWKWARD)), "reference")
-    solver = DistributedSolver(model, Member(0, "aa"))
+    solver = DistributedSolver(model, Member(0, "aa"), StopRequest())
     moves = solver._weighed_moves(solver.request(Shape(3, 32, 32, 3)))
     shared = model.parameters.of(model.architecture.nodes[3])
     assert {op.x: op.scale for op in moves[2:]} == pytest.approx(
