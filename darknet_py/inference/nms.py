@@ -21,7 +21,7 @@ def suppress(
         areas = boxes[:, 2] * boxes[:, 3]
     scored = scored[areas[scored].argsort()]
     power = {"greedynms": _GREEDY_POWER, "diounms": beta}.get(kind)
-    local_ranks = _neighbours(boxes[scored], areas[scored], thresh, power)
+    neighbours = _neighbours(boxes[scored], areas[scored], thresh, power)
     by_class = np.ascontiguousarray(scores[scored].T)
     kept = np.zeros_like(scores)
     place, front = np.arange(len(boxes)), 0
@@ -31,7 +31,7 @@ def suppress(
         # A stable sort by this class moves its members to the front, and leaves the rest as they were.
         front -= len(members)
         place[scored[members]] = np.arange(front, front + len(members))
-        survivors = scored[_survivors(members.tolist(), local_ranks)]
+        survivors = scored[_survivors(members.tolist(), neighbours)]
         kept[survivors, class_id] = scores[survivors, class_id]
     order = place.argsort()
     return order, kept[order]
@@ -42,7 +42,7 @@ def _neighbours(boxes: np.ndarray, areas: np.ndarray, thresh: float, power: floa
 
     The boxes are in order of area. An IoU is at most the ratio of the areas, so only a band need be tried.
     """
-    local_ranks: list[int] = []
+    neighbours: list[int] = []
     ratio = max(0.99 * thresh, 1e-9)
     firsts, ends = (areas.searchsorted(areas * np.float64(factor)) for factor in (ratio, 1 / ratio))
     for start in range(0, len(boxes), _BLOCK):
@@ -54,14 +54,14 @@ def _neighbours(boxes: np.ndarray, areas: np.ndarray, thresh: float, power: floa
             i, j = np.divmod(np.flatnonzero(close), len(band))
             close[i, j] = iou[i, j] - centre_distance(block[i], band[j]) ** power > thresh
         packed = np.packbits(close, axis=1, bitorder="little")
-        local_ranks += [int.from_bytes(row.tobytes(), "little") << first for row in packed]
-    return local_ranks
+        neighbours += [int.from_bytes(row.tobytes(), "little") << first for row in packed]
+    return neighbours
 
 
-def _survivors(best_first: list[int], local_ranks: list[int]) -> list[int]:
+def _survivors(best_first: list[int], neighbours: list[int]) -> list[int]:
     survivors, chosen = [], 0
     for box in best_first:
-        if not local_ranks[box] & chosen:
+        if not neighbours[box] & chosen:
             survivors.append(box)
             chosen |= 1 << box
     return survivors

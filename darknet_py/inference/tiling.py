@@ -2,7 +2,7 @@
 
 Tiles have the network's size, then twice that, and so on up to the whole image. So whatever its size, an
 object lies whole in a tile in which it is not tiny. Other tiles see it too, or a piece of it. Two boxes are
-of one object if they agree where their tiles overlap, which those of local_ranks do not.
+of one object if they agree where their tiles overlap, which those of neighbours do not.
 """
 
 import math
