@@ -1,8 +1,13 @@
 """The errors that users can act on. Anything else that escapes is a bug."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from os import PathLike
+
+# A path that was made from an address has lost one of its slashes.
+_ADDRESS = re.compile(r"(?<![\w+.-])[a-z][a-z0-9+.-]+:[/\\]\S*[^\s:.,)'\"]", re.IGNORECASE)
+_PLAIN_START = re.compile(r"(?:[^/?#]*@)?([\w.-]+(?::\d{1,5})?|\[[\da-fA-F:]+\](?::\d{1,5})?)([/?#][^@]*)?")
 
 
 class DarknetError(Exception):
@@ -17,7 +22,8 @@ class FileError(DarknetError):
         self.path, self.problem, self.line = path, problem, line
 
     def __str__(self) -> str:
-        return f"{self.path}{'' if self.line is None else f':{self.line}'}: {self.problem}"
+        line = "" if self.line is None else f":{self.line}"
+        return f"{without_secrets(str(self.path))}{line}: {without_secrets(self.problem)}"
 
 
 class DeviceError(DarknetError):
@@ -54,3 +60,19 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence, with its leading space, that names the nearest known word; empty if none is near."""
     nearest = get_close_matches(word, list(known), n=1)
     return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def safe_address(address: str) -> str:
+    """The scheme and the host, since a path or a query may be a key.
+
+    People type passwords with their @, / and ? unescaped. If that leaves the host in doubt, it is hidden too.
+    """
+    scheme, _, rest = address.partition(":")
+    if found := _PLAIN_START.fullmatch(re.sub(r"^//?", "", rest.replace("\\", "/"))):
+        return f"{scheme}://{found[1]}" + "/..." * (found[2] not in (None, "/"))
+    return f"{scheme}://..."
+
+
+def without_secrets(text: str) -> str:
+    """The text, with each address in it cut down to what is safe to show."""
+    return _ADDRESS.sub(lambda found: safe_address(found[0]), text)

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from darknet_py.cli import options
+from darknet_py.formats.outputs import Kind
 
 MOST_ANCHORS = 1000
 _LARGEST_GRID = 32  # A width this small is a [region] layer's grid, where fractions of a cell matter.
@@ -22,7 +23,7 @@ def anchors(data: Path, count: int, size: tuple[int, int], json_file: Path | Non
     from darknet_py.dataset.anchors import dataset_anchors
     from darknet_py.formats.data import read_data
 
-    options.check_output(json_file, [data])
+    options.check_output(json_file, Kind.report("anchors", "anchors", "average_iou"))
     found = dataset_anchors(read_data(data), count, size)
     lines = [
         f"# For {size[0]}x{size[1]}. Mean IoU of each box with its best anchor: {found.average_iou:.3f}",

@@ -10,6 +10,7 @@ import click
 from darknet_py.cli import options
 from darknet_py.cli.console import aligned
 from darknet_py.cli.options import PATH
+from darknet_py.formats.outputs import DRAWING, Kind, check_replaceable
 
 if TYPE_CHECKING:
     from darknet_py.project.checks.audit import Audit
@@ -37,7 +38,8 @@ def check(cfg: Path, data: Path, sheet: Path, json_file: Path | None, **flags: A
     cfg, data = options.cfg_and_data(cfg, data)
     if sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise click.UsageError(f"--sheet takes a .jpg or .png file, not {sheet}.")
-    options.check_output(json_file, [cfg, data, flags["weights"]])
+    options.check_output(json_file, Kind.report("check", "images", "boxes", "train_images"))
+    check_replaceable(sheet, DRAWING, "Move it, or give --sheet another file.")
     report, error = audit(Settings(cfg=cfg, data=data, map=True, **flags), sheet)
     options.report(_lines(report), asdict(report), json_file)
     if error:

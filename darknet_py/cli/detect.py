@@ -8,6 +8,7 @@ import click
 from darknet_py.cli import options
 from darknet_py.cli.options import PATH, PREDICTIONS
 from darknet_py.errors import FileError
+from darknet_py.formats import outputs
 
 if TYPE_CHECKING:
     from darknet_py.inference.feeds import Input
@@ -64,7 +65,7 @@ def detect(
     from darknet_py.cli.darknet.prompt import answer_paths, asked_paths
     from darknet_py.cli.detecting import Outputs, detect_all
     from darknet_py.inference.arguments import load_detector_cfg
-    from darknet_py.inference.feeds import Feed, as_file
+    from darknet_py.inference.feeds import Feed, as_file, is_video
     from darknet_py.inference.names import class_ids, class_names
     from darknet_py.inference.predictor import Predictor, load_model
     from darknet_py.inference.sources import find_images, refuse_overwriting
@@ -75,18 +76,21 @@ def detect(
     if not sources and (out or json_file or save_labels):
         raise click.UsageError("Missing argument 'SOURCE...'.")
     if overwrite and not save_labels:
-        raise click.UsageError("--overwrite is for --save-labels. Other results are always replaced.")
+        raise click.UsageError("--overwrite is for --save-labels. Earlier results are always replaced.")
     feeds = [each for each in sources if isinstance(each, Feed)]
     if feeds and len(sources) > 1:
         raise click.UsageError(f"{feeds[0]} must be the only SOURCE, as a camera or a stream has no end.")
     architecture = load_detector_cfg(cfg, size)
-    known = class_names(names, architecture)
+    known = class_names(names, architecture, weights)
     chosen = class_ids(classes, known) if classes else None
     inputs: list[Input] = [*feeds, *find_images([each for each in sources if isinstance(each, Path)])]
     files = [each for each in (cfg, weights, names, *sources, *inputs) if isinstance(each, Path)]
-    options.check_output(json_file, files)
+    options.check_output(json_file, outputs.DETECTIONS)
     drawings = _drawings(inputs, out) if out or not (json_file or save_labels) else []
     refuse_overwriting(files, drawings, "Give --out another folder.")
+    for source, drawing in zip(inputs, drawings, strict=False):
+        kind = outputs.VIDEO if is_video(source) else outputs.DRAWING
+        outputs.check_replaceable(drawing, kind, "Move it, or give --out another folder.")
     labels = _label_files(inputs) if save_labels else []
     refuse_overwriting(files, labels, "It has the name of an image's label file: rename it.")
     if json_file and json_file.resolve() in map(Path.resolve, [*drawings, *labels]):

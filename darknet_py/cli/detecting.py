@@ -1,32 +1,35 @@
 """The work of ``darknet-py detect``. A bad input does not cost the others their results."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 from click.exceptions import Exit
 
 from darknet_py.cli.console import echo
-from darknet_py.cli.options import STANDARD_OUTPUT, write_pieces
+from darknet_py.cli.options import STANDARD_OUTPUT, json_array
 from darknet_py.cli.playing import Player, text_as_it_comes
 from darknet_py.dataset.images import write_image
 from darknet_py.errors import DarknetError, FileError, raise_all
 from darknet_py.inference.drawing import draw_detections
 from darknet_py.inference.feeds import Feed, Input, is_video
+from darknet_py.inference.labelling import LabelTargets, write_labels
 from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.records import (
     clipped_label_file,
-    json_document,
     json_frame,
     json_line,
     result_lines,
 )
 from darknet_py.inference.results import Result
 from darknet_py.inference.sources import make_folder
-from darknet_py.system.atomic import write_text
 from darknet_py.system.progress import report as report_progress
+from darknet_py.training.interrupts import KILLED_BY, StopRequest
 
 
 class Outputs(NamedTuple):
@@ -48,9 +51,11 @@ def detect_all(predictor: Predictor, names: list[str], inputs: list[Input], outp
         with text_as_it_comes(outputs.json_file) as append:
             run.with_videos(append)
     else:
-        results = run.images(range(len(inputs)))
-        frames = (json_frame(*each) for each in results if outputs.json_file)
-        write_pieces(outputs.json_file or STANDARD_OUTPUT, json_document(frames))
+        with run.stop.listening(), json_array(outputs.json_file) as add_frame:
+            for each in run.images(range(len(inputs))):
+                add_frame(json_frame(*each))
+                if run.stop.signal:
+                    break
     run.finish()
 
 
@@ -63,6 +68,7 @@ class _Run:
         self.drawn: list[Path] = []
         self.labelled: set[Path] = set()
         self.kept_labels: list[Path] = []
+        self.stop, self._targets, self._printing = StopRequest(), LabelTargets(), True
 
     def with_videos(self, append: Callable[[str], None]) -> None:
         player = Player(self.predictor, self.names, self.outputs.window)
@@ -86,11 +92,18 @@ class _Run:
                 self._note(result)
                 continue
             self._print(str(image), result)
-            if result.pixels is not None:
-                write_image(drawings[index], draw_detections(result.pixels, result.detections(self.names)))
-                self.drawn.append(drawings[index])
-            if self.outputs.labels:
-                self._label(self.outputs.labels[index], result)
+            try:
+                if self.outputs.labels:
+                    self._label(image, self.outputs.labels[index], result)
+                if result.pixels is not None:
+                    write_image(
+                        drawings[index], draw_detections(result.pixels, result.detections(self.names))
+                    )
+                    self.drawn.append(drawings[index])
+            except FileError as error:
+                self._note(error)
+            except (MemoryError, cv2.error):
+                self._note(FileError(image, "there is not enough memory to draw this image. Scale it down."))
             report_progress("Detecting", index + 1, len(self.inputs))
             yield result, self.names, index + 1, str(image)
 
@@ -104,6 +117,9 @@ class _Run:
             which = "these labels" + f", and {len(others)} more," * bool(others)
             problem = f"{which} already exist, and are kept. Add --overwrite to replace them."
             self.problems.append(FileError(first, problem))
+        if self.stop.signal:
+            echo("\n".join([*(f"Error: {each}" for each in self.problems), "Interrupted."]), err=True)
+            raise Exit(KILLED_BY + self.stop.signal)
         raise_all(self.problems)
 
     def _video(self, player: Player, index: int, append: Callable[[str], None]) -> None:
@@ -130,18 +146,24 @@ class _Run:
             self._note(error)
 
     def _print(self, title: str, result: Result) -> None:
-        if self.outputs.json_file != STANDARD_OUTPUT:
-            lines = list(result_lines(result, self.names, self.outputs.coordinates))
-            echo("\n".join([f"{title}: {len(lines)} object{'s' * (len(lines) != 1)}", *lines]))
+        outputs = self.outputs
+        if self._printing and outputs.json_file != STANDARD_OUTPUT:
+            lines = list(result_lines(result, self.names, outputs.coordinates))
+            try:
+                echo("\n".join([f"{title}: {len(lines)} object{'s' * (len(lines) != 1)}", *lines]))
+            except BrokenPipeError:  # As after `| head`. The files are still wanted.
+                if not (outputs.json_file or outputs.labels or outputs.drawings):
+                    raise
+                self._printing = False
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For Python's last flush.
 
-    def _label(self, path: Path, result: Result) -> None:
+    def _label(self, image: Path, path: Path, result: Result) -> None:
         if path in self.labelled:
             return
-        if path.exists() and not self.outputs.overwrite:
-            self.kept_labels.append(path)
+        if not self.outputs.overwrite and (existing := self._targets.existing(image)):
+            self.kept_labels.append(existing)
             return
-        make_folder(path.parent)
-        write_text(path, clipped_label_file(result))
+        write_labels(path, clipped_label_file(result))
         self.labelled.add(path)
 
     def _note(self, error: FileError) -> None:

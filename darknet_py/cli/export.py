@@ -8,6 +8,7 @@ import click
 from darknet_py.cli import options
 from darknet_py.cli.console import aligned, echo
 from darknet_py.errors import DarknetError
+from darknet_py.formats.outputs import ONNX
 from darknet_py.system.atomic import write_bytes
 
 
@@ -42,9 +43,9 @@ def export(
         raise DarknetError('export needs the onnx package. In a checkout, run: pip install ".[onnx]"')
     from darknet_py.export.build import to_onnx
 
-    options.check_output(out, [cfg, weights, names])
+    options.check_output(out, ONNX)
     architecture = load_detector_cfg(cfg, size)
-    labels = class_names(names, architecture)
+    labels = class_names(names, architecture, weights)
     model = Model(architecture, "reference")  # This device needs no compiler.
     model.load(find_weights(weights))
     exported = to_onnx(model, labels, raw)

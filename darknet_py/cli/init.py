@@ -10,6 +10,7 @@ import click
 from darknet_py.cli import options
 from darknet_py.cli.console import aligned, echo
 from darknet_py.cli.options import PATH
+from darknet_py.formats.outputs import Kind
 
 if TYPE_CHECKING:
     from darknet_py.project.recipe.create import Project
@@ -58,13 +59,18 @@ def init(dataset: Path, out: Path, json_file: Path | None, **asked: Any) -> None
     from darknet_py.cli.stopping import machine_flags, typed_words
     from darknet_py.project.recipe.create import InitOptions, create_project
 
-    if not (json_file and json_file.parent == out and json_file.suffix == ".json"):  # That folder is to come.
-        options.check_output(json_file, [dataset, asked["model"], asked["weights"]])
+    if out.is_dir() or not (
+        json_file and json_file.parent == out and json_file.suffix == ".json"
+    ):  # That folder is to come.
+        options.check_output(json_file, Kind.report("init", "cfg", "data", "command"))
+    if json_file and json_file.parent.resolve() == out.resolve() and json_file.suffix != ".json":
+        raise click.UsageError("In the project's folder, the name that --json gives must end in .json.")
     project = create_project(dataset, out, InitOptions(**asked))
     for note in project.dataset.notes:
         echo(note, err=True)
     data, flags = project.dataset.data, machine_flags(asked["device"], asked["precision"])
-    train: list[str | Path] = ["train", project.cfg, data, project.weights, "--map", *flags]
+    scoring = ["--map"] * ("valid" in project.dataset.splits)
+    train: list[str | Path] = ["train", project.cfg, data, project.weights, *scoring, *flags]
     result = {"cfg": str(project.cfg), "data": str(data), "command": ["darknet-py", *typed_words(*train)]}
     options.report(_summary(project, train), result, json_file)
 

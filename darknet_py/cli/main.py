@@ -3,9 +3,11 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,7 +17,7 @@ from darknet_py._version import __version__
 from darknet_py.cli.console import echo, showing_log
 from darknet_py.cli.flags import after_the_command, respelt
 from darknet_py.cli.ranks import refuse_together
-from darknet_py.errors import DarknetError, suggestion
+from darknet_py.errors import DarknetError, suggestion, without_secrets
 
 # The command ``name`` is the function ``name`` in cli/name.py, imported only when it is asked for.
 COMMANDS = {
@@ -83,6 +85,7 @@ class _Program(click.Group):
         try:
             return super().invoke(ctx)
         except click.UsageError as error:
+            vars(error)["message"] = without_secrets(error.message)
             if ctx.meta.get(_TRAINS):
                 refuse_together(error)
             raise
@@ -95,6 +98,11 @@ def program() -> None:
 
 
 def main(args: Sequence[str] | None = None) -> None:
+    # A standard stream that is closed would lend its number to the next file, where libraries would print.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(spare, True)
+    os.close(spare)
+    sys.stderr = sys.stderr or Path(os.devnull).open("w", errors="replace")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the terminal's encoding.
     # Importing Numba makes a great many lasting objects. Searching them for garbage, over and over and

@@ -10,6 +10,7 @@ import click
 from darknet_py.cli import options
 from darknet_py.cli.console import aligned, echo
 from darknet_py.cli.options import PATH
+from darknet_py.formats.outputs import Kind
 
 if TYPE_CHECKING:
     from darknet_py.evaluation.coco import CocoScores
@@ -38,7 +39,9 @@ def map(cfg: Path, data: Path, weights: Path, json_file: Path | None, **settings
     out = settings["out"]
     if out and json_file and json_file.parent == out:
         make_folder(out)
-    options.check_output(json_file, [cfg, data, weights, settings["list_file"]])
+    if out and json_file and out.resolve() in json_file.resolve().parents and json_file.suffix != ".json":
+        raise click.UsageError("In the report's folder, the name that --json gives must end in .json.")
+    options.check_output(json_file, Kind.report("map", "map", "map_present"))
     result = evaluate(cfg, data, weights, **settings)
     options.report(_table(result), asdict(result), json_file)
     if out:
@@ -58,7 +61,7 @@ def _table(result: "Evaluation") -> Iterator[str]:
     )
     if result.best_thresh is not None:
         best = f"{result.best_thresh}, for F1 {result.best_f1:.3f}"
-        yield f"Best confidence to detect with: {best} when matched as for the AP"
+        yield f"Best confidence to detect with: {best}"
     line = f"mAP@{result.iou_thresh:g} = {result.map:.4f}"
     if result.points:
         line += f" with {result.points} recall points"

@@ -4,7 +4,8 @@ import json
 import math
 import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ import click
 
 from darknet_py.cli.console import echo
 from darknet_py.errors import FileError
+from darknet_py.formats.outputs import Kind, check_replaceable
 from darknet_py.system.atomic import atomic_writer, write_text
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -111,8 +113,8 @@ def cfg_and_data(first: Path, second: Path) -> tuple[Path, Path]:
     return (second, first) if swapped else (first, second)
 
 
-def check_output(path: Path | None, inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse, before any work is done, a result file that cannot be written or that is an input."""
+def check_output(path: Path | None, kind: Kind, inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse, before any work is done, a result file that cannot be written, or whose place is taken."""
     if path is None or path == STANDARD_OUTPUT:
         return
     if path.is_dir():
@@ -121,6 +123,7 @@ def check_output(path: Path | None, inputs: Iterable[Path | None] = ()) -> None:
         raise FileError(path, f"cannot be written: there is no folder {path.parent}. Create it first.")
     if path.is_file() and any(each and each.is_file() and path.samefile(each) for each in inputs):
         raise FileError(path, "this is one of the inputs. Write the result to another file.")
+    check_replaceable(path, kind)
 
 
 def write_result(path: Path, text: str) -> None:
@@ -130,20 +133,27 @@ def write_result(path: Path, text: str) -> None:
         write_text(path, text)
 
 
-def write_pieces(path: Path, pieces: Iterable[str]) -> None:
-    """For ASCII text that may not fit in memory. Nothing is written if there is none."""
+@contextmanager
+def json_array(path: Path | None) -> Iterator[Callable[[str], None]]:
+    """Darknet's array of the frames that are added, written however the block ends. With none, no file."""
     with SpooledTemporaryFile(2**20) as spool:
-        for piece in pieces:
-            spool.write(piece.encode())
-        if not spool.tell():
-            return
-        spool.seek(0)
-        if path == STANDARD_OUTPUT:
-            while chunk := spool.read(2**16):
-                echo(chunk.decode(), end="")
-        else:
-            with atomic_writer(path) as file:
-                shutil.copyfileobj(spool, file)
+
+        def add(frame: str) -> None:
+            if path:
+                spool.write((b", \n" if spool.tell() else b"[\n") + frame.encode())
+
+        try:
+            yield add
+        finally:
+            if path and spool.tell():
+                spool.write(b"\n]\n")
+                spool.seek(0)
+                if path == STANDARD_OUTPUT:
+                    while chunk := spool.read(2**16):
+                        echo(chunk.decode(), end="")
+                else:
+                    with atomic_writer(path) as file:
+                        shutil.copyfileobj(spool, file)
 
 
 def write_json(path: Path, value: object) -> None:

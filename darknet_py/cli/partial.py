@@ -1,14 +1,16 @@
 """``darknet-py partial``: saves the first layers of a weights file."""
 
-import logging
+import io
 from pathlib import Path
 
 import click
 
 from darknet_py.cli import options
 from darknet_py.cli.console import echo
-
-log = logging.getLogger(__name__)
+from darknet_py.errors import FileError
+from darknet_py.formats.outputs import BACKBONE
+from darknet_py.formats.text import read_bytes
+from darknet_py.system.atomic import write_bytes
 
 
 @click.command()
@@ -23,10 +25,16 @@ def partial(cfg: Path, weights: Path, out: Path, layers: int, gpu: int | None, n
     from darknet_py.runtime.model import Model
 
     architecture = Architecture.load(cfg)
-    options.check_output(out, [cfg, weights])
+    options.check_output(out, BACKBONE, [cfg, weights])
     layers = min(layers, len(architecture.nodes))
     model = Model(architecture, "reference")  # Nothing is run, and this device needs no compiler.
     if (loaded := model.load(weights, partial=True)) < layers:
-        log.warning("%s has only the first %d layers. The others get random weights.", weights, loaded)
-    model.save(out, layers, seen=0)
+        raise FileError(weights, f"this file has only the first {loaded} layers. Ask for no more than those.")
+    model.write(cut := io.BytesIO(), layers, seen=0)
+    # Any other backbone looks just like ours, and may be somebody's only copy.
+    if out.is_file() and out.stat().st_size and read_bytes(out) != cut.getvalue():
+        raise FileError(
+            out, "this file holds other weights, so it is not replaced. Move it, or give another."
+        )
+    write_bytes(out, cut.getvalue())
     echo(f"Saved layers 0 to {layers - 1} in {out}")

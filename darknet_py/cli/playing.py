@@ -21,9 +21,8 @@ from darknet_py.inference.video.reading import Video
 from darknet_py.inference.video.window import Window, can_show
 from darknet_py.inference.video.writing import VideoWriter
 from darknet_py.system.atomic import growing_file
-from darknet_py.training.interrupts import StopRequest
+from darknet_py.training.interrupts import KILLED_BY, StopRequest
 
-_KILLED_BY = 128  # Plus the signal's number, as a shell reports it.
 _RECENT_FRAMES = 33  # Eight batches lie between the first and the last.
 _SECONDS_BETWEEN_STATUSES = 0.2
 
@@ -114,7 +113,7 @@ class Player:
                     status(caption)
         if self._request.signal:
             echo("Interrupted.", err=True)
-            raise Exit(_KILLED_BY + self._request.signal)
+            raise Exit(KILLED_BY + self._request.signal)
 
     @property
     def dismissed(self) -> bool:

@@ -26,7 +26,7 @@ def quickstart(out: Path, device: str, precision: str) -> None:
         raise DarknetError("quickstart is one process. Run it without mpiexec or srun, which are for train.")
     echo(f"Drawing {sum(PICTURES.values())} labelled pictures of shapes in {out}.", err=True)
     project = write_project(out)
-    settings = Settings(cfg=project.cfg, data=project.data, map=True, device=device, precision=precision)
+    settings = Settings.of(cfg=project.cfg, data=project.data, map=True, device=device, precision=precision)
     result = run_or_stop(Trainer(settings, [TrainingDisplay()]), "train", project.cfg, project.data)
     weights = result.paths["final"]
     draw_unseen(project, weights, device, precision)

@@ -16,11 +16,9 @@ from darknet_py.cli.console import DISPLAY, echo
 from darknet_py.system.threads import available_cores, thread_count
 from darknet_py.training.distributed.communicator import Communicator
 from darknet_py.training.distributed.launch import find_launch
-from darknet_py.training.interrupts import Interrupted
+from darknet_py.training.interrupts import KILLED_BY, STOP_SIGNALS, Interrupted
 from darknet_py.training.settings import Settings
 from darknet_py.training.trainer import Trainer, TrainingResult
-
-_KILLED_BY = 128  # Plus the signal's number, as a shell reports it.
 
 
 def command_line(*words: str | Path, launcher: str = "") -> str:
@@ -56,7 +54,7 @@ def run_or_stop(trainer: Trainer, *command: str | Path) -> TrainingResult:
                 f"{stop} To resume:\n{command_line(*command, '--resume', *flags, launcher=launcher)}",
                 err=True,
             )
-        raise Exit(_KILLED_BY + stop.signal) from None
+        raise Exit(KILLED_BY + stop.signal) from None
 
 
 def _launcher(comm: Communicator, settings: Settings) -> str:
@@ -100,8 +98,8 @@ def _watch(reader: socket.socket) -> None:
             with suppress(OSError):
                 DISPLAY.close()
                 echo("Left at once. --resume goes on from the last save.", err=True)
-            os._exit(_KILLED_BY + signal.SIGINT)
-        if not asked and number[0] in (signal.SIGINT, signal.SIGTERM):
+            os._exit(KILLED_BY + signal.SIGINT)
+        if not asked and number[0] in STOP_SIGNALS:
             asked = True
             with suppress(OSError):
                 echo("EpilogueOperands this iteration, then saving. Ctrl-C now leaves at once.", err=True)

@@ -9,6 +9,7 @@ import click
 from darknet_py.cli import options
 from darknet_py.cli.console import aligned
 from darknet_py.errors import DarknetError, FileError
+from darknet_py.formats.outputs import Kind
 
 if TYPE_CHECKING:
     from darknet_py.layers.architecture import Architecture
@@ -25,7 +26,7 @@ def summary(cfg: Path, weights: Path | None, size: tuple[int, int] | None, json_
     from darknet_py.layers.architecture import Architecture
 
     architecture = Architecture.load(cfg, size)
-    options.check_output(json_file, [cfg, weights])
+    options.check_output(json_file, Kind.report("summary", "width", "height", "channels", "parameters"))
     net = architecture.net
     facts: dict[str, Any] = {
         "width": net.width,

@@ -26,7 +26,12 @@ class Anchors:
 def dataset_anchors(data: DataFile, count: int, size: tuple[int, int]) -> Anchors:
     """For the .data file's ``train`` list, in pixels of an input of ``size``."""
     classes = declared_classes(data)
-    samples = read_samples(data.path_of("train"), classes or MOST_CHANNELS, folders=[data.path.parent])
+    samples = read_samples(
+        data.path_of("train"),
+        classes or MOST_CHANNELS,
+        folders=[data.path.parent],
+        as_darknet=data.as_darknet,
+    )
     boxes = np.concatenate([sample.boxes for sample in samples])
     sizes = boxes[:, 3:] * size
     sizes = sizes[sizes.all(axis=1)]

@@ -17,6 +17,8 @@ from darknet_py.dataset.samples import Sample
 from darknet_py.dataset.sources import Sources
 from darknet_py.dataset.streams import Stream, generator
 from darknet_py.dataset.window import Boxes, Windows, ranks, smallest_share
+from darknet_py.errors import FileError
+from darknet_py.formats.limits import MOST_BOXES
 from darknet_py.layers.net_options import NetOptions
 from darknet_py.ops.render import PIECE
 
@@ -53,6 +55,15 @@ def most_pieces(net: NetOptions) -> int:
     return _MOSAIC if net.mosaic or mode >= 3 else _MIXUP if mode == 1 else 1
 
 
+def truth_rows(samples: Sequence[Sample], net: NetOptions) -> int:
+    """The rows of truth that hold every box of any image."""
+    crowded = max(samples, key=lambda sample: len(sample.boxes))
+    if (rows := most_pieces(net) * len(crowded.boxes)) > MOST_BOXES:
+        problem = f"with its {len(crowded.boxes):,} boxes, an image could pass the limit of {MOST_BOXES:,}."
+        raise FileError(crowded.image, f"{problem} Cut it into tiles, or set max= in the cfg's heads.")
+    return rows
+
+
 def most_layers(net: NetOptions) -> int:
     """How many times over an image's pieces can cover it."""
     return 2 if most_pieces(net) == _MIXUP else 1
@@ -61,7 +72,11 @@ def most_layers(net: NetOptions) -> int:
 class Augmenter:
     """The random choices of a run. An image depends only on the seed, the iteration and its place."""
 
-    def __init__(self, samples: Sequence[Sample], head: HeadOptions, scales: MultiScale) -> None:
+    def __init__(
+        self, samples: Sequence[Sample], head: HeadOptions, scales: MultiScale, rows: int = 0
+    ) -> None:
+        """``rows`` is how many boxes an image may have, if that is more than the head's ``max``."""
+        self._rows = max(rows, head.max)
         self.head, self.scales, self.net = head, scales, scales.net
         net, (width, height, _) = self.net, scales.shape(1)
         share = smallest_share(head.jitter, head.resize)
@@ -133,9 +148,9 @@ class Augmenter:
         return Boxes.of_labels(owner, self.sources.labels[rows[order]])
 
     def _truth(self, boxes: Boxes, image_of_piece: np.ndarray) -> np.ndarray:
-        truth = np.zeros((image_of_piece[-1] + 1, self.head.max, 5), np.float32)
+        truth = np.zeros((image_of_piece[-1] + 1, self._rows, 5), np.float32)
         image = image_of_piece[boxes.owner]
         row = ranks(image)
-        kept = row < self.head.max
+        kept = row < self._rows
         truth[image[kept], row[kept]] = np.column_stack([boxes.kind, boxes.centre, boxes.size])[kept]
         return truth

@@ -21,6 +21,7 @@ import simplejpeg
 from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
 from darknet_py.errors import FileError
+from darknet_py.formats import outputs
 from darknet_py.formats.limits import LARGEST_IMAGE_FILE, MOST_PIXELS
 from darknet_py.formats.text import read_bytes, too_large, unreadable
 from darknet_py.system.atomic import write_bytes
@@ -97,7 +98,8 @@ def read_image(path: Path, channels: int = 3, at_least: tuple[int, int] | None =
 
 
 def write_image(path: Path, pixels: np.ndarray) -> None:
-    """Save RGB pixels: as PNG if the name says so, else as JPEG."""
+    """Save a drawing's RGB pixels: as PNG if the name says so, else as JPEG."""
+    outputs.check_replaceable(path, outputs.DRAWING)
     lossless = path.suffix.lower() == ".png"
     try:
         done, data = cv2.imencode(".png" if lossless else ".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
@@ -105,7 +107,7 @@ def write_image(path: Path, pixels: np.ndarray) -> None:
         done = False
     if not done:
         raise FileError(path, "cannot be written: a side of the image is too long for this format.")
-    write_bytes(path, data.tobytes())
+    write_bytes(path, outputs.marked_image(data.tobytes()))
 
 
 def _open_file(path: Path) -> BufferedReader:

@@ -3,9 +3,17 @@
 import logging
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
+from darknet_py.dataset.difficult import with_difficult
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.samples import Sample, declared_classes, read_class_names, read_samples
+from darknet_py.dataset.samples import (
+    Sample,
+    declared_classes,
+    in_model_order,
+    read_class_names,
+    read_samples,
+)
 from darknet_py.formats.data import DataFile
 from darknet_py.formats.limits import MOST_CHANNELS
 from darknet_py.formats.names import read_names
@@ -37,17 +45,20 @@ class Inspection:
             folders=[data.path.parent],
             skip_bad=bool(skip_bad),
             findings=self.findings,
+            as_darknet=data.as_darknet,
         )
         with self.findings.gathering():
             self.train = read(data.path_of("train"))
-        self._warn_of_crowded_images()
+        self._warn_of_crowded_images(data.as_darknet)
         if with_valid and data.has("valid"):
             with self.findings.gathering():
                 self.valid = read(data.path_of("valid"))
-        elif with_valid:
+        elif with_valid and data.as_darknet:
             log.warning("%s has no line valid = PATH, so the mAP is that of the training images.", data.path)
             self.valid = self.train
         if self.valid and not self.findings.problems:
+            with self.findings.gathering():
+                self.valid = with_difficult(self.valid, data, len(self.names) or MOST_CHANNELS)
             self._warn_of_absent_classes()
         if self.with_test and data.has("test"):
             # Training never opens this list, so nothing in it is a problem that would stop a run.
@@ -56,6 +67,16 @@ class Inspection:
                 self.test = read(data.path_of("test"), findings=apart, skip_bad=None)
             for line in apart.lines():
                 self.findings.warn(TEST_FAULTS, line)
+        if named and self.architecture and not data.as_darknet:
+            with self.findings.gathering():
+                self._follow_the_model(self.architecture.path.with_suffix(".names"), data.path_of("names"))
+
+    def _follow_the_model(self, own_file: Path, names_file: Path) -> None:
+        """Detection takes the names in the file beside the cfg, so the network must learn that file's ids."""
+        if own_file.is_file() and len(own := read_names(own_file)) == len(self.names):
+            names = self.names
+            for samples in self.train, self.valid, self.test:
+                samples[:], self.names = in_model_order(samples, names, own, names_file)
 
     def _read_names(self, data: DataFile) -> bool:
         """Whether the names come from a file. Without a cfg, the .data file gives the number of classes."""
@@ -78,8 +99,8 @@ class Inspection:
         self.names = [str(class_id) for class_id in range(classes)]
         return False
 
-    def _warn_of_crowded_images(self) -> None:
-        if not self.architecture:
+    def _warn_of_crowded_images(self, as_darknet: bool) -> None:
+        if not (self.architecture and (as_darknet or self.architecture.states_max)):
             return
         most = self.architecture.head.max
         kind = f"Images with more boxes than max={most}, of which only {most} are used at a time"

@@ -1,9 +1,12 @@
 """From a .data file's names and lists to checked images with their boxes."""
 
+import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,11 +16,11 @@ from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import check_image
 from darknet_py.errors import FileError
 from darknet_py.formats.data import DataFile
-from darknet_py.formats.labels import label_paths, read_labels
+from darknet_py.formats.labels import LabelReader, label_paths
 from darknet_py.formats.limits import MOST_CHANNELS
 from darknet_py.formats.lists import WITHOUT_PREFIX, Found, ImageList, Locator, existing_file
 from darknet_py.formats.names import read_names
-from darknet_py.formats.text import Line
+from darknet_py.formats.text import Line, read_bytes
 from darknet_py.system.progress import tracked
 from darknet_py.system.threads import available_cores
 
@@ -38,6 +41,7 @@ class Sample:
     image: Path
     size: tuple[int, int]  # Width and height, upright.
     boxes: np.ndarray  # float32 (n, 5), unfiltered: class, then centre and size as fractions of the image.
+    difficult: np.ndarray | None = None  # Likewise. They count neither for nor against a detector.
 
 
 def declared_classes(data: DataFile) -> int:
@@ -68,6 +72,7 @@ def read_samples(
     names: Sequence[str] = (),
     folders: Sequence[Path] = (),
     skip_bad: bool | None = None,
+    as_darknet: bool = False,
     findings: Findings | None = None,
 ) -> list[Sample]:
     """Every image of the list, in order, with its boxes.
@@ -76,9 +81,9 @@ def read_samples(
     classes.txt among the labels. Warnings are logged and problems raised, unless ``findings`` is given.
     ``skip_bad`` is None for a command that has no such flag to suggest.
     """
-    listed = ImageList(Path(list_file), folders)
+    listed = ImageList(Path(list_file), folders, as_darknet)
     found = Findings() if findings is None else findings
-    labels, samples = _LabelReader(classes, found), []
+    labels, samples = _LabelFinder(classes, found, as_darknet), []
     for line, image in tracked(CHECKING, _checked(listed), len(listed.lines)):
         if not isinstance(image, FileError):
             file, size = image
@@ -90,9 +95,9 @@ def read_samples(
         else:
             hint = "" if skip_bad is None else " Or use --skip-bad."
             found.problems.append(FileError(image.path, image.problem + hint, image.line))
-    found.problems += labels.problems
+    found.problems += labels.problems + labels.reader.doubts()
     for folder in labels.folders if names else ():
-        _compare_class_list(folder / "classes.txt", names, found)
+        _compare_class_list(folder / "classes.txt", names, found, as_darknet)
     if not samples and skip_bad:
         found.problems.append(FileError(listed.path, "none of the images in this list can be read."))
     elif samples and not labels.problems and not any(len(each.boxes) for each in samples):
@@ -128,13 +133,14 @@ def on_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> It
         pool.shutdown(cancel_futures=True)
 
 
-class _LabelReader:
+class _LabelFinder:
     """Finds and reads each image's label file, and notes what is wrong."""
 
-    def __init__(self, classes: int, findings: Findings) -> None:
+    def __init__(self, classes: int, findings: Findings, as_darknet: bool) -> None:
         self.problems: list[FileError] = []
         self.folders: dict[Path, None] = {}
-        self._classes, self._findings, self._locator = classes, findings, Locator()
+        self.reader, self._as_darknet = LabelReader(classes, as_darknet), as_darknet
+        self._findings, self._locator = findings, Locator()
         self._owners: dict[Path, str] = {}  # The name of the first image that each label file was read for.
 
     def boxes_of(self, image: Path) -> np.ndarray:
@@ -147,13 +153,13 @@ class _LabelReader:
                 "Label files that serve two images, as for a.jpg and a.png, used for both", path
             )
         try:
-            boxes, oddities, problems = read_labels(path, self._classes)
+            boxes, oddities, problems = self.reader.read(path)
         except FileError as error:
             self.problems.append(error)
             return _NO_BOXES
         self.problems += problems
         for oddity, line in oddities:
-            self._findings.warn(oddity.value, f"{path}:{line}")
+            self._findings.warn(oddity.describe(self._as_darknet), f"{path}:{line}")
         return boxes
 
 
@@ -174,10 +180,65 @@ def _label_file(image: Path, locator: Locator) -> Path | None:
     return next(filter(None, found), None)
 
 
-def _compare_class_list(path: Path, names: Sequence[str], findings: Findings) -> None:
+def _compare_class_list(path: Path, names: Sequence[str], findings: Findings, as_darknet: bool) -> None:
     """labelImg leaves the classes that its ids stand for beside the labels."""
     with suppress(FileError):
         theirs = read_names(path)
-        if any(a.casefold() != b.casefold() for a, b in zip(theirs, names, strict=False)):
-            kind = "Class lists among the labels whose order differs from the names file, which is used"
-            findings.warn(kind, path)
+        ours = [name.casefold() for name in names]
+        moved = [name for name, own in zip(theirs, ours, strict=False) if name.casefold() != own]
+        if not as_darknet and any(name.casefold() in set(ours) for name in moved[:100]):
+            problem = "this list of the labels' classes has the names file's in another order."
+            findings.problems.append(FileError(path, f"{problem} Make them the same, or remove this one."))
+        elif moved:
+            findings.warn("Class lists among the labels that differ from the names file, which is used", path)
+
+
+def in_model_order(
+    samples: list[Sample], names: list[str], own: list[str] | None, where: Path
+) -> tuple[list[Sample], list[str]]:
+    """The samples and the names, renumbered to the ids of a model whose names are ``own``.
+
+    A name that the model lacks is taken for another word for the class with the same id.
+    """
+    ids = {name.casefold(): class_id for class_id, name in enumerate(own or ())}
+    table = [
+        class_id
+        if own and own[class_id].casefold() == name.casefold()
+        else ids.get(name.casefold(), class_id)
+        for class_id, name in enumerate(names)
+    ]
+    if own is None or table == list(range(len(names))):
+        return samples, names
+    if len(set(table)) < len(table):
+        problem = f"only some of these names are the model's ({', '.join(own[:10])}), and in another order."
+        raise FileError(where, f"{problem} Give each class the name that the model has for it.")
+    new_ids = np.array(table, np.float32)
+
+    def renumbered(boxes: np.ndarray) -> np.ndarray:
+        return np.column_stack([new_ids[boxes[:, 0].astype(int)], boxes[:, 1:]])
+
+    return [
+        Sample(s.image, s.size, renumbered(s.boxes), None if s.difficult is None else renumbered(s.difficult))
+        for s in samples
+    ], own
+
+
+def trained_on(samples: Sequence[Sample], train: Sequence[Sample]) -> list[bool]:
+    """Whether each sample's image is a training image, or an exact copy of one."""
+    by_length = defaultdict(set)
+    for each in train:
+        by_length[each.size, each.image.stat().st_size].add(each.image)
+
+    @cache
+    def digests(key: tuple) -> set[bytes]:
+        return {_digest(image) for image in by_length[key]}
+
+    keys = ((each.image, (each.size, each.image.stat().st_size)) for each in samples)
+    return [
+        key in by_length and (image in by_length[key] or _digest(image) in digests(key))
+        for image, key in keys
+    ]
+
+
+def _digest(image: Path) -> bytes:
+    return hashlib.sha256(read_bytes(image)).digest()

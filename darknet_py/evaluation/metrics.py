@@ -48,7 +48,7 @@ class Evaluation:
     f1: float
     average_iou: float
     best_thresh: float | None  # For detecting with; None if nothing is ever found.
-    best_f1: float  # Matched as for the AP, since Darknet's counts let boxes below the threshold interfere.
+    best_f1: float
     classes: tuple[ClassScore, ...]
     coco: CocoScores | None = None
 
@@ -56,7 +56,10 @@ class Evaluation:
 class Tally:
     """Accumulates matches image by image, and keeps only what the scores need."""
 
-    def __init__(self, names: Sequence[str], iou_thresh: float, points: int, thresh: float) -> None:
+    def __init__(
+        self, names: Sequence[str], iou_thresh: float, points: int, thresh: float, as_darknet: bool = False
+    ) -> None:
+        self._as_darknet = as_darknet
         self.names, self.iou_thresh, self.points, self.thresh = names, iou_thresh, points, thresh
         self.images, self.iou_sum = 0, 0.0
         self.truths, self.tp, self.fp = np.zeros((3, len(names)), np.int64)
@@ -71,16 +74,15 @@ class Tally:
         boxes, scores = result.boxes[rows], result.scores[rows, classes]
         claimed, iou = claims(boxes, classes, truth, self.iou_thresh)
 
+        hits, confident = first_claims(claimed, np.argsort(-scores, kind="stable")), scores > self.thresh
         # Darknet counts in the order of its list, where even a box below thresh can take a truth first.
-        confident = scores > self.thresh
-        counted = first_claims(claimed, np.arange(len(claimed))) & confident
+        counted = (first_claims(claimed, np.arange(len(claimed))) if self._as_darknet else hits) & confident
         self.tp += self._count(classes[counted])
         self.fp += self._count(classes[confident & ~counted])
         self.iou_sum += float(iou[counted].sum())
         self.truths += self._count(truth[:, 0].astype(np.intp))
         self.images += 1
 
-        hits = first_claims(claimed, np.argsort(-scores, kind="stable"))
         kept = np.ones(len(scores), bool)
         if difficult is not None:
             kept = (claimed >= 0) | (claims(boxes, classes, difficult, self.iou_thresh)[0] < 0)

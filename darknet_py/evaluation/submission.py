@@ -1,28 +1,27 @@
 """The result files of ``detector valid``, which COCO's and VOC's own tools score."""
 
 import json
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from darknet_py.errors import DarknetError
+from darknet_py.errors import DarknetError, FileError
+from darknet_py.formats import outputs
 from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.results import Result
 from darknet_py.runtime.model import Model
 from darknet_py.system.atomic import atomic_writer, write_text
 
-log = logging.getLogger(__name__)
-
 _UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
 
 
-def finder_for(model: Model) -> Predictor:
+def predictor_for(model: Model) -> Predictor:
     return Predictor(model, thresh=0.001, nms=0.6, nms_in_pixels=True)
 
 
 def write_coco(path: Path, images: Sequence[Path], results: Iterable[Result], classes: int) -> None:
+    outputs.check_replaceable(path, outputs.COCO_RESULTS)
     categories = [each for each in range(1, classes + 11) if each not in _UNUSED_COCO_IDS]
     ids = _checked([_coco_id(image) for image in images], images)
     separator = "\n"
@@ -45,6 +44,8 @@ def write_voc(
     name, uses = Counter(name.casefold() for name in files).most_common(1)[0]
     if uses > 1:
         raise DarknetError(f"{uses} classes would share the result file {name}. Give them different names.")
+    for file in files:
+        outputs.check_replaceable(folder / file, outputs.VOC_RESULTS)
     lines: list[list[str]] = [[] for _ in names]
     for image_id, result in zip(_checked([_stem(image) for image in images], images), results, strict=True):
         for class_id, score, edges in _clipped(result, first_pixel=1):
@@ -68,8 +69,8 @@ def _checked(ids: list[str], images: Sequence[Path]) -> list[str]:
     pairs = zip(ids, images, strict=True)
     if clashes := [(each, image) for each, image in pairs if first.setdefault(each, image) != image]:
         image_id, image = clashes[0]
-        message = "Images that get the id of an earlier one (%d): %s and %s are both %s. Rename them."
-        log.warning(message, len(clashes), first[image_id], image, image_id)
+        problem = f"{first[image_id]} and this image would both have the id {image_id}. Rename one of them."
+        raise FileError(image, problem)
     return ids
 
 

@@ -25,6 +25,7 @@ class DataFile:
 
     path: Path
     entries: dict[str, Entry]
+    as_darknet: bool = False  # Its files are found and read as Darknet would, for ``detector``.
     _shortened: list[str] = field(default_factory=list)  # The key that drew the warning about data/.
 
     def has(self, key: str) -> bool:
@@ -72,11 +73,11 @@ class DataFile:
 
     def _find(self, key: str) -> Found | None:
         # A # starts a comment, unless it is part of the name of a file that exists.
-        locator = Locator([self.path.parent])
+        locator = Locator([self.path.parent], self.as_darknet)
         return locator.find(self.entries[key].value) or locator.find(self._value(key))
 
 
-def read_data(path: str | Path) -> DataFile:
+def read_data(path: str | Path, as_darknet: bool = False) -> DataFile:
     path = Path(path)
     entries: dict[str, Entry] = {}
     problems = []
@@ -99,4 +100,4 @@ def read_data(path: str | Path) -> DataFile:
             message = "%s:%d: %s is set twice. As in Darknet, line %d wins, with %s."
             log.warning(message, path, number, key, first.line, first.value)
     raise_all(problems[:20])
-    return DataFile(path, entries)
+    return DataFile(path, entries, as_darknet)

@@ -1,6 +1,7 @@
 """Label files: where an image's is, and the boxes in it."""
 
 import re
+from collections import Counter
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
@@ -10,10 +11,11 @@ import numpy as np
 from darknet_py.errors import FileError
 from darknet_py.formats.text import read_lines
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _COCO_FOLDERS = {"train2014", "val2014", "train2017", "val2017"}
-_LARGEST_FRACTION = 2  # A box may hang over the edge, but anything above this is in other units.
+LARGEST_FRACTION = 2  # A box may hang over the edge, but anything above this is in other units.
+_SLACK = 0.02  # Of the image. A keypoint may lie this far outside its box.
 _ROW = "A row is: class x_centre y_centre width height."
 
 
@@ -23,9 +25,13 @@ class Oddity(Enum):
     DECIMAL_COMMAS = "Label rows with decimal commas, read as points"
     SEPARATORS = "Label rows with commas or semicolons between the fields, read as spaces"
     POLYGON = "Polygons among the labels, each replaced by its enclosing box"
-    ZERO_SIZE = "Boxes of zero size, skipped in training and counted in the mAP"
+    KEYPOINTS = "Label rows with keypoints after the box, of which the box is used"
+    ZERO_SIZE = "Boxes of zero size, left out"
     OFF_CENTRE = "Boxes whose centre is not inside the image, clipped or skipped in training"
-    DUPLICATE = "Label rows that repeat an earlier row, all kept"
+    DUPLICATE = "Label rows that repeat an earlier row, left out"
+
+    def describe(self, as_darknet: bool) -> str:
+        return self.value.replace("left out", "kept as in Darknet") if as_darknet else self.value
 
 
 class Labels(NamedTuple):
@@ -49,24 +55,80 @@ def label_paths(image: Path) -> list[Path]:
     return places
 
 
-def read_labels(path: Path, classes: int) -> Labels:
-    boxes: list[tuple[float, ...]] = []
-    seen = set()
-    oddities, problems = [], []
-    for number, line in read_lines(path):
-        found: list[Oddity] = []
-        try:
-            rows = [_box(fields, classes, found) for fields in _rows(_fields(line, found))]
-        except ValueError as error:
-            problems.append(FileError(path, str(error), number))
-            continue
-        for box in rows:
-            if box in seen:
-                found.append(Oddity.DUPLICATE)
-            seen.add(box)
-        boxes += rows
-        oddities += [(oddity, number) for oddity in found]
-    return Labels(np.array(boxes, np.float32).reshape(-1, 5), oddities, problems)
+class LabelReader:
+    """Reads the label files of one dataset, since only all its rows together tell keypoints from polygons.
+
+    With ``as_darknet``, repeated rows and boxes of zero size stay. With ``keypoints``, the dataset has said
+    that its long rows are those.
+    """
+
+    def __init__(self, classes: int, as_darknet: bool = False, keypoints: bool = False) -> None:
+        self._classes, self._as_darknet, self._keypoints = classes, as_darknet, keypoints
+        self._long_rows: Counter[Oddity | None] = Counter()  # None counts those that could be either.
+        self._first: dict[Oddity | None, tuple[Path, int]] = {}
+
+    def read(self, path: Path) -> Labels:
+        boxes: list[tuple[float, ...]] = []
+        seen = set()
+        oddities, problems = [], []
+        for number, line in read_lines(path):
+            found: list[Oddity] = []
+            try:
+                rows = self._boxes(_fields(line, found), found, (path, number))
+            except ValueError as error:
+                problems.append(FileError(path, str(error), number))
+                continue
+            for box in rows:
+                found += [Oddity.DUPLICATE] * (box in seen)
+                if self._as_darknet or (box not in seen and all(box[3:])):
+                    boxes.append(box)
+                seen.add(box)
+            oddities += [(oddity, number) for oddity in found]
+        return Labels(np.array(boxes, np.float32).reshape(-1, 5), oddities, problems)
+
+    def doubts(self) -> list[FileError]:
+        """Call it after the last file. Some polygons look like a box and its keypoints, but not most."""
+        counts = self._long_rows
+        if counts[Oddity.KEYPOINTS] and counts.total() > counts[Oddity.KEYPOINTS]:
+            path, line = self._first[Oddity.KEYPOINTS]
+        elif counts[None] > counts[Oddity.POLYGON]:
+            path, line = self._first[None]
+        else:
+            return []
+        problem = "rows like this one could be polygons, or boxes that are followed by keypoints."
+        return [FileError(path, f"{problem} Export the labels as boxes, with five fields in a row.", line)]
+
+    def _boxes(self, fields: list[str], found: list[Oddity], place: tuple[Path, int]) -> list[tuple]:
+        kind = Oddity.KEYPOINTS if self._keypoints and len(fields) > 5 else _long_row(fields)
+        rows = [fields[:5]] if kind is Oddity.KEYPOINTS else _rows(fields)
+        boxes = [_box(row, self._classes, found) for row in rows]
+        found += [Oddity.KEYPOINTS] * (kind is Oddity.KEYPOINTS)
+        if len(fields) > 5 and len(rows) == 1:
+            self._long_rows[kind] += 1
+            self._first.setdefault(kind, place)
+        return boxes
+
+
+def read_labels(path: Path, classes: int, as_darknet: bool = False) -> Labels:
+    """One file by itself."""
+    return LabelReader(classes, as_darknet).read(path)
+
+
+def _long_row(fields: list[str]) -> Oddity | None:
+    """What a row of more than five fields is, or None if it could be either keypoints or a polygon."""
+    if len(fields) < 7 or not all(map(_NUMBER.fullmatch, fields)):
+        return Oddity.POLYGON
+    x, y, width, height, *rest = map(float, fields[1:])
+
+    def inside(step: int) -> bool:
+        points = [point for point in zip(rest[::step], rest[1::step], strict=False) if any(point)]
+        return all(abs(a - x) <= width / 2 + _SLACK and abs(b - y) <= height / 2 + _SLACK for a, b in points)
+
+    visibility = set(rest[2::3])
+    if len(rest) % 3 == 0 and visibility <= {0, 1, 2} and (2 in visibility or len(rest) % 2 or inside(3)):
+        several_boxes = len(_rows(fields)) > 1 and all(map(float, fields[8::5]))
+        return Oddity.POLYGON if several_boxes else Oddity.KEYPOINTS
+    return None if inside(2) else Oddity.POLYGON
 
 
 def _fields(line: str, found: list[Oddity]) -> list[str]:
@@ -108,7 +170,7 @@ def _box(fields: list[str], classes: int, found: list[Oddity]) -> tuple[float, .
         if not _NUMBER.fullmatch(field):
             raise ValueError(f"{field[:20]!r} is not a number. {_ROW}")
     values = [float(field) for field in fields[1:]]
-    if (largest := max(values, key=abs)) and abs(largest) > _LARGEST_FRACTION:
+    if (largest := max(values, key=abs)) and abs(largest) > LARGEST_FRACTION:
         fix = "Divide by the image's width and height, so that all are from 0 to 1."
         raise ValueError(f"{largest:g} looks like pixels, but boxes are fractions of the image. {fix}")
     if len(values) > 4:

@@ -1,5 +1,6 @@
 """Lists of images, and how a path that one file gives for another is found."""
 
+import filecmp
 import os
 import sys
 import unicodedata
@@ -36,10 +37,14 @@ def as_path(text: str) -> Path:
 
 
 class Locator:
-    """Finds files from the current folder first, as Darknet does, and then from ``folders``."""
+    """Finds files from the current folder, and then from ``folders``.
 
-    def __init__(self, folders: Sequence[Path] = ()) -> None:
+    If both have the file, the two must be the same. With ``as_darknet``, the current folder's is taken.
+    """
+
+    def __init__(self, folders: Sequence[Path] = (), as_darknet: bool = False) -> None:
         self._folders = list(dict.fromkeys([Path(), *folders]))
+        self._elsewhere = not as_darknet and any(folder.resolve() != Path.cwd() for folder in folders)
         self._listings: dict[Path, dict[str, list[str]]] = {}
 
     def find(self, text: str) -> Found | None:
@@ -49,8 +54,18 @@ class Locator:
         for exists in existing_file, self.ignoring_case:
             for candidate, without_prefix in self._candidates(path):
                 if found := exists(candidate):
-                    return Found(found, without_prefix)
+                    return Found(self._settled(found) if candidate == path else found, without_prefix)
         return None
+
+    def _settled(self, here: Path) -> Path:
+        """Of two equal files, the one beside what names it is taken, since its labels are there too."""
+        rivals = (existing_file(folder / here) for folder in self._folders[1:] if self._elsewhere)
+        if (rival := next(filter(None, rivals), None)) is None or rival.samefile(here):
+            return here
+        if not filecmp.cmp(here, rival, shallow=False):
+            problem = f"this and {here} in the current folder differ, and either could be meant."
+            raise FileError(rival, f"{problem} Run the command from the folder of the one that you mean.")
+        return rival
 
     def ignoring_case(self, path: Path) -> Path | None:
         """The one file that differs from ``path`` at most in case and in how accents are encoded."""
@@ -100,9 +115,9 @@ def existing_file(path: Path) -> Path | None:
 class ImageList:
     """A file with an image's path on each line, sought from here, the list's folder, then ``folders``."""
 
-    def __init__(self, path: Path, folders: Sequence[Path] = ()) -> None:
+    def __init__(self, path: Path, folders: Sequence[Path] = (), as_darknet: bool = False) -> None:
         self.path, self.lines = path, read_lines(path, LARGEST_LIST_FILE)
-        self._locator = Locator([path.parent, *folders])
+        self._locator = Locator([path.parent, *folders], as_darknet)
         if not self.lines:
             raise FileError(path, "this list is empty. Write one image's path on each line.")
 

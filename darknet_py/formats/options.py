@@ -115,6 +115,8 @@ def _convert(text: str, kind: Any, rules: Mapping[str, Any]) -> Any:
             _convert(item.strip(), get_args(kind)[0], rules) for item in text.rstrip(", ").split(",")
         )
     if choices := (get_args(kind) if get_origin(kind) is Literal else rules.get("choices")):
+        if why := rules.get("refused", {}).get(text.lower()):
+            raise ValueError(f"is not supported: {why}.")
         if text.lower() not in choices:
             fix = suggestion(text.lower(), choices) or f" Use: {', '.join(choices)}."
             raise ValueError(f"is unknown.{fix}")

@@ -2,16 +2,20 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
+import chardet
 
 from darknet_py.errors import FileError
 from darknet_py.formats.limits import LARGEST_TEXT_FILE
 from darknet_py.formats.paths import named_as_weights
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "gb18030", "cp932", "cp949", "cp874"]
+_ENCODINGS += [f"cp{page}" for page in range(1250, 1258)]
+# chardet's confidence in a code page is about 0.02 for a few words. Below these, it is a toss of a coin.
+_LEAST_CONFIDENCE, _LEAST_LEAD = 0.005, 1.5
 _FIRST_BYTES = 1 << 16
 # Joining files leaves a BOM between them and Ctrl-Z at the end. The rest come with text that is pasted.
 _INVISIBLE = re.compile("[\ufeff\x1a\u200b\u202a\u202c]")
@@ -44,12 +48,36 @@ def read_bytes(path: Path) -> bytes:
         raise unreadable(path, error) from None
 
 
+def decoded(data: bytes) -> str | None:
+    """The text in these bytes, or None if their encoding is in doubt."""
+    readings: dict[str, float] = {}
+    plain = data.replace(b"\x1a", b" ") if b"\0" not in data else data  # Ctrl-Z would make it look binary.
+    for guess in chardet.detect_all(plain, True, max_bytes=len(data) + 1, include_encodings=_ENCODINGS):
+        with suppress(UnicodeError):
+            readings.setdefault(data.decode(guess["encoding"] or "utf-8"), guess["confidence"])
+    best, second, *_ = *readings.values(), 0, 0
+    return next(iter(readings)) if best >= max(_LEAST_CONFIDENCE, _LEAST_LEAD * second) else None
+
+
 def read_text(path: Path, limit: int = LARGEST_TEXT_FILE) -> str:
     """With one kind of line end, and nothing invisible. ``limit`` is in bytes."""
-    match = charset_normalizer.from_bytes(_text_bytes(path, limit), cp_isolation=_ENCODINGS).best()
-    if match is None or "\0" in (text := str(match)):
+    data = _text_bytes(path, limit)
+    try:
+        text = data.decode(encoding) if (encoding := _declared_encoding(data)) else decoded(data)
+    except (LookupError, UnicodeError):
+        raise FileError(path, f"this is not in {encoding}, as it says it is. Save it as UTF-8.", 1) from None
+    if text is None or "\0" in text:
         raise _not_text(path)
     return re.sub(r"\r{1,2}\n|\r", "\n", _INVISIBLE.sub("", text))
+
+
+def _declared_encoding(data: bytes) -> str | None:
+    """What an XML file says of itself. Programs write UTF-8 or UTF-16 there whatever they do."""
+    if found := re.match(
+        rb"""\s{,99}<\?xml[^>]{,99}encoding=["']((?!utf)[\w-]{1,40})""", data, re.IGNORECASE
+    ):
+        return re.sub(r"(?i)^gb(2312|k)$", "gb18030", found[1].decode())  # Windows writes the superset.
+    return None
 
 
 def read_lines(path: Path, limit: int = LARGEST_TEXT_FILE) -> list[Line]:
@@ -61,7 +89,10 @@ def read_lines(path: Path, limit: int = LARGEST_TEXT_FILE) -> list[Line]:
 def _not_text(path: Path) -> FileError:
     if named_as_weights(path):
         return FileError(path, "this is not readable text, but weights. Check the order of the arguments.")
-    return FileError(path, "this is not readable text. If it is the right file, save it as UTF-8.")
+    return FileError(
+        path,
+        "this is not readable text, or its encoding is in doubt. If it is the right file, save it as UTF-8.",
+    )
 
 
 def _text_bytes(path: Path, limit: int) -> bytes:

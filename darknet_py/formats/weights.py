@@ -61,6 +61,8 @@ def _headers(start: bytes) -> list[Header]:
     sizes = [HEADER_BYTES if 10 * major + minor >= 2 else _OLD_HEADER_BYTES]
     if transposed:  # pjreddie's Darknet gives these the old header.
         sizes.append(_OLD_HEADER_BYTES)
+    if major == minor == revision == 0:  # PyTorch ports write no version, in a header of five words.
+        sizes.append(HEADER_BYTES)
     return [Header(size, int.from_bytes(start[12:size], "little"), transposed) for size in sizes]
 
 

@@ -1,10 +1,12 @@
 """The public way to find objects."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
-from darknet_py.errors import DarknetError
+from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.inference.arguments import Size, as_fraction, as_source, load_detector_cfg, own_weights
 from darknet_py.inference.names import class_names
@@ -37,10 +39,26 @@ class Detector:
             raise DarknetError(f"letterbox must be True, False or None, not {letterbox!r}.")
         weights = own_weights(as_path("cfg", cfg)) if weights is None else as_path("weights", weights)
         architecture = load_detector_cfg(cfg, size)
-        self.names = class_names(names, architecture)
+        self.names = class_names(names, architecture, weights)
         self._model = load_model(architecture, weights, device, precision)
         self._channels = architecture.net.channels
         self._letterbox = letterbox
+        sides = architecture.net.width, architecture.net.height
+        located = weights.absolute() if weights.is_file() else weights
+        self._arguments = (
+            architecture.path.absolute(),
+            located,
+            tuple(self.names),
+            device,
+            sides,
+            letterbox,
+            precision,
+        )
+        self._stamp = _stamp(located)
+
+    def __reduce__(self) -> tuple:
+        """A pickle holds the files' paths, so a process pool's workers load the model for themselves."""
+        return _loaded, (self._arguments, self._stamp)
 
     def detect(
         self, image: Image, thresh: float = 0.25, nms: float = 0.45, tile: bool = False
@@ -70,3 +88,17 @@ class Detector:
             raise DarknetError(f"tile must be True or False, not {tile!r}. Tiles have the network's size.")
         thresh, nms = as_fraction("thresh", thresh), as_fraction("nms", nms)
         return (TiledPredictor if tile else Predictor)(self._model, thresh, nms, self._letterbox)
+
+
+def _stamp(weights: Path) -> int | None:
+    return weights.stat().st_mtime_ns if weights.is_file() else None
+
+
+@lru_cache(maxsize=1)
+def _loaded(arguments: tuple, stamp: int | None) -> Detector:
+    """A pool sends the detector along with every task, and a worker loads it once."""
+    if _stamp(arguments[1]) != stamp:
+        raise FileError(
+            arguments[1], "these weights have changed since the Detector was made. Make it again."
+        )
+    return Detector(*arguments)

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from darknet_py.errors import safe_address
+
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".dav"}
     | {".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".mjpg", ".mjpeg", ".y4m"}
@@ -12,7 +14,6 @@ VIDEO_SUFFIXES = frozenset(
 
 _ADDRESS = re.compile(r"([a-z][a-z0-9+.-]+)://(.*)", re.IGNORECASE | re.DOTALL)
 _CAMERA = re.compile(r"\d{1,2}|/dev/video\d+|/dev/v4l/.+", re.ASCII)
-_SECRET_IN_PATH = re.compile(r"((?:pass\w*|pwd|token|key|secret)=)[^&]*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,8 @@ Input = Path | Feed
 def as_input(word: str) -> Input:
     """A number is a camera, unless a file or a folder has that name."""
     if found := _ADDRESS.fullmatch(word):
-        scheme, shown = found[1].lower(), _without_secrets(found[2])
-        last = PurePosixPath(shown)
-        stem = re.sub(r"[^\w-]", "_", last.stem)[:100] if last.suffix.lower() in VIDEO_SUFFIXES else "stream"
-        return Feed(f"{scheme}://{found[2]}", f"{scheme}://{shown}", stem, camera=False)
+        address = f"{found[1].lower()}://{found[2]}"
+        return Feed(address, safe_address(address), "stream", camera=False)
     if _CAMERA.fullmatch(word) and not (word.isdecimal() and Path(word).exists()):
         return Feed.of_camera(int(word) if word.isdecimal() else word)
     return Path(word)
@@ -55,9 +54,3 @@ def as_file(word: str) -> Path:
 
 def is_video(source: Input) -> bool:
     return isinstance(source, Feed) or source.suffix.lower() in VIDEO_SUFFIXES
-
-
-def _without_secrets(address: str) -> str:
-    """Not by urllib, since people type passwords with their @, / and ? unescaped."""
-    without_query = re.sub(r"(/[^@?]*)\?[^@=]*=.*", r"\1", address, flags=re.DOTALL)
-    return _SECRET_IN_PATH.sub(r"\1***", without_query).rpartition("@")[2].partition("?")[0]

@@ -1,7 +1,8 @@
 """Which names a detector's classes get."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from darknet_py.dataset.samples import read_class_names
 from darknet_py.errors import DarknetError, suggestion
@@ -10,22 +11,25 @@ from darknet_py.formats.names import read_names
 from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.formats.shipped import shipped
 from darknet_py.layers.architecture import Architecture
+from darknet_py.runtime.pretrained import is_published
 
 _COCO_CLASSES = 80
 
 
-def class_names(names: PathLike | Iterable[str] | None, architecture: Architecture) -> list[str]:
-    """From a .names file, a .data file or a list.
-
-    Without any: the .names file with the cfg's name, else COCO's for 80 classes, else the ids.
-    """
+def class_names(
+    names: PathLike | Iterable[str] | None, architecture: Architecture, weights: Path
+) -> list[str]:
+    """From a .names file, a .data file, a list or a dict by id. Without any, the model's own, or the ids."""
     classes, cfg = architecture.head.classes, architecture.path
     if names is None:
-        names = cfg.with_suffix(".names")
-        if not names.is_file():
-            if classes != _COCO_CLASSES:
-                return [str(class_id) for class_id in range(classes)]
-            names = shipped("data") / "coco.names"
+        return own_names(architecture, weights) or [str(class_id) for class_id in range(classes)]
+    if isinstance(names, set | frozenset):
+        raise DarknetError("names is a set, which has no order. Give a list, with class 0 first.")
+    if isinstance(names, Mapping):
+        by_id = {str(key): name for key, name in names.items()}
+        if by_id.keys() != set(map(str, range(len(names)))):
+            raise DarknetError("As a dict, names must map each id from 0 on to its name. Or give a list.")
+        names = [by_id[str(class_id)] for class_id in range(len(names))]
     if isinstance(names, str | bytes | os.PathLike):
         path = as_path("names", names)
         if path.suffix.lower() == ".data":
@@ -39,6 +43,15 @@ def class_names(names: PathLike | Iterable[str] | None, architecture: Architectu
         counts = f"{origin} has {len(listed)} names, but {cfg} has classes={classes}."
         raise DarknetError(f"{counts} Give one name for each class.")
     return listed
+
+
+def own_names(architecture: Architecture, weights: Path) -> list[str] | None:
+    """What a model says of its classes: the .names file with the cfg's name, or COCO's if it is published."""
+    if (path := architecture.path.with_suffix(".names")).is_file():
+        return class_names(path, architecture, weights)
+    if architecture.head.classes == _COCO_CLASSES and is_published(weights):
+        return read_names(shipped("data") / "coco.names")
+    return None
 
 
 def class_ids(choices: Iterable[str], names: Sequence[str]) -> tuple[int, ...]:

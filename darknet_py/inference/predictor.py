@@ -123,9 +123,14 @@ class Predictor:
     def prepare(self, source: Source) -> Prepared:
         """What ``predict`` takes. Any thread may make it."""
         net = self.model.architecture.net
-        pixels = read_image(source, net.channels) if isinstance(source, Path) else source
         fit = letterbox_image if self._letterboxed else resize_image
-        resized = fit(pixels, net.width, net.height)
+        try:
+            pixels = read_image(source, net.channels) if isinstance(source, Path) else source
+            resized = fit(pixels, net.width, net.height)
+        except MemoryError:
+            if not isinstance(source, Path):
+                raise
+            raise FileError(source, "there is not enough memory for this image. Scale it down.") from None
         return Prepared(resized, (pixels.shape[1], pixels.shape[0]), pixels if self.keep_pixels else None)
 
     def _finish(self, batch: list[Future[Prepared]]) -> Iterator[Result | FileError]:

@@ -32,16 +32,6 @@ def _json_objects(result: Result, names: Sequence[str]) -> Iterator[str]:
     )
 
 
-def json_document(frames: Iterable[str]) -> Iterator[str]:
-    """In pieces, and none if there are no frames."""
-    started = False
-    for frame in frames:
-        yield (", \n" if started else "[\n") + frame
-        started = True
-    if started:
-        yield "\n]\n"
-
-
 def label_file(result: Result) -> str:
     """A row for each box, with its best class."""
     best = (classes[0] for classes in _by_box(result.entries()))

@@ -41,14 +41,18 @@ def find_images(sources: Sequence[Path]) -> list[Path]:
                 images += _in_folder(source, findings)
             elif source.suffix.lower() in _LISTS:
                 images += listed_images(source, (), findings)
+            elif is_video(source) and not source.is_file():
+                raise FileError(source, "this is a pipe or a device, not a video file. Leave it out.")
             else:
                 images.append(source)
     findings.report()
     return images
 
 
-def listed_images(list_file: Path, folders: Sequence[Path], findings: Findings) -> list[Path]:
-    listed, images = ImageList(list_file, folders), []
+def listed_images(
+    list_file: Path, folders: Sequence[Path], findings: Findings, as_darknet: bool = False
+) -> list[Path]:
+    listed, images = ImageList(list_file, folders, as_darknet), []
     for line in listed.lines:
         with findings.gathering():
             image, without_prefix = listed.find(line)
@@ -65,6 +69,8 @@ def _in_folder(folder: Path, findings: Findings) -> list[Path]:
             continue
         if path.is_dir():
             findings.warn("Folders inside a folder, left out", path)
+        elif path.exists() and not path.is_file():
+            findings.warn("Pipes and devices inside a folder, left out", path)
         elif path.suffix.lower() in SUFFIXES:
             images.append(path)
         elif is_video(path):

@@ -6,8 +6,9 @@ of one object if they agree where their tiles overlap, which those of neighbours
 """
 
 import math
-from collections.abc import Sequence
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -44,6 +45,27 @@ def _spans(side: int, tile: int) -> list[tuple[int, int]]:
     return [(start, start + tile) for start in starts]
 
 
+class _Grid:
+    """Rectangles by the cells that they touch, so that those near one are found in constant time."""
+
+    def __init__(self, boxes: np.ndarray, windows: np.ndarray) -> None:
+        self._side = _sides(windows[0]) / 2
+        self._last = _sides(windows[-1]) // self._side
+        self._members: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for index, box in enumerate(boxes):
+            for cell in self._cells(box):
+                self._members[cell].append(index)
+
+    def later(self, box: np.ndarray, start: int) -> np.ndarray:
+        """The numbers, from ``start`` on and in order, of all that may overlap ``box``."""
+        near = {index for cell in self._cells(box) for index in self._members.get(cell, ()) if index >= start}
+        return np.array(sorted(near), np.intp)
+
+    def _cells(self, box: np.ndarray) -> Iterator[tuple[int, int]]:
+        left, top, right, bottom = np.nan_to_num(box // self._side).clip(0, self._last).astype(int).tolist()
+        return product(range(left, right + 1), range(top, bottom + 1))
+
+
 class _Sightings:
     """Every class of every box of every tile, in order of tile."""
 
@@ -57,7 +79,7 @@ class _Sightings:
         self.tile, self.class_id, self.score, self.objectness, self.box = map(
             np.concatenate, zip(*parts, strict=True)
         )
-        self.window = windows[self.tile]
+        self.window, self.windows = windows[self.tile], windows
         gaps = (self.box - self.window) * (1, 1, -1, -1)
         at_seam = (self.window != windows[-1]) & (gaps < _EDGE * _sides(self.window))
         self.piece = at_seam.any(axis=1)
@@ -67,9 +89,10 @@ class _Sightings:
         """The pairs from different tiles that seem to be of one object, the likeliest first."""
         found = [(np.zeros(0), np.zeros(0, np.intp), np.zeros(0, np.intp))]
         starts = np.flatnonzero(np.diff(self.tile, prepend=-1, append=-1))
-        for start, end in pairwise(starts):
-            near = end + np.flatnonzero(_area(_clipped(self.box[end:], self.window[start])))
+        grid = _Grid(self.box, self.windows)
+        for start, end in pairwise(starts.tolist()):
             for first in range(start, end):
+                near = grid.later(self.box[first], end)
                 others = near[self.class_id[near] == self.class_id[first]]
                 shared = _clipped(self.window[others], self.window[first])
                 ious = _iou(_clipped(self.box[first], shared), _clipped(self.box[others], shared))
@@ -136,11 +159,13 @@ def _distinct(
 ) -> np.ndarray:
     """Which boxes neither repeat an earlier one of their class, nor are a stray piece of it."""
     kept, classes = np.ones(len(boxes), bool), seen.class_id[[members[0] for members in objects]]
+    grid = _Grid(boxes, seen.windows)
     for index, box in enumerate(boxes):
         if kept[index]:
-            left, top, right, bottom = boxes[index + 1 :].T
+            near = grid.later(box, index + 1)
+            left, top, right, bottom = boxes[near].T
             touching = (left < box[2]) & (top < box[3]) & (right > box[0]) & (bottom > box[1])
-            near = index + 1 + np.flatnonzero(touching & (classes[index + 1 :] == classes[index]))
+            near = near[touching & (classes[near] == classes[index])]
             stray = pieces[near] & (_share_inside(boxes[near], box) > _INSIDE)
             ious = _iou(boxes[near], box)
             kept[near[stray | (ious > (nms or 1))]] = False

@@ -77,6 +77,11 @@ class Architecture:
         return [node for node in self.nodes if isinstance(node.layer, Head)]
 
     @property
+    def states_max(self) -> bool:
+        """Whether the cfg itself limits the boxes in a training image."""
+        return "max" in self.heads[-1].section.entries
+
+    @property
     def head(self) -> Head:
         """The last head, from which Darknet takes the classes and the settings of NMS and of the loader."""
         if not self.heads:

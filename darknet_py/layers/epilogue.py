@@ -14,11 +14,17 @@ _ACROSS_CHANNELS: dict[str, ChannelRule] = {
     "normalize_channels_softmax": "exp",
     "normalize_channels_softmax_maxval": "exp_below_max",
 }
-_ALIASES = {"revleaky": "leaky"}  # It differs only by a mistake in Darknet's gradient.
+# revleaky differs only by a mistake in Darknet's gradient. The others are PyTorch's names.
+_ALIASES = {"revleaky": "leaky", "silu": "swish", "sigmoid": "logistic", "identity": "linear"}
+PORT = "it belongs to a PyTorch port of Darknet, and Darknet has nothing like it. Run the model in that port"
+_OF_PORTS = (
+    "hardswish hard_swish h_swish hswish hardsigmoid hard_sigmoid h_sigmoid prelu frelu rrelu celu emb"
+)
 
 
 def activation_option(default: str) -> Any:
-    return option(default, choices=(*ACTIVATIONS, *_ALIASES, *_ACROSS_CHANNELS))
+    refused = dict.fromkeys(_OF_PORTS.split(), PORT)
+    return option(default, choices=(*ACTIVATIONS, *_ALIASES, *_ACROSS_CHANNELS), refused=refused)
 
 
 def norm_parameters(channels: int) -> list[Parameter]:

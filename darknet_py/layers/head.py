@@ -121,7 +121,7 @@ class Head(Layer):
         return inputs[0]
 
     def settled(self, inputs: list[Shape], cfg: Path) -> Self:
-        found = Locator([cfg.parent]).find(self.map) if self.map else None
+        found = Locator([cfg.parent], as_darknet=True).find(self.map) if self.map else None
         return replace(self, map=str(found.path.absolute())) if found else self
 
     def decode(self, ctx: LayerContext, y: Tensor) -> list[ops.Op]:

@@ -7,6 +7,7 @@ from darknet_py.layers.batchnorm import Batchnorm
 from darknet_py.layers.connected import Connected
 from darknet_py.layers.convolutional import Convolutional
 from darknet_py.layers.dropout import Dropout
+from darknet_py.layers.epilogue import PORT
 from darknet_py.layers.gates import Sam, ScaleChannels
 from darknet_py.layers.pools import Avgpool, LocalAvgpool, Maxpool
 from darknet_py.layers.region import Region
@@ -39,6 +40,9 @@ LAYERS: dict[str, type[Layer]] = {
     **{kind.section.lower(): kind for kind in _KINDS},
     **{"conv": Convolutional, "conn": Connected, "max": Maxpool, "avg": Avgpool, "local_avg": LocalAvgpool},
 }
+_OF_PORTS = """mixconv2d mixconv se focus spp sppf reorg2 route_lhalf shift_channels control_channels
+shift_channels_2d control_channels_2d alternate_channels select_channels dwt deformableconvolutional
+depthwise depthwise_convolutional batchnorm2d jde scale_spatial featureconcat2 featureconcat3 eca cbam"""
 _REFUSED = {
     **dict.fromkeys(
         ("rnn", "gru", "lstm", "crnn", "conv_lstm", "history"), "recurrent layers are out of scope"
@@ -48,6 +52,7 @@ _REFUSED = {
         ("softmax", "soft", "cost", "crop", "normalization", "lrn"),
         "it belongs to classifiers, and darknet-py runs detectors",
     ),
+    **dict.fromkeys(_OF_PORTS.split(), PORT),
     "contrastive": "contrastive training is out of scope",
     **dict.fromkeys(("implicit", "implicit_add", "implicit_mul"), "Darknet never trains it"),
     **dict.fromkeys(("empty", "silence"), "[route] with layers=-1 does the same"),

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from darknet_py.errors import DarknetError
+from darknet_py.formats import outputs
+from darknet_py.formats.labels import LARGEST_FRACTION
 from darknet_py.formats.paths import as_path
 from darknet_py.layers.architecture import Architecture
 from darknet_py.runtime.model import Model
@@ -53,8 +55,8 @@ class Network:
                 f"layers must be a list of numbers from 0 to {len(nodes) - 1}, not {layers!r}."
             )
         indices = [int(index) % len(nodes) for index in wanted]
-        outputs = self._model.outputs(self._checked(images), indices, planar=True, training=training)
-        return [output.transpose(0, 3, 1, 2) for output in outputs]
+        found = self._model.outputs(self._checked(images), indices, planar=True, training=training)
+        return [output.transpose(0, 3, 1, 2) for output in found]
 
     def train_step(self, images: ArrayLike, truth: ArrayLike) -> float:
         """One iteration on a whole batch, and its loss.
@@ -70,7 +72,13 @@ class Network:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a .weights file that Darknet reads."""
-        self._model.save(as_path("path", path))
+        outputs.check_replaceable(target := as_path("path", path), outputs.WEIGHTS)
+        parameters = self._model.parameters
+        with self._model.lock:
+            for tensor in parameters.trained, parameters.rolling:
+                if not np.isfinite(self._model.backend.read(tensor)).all():
+                    raise DarknetError("The weights have overflowed, so they are not saved. Lower the rate.")
+            self._model.save(target)
 
     def _checked(self, images: ArrayLike) -> np.ndarray:
         array, channels = _numbers(images, "images"), self._model.architecture.net.channels
@@ -80,6 +88,8 @@ class Network:
             )
         if array.dtype.kind != "f":
             raise DarknetError(f"images must be floats from 0 to 1, not {array.dtype}. Divide them by 255.")
+        if not np.isfinite(array).all():
+            raise DarknetError("images must be floats from 0 to 1, but some are NaN or infinite.")
         return array
 
     def _checked_truth(self, truth: ArrayLike, batch: int) -> np.ndarray:
@@ -89,11 +99,11 @@ class Network:
         used = array.any(2)
         label, centre, size = array[..., 0], array[..., 1:3], array[..., 3:]
         valid = np.isin(label, range(classes)) & (
-            (centre >= 0) & (centre <= 1) & (size > 0) & (size < np.inf)
+            (centre >= 0) & (centre <= 1) & (size > 0) & (size <= LARGEST_FRACTION)
         ).all(2)
         if (used & ~valid).any():
             image, row = np.argwhere(used & ~valid)[0]
-            rule = f"a class from 0 to {classes - 1}, then a box relative to the image, with a positive size"
+            rule = f"a class from 0 to {classes - 1}, then a box in fractions of the image, not in pixels"
             raise DarknetError(f"truth[{image}, {row}] is {array[image, row].tolist()}, but a row is {rule}.")
         # The heads stop at the first x of 0, so padding goes last and a centre on the edge moves inside.
         array[..., 1] = np.where(used, np.maximum(array[..., 1], np.finfo(np.float32).tiny), 0)

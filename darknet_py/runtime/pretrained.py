@@ -1,11 +1,12 @@
 """The published models that can be asked for by name, and their download."""
 
+import hashlib
 import logging
 import os
 from pathlib import Path
 from typing import NamedTuple
 
-from darknet_py.errors import DarknetError
+from darknet_py.errors import DarknetError, safe_address
 from darknet_py.system.cache import cache_root
 from darknet_py.system.progress import report
 
@@ -17,7 +18,7 @@ _FASTEST = (
     "https://raw.githubusercontent.com/dog-qiuqiu/Yolo-Fastest/96a2900d163196c396e73f3fdab04ca4dd9a2f70"
     "/ModelZoo/yolo-fastest-1.1_coco"
 )
-_CHUNK = 2**18
+_CHUNK, _RETRIES = 2**18, 2
 
 
 class Published(NamedTuple):
@@ -47,6 +48,19 @@ def published_name(weights: Path) -> str | None:
     return name if name in PUBLISHED and not weights.is_file() else None
 
 
+def is_published(weights: Path) -> bool:
+    """Whether it names a published model, or is the file of one."""
+    if published_name(weights):
+        return True
+    checksums = {model.checksum for model in PUBLISHED.values()}
+    for algorithm in {checksum.partition(":")[0] for checksum in checksums} if weights.is_file() else ():
+        with weights.open("rb") as file:
+            digest = hashlib.file_digest(file, algorithm)
+        if f"{algorithm}:{digest.hexdigest()}" in checksums:
+            return True
+    return False
+
+
 def find_weights(weights: str | Path) -> Path:
     """A published model's file, downloaded if need be. Any other path is returned as it is."""
     name = published_name(Path(weights))
@@ -57,19 +71,35 @@ def _fetched(name: str) -> Path:
     import pooch
 
     model, path = PUBLISHED[name], cache_root() / "models" / f"{name}.weights"
-    address = f"{(os.environ.get('DARKNET_PY_MIRROR') or model.folder).rstrip('/')}/{path.name}"
+    mirror = os.environ.get("DARKNET_PY_MIRROR")
+    address = f"{(mirror or model.folder).rstrip('/')}/{path.name}"
+    files = {"registry": {path.name: model.checksum}, "urls": {path.name: address}}
     download = pooch.HTTPDownloader(progressbar=_Progress(path.name), chunk_size=_CHUNK)
     pooch.get_logger().setLevel(logging.WARNING)  # It prints by itself.
     try:
-        pooch.retrieve(address, model.checksum, path.name, path.parent, downloader=download)
+        pooch.Pooch(path.parent, "", **files, retry_if_failed=_RETRIES).fetch(path.name, _shared, download)
     except (OSError, ValueError) as error:  # The errors of requests are OSErrors.
-        cause = str(error) if isinstance(error, OSError) else "it is not the published file: its hash differs"
         damaged = " The file that is there now has the wrong hash." * path.is_file()
         raise DarknetError(
-            f"Could not download {address} ({cause}).\n"
+            f"Could not download {safe_address(address) if mirror else address} ({_cause(error)}).\n"
             f"Get it another way and save it as {path}, or give the path of a weights file.{damaged}"
         ) from None
     return path
+
+
+def _shared(name: str, action: str, _: object) -> None:
+    """pooch leaves a download for its owner alone. It gets the mode that its folder has, less execution."""
+    if action != "fetch":
+        Path(name).chmod(Path(name).parent.stat().st_mode & 0o666)
+
+
+def _cause(error: Exception) -> str:
+    """In our own words, since those of requests repeat the address."""
+    if not isinstance(error, OSError):
+        return "it is not the published file: its hash differs"
+    if (response := getattr(error, "response", None)) is not None:
+        return f"the server answered {response.status_code}"
+    return error.strerror if isinstance(error.strerror, str) else type(error).__name__
 
 
 class _Progress:

@@ -88,9 +88,9 @@ class Solver:
         """The next iteration's request for a mini-batch of this shape."""
         return training_request(self.model.architecture, shape, boxes, self.model.iteration)
 
-    def reserve(self, width: int, height: int, batch: int) -> None:
+    def reserve(self, width: int, height: int, batch: int, boxes: int = 0) -> None:
         """Size the arena now for the largest shape to come, or say which ``subdivisions`` would fit."""
-        request = self.request(Shape(batch // self.net.subdivisions, height, width, self.net.channels))
+        request = self.request(Shape(batch // self.net.subdivisions, height, width, self.net.channels), boxes)
         with self.model.lock:
             self._reserve(request)
 

@@ -3,9 +3,11 @@
 import os
 import re
 import secrets
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import FileIO
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -107,6 +109,15 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode(errors="surrogateescape"))
+
+
+def keep_copy(path: Path) -> Path:
+    """Copy a file that is about to be replaced to the first free name of the form ``NAME.earlier-N``."""
+    names = (path.with_name(f"{path.name}.earlier-{number}") for number in count(1))
+    copy = next(name for name in names if not os.path.lexists(name))
+    with atomic_writer(copy) as target, path.open("rb") as source:
+        shutil.copyfileobj(source, target)
+    return copy
 
 
 def _start(name: str) -> str:

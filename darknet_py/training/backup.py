@@ -4,8 +4,9 @@ import itertools
 import logging
 import os
 import re
+import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,7 +77,8 @@ class Backup:
         with self._errors():
             self.folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.folder).close()
-        lock = FileLock(self.folder / LOCK_NAME, timeout=0)
+        # Its fallback is a file that outlives a kill, and would keep a cluster's job from resuming.
+        lock = FileLock(self.folder / LOCK_NAME, timeout=0, fallback_to_soft=False)
         try:
             lock.acquire()
         except Timeout:
@@ -91,7 +93,7 @@ class Backup:
             lock.release()
 
     def move_earlier_run_aside(self) -> None:
-        if (earlier := list(self.checkpoints().values())) or self.history.is_file():
+        if (earlier := list(self.checkpoints().values())) or self.history.is_file() or self.chart.is_file():
             aside = self._move_aside([*earlier, self.chart, self.history, self.state])
             log.warning("%s held the files of an earlier run. They were moved to %s.", self.folder, aside)
 
@@ -100,13 +102,17 @@ class Backup:
             aside = self._move_aside([self.history])
             log.warning("Without its state, %s cannot be continued. It was moved to %s.", self.history, aside)
 
-    def _move_aside(self, paths: list[Path]) -> Path:
+    def copy_aside(self, paths: list[Path]) -> None:
+        aside = self._move_aside(paths, shutil.copy2)
+        log.info("This run replaces %s. The earlier weights are kept in %s.", paths[0].name, aside)
+
+    def _move_aside(self, paths: list[Path], move: Callable[[Path, Path], object] = os.rename) -> Path:
         folders = (self.folder / f"{self.base}_earlier_{number}" for number in itertools.count(1))
         with self._errors():
             aside = next(folder for folder in folders if not os.path.lexists(folder))
             aside.mkdir()
             for path in filter(Path.is_file, paths):
-                path.rename(aside / path.name)
+                move(path, aside / path.name)
         return aside
 
     @contextmanager

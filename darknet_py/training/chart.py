@@ -1,16 +1,17 @@
 """The picture of a run's loss and mAP."""
 
 import gc
+import io
 import logging
 import time
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 
 from darknet_py.errors import FileError
+from darknet_py.formats import outputs
 from darknet_py.layers.net_options import NetOptions
-from darknet_py.system.atomic import atomic_writer
-from darknet_py.training.history import Record
+from darknet_py.system.atomic import write_bytes
+from darknet_py.training.history import History
 
 log = logging.getLogger(__name__)
 
@@ -26,16 +27,16 @@ class Chart:
         self.path, self._title, self._net = path, title, net
         self._drawn_at, self._failed = time.monotonic(), False
 
-    def refresh(self, records: Sequence[Record]) -> None:
+    def refresh(self, history: History) -> None:
         """Draw, unless that was done a moment ago."""
         if time.monotonic() - self._drawn_at >= _SECONDS_APART:
-            self.draw(records)
+            self.draw(history)
 
-    def draw(self, records: Sequence[Record]) -> None:
+    def draw(self, history: History) -> None:
         """A chart that cannot be written is no reason to end the run."""
         try:
-            if records:
-                self._draw(records)
+            if history.records:
+                self._draw(history)
         except FileError as error:
             if not self._failed:
                 log.warning("%s The run does not depend on it.", error)
@@ -43,11 +44,12 @@ class Chart:
         gc.collect()  # A figure is megabytes in a cycle, and training makes too few objects to set this off.
         self._drawn_at = time.monotonic()
 
-    def _draw(self, records: Sequence[Record]) -> None:
+    def _draw(self, history: History) -> None:
         # Imported late because it is slow, and without pyplot, which keeps state and wants a display.
         from matplotlib.figure import Figure
         from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
+        records, table = history.records, history.table()
         shown = records[:: -(len(records) // _MOST_POINTS + 1)]
         iterations, losses, averages, _, _ = zip(*shown, strict=True)
         figure = Figure(figsize=(9, 5), dpi=100)
@@ -65,7 +67,7 @@ class Chart:
         axes.yaxis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.25)
         title = f"{self._title}: loss {records[-1].average_loss:.3g} at iteration {records[-1].iteration}"
-        if scores := {record.iteration: record.map for record in records if record.map is not None}:
+        if scores := dict(table[table[:, -1] >= 0][:, [0, -1]].tolist()):
             right = axes.twinx()
             right.plot(
                 list(scores), list(scores.values()), "o-", color=_MAP_COLOUR, markersize=4, clip_on=False
@@ -74,6 +76,7 @@ class Chart:
             right.set_ylabel("mAP", color=_MAP_COLOUR)
             title += f", best mAP {max(scores.values()):.3f}"
         axes.set_title(title.encode(errors="replace").decode(), parse_math=False)
-        with atomic_writer(self.path) as file, warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # The cfg's name may be in any script.
-            figure.savefig(file, format="png")
+            figure.savefig(picture := io.BytesIO(), format="png")
+        write_bytes(self.path, outputs.marked_image(picture.getvalue()))

@@ -41,7 +41,7 @@ class Checkpoints:
                         self._save_what_there_is(error)
                 raise
             if self._comm.is_root:
-                self._chart.draw(self._job.history.records)
+                self._chart.draw(self._job.history)
 
     @contextmanager
     def unsavable(self) -> Iterator[None]:
@@ -55,7 +55,7 @@ class Checkpoints:
         if (due := self._due()) or state_too:
             self.announce(self.save(due))
         if self._comm.is_root:
-            self._chart.refresh(self._job.history.records)
+            self._chart.refresh(self._job.history)
 
     def save(self, suffixes: list[str]) -> list[Saved]:
         with self._comm.collective():
@@ -100,7 +100,7 @@ class Checkpoints:
         saved: list[Saved] = []
         if self._savable and self._job.model.iteration > self._start and not self._saver.has("last"):
             saved = self._write([*self._due(), "last", "ema"])
-        self._chart.draw(self._job.history.records)
+        self._chart.draw(self._job.history)
         if isinstance(cause, Interrupted):
             self.announce(saved)
         elif saved:

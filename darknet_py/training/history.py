@@ -1,9 +1,12 @@
 """What a run has done so far, and how fast."""
 
 import time
+from array import array
 from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
 
 _PACE_WINDOW = 100
 
@@ -26,6 +29,15 @@ class History:
     best_map: float | None = None
     scored_at: int = 0  # The iteration of the latest score, or the one that the run started from.
     scores_since_rise: int = 0
+    _settled: array = field(default_factory=lambda: array("d"), repr=False)
+
+    def table(self) -> np.ndarray:
+        """A row for each record, with NaN for None. Only those that are new since the last call are read."""
+        width = len(Record._fields)
+        del self._settled[-width:]  # The last one may since have got its mAP.
+        new = np.array(self.records[len(self._settled) // width :], np.float64)
+        self._settled.frombytes(new.tobytes())
+        return np.array(self._settled).reshape(-1, width)
 
     def add_step(self, iteration: int, loss: float, rate: float) -> Record:
         average = 0.9 * self.records[-1].average_loss + 0.1 * loss if self.records else loss

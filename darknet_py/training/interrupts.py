@@ -1,10 +1,13 @@
-"""Turns Ctrl-C and SIGTERM into a request that the loop answers between iterations."""
+"""Turns Ctrl-C, SIGTERM and SIGHUP into a request that the loop answers between iterations."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+KILLED_BY = 128  # Plus the signal's number, as a shell reports it.
 
 
 class Interrupted(KeyboardInterrupt):
@@ -30,7 +33,7 @@ class StopRequest:
     def listening(self) -> Iterator[None]:
         with ExitStack() as restore:
             if threading.current_thread() is threading.main_thread():
-                for number in signal.SIGINT, signal.SIGTERM:
+                for number in STOP_SIGNALS:
                     # None is a handler set outside Python, which could not be put back.
                     if signal.getsignal(number) not in (signal.SIG_IGN, None):
                         restore.callback(signal.signal, number, signal.signal(number, self._handle))

@@ -4,18 +4,16 @@ import logging
 import math
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, replace
+from itertools import compress
 
-import numpy as np
-
-from darknet_py.dataset.augment import Augmenter
+from darknet_py.dataset.augment import Augmenter, truth_rows
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.inspection import Inspection
 from darknet_py.dataset.loader import Batch, Loader
 from darknet_py.dataset.multiscale import MultiScale
-from darknet_py.dataset.samples import Sample
-from darknet_py.errors import DarknetError
-from darknet_py.evaluation.evaluate import read_difficult
-from darknet_py.formats.data import read_data
+from darknet_py.dataset.samples import Sample, trained_on
+from darknet_py.errors import DarknetError, FileError
+from darknet_py.formats.data import DataFile, read_data
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.net_options import NetOptions
 from darknet_py.plan.budget import Need
@@ -33,7 +31,7 @@ from darknet_py.training.distributed.solver import DistributedSolver
 from darknet_py.training.history import History
 from darknet_py.training.interrupts import StopRequest
 from darknet_py.training.memory import MemoryNeed
-from darknet_py.training.origin import Origin, find_origin, inherited
+from darknet_py.training.origin import Origin, find_backup, find_origin, inherited
 from darknet_py.training.settings import Settings
 from darknet_py.training.start import announce, load_state, load_weights, starting_history
 from darknet_py.training.timetable import Timetable, read_timetable
@@ -52,7 +50,7 @@ class Job:
     names: list[str]
     train: list[Sample]
     valid: list[Sample]  # Empty unless the mAP is wanted.
-    difficult: list[np.ndarray] | None
+    truth_rows: int  # For each image, if that is more than the head's ``max``.
     fingerprints: tuple[str, str]  # Of what it trains on, and of how it is scored.
     scales: MultiScale
     timetable: Timetable
@@ -67,7 +65,7 @@ class Job:
 
     def batches(self, iterations: Iterable[int]) -> Generator[Batch, None, None]:
         """This rank's share of each iteration's images. Close it to stop the loader."""
-        augmenter = Augmenter(self.train, self.model.architecture.head, self.scales)
+        augmenter = Augmenter(self.train, self.model.architecture.head, self.scales, self.truth_rows)
         part = self.comm.shard(self.solver.net.subdivisions)
         return Loader(augmenter, self.model.backend, self.image_cache, part).batches(iterations)
 
@@ -89,16 +87,15 @@ def prepare(settings: Settings, inspection: Inspection | None = None, comm: Comm
 def _prepare(settings: Settings, inspection: Inspection, comm: Communicator) -> Job:
     """Only the first rank looks at the backup folder and loads weights."""
     findings = inspection.findings
-    architecture = data = None
+    architecture = data = backup = None
     origin = Origin()
     with findings.gathering():
         architecture = _load_detector(settings)
     with findings.gathering():
-        data = read_data(settings.data)
+        data = read_data(settings.data, settings.as_darknet)
     if architecture and data:
-        folder = data.folder_of("backup", "backup") if settings.backup is None else settings.backup
-        backup = Backup.for_cfg(folder, architecture.path)
         with findings.gathering():
+            backup = find_backup(settings, data, architecture.path)
             if comm.is_root:
                 origin = find_origin(settings, architecture, backup)
                 settings = inherited(settings, origin)
@@ -113,15 +110,20 @@ def _prepare(settings: Settings, inspection: Inspection, comm: Communicator) -> 
         plannable = _check_cfg(architecture, scales, findings)
     if data:
         inspection.read_dataset(data, settings.map, settings.skip_bad)
-    if architecture is None or data is None:
+    if architecture is None or data is None or backup is None:
         findings.report()
-    assert architecture and data
+    assert architecture and data and backup
 
     names, train, valid = inspection.names, inspection.train, inspection.valid
-    difficult = None
-    if valid and not findings.problems:
+    rows = 0
+    if train and not findings.problems:
         with findings.gathering():
-            difficult = read_difficult(data, len(valid), architecture.head.classes)
+            rows = (
+                0 if settings.as_darknet or architecture.states_max else truth_rows(train, architecture.net)
+            )
+        if settings.map and not settings.as_darknet:
+            with findings.gathering():
+                settings, valid = _held_out(settings, data, inspection)
     with findings.gathering():
         map_images = settings.map_epochs * len(train) if settings.map else None
         timetable = read_timetable(architecture.net, data, settings.save_every, map_images)
@@ -131,7 +133,7 @@ def _prepare(settings: Settings, inspection: Inspection, comm: Communicator) -> 
     solver, stop = None, StopRequest(alone=comm.size == 1)
     with findings.gathering():
         if plannable:
-            solver, image_cache = _solver_that_fits(settings, architecture, scales, comm, stop)
+            solver, image_cache = _solver_that_fits(settings, architecture, scales, comm, stop, rows)
     with findings.gathering():
         if solver and origin.exact:
             load_state(solver, settings, origin.exact)
@@ -149,10 +151,27 @@ def _prepare(settings: Settings, inspection: Inspection, comm: Communicator) -> 
     history = starting_history(solver.model, origin, backup, scoring)
     history.scores_since_rise = _scores_since_rise(settings, origin, history)
     announce(solver.model, settings, origin, fingerprints[0])
-    dataset = names, train, valid, difficult, fingerprints
+    dataset = names, train, valid, rows, fingerprints
     return Job(
         settings, solver, history, origin, *dataset, scales, timetable, backup, image_cache, comm, stop
     )
+
+
+def _held_out(settings: Settings, data: DataFile, inspection: Inspection) -> tuple[Settings, list[Sample]]:
+    """The validation images that are not trained on. The best weights must not be chosen on any others."""
+    seen = trained_on(inspection.valid, inspection.train)
+    valid = [sample for sample, trained in zip(inspection.valid, seen, strict=True) if not trained]
+    if any(len(sample.boxes) for sample in valid):
+        for sample in compress(inspection.valid, seen):
+            inspection.findings.warn("Validation images that are also trained on, not scored", sample.image)
+        return settings, valid
+    cause = "its valid list has only training images" if data.has("valid") else "it has no line valid = PATH"
+    problem = FileError(data.path, f"{cause}, so --map has nothing to score.")
+    if "map" in settings.given:
+        fix = "List other labelled images there, let darknet-py init split the dataset, or leave out --map."
+        raise FileError(data.path, f"{problem.problem} {fix}")
+    log.warning("%s", problem)  # The flag is an earlier run's, or that of ``check``.
+    return replace(settings, map=False, patience=None), []
 
 
 def _scores_since_rise(settings: Settings, origin: Origin, history: History) -> int:
@@ -218,7 +237,12 @@ def _check_cfg(architecture: Architecture, scales: MultiScale, findings: Finding
 
 
 def _solver_that_fits(
-    settings: Settings, architecture: Architecture, scales: MultiScale, comm: Communicator, stop: StopRequest
+    settings: Settings,
+    architecture: Architecture,
+    scales: MultiScale,
+    comm: Communicator,
+    stop: StopRequest,
+    rows: int,
 ) -> tuple[Solver, Need]:
     """And the bytes that are left for decoded images. Nothing is allocated yet."""
     device, subdivisions = own_device(comm, settings.device, settings.gpus), architecture.net.subdivisions
@@ -228,5 +252,5 @@ def _solver_that_fits(
     image_cache = need.check(model.backend, scoring=settings.map)
     solver = DistributedSolver(model, comm, stop) if comm.size > 1 else Solver(model)
     # With dynamic_minibatch, the most pixels need not come with the largest images.
-    solver.reserve(*max(scales.all_shapes(), key=math.prod))
+    solver.reserve(*max(scales.all_shapes(), key=math.prod), rows)
     return solver, image_cache

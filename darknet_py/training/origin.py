@@ -1,14 +1,19 @@
 """Works out where a run starts from: scratch, some weights, or an earlier run. Nothing here writes."""
 
+import hashlib
 import logging
+import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from darknet_py.errors import DarknetError, FileError, raise_all
+from darknet_py.formats.data import DataFile
 from darknet_py.formats.state import damaged, file_checksum
 from darknet_py.layers.architecture import Architecture
 from darknet_py.plan.parameters import fit_weights
+from darknet_py.system.atomic import write_bytes
+from darknet_py.system.cache import cache_root
 from darknet_py.training.backup import Backup
 from darknet_py.training.changes import check_network
 from darknet_py.training.settings import Settings
@@ -28,6 +33,46 @@ class Origin:
     @property
     def exact(self) -> State | None:
         return None if self.weights else self.state
+
+
+def find_backup(settings: Settings, data: DataFile, cfg: Path) -> Backup:
+    """The run's folder, and the name that its files start with."""
+    folder = (
+        settings.backup
+        or (settings.resume and recalled_folder(settings))
+        or data.folder_of("backup", "backup")
+    )
+    short, whole = Backup.for_cfg(folder, cfg), Backup(folder, cfg.name.lstrip(".").removesuffix(cfg.suffix))
+    if short == whole or whole.state.is_file():
+        return whole
+    # Darknet stops at the first dot, which gives lr0.01.cfg and lr0.001.cfg one name. The first keeps it.
+    with suppress(FileError):
+        if short.state.is_file() and State.read(short.state).facts.cfg not in ("", cfg.name):
+            return whole
+    return short
+
+
+def remember_folder(settings: Settings, folder: Path) -> None:
+    """Note in the user's cache where a run with --backup is, since its state cannot say where it lies."""
+    with suppress(OSError, FileError, RuntimeError):  # --backup can then be given again.
+        note = _folder_note(settings)
+        if settings.backup:
+            note.parent.mkdir(parents=True, exist_ok=True)
+            write_bytes(note, os.fsencode(folder.absolute()))
+        elif not settings.resume:
+            note.unlink(missing_ok=True)
+
+
+def recalled_folder(settings: Settings) -> Path | None:
+    with suppress(OSError, RuntimeError):
+        if (folder := Path(os.fsdecode(_folder_note(settings).read_bytes()))).is_dir():
+            return folder
+    return None
+
+
+def _folder_note(settings: Settings) -> Path:
+    run = b"\0".join(os.fsencode(path.resolve()) for path in (settings.cfg, settings.data))
+    return cache_root() / "runs" / hashlib.sha256(run).hexdigest()[:32]
 
 
 def find_origin(settings: Settings, architecture: Architecture, backup: Backup) -> Origin:

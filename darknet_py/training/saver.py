@@ -10,6 +10,7 @@ from darknet_py.training.backup import SUFFIX
 from darknet_py.training.changes import layer_shapes, option_values
 from darknet_py.training.history_file import HistoryFile
 from darknet_py.training.job import Job
+from darknet_py.training.origin import remember_folder
 from darknet_py.training.state import Metadata, save_state
 
 
@@ -21,6 +22,7 @@ class Saver:
         self._history = HistoryFile(job.backup.history)
         self._written: dict[str, int] = {}
         self._last: list[int] = []
+        self._precious: set[Path] = set()  # Weights that this run may replace only after keeping a copy.
         self.saved_at: int | None = None  # The iteration of the state in the folder, if it is this run's.
         self.latest: Path | None = job.origin.weights if job.origin.at_home else None
 
@@ -33,12 +35,18 @@ class Saver:
             backup.move_earlier_run_aside()
         elif not origin.state:
             backup.move_history_aside()
+        remember_folder(self._job.settings, backup.folder)
+        if origin.at_home:
+            self._precious = self._earlier_weights()
         if origin.exact:
             facts = origin.exact.facts
             if origin.at_home and (checksum := file_checksum(backup.weights("last"))) in facts.last:
                 self._last, self.latest = [checksum], backup.weights("last")
             # A kill may have come between the state and its weights files.
+            same = {suffix for suffix, checksum in facts.written.items() if self._holds(suffix, checksum)}
+            precious, self._precious = self._precious, self._precious - set(map(backup.weights, same))
             self.save(filter(SUFFIX.fullmatch, facts.written))
+            self._precious |= precious & set(map(backup.weights, same))
         elif not origin.at_home:
             self.save([])  # So that --resume knows the seed, the flags and the starting weights from now on.
 
@@ -52,6 +60,9 @@ class Saver:
         paths = [job.backup.weights(suffix) for suffix in due]
         written = dict(self._written) if self.saved_at == model.iteration else {}
         try:
+            if replaced := sorted(self._precious.intersection(paths)):
+                job.backup.copy_aside(replaced)
+                self._precious -= set(paths)
             with written_together([job.backup.state, *paths]) as (state, *partials):
                 for suffix, partial in zip(due, partials, strict=True):
                     averages = dict(job.solver.averages()) if suffix == "ema" else None
@@ -60,7 +71,7 @@ class Saver:
                 last = [written["last"]] if "last" in due else self._last
                 facts = self._facts(written, sorted({*self._last, *last}))
                 with synced_writer(state) as file:
-                    save_state(file, facts, job.solver, job.history.records)
+                    save_state(file, facts, job.solver, job.history.table())
         except FileError as error:
             fix = "Make room there, or mend the folder, then go on with --resume."
             raise FileError(error.path, f"{error.problem} {self.kept()} {fix}") from None
@@ -71,6 +82,18 @@ class Saver:
             (path for suffix, path in zip(due, paths, strict=True) if suffix != "ema"), self.latest
         )
         return paths
+
+    def _holds(self, suffix: str, checksum: int) -> bool:
+        return bool(SUFFIX.fullmatch(suffix)) and file_checksum(self._job.backup.weights(suffix)) == checksum
+
+    def _earlier_weights(self) -> set[Path]:
+        """The file that the run starts from, unless it goes on from its own last. With new data, all."""
+        job, checkpoints = self._job, self._job.backup.checkpoints()
+        state, named = job.origin.state, None if job.settings.resume else job.settings.weights
+        if state and state.facts.train != job.fingerprints[0]:
+            return set(checkpoints.values())
+        starts = (path for suffix, path in checkpoints.items() if suffix != "last" or not state)
+        return {path for path in starts if named and named.is_file() and path.samefile(named)}
 
     def has(self, suffix: str) -> bool:
         """Whether this file holds the weights as they are now."""
@@ -84,6 +107,7 @@ class Saver:
     def _facts(self, written: dict[str, int], last: list[int]) -> Metadata:
         job, architecture = self._job, self._job.model.architecture
         return Metadata(
+            cfg=architecture.path.name,
             seen=job.model.seen,
             batch=architecture.net.images_per_iteration,
             flags=job.settings.lasting(),

@@ -20,13 +20,14 @@ from darknet_py.runtime.solver import Solver
 from darknet_py.training.history import Record
 
 _WEIGHTS, _GRADIENTS, _LOSS_SCALE = "weights", "gradients", "loss_scale"
-_OPTIONAL: dict[str, Any] = {"scores_since_rise": 0}  # Not every state of format 1 has these.
+_OPTIONAL: dict[str, Any] = {"scores_since_rise": 0, "cfg": ""}  # Not every state of format 1 has these.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Metadata:
     """The JSON of format 1. Random streams need no place: they follow from the seed and the iteration."""
 
+    cfg: str  # Its file's name.
     seen: int
     batch: int
     flags: dict[str, Any]
@@ -103,9 +104,9 @@ class State:
         return values
 
 
-def save_state(file: BinaryIO, facts: Metadata, solver: Solver, records: list[Record]) -> None:
+def save_state(file: BinaryIO, facts: Metadata, solver: Solver, history: np.ndarray) -> None:
     def arrays() -> Iterator[tuple[str, np.ndarray]]:
-        yield "history", np.array(records, np.float64)  # None becomes NaN.
+        yield "history", history
         model, scale = solver.model, _scale_of(solver.model)
         if model.loss_scale:
             yield _LOSS_SCALE, model.backend.read(model.loss_scale).ravel()

@@ -85,9 +85,7 @@ class Validation:
         job, comm, part = self._job, self._job.comm, self._job.comm.shard(len(self._job.valid))
         own, thresholds = slice(part.start, part.stop), (job.settings.iou_thresh, job.settings.thresh)
         with comm.collective(), listening(self._progress, SCORING):
-            found = tally_of(
-                model, job.valid[own], job.names, *thresholds, job.difficult and job.difficult[own]
-            )
+            found = tally_of(model, job.valid[own], job.names, *thresholds, job.settings.as_darknet)
         parts, lost = comm.gather(found), Findings()
         for tally, unreadable in parts:
             if tally is not parts[0][0]:

@@ -27,7 +27,9 @@ def test_every_box_above_each_threshold_comes_in_darknets_order(tmp_path, device
         assert len(found) == len(images)
         for image, candidates in enumerate(found):
             pairs = zip(heads, outputs, strict=True)
-            whole = Candidates.joined([candidates(node.head, y[image], (12, 8), thresh) for node, y in pairs])
+            whole = Candidates.joined(
+                [decoding.candidates(node.head, y[image], (12, 8), thresh) for node, y in pairs]
+            )
             for ours, expected in zip(candidates, whole, strict=True):
                 np.testing.assert_array_equal(ours, expected, strict=True)
         counts.append(sum(len(each.boxes) for each in found))

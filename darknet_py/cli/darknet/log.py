@@ -8,6 +8,7 @@ from darknet_py.cli.console import echo
 from darknet_py.cli.darknet.prompt import head_lines
 from darknet_py.cli.map import darknet_report
 from darknet_py.errors import FileError
+from darknet_py.formats import outputs
 from darknet_py.formats.text import read_bytes
 from darknet_py.layers.yolo import GaussianYolo, Yolo
 from darknet_py.ops import Total
@@ -59,6 +60,7 @@ class DarknetLog:
         if drawn_at is not None and drawn_at != self._chart_time:
             try:
                 for name in "chart.png", chart.name:
+                    outputs.make_way(Path(name), outputs.DRAWING)
                     write_bytes(Path(name), read_bytes(chart))
             except FileError as error:
                 log.warning("%s The chart is in %s.", error, chart)

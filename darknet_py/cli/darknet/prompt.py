@@ -8,17 +8,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from darknet_py.cli.console import echo
-from darknet_py.cli.options import PREDICTIONS, write_pieces
+from darknet_py.cli.options import PREDICTIONS, json_array
 from darknet_py.dataset.images import read_image, write_image
 from darknet_py.errors import DarknetError, FileError
+from darknet_py.formats import outputs
 from darknet_py.formats.lists import Locator
+from darknet_py.formats.text import decoded
 from darknet_py.inference.drawing import draw_detections
-from darknet_py.inference.labelling import LabelTargets
+from darknet_py.inference.labelling import LabelTargets, write_labels
 from darknet_py.inference.predictor import Predictor
-from darknet_py.inference.records import json_document, json_frame, label_file, result_lines
-from darknet_py.inference.sources import make_folder
+from darknet_py.inference.records import json_frame, label_file, result_lines
 from darknet_py.layers.architecture import Architecture
-from darknet_py.system.atomic import write_text
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +37,8 @@ def asked_paths() -> Iterator[str]:
     """The lines of standard input, read one by one, since a script may wait for each answer."""
     echo(_PROMPT, end="")
     for chunk in sys.stdin.buffer:
-        if b"\0" in chunk:
+        if b"\0" in chunk or (text := decoded(chunk)) is None:
             raise DarknetError("Standard input must be image paths, one on each line, in UTF-8.")
-        try:
-            text = chunk.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = chunk.decode("cp1252", "replace")
         for path in filter(None, map(str.strip, text.splitlines())):
             yield os.fsdecode(path.encode())  # This differs only where file names are not in UTF-8.
             echo(_PROMPT, end="")
@@ -58,14 +54,10 @@ def answer_paths(
 ) -> None:
     """A bad image is reported at once, and fails the command once the others are done."""
     architecture = predictor.model.architecture
-    frames: list[str] = []
     failed = number = 0
-    try:
+    with json_array(json_file) as add_frame:  # Ctrl-C is the usual way to leave the prompt.
         for number, text in enumerate(paths, 1):
             path = found.path if (found := Locator().find(text)) else Path(text)
-            if json_file and json_file.is_file() and path.is_file() and json_file.samefile(path):
-                frames.clear()
-                raise FileError(path, "this is one of the inputs. Give -out another file.")
             try:
                 pixels = read_image(path, architecture.net.channels)
                 label_path = labels.claim(path) if labels else None
@@ -76,19 +68,15 @@ def answer_paths(
             start = time.perf_counter()
             result = predictor.find(pixels)
             timing = f"{text}: Predicted in {1000 * (time.perf_counter() - start):f} milli-seconds."
+            add_frame(json_frame(result, names, number, text))
             echo("\n".join([*head_lines(architecture), timing, *result_lines(result, names, coordinates)]))
-            if json_file:
-                frames.append(json_frame(result, names, number, text))
             if label_path:
-                make_folder(label_path.parent)
-                write_text(label_path, label_file(result))
+                write_labels(label_path, label_file(result))
             if PREDICTIONS.is_file() and PREDICTIONS.samefile(path):
                 log.warning("%s is the input, so it is not drawn over.", path)
             else:
+                outputs.make_way(PREDICTIONS, outputs.DRAWING)
                 write_image(PREDICTIONS, draw_detections(pixels, result.detections(names)))
-    finally:  # Ctrl-C is the usual way to leave the prompt.
-        if json_file:
-            write_pieces(json_file, json_document(frames))
     if not number:
         raise DarknetError("No image was given. Name one, or list their paths on standard input.")
     if failed:

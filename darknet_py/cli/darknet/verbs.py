@@ -19,8 +19,9 @@ from darknet_py.dataset.anchors import dataset_anchors
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.samples import read_class_names, read_samples
 from darknet_py.evaluation import submission
-from darknet_py.evaluation.evaluate import evaluate
+from darknet_py.evaluation.evaluate import score_files
 from darknet_py.evaluation.recall import running_recall
+from darknet_py.formats import outputs
 from darknet_py.formats.data import read_data
 from darknet_py.inference.arguments import load_detector_cfg
 from darknet_py.inference.feeds import Feed, Input
@@ -43,7 +44,7 @@ def run_train(flags: Flags, data: Path, cfg: Path, weights: Path | None = None) 
     given = typed({key: getattr(flags, key) for key in shared})
     with on_ranks(flags.device, flags.gpus) as comm:
         with comm.collective():
-            where = {"device": flags.device, "gpus": flags.gpus}
+            where = {"device": flags.device, "gpus": flags.gpus, "as_darknet": True}
             settings = Settings.of(cfg=cfg, data=data, weights=weights, **where, **given)
         log = DarknetLog()
         trainer = Trainer(settings, [log])
@@ -57,10 +58,10 @@ def run_train(flags: Flags, data: Path, cfg: Path, weights: Path | None = None) 
 
 def run_test(flags: Flags, data: Path, cfg: Path, weights: Path, image: Path | None = None) -> None:
     architecture = load_detector_cfg(cfg)
-    data_file = read_data(data)
+    data_file = read_data(data, as_darknet=True)
     names = read_class_names(data_file, architecture.head.classes, architecture.path)
     out = Path(flags.out) if flags.out else None
-    check_output(out, [data, cfg, weights, image, data_file.path_of("names")])
+    check_output(out, outputs.DETECTIONS)
     model = load_model(architecture, weights, flags.device, flags.precision)
     predictor = Predictor(model, flags.thresh, letterbox=flags.letter_box or None)
     labels = LabelTargets(flags.overwrite) if flags.save_labels else None
@@ -70,13 +71,12 @@ def run_test(flags: Flags, data: Path, cfg: Path, weights: Path, image: Path | N
 def run_demo(flags: Flags, data: Path, cfg: Path, weights: Path, video: Input | None = None) -> None:
     source = Feed.of_camera(flags.camera) if video is None else video
     architecture = load_detector_cfg(cfg)
-    data_file = read_data(data)
+    data_file = read_data(data, as_darknet=True)
     names = read_class_names(data_file, architecture.head.classes, architecture.path)
-    inputs = [data, cfg, weights, data_file.path_of("names"), source if isinstance(source, Path) else None]
-    for output in flags.out_filename, flags.json_file_output:
-        check_output(output, inputs)
+    check_output(flags.json_file_output, outputs.DETECTIONS)
     if flags.out_filename:
         check_video_name(flags.out_filename)
+        check_output(flags.out_filename, outputs.VIDEO, [source if isinstance(source, Path) else None])
     model = load_model(architecture, weights, flags.device, flags.precision)
     play_demo(Predictor(model, flags.thresh, letterbox=flags.letter_box or None), names, source, flags)
 
@@ -84,14 +84,14 @@ def run_demo(flags: Flags, data: Path, cfg: Path, weights: Path, video: Input | 
 def run_map(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
     shared = ("iou_thresh", "points", "thresh", "device", "precision")
     start = time.monotonic()
-    result = evaluate(cfg, data, weights, **{key: getattr(flags, key) for key in shared})
+    result = score_files(cfg, data, weights, as_darknet=True, **{key: getattr(flags, key) for key in shared})
     echo("\n".join(darknet_report(result)))
     echo(f"Total Detection Time: {time.monotonic() - start:.0f} Seconds", err=True)
 
 
 def run_valid(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
     architecture = load_detector_cfg(cfg)
-    data_file = read_data(data)
+    data_file = read_data(data, as_darknet=True)
     names = read_class_names(data_file, architecture.head.classes, architecture.path)
     kind = (
         data_file.entries["eval"].value.partition("#")[0].strip().lower() if data_file.has("eval") else "voc"
@@ -101,10 +101,10 @@ def run_valid(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
             "eval", "is not supported: that benchmark's files are out of scope. Use coco or voc."
         )
     findings = Findings()
-    images = listed_images(data_file.path_of("valid"), [data.parent], findings)
+    images = listed_images(data_file.path_of("valid"), [data.parent], findings, as_darknet=True)
     findings.report()
     model = load_model(architecture, weights, flags.device, flags.precision)
-    results = _counted(submission.finder_for(model), images)
+    results = _counted(submission.predictor_for(model), images)
     folder = data_file.folder_of("results", "results")
     make_folder(folder)
     if kind == "coco":
@@ -119,7 +119,12 @@ def run_valid(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
 
 def run_recall(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
     architecture = load_detector_cfg(cfg)
-    samples = read_samples(read_data(data).path_of("valid"), architecture.head.classes, folders=[data.parent])
+    samples = read_samples(
+        read_data(data, as_darknet=True).path_of("valid"),
+        architecture.head.classes,
+        folders=[data.parent],
+        as_darknet=True,
+    )
     model = load_model(architecture, weights, flags.device, flags.precision)
     for index, (found, truths, proposals, iou_sum) in enumerate(running_recall(model, samples)):
         rates = f"IOU: {iou_sum / max(truths, 1):.2%}\tRecall:{found / max(truths, 1):.2%}"
@@ -129,11 +134,17 @@ def run_recall(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
 def run_calc_anchors(flags: Flags, data: Path) -> None:
     if not flags.width or not flags.height:
         raise click.UsageError("calc_anchors needs the network's size, as in -width 416 -height 416.")
-    found = dataset_anchors(read_data(data), flags.num_of_clusters, (flags.width, flags.height))
+    found = dataset_anchors(
+        read_data(data, as_darknet=True), flags.num_of_clusters, (flags.width, flags.height)
+    )
     counters = f"counters_per_class = {', '.join(map(str, found.counters_per_class))}"
     pairs = anchor_pairs(found.anchors, flags.width)
-    write_text(Path("counters_per_class.txt"), counters)
-    write_text(Path("anchors.txt"), pairs)
+    for name, kind, text in (
+        ("counters_per_class", outputs.COUNTERS, counters),
+        ("anchors", outputs.ANCHORS, pairs),
+    ):
+        outputs.make_way(Path(f"{name}.txt"), kind)
+        write_text(Path(f"{name}.txt"), text)
     echo(f"\n num_of_clusters = {flags.num_of_clusters}, width = {flags.width}, height = {flags.height} ")
     echo(f"\n{counters}\n\n avg IoU = {100 * found.average_iou:.2f} % ")
     echo(f"\nSaving anchors to the file: anchors.txt \nanchors = {pairs}")

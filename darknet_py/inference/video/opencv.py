@@ -30,6 +30,12 @@ def file_address(path: Path) -> str:
 def open_capture(source: Input) -> cv2.VideoCapture:
     """Ask the result whether it ``isOpened``."""
     silence()
+    capture = _capture(source)
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 leaves a phone's video sideways without it.
+    return capture
+
+
+def _capture(source: Input) -> cv2.VideoCapture:
     if isinstance(source, Feed) and source.camera:
         by_device = isinstance(source.address, str)
         return cv2.VideoCapture(source.address, cv2.CAP_V4L2 if by_device else cv2.CAP_ANY)

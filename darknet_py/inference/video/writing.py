@@ -1,12 +1,13 @@
 """Frames into a video file that takes its name once it is playable."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from darknet_py.errors import FileError
+from darknet_py.formats import outputs
 from darknet_py.inference.sources import DRAWN_VIDEO_SUFFIXES
 from darknet_py.inference.video.containers import is_cut
 from darknet_py.inference.video.opencv import file_address, open_capture, silence
@@ -54,6 +55,8 @@ class VideoWriter:
             if not playable:
                 raise FileError(self.path, "cannot be written. Is the disk full?")
             whole = count >= 0.99 * self.frames - 1 and not is_cut(self._file)  # The count may be a guess.
+            with suppress(OSError), self._file.open("ab") as file:  # On a full disk, it goes without.
+                file.write(outputs.video_mark(self._file.suffix))
             self._file.replace(self._partial)
         if not whole:
             raise FileError(self.path, "only the start of this video could be written. Is the disk full?")
@@ -61,6 +64,7 @@ class VideoWriter:
 
     def _open(self, size: tuple[int, int]) -> cv2.VideoWriter:
         silence()
+        outputs.check_replaceable(self.path, outputs.VIDEO)
         # OpenCV's encoders drop an odd last row or column. Frames that come encoded keep it.
         self._size, self._as_jpeg = size, any(side % 2 or side > _LONGEST_MPEG4_SIDE for side in size)
         suffix, codec, options = self.path.suffix.lower(), "mp4v", []

@@ -56,8 +56,6 @@ def audit(settings: Settings, sheet: Path) -> tuple[Audit, DarknetError | None]:
             prepare(settings, inspection)
         except DarknetError as error:
             findings.problems = findings.problems or [error]
-        if inspection.valid is inspection.train:
-            inspection.valid = []
         # Lists may reach one file by different paths.
         lists = inspection.train, inspection.valid, inspection.test
         files = {each.image: each.image.resolve() for samples in lists for each in samples}
@@ -77,7 +75,7 @@ def audit(settings: Settings, sheet: Path) -> tuple[Audit, DarknetError | None]:
         sizes = measure_boxes(inspection.architecture, list(train.values()))
         warn_of_doubts(classes, sizes, findings)
         findings.log_warnings()
-        drawn = _save_sheet(inspection, settings.seed, sheet, set(files.values()))
+        drawn = _save_sheet(inspection, settings.seed, sheet)
     distinct = (train | valid | test).values()
     report = Audit(
         images=len(distinct),
@@ -122,13 +120,11 @@ def _decode_all(inspection: Inspection, files: dict[Path, Path], skip_bad: bool)
     return damaged
 
 
-def _save_sheet(inspection: Inspection, seed: int, path: Path, images: set[Path]) -> bool:
+def _save_sheet(inspection: Inspection, seed: int, path: Path) -> bool:
     """Whether it was saved. Training needs no sheet, so a failure is only a warning."""
     if not inspection.architecture or not inspection.train:
         return False
     try:
-        if path.resolve() in images:
-            raise FileError(path, "this is one of the dataset's images. Give --sheet another file.")
         write_image(path, draw_sheet(inspection.architecture, inspection.train, inspection.names, seed))
     except DarknetError as error:
         log.warning("No sheet of samples was saved. %s", error)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from darknet_py.dataset.augment import Augmenter
+from darknet_py.dataset.augment import Augmenter, truth_rows
 from darknet_py.dataset.loader import Loader
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample
@@ -28,7 +28,11 @@ def draw_sheet(
     scale = _LONGER_SIDE / max(net.width, net.height)
     width, height = (max(round(side * scale), 32) for side in (net.width, net.height))
     net = replace(net, width=width, height=height, batch=_ROWS * _COLUMNS, subdivisions=1)
-    augmenter, backend = Augmenter(samples, architecture.head, MultiScale(net, 0, seed)), open_backend("cpu")
+    rows = 0 if architecture.states_max else truth_rows(samples, net)
+    augmenter, backend = (
+        Augmenter(samples, architecture.head, MultiScale(net, 0, seed), rows),
+        open_backend("cpu"),
+    )
     (batch,) = Loader(augmenter, backend, Need()).batches([1])
     sheet = np.full((_ROWS * (height + _GAP) + _GAP, _COLUMNS * (width + _GAP) + _GAP, 3), 255, np.uint8)
     for index, (pixels, truth) in enumerate(zip(backend.render(batch.images), batch.truth, strict=True)):

@@ -13,7 +13,8 @@ from darknet_py.errors import FileError
 from darknet_py.formats.limits import LARGEST_JSON_FILE
 from darknet_py.formats.lists import existing_file
 from darknet_py.formats.text import read_text
-from darknet_py.project.importers.entries import Dataset, Entry, by_stem, class_name, split_by_folder
+from darknet_py.project.importers.entries import Dataset, Entry, class_name, split_by_folder
+from darknet_py.project.importers.namesakes import Namesakes
 from darknet_py.project.importers.naming import folded, holds_masks, shared_start, split_named, splits_by_path
 from darknet_py.project.importers.pixels import declared_size, number, turned_corners
 from darknet_py.project.importers.tree import Tree
@@ -42,8 +43,8 @@ def _parse(path: Path, text: str) -> Any:
 
 def coco_files(tree: Tree) -> list[Path]:
     """Those that are COCO's by their name or their keys, malformed or not."""
-    stems, found = by_stem(tree.images), []
-    paths = [path for path in tree.ending(".json") if folded(path.stem) not in stems]
+    stems, found = Namesakes(tree.images), []
+    paths = [path for path in tree.ending(".json") if path.stem not in stems]
     if any(path.name.startswith("instances_") for path in paths):
         paths = [path for path in paths if not path.name.startswith(_OTHER_TASKS)]
     for path in paths:
@@ -89,7 +90,8 @@ class _CocoFile:
     def __init__(self, tree: Tree, path: Path, dataset: Dataset) -> None:
         self._tree, self._path, self._dataset, self._content = tree, path, dataset, read_json(path)
         self._images, self._categories = self._by_id("images"), self._by_id("categories")
-        self._annotations = self._table("annotations")
+        self._annotations, info = self._table("annotations"), self._content.get("info")
+        self._by_label_studio = isinstance(info, dict) and info.get("contributor") == "Label Studio"
 
     def entries(self, class_ids: dict[str, int]) -> list[Entry]:
         """``class_ids`` is added to, since two files may number the same names differently."""
@@ -113,8 +115,13 @@ class _CocoFile:
         entries = []
         for done, (key, record) in enumerate(self._images.items(), 1):
             if found := self._find(record.get("file_name"), key):
-                size = declared_size(record.get("width"), record.get("height"))
-                entries.append(Entry(found, self._path, np.reshape(rows[key], (-1, 5)), declared_size=size))
+                size, boxes = (
+                    declared_size(record.get("width"), record.get("height")),
+                    np.reshape(rows[key], (-1, 5)),
+                )
+                entries.append(
+                    Entry(found, self._path, boxes, declared_size=size, upright=self._by_label_studio)
+                )
             report("Reading labels", done, len(self._images))
         return entries
 
@@ -173,7 +180,11 @@ class _CocoFile:
             beside = image.parent == self._path.parent
             return beside, fits, shared_start(image.parts, self._path.parts), not any(map(holds_masks, parts))
 
-        matches = sorted(filter(existing_file, self._tree.by_end(name)), key=nearness, reverse=True)
+        matches = sorted(
+            filter(existing_file, self._tree.by_end(name, self._path.parent / subset)),
+            key=nearness,
+            reverse=True,
+        )
         if len(matches) == 1 or (matches and nearness(matches[0]) > nearness(matches[1])):
             return matches[0]
         cause = f"could be {matches[0]} or {matches[1]}" if matches else "is not a file inside the dataset"

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +26,7 @@ class Entry:
     boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 5)))
     splits: set[str] = field(default_factory=set)
     declared_size: tuple[float, float] | None = None
+    upright: bool = False  # Its program is known to draw on the upright image, whatever size it gives.
 
 
 @dataclass
@@ -49,13 +49,6 @@ def split_by_folder(entries: Sequence[Entry]) -> None:
         entries, splits = labelled, splits_by_path([entry.origin.parent.parts for entry in labelled])
     for entry, its_own in zip(entries, splits, strict=True):
         entry.splits = its_own
-
-
-def by_stem(paths: Iterable[Path]) -> dict[str, list[Path]]:
-    stems = defaultdict(list)
-    for path in paths:
-        stems[folded(path.stem)].append(path)
-    return stems
 
 
 def nearness(label: Path, image: Path) -> tuple[bool, int, int, bool]:

@@ -17,7 +17,7 @@ from darknet_py.project.importers.tree import RECORD
 from darknet_py.system.atomic import remove_partials, write_text, written_together
 from darknet_py.system.progress import report
 
-BACKUP = "backup"
+BACKUP, DATA = "backup", "dataset.data"
 _HEADING = "darknet-py init wrote these files, and may replace them.\n"
 # A record may have come from anywhere, so it is believed only about names that init gives.
 _ROW = re.compile(r"([0-9a-f]{32}) ([\w.-]+\.(?:data|names|txt)|dataset-\w+/(?:train|valid|test)/[^/\\:\0]+)")
@@ -65,10 +65,12 @@ def scratch(out: Path) -> Iterator[Path]:
         yield Path(folder).resolve()
 
 
-def write_files(out: Path, files: dict[str, Planned]) -> None:
-    """Write them in order, and remove those of an earlier run.
+@contextmanager
+def written(out: Path, files: dict[str, Planned]) -> Iterator[None]:
+    """Write all but the .data file before the block, and that after it. Then remove those of an earlier run.
 
-    The last is the .data file. No other changes under its old name, so the project is whole at every moment.
+    No other file changes under its old name, so the project is whole at every moment, and as it was if the
+    block fails.
     """
     record = out / RECORD
     before = read_bytes(record).decode(errors="replace") if record.is_file() else None
@@ -90,7 +92,11 @@ def write_files(out: Path, files: dict[str, Planned]) -> None:
         (out / BACKUP).mkdir(exist_ok=True)
         for done, (name, each) in enumerate(wanted.items(), 1):
             report("Writing", done, len(wanted))
-            _write(out / name, each)
+            if name != DATA:
+                _write(out / name, each)
+        yield
+        if DATA in wanted:
+            _write(out / DATA, wanted[DATA])
     except BaseException:
         _remove(out, [name for name in wanted if name not in present])
         with suppress(OSError, FileError):

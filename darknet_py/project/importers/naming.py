@@ -20,8 +20,14 @@ def shared_start(first: Sequence[str], second: Sequence[str]) -> int:
 
 
 def holds_masks(folder: str) -> bool:
-    """Masks are images with their photos' names. This only settles a tie, as photos may show face masks."""
-    return bool(re.search("mask|segment", folder, re.IGNORECASE))
+    """Masks and previews have their photos' names. This only settles a tie: photos may show face masks."""
+    return bool(
+        re.search(
+            "mask|segment|visuali[sz]|preview|overlay|thumb|annotated|(^|_)(vis|viz)($|_)",
+            folder,
+            re.IGNORECASE,
+        )
+    )
 
 
 def split_named(name: str, strictly: bool = False) -> str | None:

@@ -61,10 +61,13 @@ def to_fractions(entries: Sequence[Entry], sizes: Sequence[Size], findings: Find
         declared = entry.declared_size or size
         sideways = (declared[0] - declared[1]) * (size[0] - size[1]) < 0
         if sideways and (orientation := stored_shape(entry.image)[2]) in (5, 6, 7, 8):
-            findings.warn(
-                "Images labelled before their EXIF rotation, whose boxes are turned too", entry.image
-            )
-            entry.boxes[:, 1:] = _upright(entry.boxes[:, 1:], declared, orientation)
+            corners = entry.boxes[:, 1:].reshape(-1, 2)
+            # Some programs give the stored size, but draw on the upright image.
+            if not entry.upright and (corners <= np.multiply(declared, _SLACK)).all():
+                findings.warn(
+                    "Images labelled before their EXIF rotation, whose boxes are turned too", entry.image
+                )
+                entry.boxes[:, 1:] = _upright(entry.boxes[:, 1:], declared, orientation)
             declared = declared[1], declared[0]
         groups[declared, size].append(entry)
     for (declared, size), group in groups.items():
@@ -113,6 +116,9 @@ def _fractions(entry: Entry, frame: Size, findings: Findings) -> np.ndarray:
     outside = ((low > frame) | (high < 0)).any(axis=1)
     over = ((low < -0.5) | (high > np.add(frame, 0.5))).any(axis=1) & ~outside
     low, high = ((each / frame).clip(0, 1) for each in (low, high))
+    boxes = np.column_stack([entry.boxes[:, 0], (low + high) / 2, high - low])
+    empty, repeated = (low == high).any(axis=1) & ~outside, np.ones(len(boxes), bool)
+    repeated[np.unique(boxes, axis=0, return_index=True)[1]] = False
     for kind, chosen in (
         (
             "Boxes with their corners the wrong way round, put in order",
@@ -120,8 +126,9 @@ def _fractions(entry: Entry, frame: Size, findings: Findings) -> np.ndarray:
         ),
         ("Boxes wholly outside their image, left out", outside),
         ("Boxes that reach over the edge, clipped", over),
-        (Oddity.ZERO_SIZE.value, (low == high).any(axis=1) & ~outside),
+        (Oddity.ZERO_SIZE.value, empty),
+        (Oddity.DUPLICATE.value, repeated & ~outside),
     ):
         for index in np.flatnonzero(chosen):
             findings.warn(kind, f"{entry.image}, box {index + 1}")
-    return np.column_stack([entry.boxes[:, 0], (low + high) / 2, high - low])[~outside]
+    return boxes[~(outside | empty | repeated)]

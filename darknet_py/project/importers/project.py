@@ -13,7 +13,7 @@ from darknet_py.dataset.samples import on_threads
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.project.importers.copies import Copy, Namer, digest_of, examine, is_converted
 from darknet_py.project.importers.entries import Dataset, Entry
-from darknet_py.project.importers.folder import BACKUP, Planned, claimed, write_files
+from darknet_py.project.importers.folder import BACKUP, DATA, Planned, claimed, written
 from darknet_py.project.importers.naming import SPLITS
 from darknet_py.project.importers.pixels import to_fractions
 from darknet_py.project.importers.recognise import read_dataset
@@ -39,15 +39,18 @@ class Imported:
     """A dataset that has been written as a Darknet project."""
 
     data: Path
+    settings: dict[str, str]  # That file's keys.
     names: list[str]
-    splits: dict[str, list[Picture]]  # train, valid, and test if the dataset has one.
+    splits: dict[str, list[Picture]]  # train, and valid and test if there are any.
     notes: list[str]  # What was recognised, chosen, changed or left out.
 
 
-def write_dataset(source: Path, out: Path, seed: int = 0, skip_bad: bool | None = None) -> Imported:
-    """``source`` is a folder, a zip, or a dataset's .data, YAML or JSON file.
+@contextmanager
+def importing(source: Path, out: Path, seed: int = 0, skip_bad: bool | None = None) -> Iterator[Imported]:
+    """Writes a dataset into ``out``, where it replaces any earlier one once the block has ended well.
 
-    ``skip_bad`` is None if there is no such flag.
+    ``source`` is a folder, a zip, or a dataset's .data, YAML or JSON file. ``skip_bad`` is None if there is
+    no such flag.
     """
     findings = Findings()
     with claimed(out), opened(source, out, findings) as origin:
@@ -63,14 +66,16 @@ def write_dataset(source: Path, out: Path, seed: int = 0, skip_bad: bool | None 
                 entries = without_unlabelled_splits(entries, findings)
         copies = {entry: copies[entry] for entry in entries}
         how = settle_splits(entries, {entry: copy.digest for entry, copy in copies.items()}, seed, findings)
-        _warn_of_doubts(dataset.names, entries, findings)
+        copies = {entry: copy for entry, copy in copies.items() if entry.splits}
+        _warn_of_doubts(dataset.names, entries := list(copies), findings)
         files, imported = _plan(out, dataset.names, copies, findings)
-        write_files(out, files)
-    notes = [f"Read as {dataset.kind}.", *dataset.notes, how]
-    if empty := sum(not len(entry.boxes) for entry in entries):
-        notes.append(f"Images with no box, which serve as background: {empty} of {len(entries)}.")
-    notes += findings.warning_lines()
-    return replace(imported, notes=[origin.as_typed(note) for note in notes])
+        notes = [f"Read as {dataset.kind}.", *dataset.notes, how]
+        if empty := sum(not len(entry.boxes) for entry in entries):
+            notes.append(f"Images with no box, which serve as background: {empty} of {len(entries)}.")
+        with written(out, files):
+            yield replace(
+                imported, notes=[origin.as_typed(note) for note in (*notes, *findings.warning_lines())]
+            )
 
 
 @contextmanager
@@ -115,7 +120,7 @@ def _warn_of_doubts(names: list[str], entries: list[Entry], findings: Findings) 
     for class_id, name in enumerate(names):
         if class_id not in trained:
             findings.warn("Classes with no box in the training images, which cannot be learnt", name)
-        elif class_id not in validated:
+        elif validated and class_id not in validated:
             findings.warn("Classes with no box in the validation images, each counted as 0 in the mAP", name)
         if spellings[name.casefold()] > 1:
             findings.warn("Class names that are the same but for their case, kept apart", name)
@@ -153,12 +158,12 @@ def _plan(
         files[settings[split]] = Planned.text("".join(f"{stem}/{name}\n" for name in listed))
     settings |= {"names": f"{stem}.names", "backup": BACKUP}
     files[settings["names"]] = Planned.text("".join(f"{name}\n" for name in names))
-    files["dataset.data"] = Planned.text("".join(f"{key} = {value}\n" for key, value in settings.items()))
+    files[DATA] = Planned.text("".join(f"{key} = {value}\n" for key, value in settings.items()))
     splits = {
         split: [replace(picture, path=out / stem / picture.path) for picture in listed.values()]
         for split, listed in lists.items()
     }
-    return files, Imported(out / "dataset.data", names, splits, [])
+    return files, Imported(out / DATA, settings, names, splits, [])
 
 
 def _row(box: list[float]) -> str:

@@ -8,8 +8,8 @@ from darknet_py.formats.text import read_text
 from darknet_py.project.importers.class_lists import class_lists
 from darknet_py.project.importers.coco import coco_files, read_coco, read_json
 from darknet_py.project.importers.darknet import describe_data_file, is_data_file
-from darknet_py.project.importers.entries import Dataset, by_stem
-from darknet_py.project.importers.naming import folded
+from darknet_py.project.importers.entries import Dataset, nearness
+from darknet_py.project.importers.namesakes import Namesakes
 from darknet_py.project.importers.tree import Tree
 from darknet_py.project.importers.ultralytics import describe_yaml, is_dataset_yaml
 from darknet_py.project.importers.voc import read_voc, voc_files
@@ -84,12 +84,15 @@ def _only(tree: Tree, paths: list[Path]) -> Path:
 
 def _check_unlabelled(tree: Tree, dataset: Dataset) -> None:
     """An image is no background if its boxes are in another format, as when labelImg's switch was clicked."""
-    others = by_stem(tree.ending(".json", ".txt" if dataset.in_pixels else ".xml"))
+    used = {entry.origin for entry in dataset.entries}
+    others = Namesakes(path for path in tree.ending(".json", ".txt", ".xml") if path not in used)
+    images = Namesakes(tree.images)
     for entry in dataset.entries:
         if entry.origin != entry.image:
             continue
-        for other in others.get(folded(entry.image.stem), []):
-            if _A_BOX.search(read_text(other)):
+        for other in others.near(entry.image.stem, entry.image.parent):
+            nearest = max(nearness(other, image) for image in images.near(other.stem, other.parent))
+            if nearness(other, entry.image) >= nearest and _A_BOX.search(read_text(other)):
                 problem = (
                     f"these labels are in another format than the rest, so {entry.image} would have none."
                 )

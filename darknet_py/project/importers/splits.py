@@ -28,7 +28,10 @@ def without_unlabelled_splits(entries: list[Entry], findings: Findings) -> list[
 
 
 def settle_splits(entries: Sequence[Entry], digests: dict[Entry, str], seed: int, findings: Findings) -> str:
-    """Leave each entry in its splits, and say how they came about. ``digests`` are of the image files."""
+    """Leave each entry in its splits, and say how they came about.
+
+    One that is not to be used is in none. ``digests`` are of the image files.
+    """
     _free_training_images(entries, findings)
     if any("train" in entry.splits for entry in entries):
         for entry in entries:
@@ -49,19 +52,21 @@ def settle_splits(entries: Sequence[Entry], digests: dict[Entry, str], seed: int
             entry.splits = {"valid"}
     for group in groups:
         if len({"train" in entry.splits for entry in group}) > 1:
-            findings.warn(
-                "Photos with copies both in and outside training, which flatter the mAP", group[0].image
-            )
+            for entry in (entry for entry in group if "train" in entry.splits):
+                findings.warn(
+                    "Training images that are copies of one in another split, left out", entry.image
+                )
+                entry.splits = set()
+    if not any("train" in entry.splits and len(entry.boxes) for entry in entries):
+        problem = "this, like every training image with a box, is a copy of one in another split."
+        raise FileError(next(entry.image for entry in entries if not entry.splits), f"{problem} Add others.")
     tested = " Its test split is never trained on." if any("test" in each.splits for each in entries) else ""
     if own:
         return f"The dataset's own split is kept.{tested}"
     if any("valid" in entry.splits for entry in entries):
         held = f"a fifth of its training images are held out, with seed {seed}"
         return f"The dataset has no validation split, so {held}.{tested}"
-    for entry in entries:
-        if "train" in entry.splits:
-            entry.splits.add("valid")
-    return f"Too few images have boxes to hold any out, so the mAP is that of the training images.{tested}"
+    return f"Too few images have boxes to hold any out, so there is no mAP to follow.{tested}"
 
 
 def _free_training_images(entries: Sequence[Entry], findings: Findings) -> None:

@@ -2,19 +2,23 @@
 
 import os
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import SUFFIXES
 from darknet_py.formats.lists import CVAT_PREFIX, as_path
-from darknet_py.project.importers.naming import first_split, folded, shared_start
+from darknet_py.project.importers.namesakes import Namesakes
+from darknet_py.project.importers.naming import first_split, folded
 
 RECORD = ".made-by-init"  # Marks a project, and lists the files that were written in it.
 DARKMARK_CACHE = "darkmark_image_cache"  # Resized and tiled copies of the images beside it.
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", DARKMARK_CACHE}
+_DEEPEST_END = 64
 _MOVED = "Paths that lead nowhere as written, each matched by its end to a file of the dataset"
 
 
@@ -36,28 +40,37 @@ class Tree:
         self.files = sorted(self._walk(), key=lambda path: path.parts)
         self.images = self.ending(*SUFFIXES)
         self._known = {*self.files, root, *(above for path in self.files for above in self._above(path))}
-        self._named: dict[str, list[Path]] = defaultdict(list)
+        self._ends: dict[tuple[str, ...], list[Path]] = defaultdict(
+            list
+        )  # By each end of a path, name first.
         for path in sorted(self._known - {root}, key=lambda path: path.parts):
-            self._named[folded(path.name)].append(path)
+            backwards = tuple(map(folded, reversed(path.parts)))
+            for count in range(1, min(len(path.parts) - len(root.parts) + 2, len(backwards)) + 1):
+                self._ends[backwards[:count]].append(path)
+        self._matches: dict[str, tuple[list[Path], Namesakes]] = {}
 
     def ending(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
 
     def named(self, name: str) -> list[Path]:
         """The files and folders of that name, in any case."""
-        return self._named.get(folded(name), [])
+        return self._ends.get((folded(name),), [])
 
     def at(self, path: Path) -> Path | None:
         """The tree's own spelling of ``path``."""
         if (path := Path(os.path.normpath(path))) in self._known:
             return path
-        alike = [each for each in self.named(path.name) if folded(str(each)) == folded(str(path))]
+        inside = path.parts[max(len(self.root.parts) - 1, 0) :]
+        endings = self._ends.get(tuple(map(folded, reversed(inside))), [])
+        alike = [each for each in endings if folded(str(each)) == folded(str(path))]
         return alike[0] if len(alike) == 1 else None
 
     def images_in(self, folder: Path) -> list[Path]:
         if folder not in self._known:
             return Tree(folder, False, self.findings).images
-        return [image for image in self.images if image.is_relative_to(folder)]
+        first = bisect_left(self.images, folder.parts, key=lambda image: image.parts)
+        later = (self.images[index] for index in range(first, len(self.images)))
+        return list(takewhile(lambda image: image.is_relative_to(folder), later))
 
     def find(self, text: str, folders: Sequence[Path], outside: bool = True) -> Path | None:
         """The file or folder that ``text`` means, starting from one of ``folders``.
@@ -82,22 +95,27 @@ class Tree:
         self.findings.warn(_MOVED, text)
         return matches[0]
 
-    def by_end(self, text: str) -> list[Path]:
-        """Those that share the most of the path's end. A missing train/a.jpg is not valid/a.jpg."""
-        *above, name = re.split(r"[\\/]+", folded(text).strip("\"'").rstrip("\\/"))
+    def by_end(self, text: str, near: Path | None = None) -> list[Path]:
+        """Those that share the most of the path's end. Of very many, only a few ``near`` that folder."""
+        if text not in self._matches:
+            self._matches[text] = (matches := self._by_end(text)), Namesakes(matches)
+        matches, index = self._matches[text]
+        return index.near(matches[0].stem, near) if near and matches else matches
 
-        def agreement(folder: Path) -> int:
-            return shared_start(above[::-1], [folded(part) for part in reversed(folder.parts)])
+    def _by_end(self, text: str) -> list[Path]:
+        """A missing train/a.jpg is not valid/a.jpg."""
+        backwards = tuple(re.split(r"[\\/]+", folded(text).strip("\"'").rstrip("\\/"))[::-1])[:_DEEPEST_END]
+        split = first_split(backwards[:3])
 
-        rivals = [each for each in (self.named(above[-1]) if above else []) if each.is_dir()]
-        split = first_split([name, *reversed(above[-2:])])
-        scores = {
-            path: agreement(path.parent)
-            for path in self.named(name)
-            if not split or first_split(path.parts[len(self.root.parts) :][::-1]) in (split, None)
-        }
-        best = max([*scores.values(), *map(agreement, rivals)], default=0)
-        return [path for path, score in scores.items() if score == best]
+        def fits(path: Path) -> bool:
+            return not split or first_split(path.parts[len(self.root.parts) :][::-1]) in (split, None)
+
+        for count in range(len(backwards), 0, -1):
+            if matches := list(filter(fits, self._ends.get(backwards[:count], []))):
+                return matches
+            if count > 1 and any(each.is_dir() for each in self._ends.get(backwards[1:count], [])):
+                return []  # The folder is there, and lacks the file.
+        return []
 
     def _above(self, path: Path) -> Iterable[Path]:
         return path.parents[: len(path.parts) - len(self.root.parts)]

@@ -35,10 +35,9 @@ def is_dataset_yaml(path: Path) -> bool:
 
 def describe_yaml(tree: Tree, path: Path) -> Description:
     keys = _top_level(path)
-    if "kpt_shape" in keys:
-        problem = "these labels hold keypoints, which Darknet does not learn. Export them as boxes."
-        raise FileError(path, problem, _line(keys["kpt_shape"]))
-    description = Description(path, f"Ultralytics labels, as {path} describes them")
+    description = Description(
+        path, f"Ultralytics labels, as {path} describes them", keypoints="kpt_shape" in keys
+    )
     if "names" in keys:
         description.names = _names(path, keys["names"])
     if "nc" in keys:

@@ -19,12 +19,12 @@ from darknet_py.project.importers.class_lists import class_lists
 from darknet_py.project.importers.entries import (
     Dataset,
     Entry,
-    by_stem,
     class_name,
     nearness,
     split_by_folder,
     with_background,
 )
+from darknet_py.project.importers.namesakes import Namesakes
 from darknet_py.project.importers.naming import folded, split_named
 from darknet_py.project.importers.pixels import declared_size, number, turned_corners
 from darknet_py.project.importers.tree import Tree
@@ -46,10 +46,10 @@ class _Annotation(NamedTuple):
 
 def voc_files(tree: Tree) -> list[Path]:
     """Those that are VOC's by their name or their start, malformed or not."""
-    stems, found = by_stem(tree.images), []
+    stems, found = Namesakes(tree.images), []
     for path in tree.ending(".xml"):
         with suppress(FileError):
-            if folded(path.stem) in stems or re.search(r"<annotation[\s>]", read_text(path)):
+            if path.stem in stems or re.search(r"<annotation[\s>]", read_text(path)):
                 found.append(path)
     return found
 
@@ -96,7 +96,8 @@ def _read(tree: Tree, path: Path) -> _Annotation:
     # Only an object's own children count: its parts, such as a person's hands, have names and boxes too.
     for index, element in enumerate([*root.findall("object"), *root.findall("objects/object")], 1):
         try:
-            objects.append((class_name(element.findtext("name"), path), _corners(element)))
+            name = class_name(element.findtext("name"), path)
+            objects += [(name, _corners(element, box)) for box in element.findall("bndbox") or [element]]
         except ValueError as error:
             raise FileError(path, f"object {index}: {error}. {_AGAIN}") from None
         if element.findtext("difficult", "").strip() == "1":
@@ -107,8 +108,8 @@ def _read(tree: Tree, path: Path) -> _Annotation:
     return _Annotation(path, as_path(root.findtext("filename", "").strip()).name, size, objects)
 
 
-def _corners(element: Element) -> tuple[float, ...]:
-    values = [element.findtext(f"bndbox/{corner}") for corner in _CORNERS]
+def _corners(element: Element, box: Element) -> tuple[float, ...]:
+    values = [box.findtext(corner) for corner in _CORNERS]
     if None in values:
         raise ValueError(f"it needs a <bndbox> with {', '.join(_CORNERS)}")
     left, top, right, bottom = map(number, values)
@@ -118,14 +119,16 @@ def _corners(element: Element) -> tuple[float, ...]:
 
 def _pair(tree: Tree, annotations: list[_Annotation], images: list[Path]) -> dict[Path, _Annotation]:
     """A file's own name counts for more than its <filename>, which renaming leaves behind."""
-    stems, claims = by_stem(images), defaultdict(list)
+    stems, claims = Namesakes(images), defaultdict(list)
     for each in annotations:
-        own, filename = folded(each.path.stem), folded(each.filename)
-        in_full = [image for image in stems.get(Path(own).stem, []) if folded(image.name) == own]  # a.jpg.xml
-        namesakes = stems.get(own, []) + in_full
+        own, filename, near = folded(each.path.stem), folded(each.filename), each.path.parent
+        in_full = [
+            image for image in stems.near(Path(own).stem, near) if folded(image.name) == own
+        ]  # a.jpg.xml
+        namesakes = stems.near(own, near) + in_full
         ranks = {
             image: (bool(namesakes), *nearness(each.path, image), folded(image.name) == filename)
-            for image in namesakes or stems.get(Path(filename).stem, [])
+            for image in namesakes or stems.near(Path(filename).stem, near)
         }
         if not ranks:
             tree.findings.warn("XML files with no image in a known format, left out", each.path)
@@ -163,21 +166,27 @@ def _counts_from_one(entries: list[Entry]) -> bool:
 
 
 def _split_by_image_sets(tree: Tree, dataset: Dataset) -> bool:
-    """Whether there are any. Lists such as dog_train.txt and train_train.txt belong to another task."""
-    sets: dict[Path, dict[str, Path]] = defaultdict(dict)
+    """Whether there are any. Lists for one class, such as dog_train.txt, give way to whole ones."""
+    whole: dict[Path, list[tuple[str, Path]]] = defaultdict(list)
+    by_class: dict[Path, list[tuple[str, Path]]] = defaultdict(list)
     for path in tree.ending(".txt"):
         above = [folded(part) for part in path.parent.parts[-2:]]
         if above == ["imagesets", "main"] or "imagesets" in above[1:]:
-            home = path.parents[1 + (above[1] == "main")]
-            if "_" not in path.stem and split_named(path.stem, strictly=True) and path.stat().st_size:
-                sets[home][folded(path.stem)] = path
+            home, (prefix, _, name) = (
+                path.parents[1 + (above[1] == "main")],
+                folded(path.stem).rpartition("_"),
+            )
+            if split_named(name, strictly=True) and path.stat().st_size:
+                (by_class if prefix else whole)[home].append((name, path))
     entries = {entry.image: entry for entry in dataset.entries}
-    stems = by_stem(entries)
-    for home, paths in sets.items():
-        for name, path in sorted(paths.items(), key=lambda item: item[0] == "trainval"):
+    stems = Namesakes(entries)
+    for home, paths in (by_class | whole).items():
+        for name, path in sorted(paths, key=lambda item: item[0] == "trainval"):
             for line, text in read_lines(path, LARGEST_LIST_FILE):
-                given = as_path(text)
-                found = stems.get(folded(given.name)) or stems.get(folded(given.stem), [])
+                # A class's list ends each line with whether the image has that class.
+                given = as_path(text if home in whole else re.sub(r"\s+(-1|0|1)$", "", text[:5000]))
+                near = home / given.parent
+                found = stems.near(given.name, near) or stems.near(given.stem, near)
                 found = [image for image in found if image.is_relative_to(home)] or found
                 found = [image for image in found if image.parent.name == given.parent.name] or found
                 if not found and not text.startswith("#"):
@@ -186,4 +195,4 @@ def _split_by_image_sets(tree: Tree, dataset: Dataset) -> bool:
                 for image in found:
                     if name != "trainval" or "valid" not in entries[image].splits:
                         entries[image].splits.add(split_named(name) or "train")
-    return bool(sets)
+    return bool(whole or by_class)

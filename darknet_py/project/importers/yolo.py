@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from darknet_py.dataset.images import SUFFIXES
 from darknet_py.errors import FileError
-from darknet_py.formats.labels import label_paths, read_labels
+from darknet_py.formats.labels import LabelReader, label_paths, read_labels
 from darknet_py.formats.limits import LARGEST_LIST_FILE, MOST_CHANNELS
 from darknet_py.formats.lists import existing_file
 from darknet_py.formats.text import read_lines
@@ -16,13 +17,14 @@ from darknet_py.project.importers.class_lists import CLASS_LISTS, agreed_names, 
 from darknet_py.project.importers.entries import (
     Dataset,
     Entry,
-    by_stem,
     nearness,
     numbered_names,
     split_by_folder,
     with_background,
 )
-from darknet_py.project.importers.naming import folded, split_named
+from darknet_py.project.importers.named_rows import has_named_rows, read_named_rows
+from darknet_py.project.importers.namesakes import Namesakes
+from darknet_py.project.importers.naming import split_named
 from darknet_py.project.importers.tree import DARKMARK_CACHE, Tree
 from darknet_py.system.progress import report
 
@@ -35,6 +37,7 @@ class Description:
     kind: str = "YOLO text labels"
     names: list[str] = field(default_factory=list)
     classes: int = 0
+    keypoints: bool = False  # It says that they follow each box.
     images: dict[Path, set[str]] = field(default_factory=dict)  # With their splits. Empty means all.
     missing: list[FileError] = field(default_factory=list)
 
@@ -73,20 +76,27 @@ def describe_by_lists(tree: Tree) -> Description:
 
 def label_files(tree: Tree, images: Iterable[Path]) -> dict[Path, Path]:
     """The label file of each image that has one."""
-    found, images = {}, list(images)
+    found, images, texts = {}, list(images), Namesakes(tree.ending(".txt"))
     for image in images:
-        places = [*label_paths(image), image.with_name(f"{image.name}.txt")]
         exists = tree.at if tree.sealed or tree.at(image) else existing_file
-        if label := next(filter(None, map(exists, places)), None):
+        places = [*label_paths(image), image.with_name(f"{image.name}.txt")]
+        escaped = (
+            each
+            for place in places
+            for each in texts.near(place.stem, place.parent)
+            if each.parent == place.parent
+        )
+        if label := next(filter(None, chain(map(exists, places), escaped)), None):
             found[image] = label
     # Folders of other names pair up too. Only whole folders do, or a detector's output might be taken.
     served = {path.parent for pair in found.items() for path in pair}
-    labels = by_stem(path for path in tree.ending(".txt") if path.parent not in served)
-    owners = by_stem(images)
+    labels = Namesakes(path for path in tree.ending(".txt") if path.parent not in served)
+    owners = Namesakes(images)
     for image in images:
-        if image.parent not in served and (candidates := labels.get(folded(image.stem))):
+        if image.parent not in served and (candidates := labels.near(image.stem, image.parent)):
             label = max(candidates, key=lambda each: nearness(each, image))
-            if nearness(label, image) == max(nearness(label, each) for each in owners[folded(image.stem)]):
+            rivals = owners.near(image.stem, label.parent)
+            if nearness(label, image) >= max(nearness(label, each) for each in rivals):
                 found[image] = label
     return found
 
@@ -94,7 +104,6 @@ def label_files(tree: Tree, images: Iterable[Path]) -> dict[Path, Path]:
 def read_yolo(tree: Tree, description: Description) -> Dataset:
     findings, listed = tree.findings, description.images
     labels = label_files(tree, dict.fromkeys([*listed, *tree.images]))
-    names, notes = _names(tree, description)
     if any("train" in splits for splits in listed.values()):
         entries = [Entry(image, labels.get(image, image), splits=splits) for image, splits in listed.items()]
         for image in tree.images:
@@ -105,17 +114,22 @@ def read_yolo(tree: Tree, description: Description) -> Dataset:
         split_by_folder(with_background(tree, entries, tree.images))
         for entry in entries:
             entry.splits = listed.get(entry.image, entry.splits)
+    if has_named_rows([entry.origin for entry in entries if entry.origin != entry.image]):
+        return read_named_rows(tree, entries, description.missing, description.names)
+    names, notes = _names(tree, description)
+    reader = LabelReader(len(names) or MOST_CHANNELS, keypoints=description.keypoints)
     owners: dict[Path, Path] = {}
     for done, entry in enumerate(entries, 1):
         if entry.origin != entry.image:
             if owners.setdefault(entry.origin, entry.image) != entry.image:
                 findings.warn("Label files that serve two images, used for both", entry.origin)
             with findings.gathering():
-                entry.boxes, oddities, problems = read_labels(entry.origin, len(names) or MOST_CHANNELS)
+                entry.boxes, oddities, problems = reader.read(entry.origin)
                 findings.problems += problems
                 for oddity, line in oddities:
                     findings.warn(oddity.value, f"{entry.origin}:{line}")
         report("Reading labels", done, len(entries))
+    findings.problems += reader.doubts()
     _warn_of_orphans(tree, set(labels.values()))
     if not names:
         highest = max((entry.boxes[:, 0].max(initial=0) for entry in entries), default=0)
@@ -126,12 +140,18 @@ def read_yolo(tree: Tree, description: Description) -> Dataset:
 def _names(tree: Tree, description: Description) -> tuple[list[str], list[str]]:
     """The names, if they or their number are known, and a note on where they come from."""
     if description.names:
+        lists: dict[Path, list[str]] = {}
         with suppress(FileError):
-            for path, theirs in class_lists(tree).items():
-                if disagree(description.names, theirs):
-                    tree.findings.warn(
-                        f"Class lists that differ from {description.path.name}'s, not used", path
-                    )
+            lists = class_lists(tree)
+        ours = {name.casefold() for name in description.names}
+        for path, theirs in lists.items():
+            pairs = zip(theirs, description.names, strict=False)
+            moved = any(a.casefold() != b.casefold() and a.casefold() in ours for a, b in pairs)
+            if moved and path.name.lower() == "classes.txt":  # The labelling program's own record.
+                problem = f"this list of the labels' classes has {description.path.name}'s in another order."
+                raise FileError(path, f"{problem} Make them the same, or remove this one.")
+            if disagree(description.names, theirs):
+                tree.findings.warn(f"Class lists that differ from {description.path.name}'s, not used", path)
         return description.names, []
     if found := agreed_names(tree):
         path, names = found

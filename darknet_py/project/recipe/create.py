@@ -5,21 +5,20 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.layers.architecture import Architecture
 from darknet_py.ops.backend import Backend
-from darknet_py.project.importers.project import Imported, write_dataset
+from darknet_py.project.importers.project import Imported, importing
 from darknet_py.project.recipe import augmentation, geometry, learning
 from darknet_py.project.recipe.base import Base, choose_base
 from darknet_py.project.recipe.cfg_text import cfg_text, head_keys
 from darknet_py.project.recipe.pace import measure_pace
 from darknet_py.runtime.devices import open_backend
 from darknet_py.runtime.transfer import write_start
-from darknet_py.system.atomic import write_text
+from darknet_py.system.atomic import keep_copy, write_text
 from darknet_py.training.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -60,15 +59,19 @@ def create_project(source: Path, out: Path, asked: InitOptions) -> Project:
     base = choose_base(asked.model, asked.weights, on_gpu=backend.name != "cpu")
     if asked.size:
         base.architecture.resized(*asked.size)  # Refuses it before the dataset is copied.
-    dataset = write_dataset(source, out, asked.seed, asked.skip_bad)
-    with TemporaryDirectory(prefix=".drafts-", dir=out) as folder, _without_repeated_warnings():
+    with (
+        ExitStack() as undo,
+        importing(source, out, asked.seed, asked.skip_bad) as dataset,
+        TemporaryDirectory(prefix=".drafts-", dir=out) as folder,
+        _without_repeated_warnings(),
+    ):
         draft = _Draft(Path(folder), base, dataset, asked, backend)
         draft.write_start()
         if asked.seconds:
             draft.fit_to(asked.seconds)
         write_text(draft.folder / _NAMES, "".join(f"{name}\n" for name in dataset.names))
-        for path in sorted(draft.folder.iterdir()):
-            _move_in(path, out / path.name)
+        for name in _CFG, _NAMES, _START:
+            _move_in(draft.folder / name, out / name, undo)
     return Project(
         out / _CFG, Path(base.published) if base.published else out / _START, dataset, draft.choices
     )
@@ -127,11 +130,15 @@ class _Draft:
         self._written()
 
     def fit_to(self, seconds: float) -> None:
+        lists = {key: name for key, name in self._dataset.settings.items() if key in ("train", "valid")}
+        write_text(
+            data := self.folder / "draft.data", "".join(f"{key} = ../{name}\n" for key, name in lists.items())
+        )
         settings = Settings(
             cfg=self.folder / _CFG,
-            data=self._dataset.data,
+            data=data,
             weights=None if self._base.published else self.folder / _START,
-            map=True,
+            map="valid" in lists,
             device=self._device,
             precision=self._asked.precision,
         )
@@ -171,14 +178,20 @@ class _Draft:
         return Architecture.load(self.folder / _CFG)
 
 
-def _move_in(new: Path, place: Path) -> None:
+def _move_in(new: Path, place: Path, undo: ExitStack) -> None:
     """A file that is there already may have been edited, or be what some weights were trained with."""
+    if not new.exists() or (place.is_file() and filecmp.cmp(new, place, shallow=False)):
+        return
+    earlier = keep_copy(place) if place.is_file() else None
+
+    def put_back(failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            earlier.replace(place) if earlier else place.unlink()
+        elif earlier:
+            log.info("The earlier %s is kept as %s.", place, earlier)
+
     try:
-        if place.exists() and not filecmp.cmp(new, place, shallow=False):
-            names = (place.with_name(f"{place.name}.earlier-{number}") for number in count(1))
-            log.info(
-                "The earlier %s is kept as %s.", place, place.rename(next(n for n in names if not n.exists()))
-            )
         new.replace(place)
     except OSError as error:
         raise FileError(place, f"cannot be written: {error.strerror}.") from None
+    undo.push(put_back)

@@ -42,8 +42,7 @@ def measure_pace(settings: Settings, budget: float) -> Pace:
     if settings.weights is None:
         give_stand_in_weights(job.model)
     iteration = _time_iterations(job, min(max(_SHARE_TIMED * budget, _SHORTEST), _LONGEST))
-    assert job.timetable.map_every
-    return Pace(start, iteration, _time_scoring(job), job.timetable.map_every)
+    return Pace(start, iteration, _time_scoring(job) if job.valid else 0, job.timetable.map_every or 1)
 
 
 def _time_iterations(job: Job, seconds: float) -> float:

@@ -1,7 +1,6 @@
 """One iteration on several ranks: each runs some of the subdivisions, and one sum joins what they found."""
 
 from collections import Counter
-from signal import SIGINT, SIGTERM
 
 import numpy as np
 
@@ -13,10 +12,9 @@ from darknet_py.runtime.model import Model
 from darknet_py.runtime.solver import HeadReport, Images, Solver
 from darknet_py.training.distributed.allreduce import Reducer, open_reducer
 from darknet_py.training.distributed.communicator import Communicator
-from darknet_py.training.interrupts import StopRequest
+from darknet_py.training.interrupts import STOP_SIGNALS, StopRequest
 
-_SIGNALS = SIGINT, SIGTERM
-_FLAGS = len(_SIGNALS) + 1  # The last is for ``Communicator.has_warnings``.
+_FLAGS = len(STOP_SIGNALS) + 1  # The last is for ``Communicator.has_warnings``.
 
 
 def broadcast_tensors(comm: Communicator, model: Model, tensors: list[Tensor]) -> None:
@@ -82,14 +80,14 @@ class DistributedSolver(Solver):
         if not self.part:
             model.set_clock()  # For the update.
         self._run("before the sum", lambda: self._weighed_moves(request))
-        flags = [*(self._stop.signal == number for number in _SIGNALS), self.comm.has_warnings]
+        flags = [*(self._stop.signal == number for number in STOP_SIGNALS), self.comm.has_warnings]
         model.backend.write(self._notes, np.append(totals, flags))
         self._reducer.allreduce(self._summed)
         self._run("after the sum", self._moved)
 
         notes = model.backend.read(self._notes).ravel().astype(np.float64)
         *signals, news = notes[-_FLAGS:]
-        self._stop.agreed = next((n for n, count in zip(_SIGNALS, signals, strict=True) if count), None)
+        self._stop.agreed = next((n for n, count in zip(STOP_SIGNALS, signals, strict=True) if count), None)
         if news:
             self.comm.allgather(None)
         heads = model.architecture.heads

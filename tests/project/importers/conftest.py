@@ -1,8 +1,8 @@
 import pytest
 
 from darknet_py.errors import DarknetError
-from darknet_py.project.importers.project import write_dataset
 from tests.project.importers.exports import save
+from tests.project.importers.seen import write_dataset
 
 
 @pytest.fixture

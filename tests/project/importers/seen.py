@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from darknet_py.project.importers.project import importing
+
 
 def in_pixels(boxes, size):
     centres, halves = boxes[:, 1:3] * size, boxes[:, 3:] * size / 2
@@ -28,3 +30,8 @@ def noted(result, words):
 
 def contents(folder):
     return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def write_dataset(*arguments, **options):
+    with importing(*arguments, **options) as dataset:
+        return dataset

@@ -6,10 +6,9 @@ import pytest
 from darknet_py.dataset.images import image_size
 from darknet_py.formats.data import read_data
 from darknet_py.formats.names import read_names
-from darknet_py.project.importers.project import write_dataset
 from tests.project.importers import exports
 from tests.project.importers.exports import FORMATS, NAMES, WITH_SPLITS, Photo, generated, save, zipped
-from tests.project.importers.seen import contents, in_pixels, stems
+from tests.project.importers.seen import contents, in_pixels, stems, write_dataset
 
 PHOTOS = generated()
 each_format = pytest.mark.parametrize("export", FORMATS, ids=lambda export: export.__name__)

@@ -11,10 +11,9 @@ from darknet_py.dataset.images import read_image
 from darknet_py.dataset.inspection import Inspection
 from darknet_py.errors import DarknetError
 from darknet_py.formats.data import read_data
-from darknet_py.project.importers.project import write_dataset
 from darknet_py.system.progress import listening
 from tests.project.importers.exports import NAMES, darknet, generated, labelimg, picture, save, zipped
-from tests.project.importers.seen import contents, stems
+from tests.project.importers.seen import contents, stems, write_dataset
 
 PHOTOS = generated()
 FILES = darknet(PHOTOS, NAMES)

@@ -9,10 +9,9 @@ from contextlib import suppress
 import pytest
 
 from darknet_py.errors import DarknetError
-from darknet_py.project.importers.project import write_dataset
 from tests.project.importers import exports
 from tests.project.importers.exports import NAMES, generated, picture, save, voc_xml, zipped
-from tests.project.importers.seen import noted
+from tests.project.importers.seen import noted, write_dataset
 
 TRIALS = 25
 PHOTOS = generated(9)[6:]

@@ -1,0 +1,78 @@
+"""Text labels whose rows have a class's name and a box's corners in pixels, as KITTI's and OIDv4's do."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from darknet_py.errors import FileError
+from darknet_py.formats.text import read_lines
+from darknet_py.project.importers.entries import Dataset, Entry, class_name
+from darknet_py.project.importers.pixels import number
+from darknet_py.project.importers.tree import Tree
+from darknet_py.system.progress import tracked
+
+_SAMPLED = 20
+_IGNORED = "dontcare"  # KITTI's name for a region that was not labelled.
+_KITTI_NUMBERS = 14, 15  # The second has a score.
+_ROW = "A row is: name left top right bottom, or KITTI's fifteen fields."
+
+
+def has_named_rows(paths: list[Path]) -> bool:
+    """By the first rows of a few files. A name before fractions is a fault in YOLO's labels instead."""
+    rows = []
+    for path in paths[:: len(paths) // _SAMPLED + 1] if len(paths) > 1000 else paths:
+        with suppress(FileError):
+            rows += [text for _, text in read_lines(path)[:1]]
+    named = 0
+    for text in rows:
+        with suppress(ValueError):
+            named += max(_parsed(text)[1]) > 2
+    return named > len(rows) / 2
+
+
+def read_named_rows(tree: Tree, entries: list[Entry], missing: list[FileError], listed: list[str]) -> Dataset:
+    found: dict[Entry, list[tuple[str, list[float]]]] = {}
+    for entry in tracked("Reading labels", [entry for entry in entries if entry.origin != entry.image]):
+        with tree.findings.gathering():
+            found[entry] = _read(tree, entry.origin)
+    used = {name for rows in found.values() for name, _ in rows}
+    names = listed if used <= set(listed) else sorted(used, key=lambda name: (name.casefold(), name))
+    class_ids = {name: class_id for class_id, name in enumerate(names)}
+    for entry, rows in found.items():
+        entry.boxes = np.reshape([(class_ids[name], *corners) for name, corners in rows], (-1, 5))
+    return Dataset("text labels with names and corners", names, entries, in_pixels=True, missing=missing)
+
+
+def _read(tree: Tree, path: Path) -> list[tuple[str, list[float]]]:
+    rows = []
+    for line, text in read_lines(path):
+        try:
+            name, (left, top, right, bottom) = _parsed(text)
+        except ValueError as error:
+            raise FileError(path, f"{error}. {_ROW}", line) from None
+        if name.casefold() == _IGNORED:
+            tree.findings.warn("Regions marked DontCare, left out", f"{path}:{line}")
+        elif right < left or bottom < top:
+            raise FileError(path, f"these are not corners. Are the last two a size? {_ROW}", line)
+        else:
+            rows.append((class_name(name, path, line), [left, top, right, bottom]))
+    return rows
+
+
+def _parsed(text: str) -> tuple[str, list[float]]:
+    """The name, which may have several words and come first or last, and the corners."""
+    fields = re.split(r"[\s,;]+", text.strip(",;"))
+    words = [
+        index for index, field in enumerate(fields) if not re.fullmatch(r"[-+.\de]*\d\.?", field, re.ASCII)
+    ]
+    if not words:
+        raise ValueError("this row has no class name")
+    first = words[0] == 0
+    name, values = (fields[: words[-1] + 1], fields[words[-1] + 1 :]) if first else (fields[4:], fields[:4])
+    if first and len(values) in _KITTI_NUMBERS:
+        values = values[3:7]
+    if len(values) != 4 or (not first and words[0] != 4):
+        raise ValueError("this row does not have four numbers for its box")
+    return " ".join(name), [number(value) for value in values]

@@ -1,0 +1,48 @@
+"""Files that share a name, indexed so that the nearest to a path are found without trying them all."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from darknet_py.project.importers.naming import folded
+
+_FEW = 8
+
+
+class Namesakes:
+    """Files by their stems. Thousands of folders may each have a ``1.jpg``."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._stems: dict[str, list[Path]] = defaultdict(list)
+        for path in paths:
+            self._stems[stem_of(path.stem)].append(path)
+        self._indexes: dict[str, dict[object, list[Path]]] = {}
+
+    def __contains__(self, stem: str) -> bool:
+        return stem_of(stem) in self._stems
+
+    def near(self, stem: str, folder: Path) -> list[Path]:
+        """All with this stem or, if they are many, a few that have most in common with ``folder``."""
+        if len(paths := self._stems.get(stem := stem_of(stem), [])) <= _FEW:
+            return paths
+        if stem not in self._indexes:
+            self._indexes[stem] = defaultdict(list)
+            for path in paths:
+                for key in _keys(path.parent):
+                    self._indexes[stem][key].append(path)
+        groups = sorted(filter(None, map(self._indexes[stem].get, _keys(folder))), key=len) or [paths]
+        return list(dict.fromkeys(path for group in groups[:_FEW] for path in group[:_FEW]))
+
+
+def stem_of(stem: str) -> str:
+    """Label Studio writes a label file's name with percent escapes."""
+    return folded(unquote(stem))
+
+
+def _keys(folder: Path) -> Iterator[object]:
+    """The folder itself, each start and each end of its path, and each name in it."""
+    parts = tuple(map(folded, folder.parts))
+    yield "in", parts
+    for count in range(len(parts)):
+        yield from (("under", parts[: count + 1]), ("ending", parts[count:]), parts[count])
