@@ -2,7 +2,19 @@
 
 # ruff: noqa: F401
 
-from ctypes import POINTER, c_char_p, c_float, c_int, pointer
+from ctypes import (
+    POINTER,
+    Structure,
+    byref,
+    c_bool,
+    c_char_p,
+    c_float,
+    c_int,
+    c_ubyte,
+    c_void_p,
+    cast,
+    pointer,
+)
 from types import SimpleNamespace as _Namespace
 
 from darknet_py.compat.detections import (
@@ -16,6 +28,15 @@ from darknet_py.compat.detections import (
     print_detections,
     remove_negatives,
     remove_negatives_faster,
+)
+from darknet_py.compat.hank import (
+    add_skipped_class,
+    clear_skipped_classes,
+    del_skipped_class,
+    network_dimensions,
+    show_version_info,
+    version_short,
+    version_string,
 )
 from darknet_py.compat.images import (
     copy_image_from_bytes,
@@ -40,6 +61,7 @@ from darknet_py.compat.networks import (
     predict_image_letterbox,
     set_gpu,
 )
+from darknet_py.compat.older import array_to_image, c_array, classify, detect, performDetect, sample
 from darknet_py.compat.structures import (
     BOX,
     DETECTION,
@@ -53,12 +75,17 @@ from darknet_py.compat.structures import (
 
 
 def _nothing_to_do(*arguments: object) -> None:
-    """Python frees the memory, kernels are compiled for the machine, and no layer has a recurrent state."""
+    """Python frees the memory, kernels are compiled for the machine, and there is no state or log to set."""
 
 
 free_image = free_detections = free_batch_detections = free_ptrs = free_network_ptr = _nothing_to_do
-init_cpu = reset_rnn = _nothing_to_do
+init_cpu = reset_rnn = set_verbose = set_output_stream = _nothing_to_do
+hasGPU = True  # Scripts test it before set_gpu, which takes the CPU where there is none.
+netMain = metaMain = altNames = None
 network_predict = predict
+
+_PREFIXED_IN_C = """network_dimensions show_version_info version_string version_short set_verbose
+set_output_stream add_skipped_class del_skipped_class clear_skipped_classes"""
 
 # Some scripts go to the C library itself, where some of the functions have other names.
 lib = _Namespace(
@@ -72,5 +99,7 @@ lib = _Namespace(
         "network_predict_image": predict_image,
         "network_predict_image_letterbox": predict_image_letterbox,
         "network_predict_ptr": predict,
+        "load_image_v2": load_image,
     }
+    | {f"darknet_{name}": globals()[name] for name in _PREFIXED_IN_C.split()}
 )

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from os import PathLike
 
 # A path that was made from an address has lost one of its slashes.
-_ADDRESS = re.compile(r"(?<![\w+.-])[a-z][a-z0-9+.-]+:[/\\]\S*[^\s:.,)'\"]", re.IGNORECASE)
+_ADDRESS = re.compile(r"(?<![\w+.-])[a-z][a-z0-9+.-]+:[/\\]\S*(\.\.\.|[^\s:.,)'\"])", re.IGNORECASE)
 _PLAIN_START = re.compile(r"(?:[^/?#]*@)?([\w.-]+(?::\d{1,5})?|\[[\da-fA-F:]+\](?::\d{1,5})?)([/?#][^@]*)?")
 
 

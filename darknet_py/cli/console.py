@@ -8,7 +8,8 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
 
 from darknet_py.system.progress import Progress, listening
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _SECONDS_BETWEEN_DRAWINGS = 0.1
+_copies: list[TextIO] = []
 _lock = threading.RLock()  # Images are read, and so warned about, on other threads.
 
 
@@ -92,9 +94,22 @@ def echo(text: str = "", *, err: bool = False, end: str = "\n") -> None:
     """Print plain text, to standard error if ``err``. No markup is read in it."""
     with _lock:
         DISPLAY.hide()
+        for copy in _copies:
+            print(printable(text), end=end, file=copy, flush=True)
         if stream := sys.stderr if err else sys.stdout:  # Given None, print would write to standard output.
             print(printable(text), end=end, file=stream, flush=True)
         DISPLAY.draw()
+
+
+@contextmanager
+def copying_output(path: Path) -> Iterator[None]:
+    """Add all that is printed in the block to a file too."""
+    with path.open("a", encoding="utf-8") as file:
+        _copies.append(file)
+        try:
+            yield
+        finally:
+            _copies.remove(file)
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:

@@ -66,6 +66,8 @@ def _launcher(comm: Communicator, settings: Settings) -> str:
 def _flags_outside_the_state(settings: Settings) -> Iterator[str | Path]:
     if settings.backup is not None:
         yield from ("--backup", settings.backup)
+    if settings.numbered_every:
+        yield from ("--save-weights", str(settings.numbered_every))
     if settings.gpus:
         yield from ("--gpus", ",".join(map(str, settings.gpus)))
     yield from machine_flags(settings.device, settings.precision)

@@ -43,6 +43,7 @@ class Handle:
         self.model = load_model(self.architecture, as_path("weights", weights), _device, "auto")
         net = self.architecture.net
         self.size, self.planes = (net.width, net.height), (net.channels, net.height, net.width)
+        self.skipped: set[int] = set()  # Classes that are never reported.
         self._outputs: list[np.ndarray] = []
 
     def fitted(self, image: IMAGE, letterbox: bool) -> np.ndarray:
@@ -72,7 +73,9 @@ class Handle:
     def candidates(self, outputs: list[np.ndarray], image: int, thresh: float) -> Candidates:
         thresh = as_fraction("thresh", thresh)
         heads = zip(self.architecture.heads, outputs, strict=True)
-        return Candidates.joined([candidates(node.head, y[image], self.size, thresh) for node, y in heads])
+        found = Candidates.joined([candidates(node.head, y[image], self.size, thresh) for node, y in heads])
+        found.scores[:, np.isin(range(found.scores.shape[1]), list(self.skipped))] = 0
+        return found
 
     def corrected(self, boxes: np.ndarray, w: int, h: int, relative: int = 0, letter: int = 0) -> np.ndarray:
         if letter:
@@ -80,7 +83,7 @@ class Handle:
         return boxes if relative else boxes * np.array([w, h, w, h], np.float32)
 
 
-def _checked(net: object) -> Handle:
+def checked(net: object) -> Handle:
     if not isinstance(net, Handle):
         raise DarknetError(f"The network must be one that load_network gave, not {type(net).__name__}.")
     return net
@@ -111,7 +114,7 @@ def load_meta(data_file: PathLike) -> METADATA:
 
 
 def _with_names(data_file: PathLike) -> DataFile:
-    data = read_data(as_path("data_file", data_file))
+    data = read_data(as_path("data_file", data_file), as_darknet=True)
     if data.has("labels"):
         data.entries.setdefault("names", data.entries["labels"])
     return data
@@ -124,43 +127,51 @@ def set_gpu(index: int) -> None:
 
 
 def network_width(net: Handle) -> int:
-    return _checked(net).size[0]
+    return checked(net).size[0]
 
 
 def network_height(net: Handle) -> int:
-    return _checked(net).size[1]
+    return checked(net).size[1]
 
 
 def detect_image(
     network: Handle,
-    class_names: Sequence[str],
+    class_names: Sequence[str] | METADATA,
     image: IMAGE,
     thresh: float = 0.5,
     hier_thresh: float = 0.5,
     nms: float = 0.45,
+    debug: bool = False,
 ) -> list[Found]:
-    """(label, percentage as a string, box in pixels), sorted by that string. Suppression is by plain IoU."""
-    outputs = _checked(network).run(network.fitted(image, letterbox=False))
+    """(label, percentage as a string, box in pixels), sorted by that string. Suppression is by plain IoU.
+
+    Given a ``METADATA``, as older scripts do, it returns what the older ``detect`` does.
+    """
+    older = isinstance(class_names, METADATA)
+    names = class_names.names[: class_names.classes] if isinstance(class_names, METADATA) else class_names
+    outputs = checked(network).run(network.fitted(image, letterbox=False))
     found = network.candidates(outputs, 0, thresh)
-    boxes, scores = network.corrected(found.boxes, image.w, image.h), found.scores[:, : len(class_names)]
+    boxes, scores = network.corrected(found.boxes, image.w, image.h), found.scores[:, : len(names)]
     if nms:
         order, scores = suppress(boxes, scores, as_fraction("nms", nms))
         boxes = boxes[order]
-    return sorted(decode_detection(labelled(boxes, scores, class_names)), key=lambda each: each[1])
+    if older:
+        return sorted(labelled(boxes, scores, names), key=lambda each: -float(each[1]))
+    return sorted(decode_detection(labelled(boxes, scores, names)), key=lambda each: each[1])
 
 
 def predict_image(net: Handle, im: IMAGE) -> ctypes.Array[ctypes.c_float]:
     """Run the network. ``get_network_boxes`` then gives the boxes."""
-    return _checked(net).predict(net.fitted(im, letterbox=False))
+    return checked(net).predict(net.fitted(im, letterbox=False))
 
 
 def predict_image_letterbox(net: Handle, im: IMAGE) -> ctypes.Array[ctypes.c_float]:
-    return _checked(net).predict(net.fitted(im, letterbox=True))
+    return checked(net).predict(net.fitted(im, letterbox=True))
 
 
 def predict(net: Handle, data: Any) -> ctypes.Array[ctypes.c_float]:
     """As ``predict_image``, from a pointer to planar floats at the network's size."""
-    return _checked(net).predict(floats_at(data, (1, *net.planes)).transpose(0, 2, 3, 1))
+    return checked(net).predict(floats_at(data, (1, *net.planes)).transpose(0, 2, 3, 1))
 
 
 def get_network_boxes(
@@ -175,7 +186,7 @@ def get_network_boxes(
     letter: int = 0,
 ) -> ctypes.Array[DETECTION]:
     """The boxes of the last prediction, before suppression. Their number goes to ``num``."""
-    boxes, objectness, scores = _checked(net).latest(thresh)
+    boxes, objectness, scores = checked(net).latest(thresh)
     if num:
         ctypes.cast(num, IntPtr)[0] = len(boxes)
     return detections_from(net.corrected(boxes, w, h, relative, letter), objectness, scores)
@@ -183,7 +194,7 @@ def get_network_boxes(
 
 def make_network_boxes(net: Handle, thresh: float = 0.0) -> ctypes.Array[DETECTION]:
     """Blank detections, one for each box of the last prediction."""
-    return detections_from(*(np.zeros_like(each) for each in _checked(net).latest(thresh)))
+    return detections_from(*(np.zeros_like(each) for each in checked(net).latest(thresh)))
 
 
 def network_predict_batch(
@@ -200,7 +211,7 @@ def network_predict_batch(
 ) -> ctypes.Array[DETNUMPAIR]:
     """``im.data`` holds ``batch`` planar images, already at the network's size."""
     pairs = []
-    outputs = _checked(net).run(floats_of(im, (batch, *net.planes)).transpose(0, 2, 3, 1))
+    outputs = checked(net).run(floats_of(im, (batch, *net.planes)).transpose(0, 2, 3, 1))
     for found in (net.candidates(outputs, image, thresh) for image in range(batch)):
         boxes = net.corrected(found.boxes, w, h, relative, letter)
         pairs.append(DETNUMPAIR(len(boxes), detections_from(boxes, found.objectness, found.scores)))

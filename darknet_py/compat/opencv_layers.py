@@ -39,6 +39,10 @@ class Layer(NamedTuple):
     type: str
     node: int  # The section that it is a step of.
 
+    def outputNameToIndex(self, outputName: str) -> int:
+        """Only the input has a named output, and any other layer has just one."""
+        return 0 if self.node >= 0 or outputName == "data" else -1
+
 
 def list_layers(nodes: Sequence[Node]) -> list[Layer]:
     """A layer's place is its id."""

@@ -12,7 +12,6 @@ from darknet_py.compat.opencv_readers import darknet_files, readNet
 from darknet_py.errors import DarknetError
 
 _OpenCVModel = opencv.DetectionModel
-_HAS_READER = hasattr(opencv, "readNetFromDarknet")
 _FARTHEST = 2**30  # Pixels. A diverged box still has to fit an integer.
 
 
@@ -70,6 +69,10 @@ class DetectionModel:
         self._blob.paddingmode = opencv.DNN_PMODE_CROP_CENTER if crop else opencv.DNN_PMODE_NULL
         return self
 
+    def setOutputNames(self, outNames: object) -> Self:
+        """The outputs are the heads, whatever is named."""
+        return self
+
     def setNmsAcrossClasses(self, value: bool) -> Self:
         self._across_classes = bool(value)
         return self
@@ -123,19 +126,15 @@ class _EitherModel(type):
     """
 
     def __call__(cls, *arguments: Any, **named: Any) -> Any:
-        left_to_opencv = _HAS_READER and cv2.dnn is opencv and not _given_net(arguments, named)
-        return (_OpenCVModel if left_to_opencv else DetectionModel)(*arguments, **named)
+        return DetectionModel(*arguments, **named)
 
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, _OpenCVModel | DetectionModel)
 
 
-def widen_opencvs_class() -> None:
-    """Scripts pass their network to ``cv2.dnn_DetectionModel``, which is compiled and would refuse ours.
-
-    Only calls that OpenCV could not serve change: it keeps Darknet's files where it still reads them.
-    """
-    vars(cv2)["dnn_DetectionModel"] = vars(opencv)["DetectionModel"] = _EitherModel("DetectionModel", (), {})
+def accept_our_networks() -> None:
+    """Scripts pass their network to ``cv2.dnn_DetectionModel``, which is compiled and would refuse ours."""
+    vars(cv2)["dnn_DetectionModel"] = _EitherModel("DetectionModel", (), {})
 
 
 def _given_net(arguments: tuple[Any, ...], named: dict[str, Any]) -> Net | None:

@@ -62,6 +62,34 @@ class Net:
             )
         return self._layers[number]
 
+    def getLayerTypes(self) -> tuple[str, ...]:
+        return tuple(sorted({layer.type for layer in self._layers[1:]}))
+
+    def getLayersCount(self, layerType: str) -> int:
+        return sum(layer.type == layerType for layer in self._layers)
+
+    def getFLOPS(self, netInputShape: Any) -> int:
+        """As ``summary`` counts them."""
+        batch, _, height, width = np.ravel(netInputShape).tolist()
+        return round(batch * self.architecture.resized(width, height).bflops * 1e9)
+
+    def setInputsNames(self, inputBlobNames: object) -> None:
+        """This and ``setInputShape`` have nothing to do: the one input takes its shape from its blob."""
+
+    def setInputShape(self, inputName: str, shape: object) -> None:
+        """See ``setInputsNames``."""
+
+    def forwardAndRetrieve(self, outBlobNames: Iterable[str]) -> tuple[tuple[np.ndarray], ...]:
+        return tuple((output,) for output in self.forward(outBlobNames))
+
+    def __getattr__(self, name: str) -> Any:
+        """The rest of OpenCV's methods edit or describe its own graph."""
+        if name.startswith("_") or not hasattr(opencv.Net, name):
+            raise AttributeError(f"'Net' object has no attribute {name!r}")
+        raise DarknetError(
+            f"Net.{name} is not supported. Run darknet-py export, and read the ONNX file instead."
+        )
+
     def getUnconnectedOutLayersNames(self) -> tuple[str, ...]:
         return tuple(self._ends[index].name for index in unread_nodes(self.architecture.nodes))
 

@@ -65,6 +65,7 @@ class LabelReader:
     def __init__(self, classes: int, as_darknet: bool = False, keypoints: bool = False) -> None:
         self._classes, self._as_darknet, self._keypoints = classes, as_darknet, keypoints
         self._long_rows: Counter[Oddity | None] = Counter()  # None counts those that could be either.
+        self._lengths: set[int] = set()
         self._first: dict[Oddity | None, tuple[Path, int]] = {}
 
     def read(self, path: Path) -> Labels:
@@ -87,11 +88,11 @@ class LabelReader:
         return Labels(np.array(boxes, np.float32).reshape(-1, 5), oddities, problems)
 
     def doubts(self) -> list[FileError]:
-        """Call it after the last file. Some polygons look like a box and its keypoints, but not most."""
+        """Call it after the last file. Rows with keypoints have one length, and most look the part."""
         counts = self._long_rows
         if counts[Oddity.KEYPOINTS] and counts.total() > counts[Oddity.KEYPOINTS]:
             path, line = self._first[Oddity.KEYPOINTS]
-        elif counts[None] > counts[Oddity.POLYGON]:
+        elif counts[None] > counts[Oddity.POLYGON] and len(self._lengths) == 1:
             path, line = self._first[None]
         else:
             return []
@@ -105,6 +106,7 @@ class LabelReader:
         found += [Oddity.KEYPOINTS] * (kind is Oddity.KEYPOINTS)
         if len(fields) > 5 and len(rows) == 1:
             self._long_rows[kind] += 1
+            self._lengths.add(len(fields))
             self._first.setdefault(kind, place)
         return boxes
 
@@ -128,7 +130,13 @@ def _long_row(fields: list[str]) -> Oddity | None:
     if len(rest) % 3 == 0 and visibility <= {0, 1, 2} and (2 in visibility or len(rest) % 2 or inside(3)):
         several_boxes = len(_rows(fields)) > 1 and all(map(float, fields[8::5]))
         return Oddity.POLYGON if several_boxes else Oddity.KEYPOINTS
-    return None if inside(2) else Oddity.POLYGON
+    if len(rest) % 2 or not inside(2):
+        return Oddity.POLYGON
+    # A small polygon lies inside that box too, but not around its centre, and its second corner is no stray.
+    points, centre = np.reshape(rest, (-1, 2)), np.array([x, y])
+    low, high = np.minimum(points.min(0), centre), np.maximum(points.max(0), centre)
+    stray = (np.abs([width, height] - (low + high) / 2) > 1.5 * (high - low).max()).any()
+    return None if stray or ((low < centre) & (centre < high)).all() else Oddity.POLYGON
 
 
 def _fields(line: str, found: list[Oddity]) -> list[str]:

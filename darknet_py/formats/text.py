@@ -16,6 +16,7 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "gb18030", "cp932", "cp94
 _ENCODINGS += [f"cp{page}" for page in range(1250, 1258)]
 # chardet's confidence in a code page is about 0.02 for a few words. Below these, it is a toss of a coin.
 _LEAST_CONFIDENCE, _LEAST_LEAD = 0.005, 1.5
+_MIXED_WORD = re.compile("[a-z][\u0370-\u0e7f]|[\u0370-\u0e7f][a-z]")  # Latin with another alphabet.
 _FIRST_BYTES = 1 << 16
 # Joining files leaves a BOM between them and Ctrl-Z at the end. The rest come with text that is pasted.
 _INVISIBLE = re.compile("[\ufeff\x1a\u200b\u202a\u202c]")
@@ -55,8 +56,11 @@ def decoded(data: bytes) -> str | None:
     for guess in chardet.detect_all(plain, True, max_bytes=len(data) + 1, include_encodings=_ENCODINGS):
         with suppress(UnicodeError):
             readings.setdefault(data.decode(guess["encoding"] or "utf-8"), guess["confidence"])
-    best, second, *_ = *readings.values(), 0, 0
-    return next(iter(readings)) if best >= max(_LEAST_CONFIDENCE, _LEAST_LEAD * second) else None
+    if len(readings) < 2:
+        return next(iter(readings), None)
+    (text, confidence), *others = readings.items()
+    rivals = (_LEAST_LEAD * theirs for other, theirs in others if not _MIXED_WORD.search(other))
+    return text if confidence >= max([_LEAST_CONFIDENCE, *rivals]) else None
 
 
 def read_text(path: Path, limit: int = LARGEST_TEXT_FILE) -> str:

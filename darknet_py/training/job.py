@@ -121,12 +121,14 @@ def _prepare(settings: Settings, inspection: Inspection, comm: Communicator) -> 
             rows = (
                 0 if settings.as_darknet or architecture.states_max else truth_rows(train, architecture.net)
             )
-        if settings.map and not settings.as_darknet:
+        if settings.map and not (settings.as_darknet or inspection.with_test):  # check has its own warnings.
             with findings.gathering():
                 settings, valid = _held_out(settings, data, inspection)
     with findings.gathering():
         map_images = settings.map_epochs * len(train) if settings.map else None
-        timetable = read_timetable(architecture.net, data, settings.save_every, map_images)
+        timetable = read_timetable(
+            architecture.net, data, settings.save_every, map_images, settings.numbered_every
+        )
     with findings.gathering():
         if comm.is_root:
             backup.check()
@@ -170,7 +172,7 @@ def _held_out(settings: Settings, data: DataFile, inspection: Inspection) -> tup
     if "map" in settings.given:
         fix = "List other labelled images there, let darknet-py init split the dataset, or leave out --map."
         raise FileError(data.path, f"{problem.problem} {fix}")
-    log.warning("%s", problem)  # The flag is an earlier run's, or that of ``check``.
+    log.warning("%s", problem)  # The flag is an earlier run's, which must still resume.
     return replace(settings, map=False, patience=None), []
 
 

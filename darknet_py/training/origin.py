@@ -37,11 +37,19 @@ class Origin:
 
 def find_backup(settings: Settings, data: DataFile, cfg: Path) -> Backup:
     """The run's folder, and the name that its files start with."""
-    folder = (
-        settings.backup
-        or (settings.resume and recalled_folder(settings))
-        or data.folder_of("backup", "backup")
-    )
+    usual = settings.backup or data.folder_of("backup", "backup")
+    backup = _named(usual, cfg)
+    if settings.resume and not settings.backup and (recalled := _recalled_folder(settings)):
+        other = _named(recalled, cfg)
+        if not backup.state.is_file():
+            return other if other.state.is_file() else backup
+        if other.state.is_file() and other.state.stat().st_mtime > backup.state.stat().st_mtime:
+            problem = f"this and {usual} both hold a run of {cfg.name}."
+            raise FileError(recalled, f"{problem} Say which to resume with --backup.")
+    return backup
+
+
+def _named(folder: Path, cfg: Path) -> Backup:
     short, whole = Backup.for_cfg(folder, cfg), Backup(folder, cfg.name.lstrip(".").removesuffix(cfg.suffix))
     if short == whole or whole.state.is_file():
         return whole
@@ -63,7 +71,7 @@ def remember_folder(settings: Settings, folder: Path) -> None:
             note.unlink(missing_ok=True)
 
 
-def recalled_folder(settings: Settings) -> Path | None:
+def _recalled_folder(settings: Settings) -> Path | None:
     with suppress(OSError, RuntimeError):
         if (folder := Path(os.fsdecode(_folder_note(settings).read_bytes()))).is_dir():
             return folder

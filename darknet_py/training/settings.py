@@ -48,6 +48,7 @@ class Settings:
     map_epochs: int = 4
     iou_thresh: float = 0.5
     thresh: float = 0.25
+    numbered_every: int | None = None  # In the place of the .data file's ``saveweights``.
     as_darknet: bool = False  # Files are found and labels read as Darknet does it, for ``detector train``.
     given: frozenset[str] = frozenset()  # The names of those that are not merely defaults.
 

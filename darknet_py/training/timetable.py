@@ -36,10 +36,14 @@ class Timetable:
 
 
 def read_timetable(
-    net: NetOptions, data: DataFile, save_every: int | None, map_images: int | None
+    net: NetOptions,
+    data: DataFile,
+    save_every: int | None,
+    map_images: int | None,
+    numbered_every: int | None = None,
 ) -> Timetable:
     """``map_images`` is how many images to train on between scores; None for no scores."""
-    numbered = data.integer("saveweights", 1000 if net.max_batches < 10000 else 10000)
+    numbered = numbered_every or data.integer("saveweights", 1000 if net.max_batches < 10000 else 10000)
     last = data.integer("savelast", 100)
     map_every = None
     if map_images is not None:

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -80,7 +81,7 @@ def test_inputs_with_one_name_get_their_own_drawings():
 def test_inputs_are_never_overwritten(words):
     shutil.copy("images/a.png", "predictions.jpg")
     before = {path: path.read_bytes() for path in Path().rglob("*.*")}
-    assert "input" in run(*DETECT, *words, status=1).stderr
+    assert re.search("input would be|is not replaced", run(*DETECT, *words, status=1).stderr)
     assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
 
 

@@ -161,7 +161,7 @@ def test_a_flag_for_another_verb_gets_a_warning():
         (["draw", *FILES], 1, "not supported"),
         (["map", *FILES, "-gpus", "0,1"], 1, "one GPU"),
         (["test", *FILES, "-json_port", "8070"], 1, "-json_port is not supported"),
-        (["test", *FILES, "images/a.png", "-out", "toy.names"], 1, "one of the inputs"),
+        (["test", *FILES, "images/a.png", "-out", "toy.names"], 1, "is not replaced"),
         (["valid", *FILES], 1, "toy.data:5: eval = kitti is not supported"),
     ],
 )

@@ -64,7 +64,9 @@ def test_partial_keeps_the_leading_layers_and_forgets_the_images_seen():
     run("partial", "deep.cfg", "deep.weights", "deep.conv.2", 2, "-dont_show")
     assert Path("deep.conv.2").read_bytes() == backbone
     assert "first 2 of 4 layers" in run("summary", "deep.cfg", "deep.conv.2").stdout
-    assert "random weights" in run("partial", "deep.cfg", "deep.conv.2", "more.weights", 1000).stderr
+    assert (
+        "only the first 2" in run("partial", "deep.cfg", "deep.conv.2", "more.weights", 1000, status=1).stderr
+    )
     assert (
         "one of the inputs" in run("partial", "deep.cfg", "deep.weights", "deep.weights", 2, status=1).stderr
     )

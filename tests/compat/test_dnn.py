@@ -1,6 +1,8 @@
 """The stand-in for cv2.dnn, against OpenCV 4: its recorded answers, and itself where it is installed."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import cv2
@@ -100,10 +102,39 @@ def test_files_with_other_endings(tmp_path):
     assert_is_the_case(dnn.readNet(weights, shutil.copy(CFG, tmp_path / "net.txt"), "darknet"))
 
 
-def test_opencvs_own_class_takes_our_network(net, monkeypatch):
-    models = [cv2.dnn_DetectionModel(net), cv2.dnn.DetectionModel(network=net)]
-    monkeypatch.setattr(cv2, "dnn", dnn)
-    models += [cv2.dnn_DetectionModel(CFG, WEIGHTS), cv2.dnn_DetectionModel(cv2.dnn.readNet(WEIGHTS, CFG))]
+@pytest.fixture
+def cv2_put_back(monkeypatch):
+    for name in "dnn", "dnn_DetectionModel":
+        monkeypatch.setattr(cv2, name, getattr(cv2, name))
+
+
+def test_importing_and_reading_leave_cv2_as_it_is():
+    script = "import cv2; before = vars(cv2).copy(), vars(cv2.dnn).copy(); from darknet_py import dnn\n"
+    script += f"dnn.readNet({str(WEIGHTS)!r}, {str(CFG)!r}); assert before == (vars(cv2), vars(cv2.dnn))"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_what_opencvs_detection_sample_asks_for(net):
+    assert (dnn.DNN_BACKEND_HALIDE, dnn.DNN_LAYOUT_NHWC) == (1, 4)
+    assert [net.getLayer(0).outputNameToIndex(name) for name in ("im_info", "data")] == [-1, 0]
+    assert "Region" in net.getLayerTypes() and net.getLayersCount("Region") == len(
+        net.getUnconnectedOutLayers()
+    )
+    assert net.getFLOPS((2, 3, 64, 64)) == 2 * net.getFLOPS((1, 3, 64, 64)) > 0
+    with pytest.raises(DarknetError, match=r"Net\.setParam is not supported"):
+        net.setParam(1, 0, BLOB)
+
+
+@pytest.mark.usefixtures("cv2_put_back")
+@pytest.mark.parametrize("by_hand", [False, True], ids=["install", "cv2.dnn = dnn"])
+def test_opencvs_own_class_takes_our_network(net, by_hand):
+    vars(cv2).update(dnn=dnn) if by_hand else dnn.install()
+    read = cv2.dnn.readNet(WEIGHTS, CFG)
+    models = [
+        cv2.dnn_DetectionModel(read),
+        cv2.dnn.DetectionModel(network=net),
+        cv2.dnn_DetectionModel(CFG, WEIGHTS),
+    ]
     for model in models:
         assert isinstance(model, cv2.dnn_DetectionModel) and isinstance(model, dnn.DetectionModel)
         model.setInputParams(1 / 255, swapRB=True)  # The size is the cfg's.
@@ -111,7 +142,9 @@ def test_opencvs_own_class_takes_our_network(net, monkeypatch):
     assert model.detect(cv2.UMat(FRAME), 1) == ((), (), ())
 
 
+@pytest.mark.usefixtures("cv2_put_back")
 def test_all_else_is_left_to_opencv(tmp_path):
+    dnn.install()
     path = str(tmp_path / "net.onnx")
     Path(path).write_bytes(to_onnx(random_model(write_cfg(tmp_path, "head")), "ab").SerializeToString())
     assert (dnn.NMSBoxes, dnn.DNN_TARGET_CUDA) == (OPENCV.NMSBoxes, OPENCV.DNN_TARGET_CUDA)

@@ -88,13 +88,14 @@ def test_with_no_dataset_a_whole_run_gets_generated_images_and_says_so(tmp_path,
     monkeypatch.setattr(whole_train, "_PICTURES", 5)
     (cfg, data), images = whole_train.default_files(tmp_path)
     cfg.write_text(cfg.read_text().replace("batch=64", "batch=2"))
-    job = prepare(Settings(cfg=cfg, data=data, device="cpu", backup=tmp_path / "backup"), lambda event: None)
+    job = prepare(Settings(cfg=cfg, data=data, device="cpu", backup=tmp_path / "backup"))
     assert "generated" in images and job.model.architecture.net.mosaic
     assert len(job.train) == 5 and all(len(sample.boxes) for sample in job.train)
 
 
 def test_the_first_use_is_timed_in_a_cache_of_its_own_for_each_command(tmp_path, monkeypatch, capsys):
-    from benchmarks import end_to_end
+    monkeypatch.syspath_prepend(gpu_check.ROOT / "benchmarks")
+    import end_to_end
 
     caches, seconds = [], end_to_end.seconds
 

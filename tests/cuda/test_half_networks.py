@@ -173,6 +173,6 @@ def test_the_packed_weights_follow_every_change(half_device, tmp_path):
     for _ in range(3):
         solver.step(images, truth)
         assert_current()
-    assert solver.averaging and model.iteration > solver.net.max_batches - 1000, "the average took over"
+    assert solver.averaging and model.iteration == solver.net.max_batches - 1000, "the average took over"
     assign(model, arrays(reference))
     assert_current()

@@ -46,9 +46,10 @@ def test_a_detection_gets_no_second_choice_of_truth():
     assert result.average_iou == pytest.approx(0.5)
 
 
-def test_counts_follow_the_list_while_ap_follows_the_scores():
-    result = scored([(0, 0.1, A), (0, 0.9, B)], [(0, A)])
-    assert (result.classes[0].ap, result.tp, result.fp) == (1, 0, 1)
+@pytest.mark.parametrize(("as_darknet", "counts"), [(False, (1, 0)), (True, (0, 1))])
+def test_only_in_darknets_counts_does_a_weak_box_take_a_label(as_darknet, counts):
+    result = scored([(0, 0.1, A), (0, 0.9, B)], [(0, A)], as_darknet=as_darknet)
+    assert (result.classes[0].ap, result.tp, result.fp) == (1, *counts)
 
 
 def test_a_match_needs_the_class_and_the_overlap():

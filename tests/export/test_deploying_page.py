@@ -26,7 +26,8 @@ def test_each_way_has_an_example():
 @pytest.mark.parametrize("title", EXAMPLES)
 def test_the_example_finds_the_squares(title, squares, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(toy.write_project(tmp_path))
-    monkeypatch.setattr(cv2, "dnn", cv2.dnn)  # So that it is put back.
+    for name in "dnn", "dnn_DetectionModel":  # So that they are put back.
+        monkeypatch.setattr(cv2, name, getattr(cv2, name))
     Path("pets.cfg").write_text(toy.CFG.replace("16", "104").replace("64", "416"))
     for suffix in "weights", "names":
         Path(f"toy.{suffix}").rename(f"pets.{suffix}")

@@ -36,14 +36,16 @@ def test_a_path_may_be_quoted_in_another_case_or_hold_a_hash(value):
     assert read_data(write("a.data", f"train = {value}")).path_of("train").samefile(expected)
 
 
-def test_the_current_folder_comes_before_the_files_own():
-    data = read_data(write("pets/pets.data", "train = train.txt # all of them\nbackup = out"))
-    write("pets/train.txt")
-    assert data.path_of("train") == Path("pets/train.txt")
-    assert data.folder_of("backup", "backup") == Path("pets/out")
-    write("train.txt")
-    assert data.path_of("train") == Path("train.txt")
-    assert data.folder_of("backup", "backup") == Path("out")
+def test_a_file_in_both_the_current_folder_and_the_files_own():
+    path = write("pets/pets.data", "train = train.txt # all of them\nbackup = out")
+    data, darknets = read_data(path), read_data(path, as_darknet=True)
+    write("pets/train.txt", "a.jpg")
+    write("train.txt", "a.jpg")
+    assert (data.path_of("train"), data.folder_of("backup", "")) == (Path("pets/train.txt"), Path("pets/out"))
+    write("train.txt", "b.jpg")
+    assert (darknets.path_of("train"), darknets.folder_of("backup", "")) == (Path("train.txt"), Path("out"))
+    with pytest.raises(FileError, match=r"pets.train\.txt: this and train\.txt in the current folder differ"):
+        data.path_of("train")
 
 
 def test_paths_written_for_the_folder_above_work_from_anywhere(monkeypatch, caplog):

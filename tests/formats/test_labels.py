@@ -54,9 +54,9 @@ def test_a_line_may_hold_several_boxes(tmp_path, count):
     assert labels.boxes[:, 0].tolist() == list(range(count))
 
 
-def test_odd_boxes_are_kept_and_reported(tmp_path):
+def test_odd_boxes_are_reported(tmp_path):
     labels = read(tmp_path, "0 .3 .6 0 0\n0 .98 .5 .1 .1\n\n0 0.98 0.5 0.1 0.1\n2 1.1 .5 .1 .1")
-    assert len(labels.boxes) == 4
+    assert len(labels.boxes) == 2
     assert labels.oddities == [(Oddity.ZERO_SIZE, 1), (Oddity.DUPLICATE, 4), (Oddity.OFF_CENTRE, 5)]
 
 

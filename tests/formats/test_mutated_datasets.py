@@ -113,7 +113,7 @@ def test_boxes_survive_every_way_of_saving_them(tmp_path, boxes, style, spelling
     separator, point = spelling
     rows = [[str(kind), *(f"{value:{style}}".replace(".", point) for value in box)] for kind, *box in boxes]
     (tmp_path / "a.txt").write_bytes(line_end.join(map(separator.join, rows)).encode(encoding))
-    labels = read_labels(tmp_path / "a.txt", 80)
+    labels = read_labels(tmp_path / "a.txt", 80, as_darknet=True)
     assert not labels.problems
     assert labels.boxes.tolist() == np.float32(boxes).tolist()
 
@@ -132,17 +132,25 @@ def test_names_survive_every_way_of_saving_them(tmp_path, names, line_end, encod
         assert "save it as UTF-8" in str(error)
 
 
-GUESSED_WRONGLY = pytest.mark.xfail(reason="charset-normalizer takes so few symbols for cp1252")
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        ("cat N°1", "utf-8"),
+        ("cat N°1", "utf-8-sig"),
+        ("猫 狗", "gbk"),
+        ("кошка собака", "cp1251"),
+        ("żółw koń wąż", "cp1250"),
+        ("kedi ışık", "cp1254"),  # noqa: RUF001
+        ("ねこ いぬ", "cp932"),
+    ],
+)
+def test_short_files_in_other_scripts_and_code_pages(tmp_path, names, encoding):
+    (tmp_path / "a.names").write_bytes(names.replace(" ", "\n").encode(encoding))
+    assert read_names(tmp_path / "a.names") == names.split()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", pytest.param("utf-8", marks=GUESSED_WRONGLY)])
-def test_a_short_file_whose_only_special_character_is_a_symbol(tmp_path, encoding):
-    (tmp_path / "a.names").write_bytes("cat\nN°1".encode(encoding))
-    assert read_names(tmp_path / "a.names") == ["cat", "N°1"]
-
-
-@pytest.mark.parametrize(("names", "encoding"), [("猫\n狗", "gbk"), ("кошка\nсобака", "cp1251")])  # noqa: RUF001
-def test_other_legacy_encodings_are_refused(tmp_path, names, encoding):
+@pytest.mark.parametrize(("names", "encoding"), [("köpek\nkuş\nağaç", "cp1254"), ("Ä\nÖ\nÜ", "cp1252")])
+def test_a_code_page_that_is_in_doubt_is_refused(tmp_path, names, encoding):
     (tmp_path / "a.names").write_bytes(names.encode(encoding))
     with pytest.raises(DarknetError, match="save it as UTF-8"):
         read_names(tmp_path / "a.names")

@@ -119,7 +119,8 @@ def test_detect_many_refuses_a_single_image(detector, images):
     [
         ({"names": ["a", "b"]}, "2 names, but .* classes=3"),
         ({"names": [1, 2, 3]}, "list of strings"),
-        ({"names": {0: "a", 1: "b", 2: "c"}}, "list of strings"),
+        ({"names": {"a": 0, "b": 1, "c": 2}}, "each id from 0"),
+        ({"names": {"a", "b", "c"}}, "no order"),
         ({"size": 0}, "size"),
         ({"size": "64"}, "size"),
         ({"size": (64, 64, 3)}, "size"),

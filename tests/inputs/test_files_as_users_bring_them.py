@@ -168,8 +168,8 @@ CASES = {
     "missing-image": refuse(use(image="nope.jpg"), says=r"nope\.jpg: no such file", tasks="detect"),
     # Labels.
     "class-list": same(write("images/classes.txt", "red\ngreen\nblue\n"), tasks=DATASET),
-    "class-list-in-another-order": warn(
-        write("images/classes.txt", "blue\ngreen\nred\n"), says=r"order differs.*classes\.txt"
+    "class-list-with-other-words": warn(
+        write("images/classes.txt", "rot\ngreen\nblau\n"), says=r"differ from the names.*classes\.txt"
     ),
     "empty-list": refuse(write("list.txt", ""), says=r"list\.txt: this list is empty"),
     "no-box-at-all": refuse(

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from darknet_py import DarknetError, train
 from tests.inference import toy
@@ -11,6 +12,12 @@ from tests.inference import toy
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(toy.write_project(tmp_path))
+    Path("others").mkdir()
+    for name, squares in toy.SCENES.items():
+        Image.fromarray(toy.picture(squares, cell=32)).save(f"others/{name}.png")
+        Path(f"others/{name}.txt").write_text(toy.labels(squares))
+    Path("valid.txt").write_text("".join(f"others/{name}.png\n" for name in toy.SCENES))
+    Path("toy.data").write_text("train = list.txt\nvalid = valid.txt")
 
 
 def train_without(*names):
@@ -18,6 +25,7 @@ def train_without(*names):
         if event.kind == "started":
             for name in names:
                 Path(f"images/{name}.png").unlink()
+                Path(f"others/{name}.png").unlink()
 
     return train("toy.cfg", "toy.data", "toy.weights", map=True, callbacks=[remove])
 

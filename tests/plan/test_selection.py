@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from darknet_py.compat import decoding
 from darknet_py.layers.head import Candidates
 from darknet_py.ops.selection import PLACE
 from tests.networks import random_batch, random_model, write_cfg

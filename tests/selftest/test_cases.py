@@ -11,7 +11,9 @@ from darknet_py.reference.backend import ReferenceBackend
 from darknet_py.selftest.cases import CASES, SUBJECTS
 from darknet_py.selftest.runner import check_case
 
-OP_TYPES = {kind for kind in ops.Op.__subclasses__() if kind in vars(ops).values()}
+OP_TYPES = {kind for kind in vars(ops).values() if isinstance(kind, type) and issubclass(kind, ops.Op)} - {
+    ops.Op
+}
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """Compiling on several cores. Most jobs here only write down which process did them."""
 
-import logging
 import os
 import signal
 import subprocess
@@ -20,6 +19,7 @@ from rich.console import Console
 from darknet_py.cli.console import showing_log
 from darknet_py.system import cache, compiling
 from darknet_py.system.compiling import Job, compile_all
+from darknet_py.system.progress import listening
 
 ROOT = Path(__file__).parents[2]
 
@@ -53,14 +53,15 @@ def signers(folder):
     return [int(line.split()[0]) for path in folder.glob("job*") for line in path.read_text().splitlines()]
 
 
-def test_another_process_does_each_job_once_in_our_cache_and_is_gone(tmp_path, monkeypatch, caplog):
+def test_another_process_does_each_job_once_in_our_cache_and_is_gone(tmp_path, monkeypatch):
     leave_all_to_another_process(monkeypatch)
-    with caplog.at_level(logging.INFO):
+    reports = []
+    with listening(reports.append):
         compile_all(jobs_in(tmp_path, 4), tmp_path / "kernels" / "cpu-0")
     assert len(found := signers(tmp_path)) == 4 and os.getpid() not in found
     assert not psutil.pid_exists(found[0])
     assert (tmp_path / "job0").read_text().endswith(f" {tmp_path}\n")
-    assert [record.done for record in caplog.records if hasattr(record, "done")] == [0, 1, 2, 3, 4]
+    assert [each.done for each in reports] == [0, 1, 2, 3, 4]
 
 
 def test_the_job_of_a_process_that_dies_is_done_here(tmp_path, monkeypatch):
@@ -200,6 +201,7 @@ def test_the_command_line_says_so_once_and_draws_a_bar(tmp_path, monkeypatch, ca
     monkeypatch.setattr("darknet_py.cli.console.terminal", lambda: console)
     with showing_log():
         for _ in range(2):
+            compiling.log.info("Compiling a kernel")
             compile_all(jobs_in(tmp_path, 2), tmp_path)
     shown = capsys.readouterr().err
     assert shown.count("Later runs reuse them") == 1 and shown.count(" 0/2 Compiling kernels") >= 2

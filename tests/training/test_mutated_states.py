@@ -128,7 +128,7 @@ def test_a_change_with_a_right_checksum_runs_or_is_refused(saved, change):
     (pets, state), outcomes = saved, set()
     assert resume(pets, assembled(*split(state))), "the state that is changed must itself resume"
 
-    @seeded
+    @settings(seeded, max_examples=3 * seeded.max_examples)
     @given(data=st.data())
     def attempt(data):
         outcomes.add(resume(pets, change(data, state)))

@@ -5,7 +5,7 @@ import pytest
 
 from darknet_py import DarknetError
 from darknet_py.training import timetable
-from darknet_py.training import validation as scoring
+from darknet_py.training.validation import Validation
 from tests.training.pets import seen, weights_in
 
 pytestmark = pytest.mark.usefixtures("no_chart")
@@ -19,9 +19,7 @@ def scripted_scores(pets, monkeypatch):
     pets.write_data(saveweights=1000)
     (pets.folder / "train.txt").write_text("images/0.png\nimages/1.png\n")
     monkeypatch.setattr(timetable, "_FEWEST_BETWEEN_SCORES", 2)
-    monkeypatch.setattr(
-        scoring, "score", lambda model, *_, **__: SimpleNamespace(map=SCORES[model.iteration])
-    )
+    monkeypatch.setattr(Validation, "_score", lambda _, model: SimpleNamespace(map=SCORES[model.iteration]))
 
 
 def test_it_stops_when_the_map_has_not_risen_and_says_why(pets, caplog):

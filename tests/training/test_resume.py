@@ -62,7 +62,7 @@ def test_the_best_map_and_the_next_score_carry_over(pets, caplog):
 def test_the_best_weights_are_scored_again_on_another_validation_list(pets):
     pets.train(map=True)
     pets.write_cfg(max_batches=8)
-    (pets.folder / "valid.txt").write_text("images/0.png\nimages/1.png\nimages/2.png")
+    (pets.folder / "valid.txt").write_text("images/6.png\nimages/7.png\nimages/6.png")
     events = []
     pets.train(resume=True, callbacks=[events.append])
     assert sum(event.kind == "progress" and event.task == "Scoring" for event in events) == 2 * 3
@@ -71,7 +71,7 @@ def test_the_best_weights_are_scored_again_on_another_validation_list(pets):
 def test_the_best_weights_are_scored_in_a_model_that_is_gone_before_the_arena_comes(pets, monkeypatch):
     pets.train(map=True)
     pets.write_cfg(max_batches=8)
-    (pets.folder / "valid.txt").write_text("images/0.png")
+    (pets.folder / "valid.txt").write_text("images/6.png")
     trainer = Trainer(Settings.of(cfg=pets.cfg, data=pets.data, resume=True, device="cpu"))
     live, scored, score, step = trainer.model, [], validation.tally_of, trainer.job.solver.step
 
@@ -98,7 +98,7 @@ def test_the_best_weights_are_scored_in_a_model_that_is_gone_before_the_arena_co
 def test_resume_keeps_the_starting_weights_of_a_run_that_saved_none(pets):
     start = pets.train(backup="start", seed=9).paths["final"]
     alone = pets.train(start, clear=True, backup="alone")
-    pets.train_until(2, start, clear=True, resume=True)
+    pets.train_until(2, start, clear=True, resume=True, backup=pets.backup)
     start.unlink()
     assert (
         pets.train(start, clear=True, resume=True).paths["final"].read_bytes()

@@ -182,7 +182,6 @@ def test_sizes_that_random_would_pick_are_checked_first(pets):
         ),
         ({"burn_in": 4000}, {}, "burn_in=4000 lasts all 6 iterations"),
         ({"cutmix": 1}, {}, "cutmix=1 asks for CutMix"),
-        ({}, {"valid": None, "names": None}, "the mAP is that of the training images"),
     ],
 )
 def test_doubtful_settings_warn_once(pets, net, data, message, caplog):

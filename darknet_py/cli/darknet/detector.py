@@ -11,9 +11,10 @@ from click.core import ParameterSource
 
 from darknet_py.cli import options
 from darknet_py.cli.anchors import MOST_ANCHORS
+from darknet_py.cli.console import copying_output
 from darknet_py.cli.options import PATH, Command, Fraction
 from darknet_py.cli.ranks import Gpus, Repeatable, is_echo
-from darknet_py.errors import DarknetError, suggestion
+from darknet_py.errors import DarknetError, FileError, suggestion
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +27,16 @@ class Verb(NamedTuple):
 
 
 VERBS = {
-    "train": Verb("DATA CFG [WEIGHTS]", "clear resume map map_epochs thresh iou_thresh seed skip_bad"),
-    "test": Verb("DATA CFG WEIGHTS [IMAGE]", "thresh ext_output out save_labels overwrite letter_box"),
+    "train": Verb(
+        "DATA CFG [WEIGHTS]", "clear resume map map_epochs thresh iou_thresh seed skip_bad save_weights"
+    ),
+    "test": Verb(
+        "DATA CFG WEIGHTS [IMAGE]", "thresh nms skipclasses ext_output out save_labels overwrite letter_box"
+    ),
     "demo": Verb(
         "DATA CFG WEIGHTS [VIDEO]",
-        "camera thresh ext_output letter_box dontdraw_bbox out_filename prefix skip time_limit_sec "
-        "json_file_output benchmark",
+        "camera thresh nms skipclasses ext_output letter_box dontdraw_bbox out_filename prefix skip "
+        "time_limit_sec json_file_output benchmark",
     ),
     "map": Verb("DATA CFG WEIGHTS", "points iou_thresh thresh"),
     "valid": Verb("DATA CFG WEIGHTS", "out"),
@@ -42,8 +47,11 @@ _MISSING_VERBS = {"draw": "drawing adversarial images is out of scope."}
 
 # Darknet's other flags, and whether each takes a value.
 _UNUSED = {"-hier": True, "-avgframes": True, "-cuda_debug_sync": False}
+_UNUSED |= dict.fromkeys(
+    ["-verbose", "-show_details", "-trace", "-colour", "-color", "-nocolour", "-nocolor"], False
+)
 _DISPLAY = {"-mjpeg_port": True, "-chart": True} | dict.fromkeys(
-    ["-show", "-show_imgs", "-benchmark_layers"], False
+    ["-show", "-show_imgs", "-benchmark_layers", "-heatmaps", "-heatmap"], False
 )
 _SENDING = {"-json_port": True, "-http_post_host": True}
 
@@ -90,7 +98,19 @@ _USAGE = "\b\n" + "\n".join(f"detector {name} {verb.files}" for name, verb in VE
 @click.option("-mAP_epochs", "map_epochs", default=4, metavar="N", help="train: epochs between scores (4).")
 @click.option("--skip-bad", is_flag=True, help="train: leave out images that are missing or cannot be read.")
 @click.option("--seed", default=0, metavar="N", help="train: one seed, one result (0).")
-@click.option("-thresh", type=Fraction(), default=0.25, help="The lowest confidence that counts (0.25).")
+@click.option(
+    "-save_weights", type=_COUNT, default=0, metavar="N", help="train: iterations between checkpoints."
+)
+@click.option(
+    "-log", "log_file", type=PATH, metavar="FILE", help="Add all that is printed to this .log file."
+)
+@click.option(
+    "-nms", "-nms_thresh", type=Fraction(), default=0.45, help="test, demo: overlap to suppress (0.45)."
+)
+@click.option("-skipclasses", metavar="A,B-C", default="", help="test, demo: class ids to leave out.")
+@click.option(
+    "-thresh", "-threshold", type=Fraction(), default=0.25, help="The lowest confidence that counts (0.25)."
+)
 @click.option("-iou_thresh", type=Fraction(), default=0.5, help="map, train: overlap for a match (0.5).")
 @click.option("-points", default=0, metavar="N", help="map: recall points, or 0 for all (0).")
 @click.option("-ext_output", is_flag=True, help="test, demo: print each box's place in pixels too.")
@@ -99,7 +119,13 @@ _USAGE = "\b\n" + "\n".join(f"detector {name} {verb.files}" for name, verb in VE
 @click.option("--overwrite", is_flag=True, help="test: let -save_labels replace existing labels.")
 @click.option("-letter_box", is_flag=True, help="test, demo: keep the aspect ratio.")
 @click.option(
-    "-c", "camera", type=click.IntRange(0, 99), default=0, metavar="N", help="demo: the camera (0)."
+    "-c",
+    "-camera",
+    "camera",
+    type=click.IntRange(0, 99),
+    default=0,
+    metavar="N",
+    help="demo: the camera (0).",
 )
 @click.option("-out_filename", type=PATH, metavar="FILE", help="demo: save the drawn video.")
 @click.option("-json_file_output", type=PATH, metavar="FILE", help="demo: save the detections.")
@@ -113,7 +139,7 @@ _USAGE = "\b\n" + "\n".join(f"detector {name} {verb.files}" for name, verb in VE
 @click.option("-height", type=click.IntRange(min=1), help="calc_anchors: the network's height.")
 @click.option("-gpus", type=Gpus(), help="train: the GPUs to use. Other verbs take one, as with -i.")
 @options.device_options
-@click.option("-dont_show", is_flag=True, help="demo: open no window.")
+@click.option("-dont_show", "-noshow", is_flag=True, help="demo: open no window.")
 @options.darknet_device_options
 @_other_flags(_UNUSED, lambda flag: None)
 @_other_flags(_DISPLAY, _warn_of_display)
@@ -127,6 +153,7 @@ def detector(
     gpus: tuple[int, ...] | None,
     gpu: int | None,
     nogpu: bool,
+    log_file: Path | None,
     **flags: Any,
 ) -> None:
     from darknet_py.inference.feeds import as_file, as_input
@@ -148,6 +175,13 @@ def detector(
         raise DarknetError(f"detector {verb} uses one GPU. Give its number alone, as in -gpus {gpus[0]}.")
 
     from darknet_py.cli.darknet import verbs
+
+    if log_file and not is_echo():
+        if log_file.exists() and log_file.suffix.lower() != ".log":
+            raise FileError(
+                log_file, "this is not a .log file, so nothing is added to it. Give -log another."
+            )
+        ctx.with_resource(copying_output(log_file))
 
     getattr(verbs, f"run_{verb}")(SimpleNamespace(device=device, gpus=gpus, **flags), *files)
 

@@ -1,5 +1,6 @@
 """The verbs of ``darknet-py detector``: each runs the native code, and answers in Darknet's words."""
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -30,6 +31,7 @@ from darknet_py.inference.predictor import Predictor, load_model
 from darknet_py.inference.results import Result
 from darknet_py.inference.sources import listed_images, make_folder
 from darknet_py.inference.video.writing import check_video_name
+from darknet_py.runtime.model import Model
 from darknet_py.system.atomic import write_text
 from darknet_py.system.progress import tracked
 
@@ -44,7 +46,12 @@ def run_train(flags: Flags, data: Path, cfg: Path, weights: Path | None = None) 
     given = typed({key: getattr(flags, key) for key in shared})
     with on_ranks(flags.device, flags.gpus) as comm:
         with comm.collective():
-            where = {"device": flags.device, "gpus": flags.gpus, "as_darknet": True}
+            where = {
+                "device": flags.device,
+                "gpus": flags.gpus,
+                "as_darknet": True,
+                "numbered_every": flags.save_weights or None,
+            }
             settings = Settings.of(cfg=cfg, data=data, weights=weights, **where, **given)
         log = DarknetLog()
         trainer = Trainer(settings, [log])
@@ -63,7 +70,7 @@ def run_test(flags: Flags, data: Path, cfg: Path, weights: Path, image: Path | N
     out = Path(flags.out) if flags.out else None
     check_output(out, outputs.DETECTIONS)
     model = load_model(architecture, weights, flags.device, flags.precision)
-    predictor = Predictor(model, flags.thresh, letterbox=flags.letter_box or None)
+    predictor = _predictor(model, flags)
     labels = LabelTargets(flags.overwrite) if flags.save_labels else None
     answer_paths(predictor, names, [str(image)] if image else asked_paths(), flags.ext_output, out, labels)
 
@@ -78,7 +85,7 @@ def run_demo(flags: Flags, data: Path, cfg: Path, weights: Path, video: Input | 
         check_video_name(flags.out_filename)
         check_output(flags.out_filename, outputs.VIDEO, [source if isinstance(source, Path) else None])
     model = load_model(architecture, weights, flags.device, flags.precision)
-    play_demo(Predictor(model, flags.thresh, letterbox=flags.letter_box or None), names, source, flags)
+    play_demo(_predictor(model, flags), names, source, flags)
 
 
 def run_map(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
@@ -148,6 +155,18 @@ def run_calc_anchors(flags: Flags, data: Path) -> None:
     echo(f"\n num_of_clusters = {flags.num_of_clusters}, width = {flags.width}, height = {flags.height} ")
     echo(f"\n{counters}\n\n avg IoU = {100 * found.average_iou:.2f} % ")
     echo(f"\nSaving anchors to the file: anchors.txt \nanchors = {pairs}")
+
+
+def _predictor(model: Model, flags: Flags) -> Predictor:
+    if not re.fullmatch(r"[\s,]*(\d{1,9}(-\d{1,9})?([\s,]+|$))*", flags.skipclasses):
+        raise click.UsageError("-skipclasses takes class ids and ranges, as in 0,3,5-7.")
+    spans = [(int(a), int(b or a)) for a, b in re.findall(r"(\d+)(?:-(\d+))?", flags.skipclasses)]
+    kept = (
+        each for each in range(model.architecture.head.classes) if not any(a <= each <= b for a, b in spans)
+    )
+    return Predictor(
+        model, flags.thresh, flags.nms, flags.letter_box or None, classes=tuple(kept) if spans else None
+    )
 
 
 def _counted(predictor: Predictor, images: Sequence[Path]) -> Iterator[Result]:

@@ -66,11 +66,14 @@ def audit(settings: Settings, sheet: Path) -> tuple[Audit, DarknetError | None]:
         in_both, tested = (
             [str(s.image) for file, s in each.items() if file in train] for each in (valid, test)
         )
-        for name, images in ("validation", in_both), ("test", tested):
+        for name, effect, images in (
+            ("validation", "train --map does not score", in_both),
+            ("test", "flatter the mAP", tested),
+        ):
             for image in images:
-                findings.warn(
-                    f"Images in both the training and the {name} list, which flatter the mAP", image
-                )
+                findings.warn(f"Images in both the training and the {name} list, which {effect}", image)
+        if train and not valid and not findings.problems:
+            log.warning("%s has no valid list, so train --map has nothing to score.", settings.data)
         classes = count_classes(inspection.names, *(list(each.values()) for each in (train, valid, test)))
         sizes = measure_boxes(inspection.architecture, list(train.values()))
         warn_of_doubts(classes, sizes, findings)

@@ -193,7 +193,7 @@ def test_names_that_opencv_would_misread():
     ("words", "status", "message"),
     [
         ([*DETECT, "a.mp4", "--out", "."], 1, "input would be overwritten"),
-        ([*DETECT, "a.mp4", "--json", "a.mp4"], 1, "one of the inputs"),
+        ([*DETECT, "a.mp4", "--json", "a.mp4"], 1, "is not replaced"),
         ([*DETECT, "a.mp4", "--out", "images", "--json", "images/a.mp4"], 1, "another result"),
         ([*DETECT, "a.mp4", "--out", "b.mp4"], 2, "takes a folder"),
         ([*DETECT, "a.mp4", "--save-labels"], 2, "is a video"),

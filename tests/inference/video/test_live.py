@@ -27,16 +27,15 @@ def endless(handler, number):
 @pytest.mark.parametrize(
     ("address", "shown", "stem"),
     [
-        ("rtsp://me:secret@cam:554/live", "rtsp://cam:554/live", "stream"),
-        ("RTSP://me:se@c/r?e#t@cam/live", "rtsp://cam/live", "stream"),
-        ("http://cam/video.cgi?user=me&pwd=secret", "http://cam/video.cgi", "stream"),
-        ("http://cam/video.cgi?u=me&p=se@cret", "http://cam/video.cgi", "stream"),
-        (
-            "rtsp://cam/user=me&password=secret&channel=1",
-            "rtsp://cam/user=me&password=***&channel=1",
-            "stream",
-        ),
-        ("https://me:secret@host/clips/a:b.mp4?sig=1", "https://host/clips/a:b.mp4", "a_b"),
+        ("rtsp://me:secret@cam:554/live", "rtsp://cam:554/...", "stream"),
+        ("rtsp://me:se@cret@[::1]:554", "rtsp://[::1]:554", "stream"),
+        ("rtsp://admin:ab/c?d=e@cam/s", "rtsp://...", "stream"),
+        ("RTSP://me:se@c/r?e#t@cam/live", "rtsp://...", "stream"),
+        ("rtsp://admin:123/secret@cam/s", "rtsp://...", "stream"),
+        ("rtsp://admin:secret", "rtsp://...", "stream"),
+        ("http://cam/video.cgi?user=me&pwd=secret", "http://cam/...", "stream"),
+        ("http://cam/video.cgi?u=me&p=se@cret", "http://...", "stream"),
+        ("rtmp://host/live/secret.flv", "rtmp://host/...", "stream"),
         ("1", "camera 1", "camera-1"),
         ("/dev/video2", "camera /dev/video2", "camera-2"),
     ],
@@ -91,7 +90,7 @@ def test_a_lost_stream_is_tried_again_ever_more_slowly(monkeypatch, caplog):
 def test_a_stream_that_refuses_fails_at_once_and_hides_its_password(capfd):
     with serving(lambda handler, number: handler.send_error(403)) as host:
         address = f"http://me:secret@{host}/cam"
-        assert f"http://{host}/cam: no video comes" in run(*DETECT, address, status=1).stderr
+        assert f"http://{host}/...: no video comes" in run(*DETECT, address, status=1).stderr
         for words, status in (
             ([*DETECT, address], 1),
             ([*DETECT, "images", address], 2),

@@ -88,6 +88,7 @@ def bccd(real):
         for line in (real / "bccd" / f"{split}.txt").read_text().split():
             image = real / "bccd" / line
             boxes = np.loadtxt(image.with_suffix(".txt"), ndmin=2)
+            boxes = boxes[boxes[:, 3:].all(1)]
             photos.append(Photo(image.name, image.read_bytes(), image_size(image), boxes, split))
     return photos, read_names(real / "bccd" / "bccd.names")
 

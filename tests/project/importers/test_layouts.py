@@ -110,11 +110,16 @@ def test_coco_crowds_outlines_and_turned_boxes(imported):
             {"bbox": ["10", "12", 20, 28], "category_id": 7.0},
             {"bbox": [1, 1, 50, 40], "iscrowd": 1, "id": 99},
             {"bbox": [2, 2, 5, 5], "iscrowd": 1, "attributes": {"occluded": False}},
-            {"bbox": [], "segmentation": [[10, 20, 15, 12, 20, 20], [30, 40, 25, 30, 28, 35]]},
-            {"bbox": [6, 16, 28, 20], "attributes": {"rotation": 90}},
+            {"bbox": [], "segmentation": [[11, 20, 15, 12, 20, 20], [30, 40, 25, 30, 28, 35]]},
+            {"bbox": [8, 16, 28, 20], "attributes": {"rotation": 90}},
         )
     )
-    assert boxes_of(result, "a") == [("ant", *BOX), ("ant", 2, 2, 7, 7), ("ant", *BOX), ("ant", *BOX)]
+    assert boxes_of(result, "a") == [
+        ("ant", *BOX),
+        ("ant", 2, 2, 7, 7),
+        ("ant", 11, 12, 30, 40),
+        ("ant", 12, 12, 32, 40),
+    ]
     assert "annotation 99" in noted(result, "crowd")
 
 

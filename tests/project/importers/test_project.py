@@ -54,7 +54,7 @@ def test_it_trains_from_any_folder_after_a_move_and_without_its_source(tmp_path,
     shutil.rmtree(source)
     monkeypatch.chdir(other.data.parent)
     inspection, data = Inspection(), read_data(moved / "dataset.data")
-    inspection.read_dataset(data, True, False, lambda *_: None)
+    inspection.read_dataset(data, True, False)
     assert (len(inspection.train), len(inspection.valid), inspection.names) == (7, 3, NAMES)
     assert all(sample.image.is_relative_to(moved) for sample in inspection.train + inspection.valid)
     assert (inspection.findings.problems, data.folder_of("backup", "")) == ([], moved / "backup")

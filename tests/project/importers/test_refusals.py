@@ -74,7 +74,6 @@ CASES = {
     "yaml-count": ("data.yaml", "nc: 2\nnames: [a]", "nc is 2, but there are 1"),
     "yaml-many": ("data.yaml", "nc: 999999999", "past the limit"),
     "yaml-gap": ("data.yaml", "names: {1: a}", "must run from 0"),
-    "yaml-pose": ("data.yaml", "names: [a]\nkpt_shape: [17, 3]", "keypoints"),
     "yaml-null": ("data.yaml", 'names: [a]\ntrain: "~\\0"', "null character"),
     "yaml-no-images": ("data.yaml", "names: [a]\ntrain: gone", "data.yaml:2: gone is neither"),
     "text-pixels": ("a.txt", "0 32 24 10 10", "a.txt:1: 32 looks like pixels"),

@@ -68,9 +68,9 @@ def test_a_split_without_labels(imported, tmp_path):
     assert "c.jpg" in noted(result, "no box at all")
 
 
-def test_one_image_validates_itself(imported):
+def test_one_image_does_not_validate_itself(imported):
     result = imported(photos("a"))
-    assert stems(result) == {"train": ["a"], "valid": ["a"]}
+    assert stems(result) == {"train": ["a"]}
     assert noted(result, "Too few")
 
 
