@@ -2,8 +2,8 @@
 
     python benchmarks/first_start.py ../older-checkout
 
-Each figure is a whole new process, imports included, with random weights and a batch of one. CPU time
-includes the processes that it starts. The checkouts take turns, and their results' bytes are compared.
+Each figure is a whole new process, imports included, with stand-in weights and a training batch of two.
+CPU time includes the processes that it starts. The checkouts take turns, and their results are compared.
 """
 
 import argparse
@@ -16,26 +16,25 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-# It uses only names that both checkouts have.
+from darknet_py.layers.architecture import Architecture
+from darknet_py.profiling.stand_in import give_stand_in_weights
+from darknet_py.project.recipe.cfg_text import cfg_text
+from darknet_py.runtime.model import Model
+
+# It uses only public names, which every checkout has.
 PROGRAM = """
 import hashlib, sys
 import numpy as np
-from dataclasses import replace
-from darknet_py.layers.architecture import Architecture
-from darknet_py.runtime.model import Model
+from darknet_py import Detector, Network
 
-work, cfg, device, side = sys.argv[1:]
-whole = Architecture.load(cfg, (int(side), int(side)))
-model = Model(replace(whole, net=replace(whole.net, batch=1, subdivisions=1, burn_in=0)), device)
-images = np.random.default_rng(0).integers(0, 256, model.architecture.input_shape._replace(batch=1), np.uint8)
+work, cfg, weights, device, side = sys.argv[1:]
+image = np.random.default_rng(0).integers(0, 256, (int(side), int(side), 3), np.uint8)
 if work == "detection":
-    results = model.candidates(images.astype(np.float32) / 255, 0.25)[0]
+    result = Detector(cfg, weights, device=device, size=int(side)).detect(image)
 else:
-    from darknet_py.runtime.solver import Solver
-
-    Solver(model).step(images, np.array([[[0.5, 0.5, 0.3, 0.3, 0]]], np.float32))
-    results = [model.backend.read(model.parameters.trained)]
-print(hashlib.sha256(b"".join(np.asarray(each).tobytes() for each in results)).hexdigest())
+    images = np.stack([image.transpose(2, 0, 1) / 255] * 2)
+    result = Network(cfg, weights, device).train_step(images, [[[0, 0.5, 0.5, 0.3, 0.3]]] * 2)
+print(hashlib.sha256(repr(result).encode()).hexdigest())
 """
 
 
@@ -60,7 +59,15 @@ def first_and_second(checkout: Path, arguments: list[str]) -> tuple[Start, Start
         return start(checkout, arguments, cache), start(checkout, arguments, cache)
 
 
-def main() -> None:
+def write_model(cfg: str, folder: Path) -> list[str]:
+    files = [folder / "net.cfg", folder / "net.weights"]
+    files[0].write_text(cfg_text(Architecture.load(cfg), [], {"batch": 2, "subdivisions": 1}, {}))
+    give_stand_in_weights(model := Model(Architecture.load(files[0]), "cpu"))
+    model.save(files[1])
+    return list(map(str, files))
+
+
+def main(folder: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("other", type=Path, help="the folder that holds the other darknet_py")
     parser.add_argument("--cfg", default="yolov4-tiny")
@@ -71,9 +78,9 @@ def main() -> None:
     if not (args.other / "darknet_py").is_dir():
         parser.error(f"{args.other} has no folder darknet_py")
     checkouts = {"other": args.other.resolve(), "this": Path(__file__).resolve().parents[1]}
-    cfg = str(Path(args.cfg).resolve()) if Path(args.cfg).exists() else args.cfg
+    files = write_model(args.cfg, folder)
     for work in "detection", "training step":
-        arguments = [work, cfg, args.device, str(args.size)]
+        arguments = [work, *files, args.device, str(args.size)]
         rounds = [
             [first_and_second(each, arguments) for each in checkouts.values()] for _ in range(args.rounds)
         ]
@@ -94,4 +101,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as name:
+        main(Path(name))

@@ -4,6 +4,7 @@ import ctypes
 import random
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def performDetect(
     initOnly: bool = False,
 ) -> Any:
     """As ``detect``, with names as text. With ``showImage``, a dict that also has the drawn RGB image."""
-    net, meta = _loaded(configPath, weightPath, metaPath)
+    net, meta = _loaded(*(as_path("path", each) for each in (configPath, weightPath, metaPath)))
     if initOnly:
         return None
     found = [(name.decode(), score, box) for name, score, box in detect(net, meta, imagePath, thresh)]
@@ -80,5 +81,5 @@ def performDetect(
 
 
 @lru_cache(maxsize=1)
-def _loaded(cfg: PathLike, weights: PathLike, data: PathLike) -> tuple[Handle, METADATA]:
+def _loaded(cfg: Path, weights: Path, data: Path) -> tuple[Handle, METADATA]:
     return Handle(cfg, weights), networks.load_meta(data)

@@ -12,7 +12,7 @@ from darknet_py.errors import FileError
 from darknet_py.formats.limits import LARGEST_TEXT_FILE
 from darknet_py.formats.paths import named_as_weights
 
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "gb18030", "cp932", "cp949", "cp874"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "gb18030", "cp932", "cp949"]
 _ENCODINGS += [f"cp{page}" for page in range(1250, 1258)]
 # chardet's confidence in a code page is about 0.02 for a few words. Below these, it is a toss of a coin.
 _LEAST_CONFIDENCE, _LEAST_LEAD = 0.005, 1.5

@@ -69,7 +69,7 @@ def test_one_warning_of_each_kind_gives_the_count_and_the_first_places(caplog):
     write({f"{number}.jpg": JPEG for number in range(7)})
     assert [len(sample.boxes) for sample in read_samples("train.txt", 2)] == [1, 0, 0, 0, 0, 0, 0]
     assert caplog.messages == [
-        "Label rows that repeat an earlier row, all kept (1): 0.txt:2.",
+        "Label rows that repeat an earlier row, left out (1): 0.txt:2.",
         "Images with no label file, treated as background (5): 2.jpg; 3.jpg; 4.jpg; and 2 more.",
     ]
 
@@ -129,4 +129,4 @@ def test_class_counts_must_agree():
 def test_a_published_dataset(real, caplog):
     samples = read_samples(real / "bccd" / "train.txt", 3) + read_samples(real / "bccd" / "valid.txt", 3)
     assert (len(samples), sum(len(sample.boxes) for sample in samples)) == (364, 4886)
-    assert "Boxes of zero size, skipped in training and counted in the mAP (2)" in caplog.text
+    assert "Boxes of zero size, left out (2)" in caplog.text

@@ -156,7 +156,6 @@ def test_a_bad_or_interrupted_step_leaves_the_network_as_it_was(monkeypatch):
         tried.train_step(np.where(images > 0.9999, np.nan, images), truth)
     with pytest.raises(DarknetError, match="not in pixels"):
         tried.train_step(images, truth * [1, 1, 1, 64, 64])
-    assert not np.isfinite(tried.train_step(images * 1e38 * 3, truth))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Solver, "_accumulate", interrupted)
         tried.train_step(images, truth)

@@ -35,7 +35,8 @@ def test_a_path_is_never_downloaded(mirror, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("content", "cause"), [(None, "404"), (b"<html>Log in</html>", "hash differs")])
-def test_a_failed_download_names_the_address_and_the_place(mirror, content, cause):
+def test_a_failed_download_names_the_address_and_the_place(mirror, content, cause, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
     served = mirror.served / f"{NAME}.weights"
     whole = served.read_bytes()
     served.write_bytes(content) if content else served.unlink()
@@ -45,9 +46,10 @@ def test_a_failed_download_names_the_address_and_the_place(mirror, content, caus
     assert f"{mirror.address}/..." in str(caught.value) and str(place) in str(caught.value)
     assert not list(mirror.downloads.iterdir())
 
+    asked = len(mirror.requests)
     place.write_bytes(whole)
     assert find_weights(NAME) == place
-    assert len(mirror.requests) == 1
+    assert len(mirror.requests) == asked
 
 
 def test_a_damaged_copy_is_replaced(mirror):

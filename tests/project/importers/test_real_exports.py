@@ -34,7 +34,8 @@ def ten(image, label, content):
 
 
 VOC = ten("JPEGImages/p{}.jpg", "Annotations/p{}.xml", xml())
-KITTI = "Car 0.00 0 -1.5 40 30 100 90 1.6 1.6 3.6 -0.6 1.7 46.7 -1.5\nDontCare -1 -1 -10 1 1 9 9 -1 -1 -1 -1 -1 -1 -1"
+KITTI = """Car 0.00 0 -1.5 40 30 100 90 1.6 1.6 3.6 -0.6 1.7 46.7 -1.5
+DontCare -1 -1 -10 1 1 9 9 -1 -1 -1 -1 -1 -1 -1"""
 DATASETS = {
     "escaped label names": (
         ten("images/écran {}.jpg", f"labels/{quote('écran ')}{{}}.txt", "0 .35 .5 .3 .5")
