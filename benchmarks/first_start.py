@@ -30,7 +30,8 @@ from darknet_py import Detector, Network
 work, cfg, weights, device, side = sys.argv[1:]
 image = np.random.default_rng(0).integers(0, 256, (int(side), int(side), 3), np.uint8)
 if work == "detection":
-    result = Detector(cfg, weights, device=device, size=int(side)).detect(image)
+    detector = Detector(cfg, weights, device=device, size=int(side))
+    result = [(found.class_id, found.confidence, found.box) for found in detector.detect(image)]
 else:
     images = np.stack([image.transpose(2, 0, 1) / 255] * 2)
     result = Network(cfg, weights, device).train_step(images, [[[0, 0.5, 0.5, 0.3, 0.3]]] * 2)

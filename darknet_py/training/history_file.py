@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from darknet_py.errors import FileError
 from darknet_py.system.atomic import atomic_writer
@@ -16,24 +18,46 @@ class HistoryFile:
 
     def __init__(self, path: Path) -> None:
         self._path, self._failed = path, False
-        # A long run has half a million rows, which are too slow to format again at every save.
-        self._settled, self._rows = bytearray(_row(Record._fields)), 0
+        self._rows = self._settled = 0  # The rows that cannot change, and their bytes with the heading's.
+        self._stamp: tuple[int, int] | None = None  # Of the file as it was left.
 
     def write(self, records: Sequence[Record]) -> None:
         """A failure does not end the run: on Windows, a spreadsheet that shows the file also locks it."""
         if not records:
             return
-        for record in records[self._rows : -1]:  # The last one may yet get its mAP.
-            self._settled += _row(record)
-        self._rows = len(records) - 1
         try:
-            with atomic_writer(self._path) as file:
-                file.write(self._settled)
-                file.write(_row(records[-1]))
+            if not self._extended(records):
+                with atomic_writer(self._path) as file:
+                    file.write(_row(Record._fields))
+                    self._write_rows(file, records, 0)
+                self._stamp = self._current_stamp()
         except FileError as error:
             if not self._failed:
                 log.warning("%s The state has the history too, and each save tries again.", error)
-            self._failed = True
+            self._failed, self._stamp = True, None
+
+    def _extended(self, records: Sequence[Record]) -> bool:
+        """Whether the new rows could be added in place. A long run has too many to write at every save."""
+        if not self._stamp or self._stamp != self._current_stamp():
+            return False
+        try:
+            with self._path.open("r+b") as file:
+                file.seek(self._settled)
+                self._write_rows(file, records, self._rows)
+        except OSError:
+            return False
+        self._stamp = self._current_stamp()
+        return True
+
+    def _write_rows(self, file: BinaryIO, records: Sequence[Record], first: int) -> None:
+        file.write(b"".join(map(_row, records[first:-1])))
+        self._rows, self._settled = len(records) - 1, file.tell()
+        file.write(_row(records[-1]))  # It may yet get its mAP.
+
+    def _current_stamp(self) -> tuple[int, int] | None:
+        with suppress(OSError):
+            return (status := self._path.stat()).st_size, status.st_mtime_ns
+        return None
 
 
 def _row(values: Sequence[object]) -> bytes:
