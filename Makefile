@@ -1,17 +1,23 @@
 PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+PYTEST := .venv/$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test bench gpu-check
+.PHONY: demo static check test bench gpu-check
 
 demo: .venv-demo/installed
 	.venv-demo/$(BIN)/darknet-py quickstart
 
-test: .venv/installed
+static: .venv/installed
 	.venv/$(BIN)/ruff check .
 	.venv/$(BIN)/ruff format --check .
 	.venv/$(BIN)/mypy
 	.venv/$(BIN)/lint-imports
-	.venv/$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+
+check: static
+	$(PYTEST) -m "not slow"
+
+test: static
+	$(PYTEST)
 
 bench: .venv-bench/installed
 	.venv-bench/$(BIN)/python benchmarks/compare.py

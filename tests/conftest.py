@@ -21,6 +21,28 @@ settings.load_profile("quick")
 # No test may reach the published addresses. This one has no host, so it fails before any connection.
 os.environ["DARKNET_PY_MIRROR"] = "http:///no-mirror"
 
+# What compiles many kernels or starts many processes, by a part of its id. `make check` leaves these out.
+SLOW = [
+    "tests/cuda/",
+    "emulator",
+    "tests/training/distributed/",
+    "test_widths.py",
+    "test_parity.py",
+    "test_cache.py",
+    "test_multiscale.py",
+    "test_survival.py",
+    "test_published_models.py",
+    "test_images_lost_in_training.py",
+    "training/test_train.py",
+    "test_compiling.py",
+]
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(part in item.nodeid for part in SLOW):
+            item.add_marker("slow")
+
 
 @pytest.fixture(scope="session")
 def real():

@@ -1,0 +1,72 @@
+"""The manual's links lead somewhere, and its Python examples run as they stand."""
+
+import re
+import shutil
+from pathlib import Path
+
+import cv2
+import pytest
+from PIL import Image
+
+from tests.cli.running import run
+from tests.inference import toy
+
+ROOT = Path(__file__).parents[1]
+MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*MANUAL, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]
+EXAMPLES = {
+    f"{page.name}-{number}": code
+    for page in MANUAL
+    for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
+}
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    broken = []
+    for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{path}#{anchor}")
+    assert not broken
+
+
+def test_the_source_names_only_pages_that_exist():
+    named = {
+        page
+        for path in ROOT.glob("[db]*/**/*.py")
+        for page in re.findall(r"docs/[\w-]+\.md", path.read_text("utf-8"))
+    }
+    assert named and all((ROOT / page).is_file() for page in named)
+
+
+@pytest.fixture
+def pets(tmp_path, monkeypatch):
+    """The files that the examples name."""
+    monkeypatch.chdir(toy.write_project(tmp_path))
+    for name in "dnn", "dnn_DetectionModel":  # So that they are put back.
+        monkeypatch.setattr(cv2, name, getattr(cv2, name))
+    Path("pets.cfg").write_text(toy.CFG.replace("16", "104").replace("64", "416"))
+    Path("train.txt").write_text("images/b.png\nimages/c.png\n")
+    Path("valid.txt").write_text("images/a.png\n")
+    Path("pets.data").write_text("classes = 3\ntrain = train.txt\nvalid = valid.txt\nnames = pets.names\n")
+    for copy in "pets.weights", "yolov4-tiny.conv.29":
+        shutil.copy("toy.weights", copy)
+    shutil.copy("toy.names", "pets.names")
+    Image.fromarray(toy.picture(toy.SCENES["a"], cell=104)).save("garden.jpg", quality=100, subsampling=0)
+    run("export", "pets.cfg", "pets.weights", "pets.onnx")
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_example_runs(name, pets, capsys):
+    before = set(Path().iterdir())
+    exec(EXAMPLES[name], {})
+    printed = capsys.readouterr().out
+    assert printed or set(Path().iterdir()) > before
+    if "garden.jpg" in EXAMPLES[name]:
+        assert "red" in printed and "blue" in printed and "green" not in printed
