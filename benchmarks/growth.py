@@ -108,9 +108,7 @@ def main() -> None:
     for case, count in (namesakes, 400), (long_field, 60_000), (tiles, 4), (iterations, 4_000):
         seconds(case, count // 4)  # Imports and compilation.
         small, large = seconds(case, count), seconds(case, 10 * count)
-        print(
-            f"{case.__doc__}: {count:,} in {small:.3f} s, and ten times as many in {large / small:.1f} times that"
-        )
+        print(f"{case.__doc__}: {count:,} in {small:.3f} s; ten times as many, x{large / small:.1f}")
 
 
 if __name__ == "__main__":

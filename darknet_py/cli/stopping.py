@@ -104,4 +104,4 @@ def _watch(reader: socket.socket) -> None:
         if not asked and number[0] in STOP_SIGNALS:
             asked = True
             with suppress(OSError):
-                echo("EpilogueOperands this iteration, then saving. Ctrl-C now leaves at once.", err=True)
+                echo("Finishing this iteration, then saving. Ctrl-C now leaves at once.", err=True)
