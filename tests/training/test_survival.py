@@ -184,7 +184,7 @@ def test_a_second_ctrl_c_leaves_at_once_even_from_native_code(pets):
         try:
             wait_for(process, "stuck")
             process.send_signal(signal.SIGINT)
-            wait_for(process, "EpilogueOperands this iteration")
+            wait_for(process, "Finishing this iteration")
             process.send_signal(signal.SIGINT)
             assert process.wait(60) == 130
         finally:
