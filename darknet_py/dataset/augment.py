@@ -5,6 +5,7 @@ No pixel is touched here: ``ops.Render`` makes the images from these parameters.
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple, Protocol
 
@@ -69,6 +70,11 @@ def most_layers(net: NetOptions) -> int:
     return 2 if most_pieces(net) == _MIXUP else 1
 
 
+@lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, total: int) -> np.ndarray:
+    return generator(Stream.ORDER, seed, int(epoch)).random(total).argsort()
+
+
 class Augmenter:
     """The random choices of a run. An image depends only on the seed, the iteration and its place."""
 
@@ -80,32 +86,39 @@ class Augmenter:
         self.head, self.scales, self.net = head, scales, scales.net
         net, (width, height, _) = self.net, scales.shape(1)
         share = smallest_share(head.jitter, head.resize)
-        self.sources = Sources(samples, net.channels, (math.ceil(width / share), math.ceil(height / share)))
+        visible = None if net.tile else (math.ceil(width / share), math.ceil(height / share))
+        self.sources = Sources(samples, net.channels, visible)
         self.gaussians = photometric.gaussians(net.blur, max(width, height)) if net.blur else None
         self.noise = photometric.noise_amounts(net.gaussian_noise) if net.gaussian_noise else None
         self.rectangles = max(int(self.sources.label_counts.max()), 1)
 
     def draw(self, iteration: int, lost: Sequence[int] = ()) -> Draw:
-        """Sources are drawn with replacement, from all but those that are ``lost``."""
+        """Sources are drawn from all but those that are ``lost``: with replacement, unless ``shuffle``."""
         net, sources, each = self.net, self.sources, most_pieces(self.net)
         width, height, images = self.scales.shape(iteration)
         size, table = (width, height), self._uniforms(iteration, (images, each, _DRAWS))
-        mixed = table[:, 0, _MIXED] < 0.5
+        closed = net.close_mosaic and iteration > (1 - net.close_mosaic) * net.max_batches
+        mixed = table[:, 0, _MIXED] < (0 if closed else 0.5)
+        if net.shuffle:
+            table[:, 0, _SAMPLE] = self._in_turn(iteration, images)
         image, slot = used = np.nonzero(mixed[:, None] | (np.arange(each) == 0))
         uniforms, samples = table[used], self._samples(iteration, table[..., _SAMPLE], lost)[used]
         source = sources.of_sample[samples]
 
         tiles = Tiles.drawn(table[image, 0, _CUT], mixed[image] & (each == _MOSAIC), slot, size)
+        labels, sizes = self._labels(samples, uniforms[:, _ORDER]), sources.sizes[source]
+        frames = Windows.whole(sizes)
+        if net.tile:
+            extra = generator(Stream.TILE, self.scales.seed, iteration).random((images, each, 3))[used]
+            frames = Windows.tiles(extra, sizes, labels, (net.width, net.height))
         windows = Windows.drawn(
-            uniforms[:, _WINDOW], sources.sizes[source], self.head.jitter, self.head.resize, net.flip
+            uniforms[:, _WINDOW], frames.size, self.head.jitter, self.head.resize, net.flip
         )
         if net.letter_box:
             windows = windows.letterboxed(size)
         windows = windows.in_corner(tiles.tiled & (uniforms[:, _CORNER] < 0.5), tiles.after_cut).usable()
-        boxes, first = (
-            windows.moved(self._labels(samples, uniforms[:, _ORDER]), size),
-            tiles.first(windows, size),
-        )
+        first, windows = tiles.first(windows, size), windows.inside(frames)
+        boxes = windows.moved(labels, size)
 
         fields = {"place": tiles.place, "count": tiles.count, "first": first, "view": np.array(size)}
         fields |= {"source": source, "pitch": sources.held[source, 0] + 2, "blend": slot * (each == _MIXUP)}
@@ -127,6 +140,15 @@ class Augmenter:
 
     def _uniforms(self, iteration: int, shape: tuple[int, ...], attempt: int = 0) -> np.ndarray:
         return generator(Stream.IMAGE, self.scales.seed, iteration, attempt).random(shape)
+
+    def _in_turn(self, iteration: int, images: int) -> np.ndarray:
+        """What stands for the uniforms that pick these images, in an order that is new for each pass."""
+        total = len(self.sources.of_sample)
+        passes, places = np.divmod((iteration - 1) * images + np.arange(images), total)
+        picks = [
+            _order(self.scales.seed, each, total)[place] for each, place in zip(passes, places, strict=True)
+        ]
+        return (np.array(picks) + 0.5) / total
 
     def _samples(self, iteration: int, uniforms: np.ndarray, lost: Sequence[int]) -> np.ndarray:
         """Only the picks that are lost are drawn again, so it does not matter when a loss was noticed."""

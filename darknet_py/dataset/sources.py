@@ -17,12 +17,12 @@ class Sources:
     One with over twice the pixels that can be seen, given ``visible`` along each side, is held at that size.
     """
 
-    def __init__(self, samples: Sequence[Sample], channels: int, visible: Size) -> None:
+    def __init__(self, samples: Sequence[Sample], channels: int, visible: Size | None) -> None:
         sizes = {sample.image: sample.size for sample in samples}
         numbers = {path: number for number, path in enumerate(sizes)}
         self.paths: list[Path] = list(sizes)
         self.sizes = np.array(list(sizes.values()), np.int64)
-        shrunk = np.minimum(self.sizes, visible)
+        shrunk = np.minimum(self.sizes, visible or self.sizes)
         self.held = np.where((2 * shrunk.prod(1) <= self.sizes.prod(1))[:, None], shrunk, self.sizes)
         self.words = (self.held + 2).prod(1)
         self.of_sample = np.array([numbers[sample.image] for sample in samples])

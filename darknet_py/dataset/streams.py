@@ -10,6 +10,8 @@ class Stream(IntEnum):
 
     IMAGE = 0
     SIZE = 1
+    ORDER = 2
+    TILE = 3
 
 
 def generator(stream: Stream, seed: int, iteration: int, attempt: int = 0) -> np.random.Generator:

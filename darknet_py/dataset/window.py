@@ -12,6 +12,7 @@ from darknet_py.ops.render import PIXEL
 Size = tuple[int, int]  # Width and height.
 
 _SMALLEST_SHARE = 0.4  # Of a side. Smaller windows are too rare to hold more pixels for.
+_AIMED = 0.8  # The share of tiles that are put on an object. Most of a large image is background.
 _LARGEST_WORD = 2**31 - 1
 
 
@@ -40,9 +41,34 @@ class Windows:
         near, far = margins(uniforms[:, 0:2], uniforms[:, 2:3]), margins(uniforms[:, 3:5], uniforms[:, 5:6])
         return cls(source, near, far, (uniforms[:, 6:7] < 0.5) & [flip, False])
 
+    @classmethod
+    def whole(cls, source: np.ndarray) -> "Windows":
+        return cls(source, 0 * source, 0 * source, np.zeros(source.shape, bool))
+
+    @classmethod
+    def tiles(cls, uniforms: np.ndarray, source: np.ndarray, labels: "Boxes", size: Size) -> "Windows":
+        """One tile of each source, as detection cuts them. Each takes three ``uniforms``.
+
+        Most hold the centre of their source's first label, and are doubled until that fills at most half.
+        """
+        centre, side = uniforms[:, :2] * source, np.zeros(source.shape)
+        owners, firsts = np.unique(labels.owner, return_index=True)
+        aimed = uniforms[owners, 2] < _AIMED
+        owners, firsts = owners[aimed], firsts[aimed]
+        side[owners] = labels.size[firsts] * source[owners]
+        doublings = np.ceil(np.log2(np.maximum((2 * side / size).max(axis=1, keepdims=True), 1)))
+        extent = np.minimum(size * 2**doublings, source).astype(int)
+        centre[owners] = labels.centre[firsts] * source[owners] + ((uniforms[:, :2] - 0.5) * extent)[owners]
+        near = (centre - extent / 2).clip(0, source - extent).astype(int)
+        return replace(cls.whole(source), near=near, far=source - extent - near)
+
     @property
     def size(self) -> np.ndarray:
         return self.source - self.near - self.far
+
+    def inside(self, frames: "Windows") -> "Windows":
+        """These windows of ``frames``, as windows of those frames' sources."""
+        return Windows(frames.source, frames.near + self.near, frames.far + self.far, self.flip)
 
     def letterboxed(self, size: Size) -> "Windows":
         """Padded by what gives each whole source the shape of ``size``."""

@@ -21,6 +21,8 @@ class NetOptions(Options):
     channels: int = option(minimum=1, maximum=MOST_CHANNELS)
     letter_box: bool = False
     try_fix_nan: bool = False
+    tile: bool = False  # Ours. The network sees windows of an image, at the image's own resolution.
+    largest_object: int = option(0, minimum=0)  # Ours. The pixels that tiles must hold whole; 0 for any.
 
     batch: int = trained(1, minimum=1)
     subdivisions: int = trained(1, minimum=1)
@@ -60,6 +62,8 @@ class NetOptions(Options):
     mosaic: bool = trained(False)
     cutmix: bool = trained(False)
     mosaic_bound: bool = trained(False)
+    close_mosaic: float = trained(0.0, minimum=0, maximum=1)  # Ours. The last share of a run has no mixing.
+    shuffle: bool = trained(False)  # Ours. Each pass shows every image once.
     resize_step: int = trained(32, minimum=1)
     max_chart_loss: float = trained(20.0, above=0)
 

@@ -107,6 +107,12 @@ class Yolo(_Anchored):
     new_coords: bool = False
     show_details: bool = trained(True)
 
+    # Ours. A truth also trains the nearer cell across and the nearer one down, and a slot learns one truth.
+    neighbors: bool = trained(False)
+    iou_objectness: bool = trained(False)  # Ours. A slot's objectness learns its box's IoU, not 1.
+    # Ours. A weight in the place of iou_normalizer, for steps that are alike for boxes of every size.
+    iou_gradient: float = trained(0.0, minimum=0)
+
     # Darknet's own cfgs have the first two, which it does not read. The rest only steer its demo's tracker.
     ignored = frozenset(
         {"uc_normalizer", "beta1", "track_history_size", "sim_thresh", "dets_for_track", "dets_for_show"}
@@ -114,7 +120,20 @@ class Yolo(_Anchored):
     )
 
     def rules(self) -> ops.YoloRules:
-        return super().rules()._replace(new_coords=int(self.new_coords), focal_loss=int(self.focal_loss))
+        rules = super().rules()._replace(new_coords=int(self.new_coords), focal_loss=int(self.focal_loss))
+        return rules._replace(
+            neighbors=int(self.neighbors),
+            iou_objectness=int(self.iou_objectness),
+            iou_normalizer=self.iou_gradient or self.iou_normalizer,
+            iou_gradient=int(self.iou_gradient > 0),
+        )
+
+    def check_training(self) -> None:
+        super().check_training()
+        if self.neighbors and self.scale_x_y < 2:
+            raise OptionError("neighbors", "needs scale_x_y=2, so that a cell can reach into the next.")
+        if self.iou_gradient and self.iou_loss == "mse":
+            raise OptionError("iou_gradient", "needs an iou_loss other than mse, such as ciou.")
 
     def decoding(self) -> np.ndarray:
         return self._decoding(logistic=not self.new_coords)

@@ -62,6 +62,10 @@ class YoloRules(NamedTuple):
     uc_normalizer: float = 1.0
     max_delta: float = float("inf")
     label_smooth_eps: float = 0.0
+    # Darknet lacks these. ``layers.yolo.Yolo`` says what they do.
+    neighbors: int = 0
+    iou_objectness: int = 0
+    iou_gradient: int = 0
 
 
 @dataclass(frozen=True)

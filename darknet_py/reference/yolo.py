@@ -30,11 +30,27 @@ class YoloImage(HeadImage):
 
     def run_passes(self) -> None:
         self.judge_predictions()
-        for truth in self.truths:
-            row, column = self.cell_of(truth, self.shift)
-            for anchor in self.anchors_for(truth):
-                self.assign((row, column, self.mask.index(anchor)), truth)
+        pairs = [
+            ((row, column, self.mask.index(anchor)), truth)
+            for truth in self.truths
+            for row, column in self.cells_for(truth)
+            for anchor in self.anchors_for(truth)
+        ]
+        if self.rules.neighbors:  # Each slot keeps the first truth of those that it fits best.
+            ranked = sorted(pairs, key=lambda pair: -overlap(self.boxes[pair[0]], pair[1].box))
+            pairs = list(dict(reversed(ranked)).items())
+        for slot, truth in pairs:
+            self.assign(slot, truth)
         self.average_shared_boxes()
+
+    def cells_for(self, truth: Truth) -> list[tuple[int, int]]:
+        row, column = self.cell_of(truth, self.shift)
+        if not self.rules.neighbors:
+            return [(row, column)]
+        within = truth.box[:2].astype(np.float32) * self.grid.astype(np.float32) - (column, row)
+        across, down = np.where(within < 0.5, -1, 1).tolist()
+        cells = (row, column), (row, column + across), (row + down, column)
+        return [(y, x) for y, x in cells if 0 <= x < self.grid[0] and 0 <= y < self.grid[1]]
 
     def judge_predictions(self) -> None:
         rules, smooth = self.rules, self.rules.objectness_smooth
@@ -71,7 +87,8 @@ class YoloImage(HeadImage):
         self.box_step(slot, truth)
         if rules.gaussian or not rules.objectness_smooth or self.objectness_delta[slot] == 0:
             weight = self.multipliers[truth.label] * rules.obj_normalizer
-            self.objectness_delta[slot] = weight * (1 - self.objectness[slot])
+            target = overlap(self.boxes[slot], truth.box) if rules.iou_objectness else 1
+            self.objectness_delta[slot] = weight * (target - self.objectness[slot])
         self.class_step(slot, truth.label)
         self.count_assignment(slot, self.boxes[slot], truth)
 
@@ -119,7 +136,10 @@ class YoloImage(HeadImage):
         push = overlap_push(self.boxes[slot], truth.box, self.rules.iou_loss)
         if self.shift:
             push[:2] += self.shift * push[2:]
-        if not self.rules.new_coords:
+        if self.rules.iou_gradient:
+            anchor, raw = self.anchors[self.mask[slot[2]]], self.values[slot][2:]
+            push *= np.append(1 / self.grid, anchor * (8 * raw if self.rules.new_coords else np.exp(raw)))
+        elif not self.rules.new_coords:
             push[2:] *= np.exp(self.values[slot][2:])
         return push
 

@@ -13,6 +13,7 @@ from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.convolutional import Convolutional
 from darknet_py.layers.head import Head
 from darknet_py.layers.nodes import Node
+from darknet_py.layers.yolo import Yolo
 from darknet_py.plan.parameters import fit_file, read_arrays, starting_values
 from darknet_py.system.atomic import atomic_writer
 
@@ -81,6 +82,8 @@ def _kept_layers(target: Architecture, donor: SourceWeights) -> Iterator[tuple[i
     new_heads, old_heads = predictors(target), predictors(donor.architecture)
     for node, (old, arrays) in zip(_with_weights(target), donor.layers(), strict=False):
         new_head, old_head = new_heads.get(node.index), old_heads.get(old.index)
+        if new_head and old_head:
+            arrays = _for_other_reach(arrays, old_head, new_head)
         if node.parameters == old.parameters:
             yield node.index, arrays
         elif not (new_head and old_head and _same_inputs(node, old)):
@@ -92,6 +95,15 @@ def _kept_layers(target: Architecture, donor: SourceWeights) -> Iterator[tuple[i
 def _same_inputs(first: Node, second: Node) -> bool:
     mine, theirs = ([(each.name, each.shape[:3]) for each in node.parameters] for node in (first, second))
     return mine == theirs
+
+
+def _for_other_reach(arrays: Arrays, old: Head, new: Head) -> Arrays:
+    """A larger scale_x_y stretches a box's place about its cell's centre, so the filters for it shrink."""
+    if not (isinstance(old, Yolo) and isinstance(new, Yolo)) or "scale" in arrays or not new.scale_x_y:
+        return arrays
+    factors = np.ones((len(old.slots), old.entries), np.float32)
+    factors[:, :2] = old.scale_x_y / new.scale_x_y
+    return {name: values * factors.ravel() for name, values in arrays.items()}
 
 
 def _for_other_classes(arrays: Arrays, head: Head) -> Arrays:

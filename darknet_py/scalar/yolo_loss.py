@@ -18,7 +18,6 @@ from darknet_py.scalar.slots import (
     count_delta,
     count_truths,
     focal_factor,
-    holds_point,
     truth_box,
     truth_class,
 )
@@ -81,9 +80,14 @@ def _pulls(slot: Slot, box: Box, truth: Box, rules: YoloRules) -> Box:
     x, y, w, h = iou_pull(sized, truth, rules.iou_loss)
     if _corner(rules) != ZERO:
         x, y = x + _corner(rules) * w, y + _corner(rules) * h
+    raw = _raw_box(slot, rules)
+    if rules.iou_gradient:  # From fractions of the image to the units of the raw values.
+        anchor = anchor_box(slot, slot.anchor)
+        w *= F(8) * raw.w * anchor.w if rules.new_coords else box.w
+        h *= F(8) * raw.h * anchor.h if rules.new_coords else box.h
+        return Box(x / F(slot.width), y / F(slot.height), w, h)
     if rules.new_coords:
         return Box(x, y, w, h)
-    raw = _raw_box(slot, rules)
     return Box(x, y, w * F(math.exp(raw.w)), h * F(math.exp(raw.h)))
 
 
@@ -144,8 +148,17 @@ def _names_a_class(slot: Slot, rules: YoloRules) -> bool:
 
 
 @inlined
+def _cells_away(place: Real, cell: int, cells: int) -> int:
+    """Along one axis: 0 for the cell that holds the place, 1 for its nearer neighbour, and 2 for others."""
+    scaled = place * F(cells)
+    own = min(max(int(scaled), 0), cells - 1)
+    return 0 if cell == own else 1 if cell == (own - 1 if scaled < F(own) + HALF else own + 1) else 2
+
+
+@inlined
 def _is_assigned(slot: Slot, truth: Box, rules: YoloRules) -> bool:
-    if not holds_point(slot, truth.x + _corner(rules) * truth.w, truth.y + _corner(rules) * truth.h):
+    across = _cells_away(truth.x + _corner(rules) * truth.w, slot.column, slot.width)
+    if across + _cells_away(truth.y + _corner(rules) * truth.h, slot.row, slot.height) > rules.neighbors:
         return False
     size = Box(ZERO, ZERO, truth.w, truth.h)
     highest, best = ZERO, 0
@@ -184,11 +197,22 @@ def yolo_slot(slot: Slot, rules: YoloRules) -> None:
             _class_step(slot, truth_class(slot, nearest, rules.classes), rules)
     delta[at] = rules.obj_normalizer * (target - objectness)
 
+    # With neighbors, a slot learns only the assigned truth that the box fits best.
+    highest, only = -ONE, -1
+    for index in range(truths if rules.neighbors else 0):
+        truth = truth_box(slot, index)
+        if not _is_assigned(slot, truth, rules) or truth_class(slot, index, rules.classes) < 0:
+            continue
+        fit = iou(box, truth)
+        if fit > highest:
+            highest, only = fit, index
+
     # Turn -1 is for a prediction above truth_thresh, which learns its nearest truth without an assignment.
     for turn in range(-1 if overlap > rules.truth_thresh and nearest >= 0 else 0, truths):
         index = turn if turn >= 0 else nearest
         truth, label = truth_box(slot, index), truth_class(slot, index, rules.classes)
-        if label < 0 or (turn >= 0 and not _is_assigned(slot, truth, rules)):
+        assigned = turn < 0 or (turn == only if rules.neighbors else _is_assigned(slot, truth, rules))
+        if label < 0 or not assigned:
             continue
         multiplier, score = (
             slot.classes[rules.classes + label],
@@ -199,7 +223,8 @@ def yolo_slot(slot: Slot, rules: YoloRules) -> None:
         if turn >= 0:
             count_assignment(slot, box, truth, objectness, score)
             if rules.gaussian or not smooth or delta[at] == ZERO:
-                delta[at] = multiplier * rules.obj_normalizer * (ONE - objectness)
+                wanted = iou(box, truth) if rules.iou_objectness else ONE
+                delta[at] = multiplier * rules.obj_normalizer * (wanted - objectness)
         elif smooth:
             delta[at] = rules.obj_normalizer * (overlap * overlap - objectness)
             delta[at + 1 + label] = multiplier * (overlap * overlap - score)

@@ -134,6 +134,11 @@ def _yolo_variants() -> Iterator[tuple[str, YoloRules, Scene]]:
     yield from _variants(YOLO)
     for name, kind in KINDS.items():
         yield f"new-coords-{name}", YOLO._replace(new_coords=1, iou_loss=kind, iou_thresh=0.2), PLAIN
+    ours = YOLO._replace(iou_loss=CIOU, iou_thresh=0.25, neighbors=1, iou_objectness=1, iou_gradient=1)
+    yield "neighbors", ours, RELABELLED
+    yield "neighbors-crowded", ours._replace(truth_thresh=0.55), CROWDED
+    yield "neighbors-one-cell", ours, Scene(1, 1, mask=(1,))
+    yield "iou-gradient-new-coords", ours._replace(new_coords=1, neighbors=0), PLAIN
     yield "focal", YOLO._replace(focal_loss=1), PLAIN
     yield "focal-relabelled", YOLO._replace(focal_loss=1, label_smooth_eps=0.1, truth_thresh=0.55), RELABELLED
 
