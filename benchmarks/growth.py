@@ -12,11 +12,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from darknet_py.inference.tiling import merged, tile_windows
 
 from darknet_py import DarknetError, train
 from darknet_py.dataset.samples import read_samples
 from darknet_py.inference.results import Result
-from darknet_py.inference.tiling import merged, tile_windows
 from darknet_py.project.importers.project import importing
 
 CFG = """[net]

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 @click.option("--names", type=PATH, metavar="FILE", help="Class names: a .names or .data file.")
 @click.option("--classes", multiple=True, metavar="A,B", help="Report only these classes: names or ids.")
 @click.option("--thresh", type=options.Fraction(), default=0.25, help="Lowest confidence to report (0.25).")
-@click.option("--letterbox", is_flag=True, help="Keep the aspect ratio, even if the cfg does not ask to.")
+@options.letterbox_option
 @options.size_option
-@click.option("--tile", is_flag=True, help="Search overlapping tiles too, for small objects in large images.")
+@options.tile_option
 @click.option("--out", type=PATH, metavar="DIR", help="Save the drawn images and videos in this folder.")
 @options.json_option
 @click.option("--save-labels", is_flag=True, help="Write each image's label file, where training reads it.")
@@ -41,7 +41,7 @@ def detect(
     thresh: float,
     letterbox: bool,
     size: tuple[int, int] | None,
-    tile: bool,
+    tile: bool | None,
     out: Path | None,
     json_file: Path | None,
     save_labels: bool,
@@ -64,15 +64,14 @@ def detect(
     """
     from darknet_py.cli.darknet.prompt import answer_paths, asked_paths
     from darknet_py.cli.detecting import Outputs, detect_all
-    from darknet_py.inference.arguments import load_detector_cfg
     from darknet_py.inference.feeds import Feed, as_file, is_video
-    from darknet_py.inference.names import class_ids, class_names
-    from darknet_py.inference.predictor import Predictor, load_model
+    from darknet_py.inference.model_files import ModelFiles
+    from darknet_py.inference.names import class_ids
     from darknet_py.inference.sources import find_images, refuse_overwriting
-    from darknet_py.inference.tiled_predictor import TiledPredictor
+    from darknet_py.inference.tiled_predictor import make_predictor
 
     cfg = as_file(model)
-    weights, sources = _weights_and_sources(cfg, weights, words)
+    weights, sources = _weights_and_sources(weights, words)
     if not sources and (out or json_file or save_labels):
         raise click.UsageError("Missing argument 'SOURCE...'.")
     if overwrite and not save_labels:
@@ -80,11 +79,11 @@ def detect(
     feeds = [each for each in sources if isinstance(each, Feed)]
     if feeds and len(sources) > 1:
         raise click.UsageError(f"{feeds[0]} must be the only SOURCE, as a camera or a stream has no end.")
-    architecture = load_detector_cfg(cfg, size)
-    known = class_names(names, architecture, weights)
+    found = ModelFiles.read(cfg, weights, size)
+    known = found.names(names)
     chosen = class_ids(classes, known) if classes else None
     inputs: list[Input] = [*feeds, *find_images([each for each in sources if isinstance(each, Path)])]
-    files = [each for each in (cfg, weights, names, *sources, *inputs) if isinstance(each, Path)]
+    files = [each for each in (found.path, found.weights, names, *sources, *inputs) if isinstance(each, Path)]
     options.check_output(json_file, outputs.DETECTIONS)
     drawings = _drawings(inputs, out) if out or not (json_file or save_labels) else []
     refuse_overwriting(files, drawings, "Give --out another folder.")
@@ -96,10 +95,8 @@ def detect(
     if json_file and json_file.resolve() in map(Path.resolve, [*drawings, *labels]):
         raise FileError(json_file, "another result goes to this file. Give --json another.")
 
-    network = load_model(architecture, weights, options.darknet_device(device, gpu, nogpu), precision)
-    predictor = (TiledPredictor if tile else Predictor)(
-        network, thresh, letterbox=letterbox or None, classes=chosen
-    )
+    network = found.load(options.darknet_device(device, gpu, nogpu), precision)
+    predictor = make_predictor(network, tile, thresh=thresh, letterbox=letterbox or None, classes=chosen)
     if sources:
         window = not dont_show and bool(out or not json_file)
         detect_all(
@@ -109,11 +106,8 @@ def detect(
         answer_paths(predictor, known, asked_paths(), ext_output)
 
 
-def _weights_and_sources(
-    cfg: Path, weights: Path | None, words: tuple[str, ...]
-) -> tuple[Path, list["Input"]]:
+def _weights_and_sources(weights: Path | None, words: tuple[str, ...]) -> tuple[Path | None, list["Input"]]:
     """The first word is the weights unless it is surely a source, so that a slip starts no download."""
-    from darknet_py.inference.arguments import own_weights
     from darknet_py.inference.feeds import as_input
     from darknet_py.inference.sources import is_source
 
@@ -122,7 +116,7 @@ def _weights_and_sources(
         return weights, sources
     if sources and not is_source(sources[0]):
         return Path(words[0]), sources[1:]
-    return own_weights(cfg), sources
+    return None, sources
 
 
 def _drawings(inputs: list["Input"], out: Path | None) -> list[Path]:

@@ -1,7 +1,7 @@
 """``darknet-py map``: scores weights on labelled images."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,33 +16,59 @@ if TYPE_CHECKING:
     from darknet_py.evaluation.coco import CocoScores
     from darknet_py.evaluation.metrics import Evaluation
 
+_WEAKEST = 10  # The classes whose losses are printed.
+
 
 @click.command()
 @click.argument("cfg", type=PATH)
-@click.argument("data", type=PATH)
-@click.argument("weights", type=PATH)
+@click.argument("data", type=PATH, required=False)
+@click.argument("weights", type=PATH, required=False)
 @click.option("--iou-thresh", type=options.Fraction(), default=0.5, help="Overlap that makes a match (0.5).")
 @click.option("--points", default=0, metavar="N", help="Recall points: 101 as in COCO, or 0 for all (0).")
 @click.option("--thresh", type=options.Fraction(), default=0.25, help="Confidence for TP, FP and FN (0.25).")
 @click.option("--list", "list_file", type=PATH, metavar="FILE", help="Score these images, not DATA's valid.")
 @click.option("--coco", is_flag=True, help="Also give COCO's AP@[.5:.95], by size, and its recalls.")
 @click.option("--out", type=PATH, metavar="DIR", help="Write tables, plots and the worst images there.")
+@options.nms_option
+@options.tile_option
+@options.letterbox_option
 @options.size_option
 @options.json_option
 @options.device_options
-def map(cfg: Path, data: Path, weights: Path, json_file: Path | None, **settings: Any) -> None:
-    """Score WEIGHTS on the labelled images of DATA's valid list, with Darknet's mAP."""
-    from darknet_py.evaluation.evaluate import evaluate
-    from darknet_py.inference.sources import make_folder
+def map(
+    cfg: Path,
+    data: Path | None,
+    weights: Path | None,
+    list_file: Path | None,
+    size: tuple[int, int] | None,
+    json_file: Path | None,
+    device: str,
+    precision: str,
+    **settings: Any,
+) -> None:
+    """Score WEIGHTS on DATA's valid list with Darknet's mAP, and say where it is lost.
 
-    cfg, data = options.cfg_and_data(cfg, data)
-    out = settings["out"]
+    A project's folder stands for all three. DATA may also be any dataset that init reads.
+    """
+    from darknet_py.evaluation.evaluate import score_files
+    from darknet_py.evaluation.scoring import Scoring
+    from darknet_py.inference.model_files import ModelFiles
+    from darknet_py.inference.sources import make_folder
+    from darknet_py.project.labelled import is_foreign, score_dataset
+
+    cfg, data, weights = options.model_and_data(cfg, data, weights)
+    out, how = settings["out"], Scoring(**settings)
     if out and json_file and json_file.parent == out:
         make_folder(out)
     if out and json_file and out.resolve() in json_file.resolve().parents and json_file.suffix != ".json":
         raise click.UsageError("In the report's folder, the name that --json gives must end in .json.")
     options.check_output(json_file, Kind.report("map", "map", "map_present"))
-    result = evaluate(cfg, data, weights, **settings)
+    if not is_foreign(data):
+        result = score_files(cfg, data, weights, how, list_file, size, device, precision)
+    elif list_file:
+        raise click.UsageError("--list goes with a .data file or a project, whose classes its labels have.")
+    else:
+        result = score_dataset(ModelFiles.read(cfg, weights, size), data, how, device, precision)
     options.report(_table(result), asdict(result), json_file)
     if out:
         echo(f"Tables, plots and the worst images are in {out}.", err=True)
@@ -70,6 +96,28 @@ def _table(result: "Evaluation") -> Iterator[str]:
     yield line
     if result.coco:
         yield from _coco_table(result.coco)
+    yield from _error_table(result)
+    if result.advice:
+        yield "\n".join(["\nTo try:", *(f"- {each}" for each in result.advice)])
+
+
+def _error_table(result: "Evaluation") -> Iterator[str]:
+    present = sorted((each for each in result.classes if each.truths), key=lambda each: each.ap)[:_WEAKEST]
+    lines = [
+        ("all", result.errors, ""),
+        *((f"{size} objects", each, "") for size, each in (result.errors_by_size or {}).items()),
+    ]
+    lines += [
+        (each.name, each.errors, ", ".join(Path(image).name for image in each.worst)) for each in present
+    ]
+    rows = [
+        [name, *(f"{value:.3f}" for value in astuple(errors)), worst]
+        for name, errors, worst in lines
+        if errors
+    ]
+    heading = ["AP lost to", "missed", "loose box", "wrong class", "duplicate", "background", "worst images"]
+    yield ""
+    yield from aligned([heading, *rows], "<>>>>><")
 
 
 def _coco_table(coco: "CocoScores") -> Iterator[str]:

@@ -15,6 +15,7 @@ import click
 from darknet_py.cli.console import echo
 from darknet_py.errors import FileError
 from darknet_py.formats.outputs import Kind, check_replaceable
+from darknet_py.formats.paths import named_as_weights
 from darknet_py.system.atomic import atomic_writer, write_text
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -78,6 +79,20 @@ threads_option = click.option(
     help="CPU threads for the network. The default is one for each core.",
 )
 size_option = click.option("--size", type=Size(), help="The network's input size, in place of the cfg's.")
+tile_option = click.option(
+    "--tile/--no-tile",
+    default=None,
+    help="Search overlapping tiles of large images. The default follows the model.",
+)
+nms_option = click.option(
+    "--nms", type=Fraction(), default=0.45, help="Overlap above which a box is suppressed (0.45)."
+)
+letterbox_option = click.option(
+    "--letterbox",
+    flag_value=True,
+    default=None,
+    help="Keep the aspect ratio, even if the cfg does not ask to.",
+)
 json_option = click.option(
     "--json", "json_file", type=PATH, metavar="FILE", help="Write the result as JSON; - is standard output."
 )
@@ -111,6 +126,15 @@ def cfg_and_data(first: Path, second: Path) -> tuple[Path, Path]:
     """(cfg, data), from the two in either order: Darknet puts the .data file first."""
     swapped = first.suffix.lower() == ".data" or second.suffix.lower() == ".cfg"
     return (second, first) if swapped else (first, second)
+
+
+def model_and_data(cfg: Path, data: Path | None, weights: Path | None) -> tuple[Path, Path, Path | None]:
+    """For CFG [DATA] [WEIGHTS], where a project's folder stands for what is left out."""
+    from darknet_py.evaluation.evaluate import own_data
+
+    if data and not weights and named_as_weights(data):
+        data, weights = None, data
+    return (*(cfg_and_data(cfg, data) if data else (cfg, own_data(cfg))), weights)
 
 
 def check_output(path: Path | None, kind: Kind, inputs: Iterable[Path | None] = ()) -> None:

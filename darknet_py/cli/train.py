@@ -15,11 +15,12 @@ _COUNT = click.IntRange(min=1)
 
 @click.command(cls=Repeatable)
 @click.argument("cfg", type=PATH)
-@click.argument("data", type=PATH)
+@click.argument("data", type=PATH, required=False)
 @click.argument("weights", type=PATH, required=False)
 @click.option("--clear", "-clear", is_flag=True, help="Count iterations from 0, whatever WEIGHTS have seen.")
 @click.option("--resume", is_flag=True, help="Continue the run in the backup folder, or start it.")
 @click.option("--map", "-map", is_flag=True, help="Score the validation list, and keep the best weights.")
+@click.option("--map-every", type=_COUNT, metavar="N", help="Score every N iterations; implies --map.")
 @click.option(
     "--patience", type=_COUNT, metavar="N", help="Stop when N scorings bring no rise; implies --map."
 )
@@ -30,18 +31,21 @@ _COUNT = click.IntRange(min=1)
 @click.option("--iterations", type=_COUNT, metavar="N", help="Replace max_batches; burn_in and steps scale.")
 @click.option("--gpus", type=Gpus(), help="Train on these GPUs, with the same result as on one.")
 @device_options
-def train(cfg: Path, data: Path, weights: Path | None, **options: Any) -> None:
-    """Train the network of CFG on the images that DATA lists, from scratch or from WEIGHTS."""
+def train(cfg: Path, data: Path | None, weights: Path | None, **options: Any) -> None:
+    """Train the network of CFG on the images that DATA lists, from scratch or from WEIGHTS.
+
+    A project's folder stands for all three, and turns --map on.
+    """
     from darknet_py.cli.progress import TrainingDisplay
     from darknet_py.cli.stopping import run_or_stop
     from darknet_py.training.settings import Settings
     from darknet_py.training.trainer import Trainer
 
-    cfg, data = cfg_and_data(cfg, data)
+    cfg, data = cfg_and_data(cfg, data) if data else (cfg, None)
     with on_ranks(options["device"], options["gpus"] or ()) as comm:
         with comm.collective():
             settings = Settings.of(cfg=cfg, data=data, weights=weights, **typed(options))
-        result = run_or_stop(Trainer(settings, [TrainingDisplay()]), "train", cfg, data)
+        result = run_or_stop(Trainer(settings, [TrainingDisplay()]), "train", *filter(None, (cfg, data)))
     if not comm.is_root:
         return
     echo(f"Final weights: {result.paths['final']}")

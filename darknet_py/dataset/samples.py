@@ -193,6 +193,17 @@ def _compare_class_list(path: Path, names: Sequence[str], findings: Findings, as
             findings.warn("Class lists among the labels that differ from the names file, which is used", path)
 
 
+def renumbered(sample: Sample, table: Sequence[int]) -> Sample:
+    """``table`` has each class's new id, or -1 to leave its boxes out."""
+
+    def changed(boxes: np.ndarray) -> np.ndarray:
+        ids = np.array(table, np.float32)[boxes[:, 0].astype(int)]
+        return np.column_stack([ids, boxes[:, 1:]])[ids >= 0]
+
+    difficult = None if sample.difficult is None else changed(sample.difficult)
+    return Sample(sample.image, sample.size, changed(sample.boxes), difficult)
+
+
 def in_model_order(
     samples: list[Sample], names: list[str], own: list[str] | None, where: Path
 ) -> tuple[list[Sample], list[str]]:
@@ -212,15 +223,7 @@ def in_model_order(
     if len(set(table)) < len(table):
         problem = f"only some of these names are the model's ({', '.join(own[:10])}), and in another order."
         raise FileError(where, f"{problem} Give each class the name that the model has for it.")
-    new_ids = np.array(table, np.float32)
-
-    def renumbered(boxes: np.ndarray) -> np.ndarray:
-        return np.column_stack([new_ids[boxes[:, 0].astype(int)], boxes[:, 1:]])
-
-    return [
-        Sample(s.image, s.size, renumbered(s.boxes), None if s.difficult is None else renumbered(s.difficult))
-        for s in samples
-    ], own
+    return [renumbered(sample, table) for sample in samples], own
 
 
 def trained_on(samples: Sequence[Sample], train: Sequence[Sample]) -> list[bool]:

@@ -60,6 +60,10 @@ class CocoTally:
         outcomes = np.packbits(np.stack([hits, counted], axis=1).reshape(-1, 2 * np.prod(_CASES)), axis=1)
         self._images.append((classes.astype(np.int32), result.scores[rows, classes], ranks, outcomes))
 
+    def extend(self, other: "CocoTally") -> None:
+        self._truths += other._truths
+        self._images += other._images
+
     def scores(self) -> CocoScores:
         classes, scores, ranks, outcomes = map(np.concatenate, zip(*self._images, strict=True))
         precision = np.zeros((len(self._truths), *_CASES))

@@ -45,6 +45,16 @@ class Curve(NamedTuple):
         return _short_number(float(below), float(self.scores[last])), float(f1[last])
 
 
+def average_precision(curve: Curve, points: int = 0) -> float:
+    """0 points means the whole curve."""
+    if not curve.truths:
+        return 0.0
+    if not points:
+        return float(curve.envelope[curve.hits].sum() / curve.truths)
+    # Darknet as compiled multiplies by the step, so a recall of exactly 0.35 misses the point 35 * 0.01.
+    return float(curve.precision_at(np.arange(points) * (1 / (points - 1))).mean())
+
+
 def by_class(classes: np.ndarray, scores: np.ndarray, count: int) -> list[np.ndarray]:
     """For each class, the places of its detections: best first, and equals in the order given."""
     return np.split(np.lexsort((-scores, classes)), np.bincount(classes, minlength=count).cumsum()[:-1])

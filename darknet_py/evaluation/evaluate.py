@@ -1,45 +1,41 @@
-"""Scores a detector on a list of labelled images."""
+"""Scores a detector on the labelled images that a .data file lists."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from numbers import Integral
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from darknet_py.dataset.difficult import with_difficult
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.samples import (
-    Sample,
-    declared_classes,
-    in_model_order,
-    read_class_names,
-    read_samples,
-)
+from darknet_py.dataset.samples import Sample, declared_classes, read_class_names, read_samples, renumbered
 from darknet_py.errors import DarknetError, FileError
-from darknet_py.evaluation.coco import CocoTally
-from darknet_py.evaluation.curves import LOWEST_SCORE
-from darknet_py.evaluation.metrics import Evaluation, Tally
+from darknet_py.evaluation.metrics import Evaluation
+from darknet_py.evaluation.scoring import SCORING, Scoring, score, warn_of_absent_classes
 from darknet_py.formats.data import read_data
 from darknet_py.formats.limits import MOST_CHANNELS
+from darknet_py.formats.names import read_names, shared_classes
 from darknet_py.formats.paths import PathLike, as_path
-from darknet_py.inference.arguments import Size, as_fraction, load_detector_cfg
-from darknet_py.inference.names import own_names
-from darknet_py.inference.predictor import Predictor, load_model
-from darknet_py.inference.results import Result
-from darknet_py.runtime.model import Model
-from darknet_py.system.progress import listening, tracked
+from darknet_py.formats.project import Project, data_of
+from darknet_py.inference.arguments import Size
+from darknet_py.inference.model_files import ModelFiles
+from darknet_py.system.progress import listening
 
 log = logging.getLogger(__name__)
 
-SCORING = "Scoring"  # The name of its progress.
-_NMS = 0.45
-_MOST_POINTS = 1_000_001
+
+class Listed(NamedTuple):
+    """Labelled images, and the classes that their ids stand for."""
+
+    samples: list[Sample]
+    names: list[str]
+    path: Path
+    columns: list[int] | None = None  # The model's id for each class, unless they are the model's own.
 
 
 def evaluate(
     cfg: PathLike,
-    data: PathLike,
-    weights: PathLike,
+    data: PathLike | None = None,
+    weights: PathLike | None = None,
     *,
     iou_thresh: float = 0.5,
     points: int = 0,
@@ -48,128 +44,111 @@ def evaluate(
     coco: bool = False,
     out: PathLike | None = None,
     size: Size | None = None,
+    nms: float = 0.45,
+    tile: bool | None = None,
+    letterbox: bool | None = None,
     device: str = "auto",
     precision: str = "auto",
     progress: Callable[[int, int], object] | None = None,
 ) -> Evaluation:
     """Darknet's mAP on the .data file's ``valid`` list, or on ``list_file``.
 
-    ``points`` is the number of recall points: 101 for COCO's way, 11 for VOC 2007's, 0 for the whole
-    curve. ``thresh`` changes the counts, never the AP. ``coco`` adds COCO's figures. ``out`` is a folder
-    for tables, plots and the worst images.
+    A project's folder stands for all three files. ``points`` is the number of recall points: 101 for COCO's
+    way, 11 for VOC 2007's, 0 for the whole curve. ``thresh`` changes the counts, never the AP. ``coco`` adds
+    COCO's figures. ``out`` is a folder for tables, plots and the worst images.
     """
     if progress is not None and not callable(progress):
         raise DarknetError(f"progress must be a function of (done, total), not {progress!r}.")
+    given = {"data": data, "weights": weights, "list_file": list_file, "out": out}
+    paths = {name: as_path(name, value) for name, value in given.items() if value is not None}
+    finding = {"nms": nms, "tile": tile, "letterbox": letterbox, "out": paths.get("out")}
+    how = Scoring(iou_thresh=iou_thresh, points=points, thresh=thresh, coco=coco, **finding)  # type: ignore[arg-type]
+    model = as_path("cfg", cfg)
     with listening(lambda step: progress and progress(step.done, step.total), SCORING):
+        listing = paths.get("data") or own_data(model)
         return score_files(
-            cfg, data, weights, iou_thresh, points, thresh, list_file, coco, out, size, device, precision
+            model, listing, paths.get("weights"), how, paths.get("list_file"), size, device, precision
         )
+
+
+def own_data(model: Path) -> Path:
+    if project := Project.named_by(model):
+        return project.data
+    raise DarknetError(f"{model} is no project's folder, so the labelled images must be given too.")
 
 
 def score_files(
-    cfg: PathLike,
-    data: PathLike,
-    weights: PathLike,
-    iou_thresh: float = 0.5,
-    points: int = 0,
-    thresh: float = 0.25,
-    list_file: PathLike | None = None,
-    coco: bool = False,
-    out: PathLike | None = None,
+    cfg: Path,
+    data: Path,
+    weights: Path | None,
+    how: Scoring,
+    list_file: Path | None = None,
     size: Size | None = None,
     device: str = "auto",
     precision: str = "auto",
-    as_darknet: bool = False,
 ) -> Evaluation:
-    """``evaluate``. With ``as_darknet``, it finds files, reads labels and counts boxes as Darknet does."""
-    iou_thresh, thresh = as_fraction("iou_thresh", iou_thresh), as_fraction("thresh", thresh)
-    if not isinstance(points, Integral) or points == 1 or not 0 <= points <= _MOST_POINTS:
-        choices = f"0 for the whole curve, or from 2 to {_MOST_POINTS:,} (COCO uses 101)"
-        raise DarknetError(f"points must be {choices}, not {points!r}.")
-    findings = Findings()
-    architecture = own = None
+    """``evaluate``. What is wrong with the model and with the images is told at once."""
+    findings, files = Findings(), None
     with findings.gathering():
-        architecture = load_detector_cfg(cfg, size)
-        model = load_model(architecture, as_path("weights", weights), device, precision)
-        own = None if as_darknet else own_names(architecture, as_path("weights", weights))
+        files = ModelFiles.read(cfg, weights, size)
+        model = files.load(device, precision)
     with findings.gathering():
-        data_file, names = read_data(as_path("data", data), as_darknet), []
-        classes = architecture.head.classes if architecture else declared_classes(data_file) or MOST_CHANNELS
-        if architecture and data_file.has("names"):
-            with findings.gathering():
-                names = read_class_names(data_file, classes, architecture.path)
-        elif data_file.integer("classes", classes) != classes:
-            raise data_file.error(
-                "classes", f"disagrees with the cfg's classes={classes}. Make them the same."
-            )
-        listed = data_file.path_of("valid") if list_file is None else as_path("list_file", list_file)
-        folders = [data_file.path.parent]
-        samples = read_samples(
-            listed, classes, names=names, folders=folders, as_darknet=as_darknet, findings=findings
-        )
+        listed = read_listed(data_of(data), files, findings, list_file, as_darknet=how.as_darknet)
     findings.report()
-    if list_file is None:
-        samples = with_difficult(samples, data_file, classes)
-    if names:
-        samples, names = in_model_order(samples, names, own, data_file.path_of("names"))
-    names = names or own or [str(class_id) for class_id in range(classes)]
-    tally, coco_tally, report = (
-        Tally(names, iou_thresh, int(points), thresh, as_darknet),
-        CocoTally(classes),
-        None,
-    )
-    if out is not None:
-        from darknet_py.evaluation.report import Report  # Late, because matplotlib is slow to import.
-
-        report = Report(as_path("out", out), iou_thresh, thresh)
-    for sample, found in _detected(model, samples, findings.problems.append):
-        tally.add(found, sample.boxes, sample.difficult)
-        if coco:
-            coco_tally.add(found, sample.boxes, sample.difficult)
-        if report:
-            report.mistakes.add(sample, found, sample.difficult)
-    findings.report()
-    result = replace(tally.evaluation(), coco=coco_tally.scores() if coco else None)
-    _warn_of_absent_classes(result, listed)
-    if report:
-        report.write(result, tally)
+    result = score(model, listed.samples, listed.names, how, listed.columns)
+    warn_of_absent_classes(result, listed.path)
     return result
 
 
-def tally_of(
-    model: Model,
-    samples: Sequence[Sample],
-    names: Sequence[str],
-    iou_thresh: float = 0.5,
-    thresh: float = 0.25,
+def read_listed(
+    path: Path,
+    files: ModelFiles | None,
+    findings: Findings,
+    list_file: Path | None = None,
+    key: str = "valid",
     as_darknet: bool = False,
-) -> tuple[Tally, list[FileError]]:
-    """The matches on these samples, and the errors of the images that could not be read."""
-    tally, unreadable = Tally(names, iou_thresh, 0, thresh, as_darknet), list[FileError]()
-    for sample, found in _detected(model, samples, unreadable.append):
-        tally.add(found, sample.boxes, sample.difficult)
-    return tally, unreadable
+) -> Listed:
+    """One list of a .data file. Its classes are matched to the model's by name, where both have names."""
+    data, names = read_data(path, as_darknet), list[str]()
+    own = files.own_names() if files and not as_darknet else None
+    classes = files.signature.classes if files else declared_classes(data) or MOST_CHANNELS
+    if own and data.has("names") and shared_classes(theirs := read_names(data.path_of("names")), own):
+        classes = len(theirs)
+    if files and data.has("names"):
+        with findings.gathering():
+            names = read_class_names(data, classes, files.path)
+    elif data.integer("classes", classes) != classes:
+        raise data.error("classes", f"disagrees with the cfg's classes={classes}. Make them the same.")
+    listed = list_file or data.path_of(key)
+    samples = read_samples(
+        listed, classes, names=names, folders=[path.parent], as_darknet=as_darknet, findings=findings
+    )
+    if not (list_file or findings.problems) and key == "valid":
+        samples = with_difficult(samples, data, classes)
+    if not (names and own):
+        return Listed(samples, names or own or [str(class_id) for class_id in range(classes)], listed)
+    return in_shared_classes(samples, names, own, data.path_of("names"))._replace(path=listed)
 
 
-def _detected(
-    model: Model, samples: Sequence[Sample], unreadable: Callable[[FileError], object]
-) -> Iterator[tuple[Sample, Result]]:
-    results = Predictor(model, LOWEST_SCORE, _NMS).try_all(sample.image for sample in samples)
-    for sample, result in zip(tracked(SCORING, samples), results, strict=True):
-        if isinstance(result, FileError):
-            unreadable(result)
-            result = Result.empty(model.architecture.head.classes)
-        yield sample, result
-
-
-def _warn_of_absent_classes(result: Evaluation, listed: Path) -> None:
-    if absent := [each.name for each in result.classes if not each.truths]:
+def in_shared_classes(samples: list[Sample], names: Sequence[str], own: Sequence[str], where: Path) -> Listed:
+    """The samples with the boxes of the classes that a model with the names ``own`` has too, in its order."""
+    ids = shared_classes(names, own)
+    if len(names) == len(own) and all(index == other for index, other in ids.items()):
+        return Listed(samples, list(names), where)  # A name that differs is another word for the same class.
+    if not ids:
+        problem = f"none of its classes ({_some(names)}) is one of the model's ({_some(own)})."
+        raise FileError(where, f"{problem} Give each class the name that the model has for it.")
+    if lacking := [name for index, name in enumerate(names) if index not in ids]:
         log.warning(
-            "%s has no label for %d of %d classes (%s). As in Darknet, they count as 0 in the mAP, "
-            "which is %.4f without them.",
-            listed,
-            len(absent),
-            len(result.classes),
-            ", ".join(absent[:5] + ["..."] * (len(absent) > 5)),
-            result.map_present,
+            "The model lacks %d classes of %s, which are left out: %s.", len(lacking), where, _some(lacking)
         )
+    columns = sorted(set(ids.values()))
+    places = {column: place for place, column in enumerate(columns)}
+    table = [places[ids[index]] if index in ids else -1 for index in range(len(names))]
+    return Listed(
+        [renumbered(each, table) for each in samples], [own[each] for each in columns], where, columns
+    )
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:8]) + ", ..." * (len(names) > 8)

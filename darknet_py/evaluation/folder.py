@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,22 +12,24 @@ from darknet_py.formats.text import read_bytes
 from darknet_py.inference.sources import make_folder
 from darknet_py.system.atomic import write_bytes
 
-WORST = "worst"
+_PICTURE_FOLDERS = WORST, WORST_BY_CLASS = "worst", "worst_by_class"
 _DIGESTS = ".darknet-py-report"
-_PICTURE = re.compile(r"\d\d_.*\.jpg", re.DOTALL)
+_PICTURE = re.compile(r"\d\d+_.*\.jpg", re.DOTALL)
 
 
 class ReportFolder:
     """A folder whose earlier report may be replaced, and nothing else."""
 
-    def __init__(self, path: Path, names: Iterable[str]) -> None:
+    def __init__(self, path: Path, names: Iterable[str], pictures: Sequence[str] = _PICTURE_FOLDERS) -> None:
         """Makes the folder, and refuses it if files of these names cannot go there."""
         self._path = path
         make_folder(path)
         if not os.access(path, os.W_OK):
             raise FileError(path, "this folder is not writable. Give --out another.")
-        if os.path.lexists(path / WORST) and not (path / WORST).is_dir():
-            raise _in_the_way(path / WORST)
+        self._pictures = pictures
+        for folder in (path / name for name in pictures):
+            if os.path.lexists(folder) and not folder.is_dir():
+                raise _in_the_way(folder)
         self._digests = set(read_bytes(path / _DIGESTS).split()) if (path / _DIGESTS).is_file() else set()
         self._check(names)
 
@@ -35,7 +37,10 @@ class ReportFolder:
         """By their paths inside the folder. The earlier report's other pictures are removed."""
         self._check(files)
         earlier = [
-            f"{WORST}/{path.name}" for path in self._path.glob(f"{WORST}/*") if _PICTURE.match(path.name)
+            f"{folder}/{path.name}"
+            for folder in self._pictures
+            for path in self._path.glob(f"{folder}/*")
+            if _PICTURE.match(path.name)
         ]
         digests = {_digest(name, data) for name, data in files.items()}
         self._note(self._digests | digests)  # After a kill there may be files of both.
@@ -44,9 +49,9 @@ class ReportFolder:
                 (self._path / name).unlink()
             except OSError as error:
                 raise FileError(self._path / name, f"cannot be removed: {error.strerror}.") from None
-        if earlier:
+        for folder in {Path(name).parent for name in earlier}:
             with suppress(OSError):
-                (self._path / WORST).rmdir()
+                (self._path / folder).rmdir()
         for name, data in files.items():
             make_folder((self._path / name).parent)
             write_bytes(self._path / name, data)

@@ -6,9 +6,10 @@ from statistics import fmean
 
 import numpy as np
 
-from darknet_py.evaluation.coco import CocoScores
-from darknet_py.evaluation.curves import Curve, by_class
-from darknet_py.inference.boxes import pairwise_iou
+from darknet_py.evaluation.coco import CocoScores, CocoTally
+from darknet_py.evaluation.curves import Curve, average_precision, by_class
+from darknet_py.evaluation.errors import Errors
+from darknet_py.evaluation.matching import claims, first_claims
 from darknet_py.inference.results import Result
 
 
@@ -23,6 +24,8 @@ class ClassScore:
     tp: int
     fp: int
     fn: int
+    errors: Errors | None = None
+    worst: tuple[str, ...] = ()  # The images with most mistakes about it.
 
 
 @dataclass(frozen=True)
@@ -51,14 +54,24 @@ class Evaluation:
     best_f1: float
     classes: tuple[ClassScore, ...]
     coco: CocoScores | None = None
+    errors: Errors | None = None  # Training's scorings leave these three out.
+    errors_by_size: dict[str, Errors] | None = None
+    advice: tuple[str, ...] = ()
 
 
 class Tally:
     """Accumulates matches image by image, and keeps only what the scores need."""
 
     def __init__(
-        self, names: Sequence[str], iou_thresh: float, points: int, thresh: float, as_darknet: bool = False
+        self,
+        names: Sequence[str],
+        iou_thresh: float,
+        points: int,
+        thresh: float,
+        as_darknet: bool = False,
+        coco: bool = False,
     ) -> None:
+        self._coco = CocoTally(len(names)) if coco else None
         self._as_darknet = as_darknet
         self.names, self.iou_thresh, self.points, self.thresh = names, iou_thresh, points, thresh
         self.images, self.iou_sum = 0, 0.0
@@ -82,6 +95,8 @@ class Tally:
         self.iou_sum += float(iou[counted].sum())
         self.truths += self._count(truth[:, 0].astype(np.intp))
         self.images += 1
+        if self._coco:
+            self._coco.add(result, truth, difficult)
 
         kept = np.ones(len(scores), bool)
         if difficult is not None:
@@ -93,6 +108,8 @@ class Tally:
         self.images, self.iou_sum = self.images + other.images, self.iou_sum + other.iou_sum
         self.truths, self.tp, self.fp = self.truths + other.truths, self.tp + other.tp, self.fp + other.fp
         self._ranked += other._ranked
+        if self._coco and other._coco:
+            self._coco.extend(other._coco)
 
     def curves(self) -> list[Curve]:
         """For each class, what its AP is made of."""
@@ -136,6 +153,7 @@ class Tally:
             best_thresh=best_thresh,
             best_f1=best_f1,
             classes=per_class,
+            coco=self._coco.scores() if self._coco else None,
         )
 
     def _count(self, classes: np.ndarray) -> np.ndarray:
@@ -144,31 +162,3 @@ class Tally:
     def _joined(self) -> tuple[np.ndarray, ...]:
         self._ranked = [tuple(map(np.concatenate, zip(*self._ranked, strict=True)))]
         return self._ranked[0]
-
-
-def claims(
-    boxes: np.ndarray, classes: np.ndarray, truth: np.ndarray, iou_thresh: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each box, the truth of its class that it overlaps most (-1 if too little), and that IoU."""
-    if not len(truth):
-        return np.full(len(boxes), -1), np.zeros(len(boxes))
-    iou = pairwise_iou(boxes, truth[:, 1:]) * (classes[:, None] == truth[:, 0])
-    best = iou.max(axis=1)
-    return np.where(best > iou_thresh, iou.argmax(axis=1), -1), best
-
-
-def first_claims(claimed: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Which detections are the first, in ``order``, to claim their truth. Nobody gets a second choice."""
-    first = np.zeros(len(claimed), bool)
-    first[order[np.unique(claimed[order], return_index=True)[1]]] = True
-    return first & (claimed >= 0)
-
-
-def average_precision(curve: Curve, points: int = 0) -> float:
-    """0 points means the whole curve."""
-    if not curve.truths:
-        return 0.0
-    if not points:
-        return float(curve.envelope[curve.hits].sum() / curve.truths)
-    # Darknet as compiled multiplies by the step, so a recall of exactly 0.35 misses the point 35 * 0.01.
-    return float(curve.precision_at(np.arange(points) * (1 / (points - 1))).mean())

@@ -1,19 +1,19 @@
 """What a detector takes for what, and the images on which it does worst."""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from darknet_py.dataset.samples import Sample
-from darknet_py.evaluation.metrics import claims, first_claims
+from darknet_py.evaluation.matching import claims, first_claims
 from darknet_py.inference.boxes import pairwise_iou
 from darknet_py.inference.results import Result
 
 BACKGROUND = -1
-_WORST_KEPT = 20
+_WORST_KEPT, _WORST_OF_A_CLASS = 20, 3
 
 
 class Marked(NamedTuple):
@@ -31,13 +31,13 @@ class Mistakes:
     def __init__(self, iou_thresh: float, thresh: float) -> None:
         self._iou_thresh, self._thresh = iou_thresh, thresh
         self.confusion: Counter[tuple[int, int]] = Counter()  # By the label's class, then the detection's.
-        self._worst: list[tuple[int, int, Marked]] = []  # A heap, whose first is the next to go.
+        # Heaps, whose first is the next to go: for each class, and under None for all.
+        self._worst: dict[int | None, list[tuple[int, int, Marked]]] = defaultdict(list)
         self._images = 0
 
-    @property
-    def worst(self) -> list[Marked]:
+    def worst(self, class_id: int | None = None) -> list[Marked]:
         """Most mistakes first, and equals in the order of the list."""
-        return [marked for _, _, marked in sorted(self._worst, reverse=True)]
+        return [marked for _, _, marked in sorted(self._worst[class_id], reverse=True)]
 
     def add(self, sample: Sample, result: Result, difficult: np.ndarray | None = None) -> None:
         rows, classes = (result.scores > self._thresh).nonzero()
@@ -55,9 +55,15 @@ class Mistakes:
         self.confusion.update((kind, kind) for kind in classes[hits].tolist())
         self._count_confusions(marked.missed, marked.false)
         self._images += 1
+        self._rank(None, marked, _WORST_KEPT)
+        for kind in np.union1d(marked.missed[:, 0], marked.false[:, 0]).tolist():
+            own = (boxes[boxes[:, 0] == kind] for boxes in marked[1:])
+            self._rank(int(kind), Marked(marked.image, *own), _WORST_OF_A_CLASS)
+
+    def _rank(self, key: int | None, marked: Marked, most: int) -> None:
         if count := len(marked.missed) + len(marked.false):
-            push = heapq.heappush if len(self._worst) < _WORST_KEPT else heapq.heappushpop
-            push(self._worst, (count, -self._images, marked))
+            push = heapq.heappush if len(self._worst[key]) < most else heapq.heappushpop
+            push(self._worst[key], (count, -self._images, marked))
 
     def _count_confusions(self, missed: np.ndarray, false: np.ndarray) -> None:
         """A false box on a missed label of another class is one mistake, not two."""

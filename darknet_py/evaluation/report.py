@@ -7,7 +7,7 @@ from pathlib import Path
 
 from darknet_py.evaluation import plots
 from darknet_py.evaluation.curves import Curve
-from darknet_py.evaluation.folder import WORST, ReportFolder
+from darknet_py.evaluation.folder import WORST, WORST_BY_CLASS, ReportFolder
 from darknet_py.evaluation.marking import draw_marked
 from darknet_py.evaluation.metrics import Evaluation, Tally
 from darknet_py.evaluation.mistakes import BACKGROUND, Marked, Mistakes
@@ -16,6 +16,7 @@ Row = Sequence[object]
 
 _FILES = "classes.csv", "confusion.csv", "worst.csv", "precision_recall.png", "f1.png", "confusion.png"
 _KEPT_OF_STEM = 50  # Characters, which keeps any name within the system's limit.
+_CLASSES_DRAWN = 20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -25,15 +26,20 @@ class Report:
     Make it before scoring, so that a folder that will not do is refused at once.
     """
 
-    def __init__(self, folder: Path, iou_thresh: float, thresh: float) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = ReportFolder(folder, _FILES)
-        self.mistakes = Mistakes(iou_thresh, thresh)
 
-    def write(self, result: Evaluation, tally: Tally) -> None:
-        confusion, names, curves = self.mistakes.confusion, tally.names, tally.curves()
+    def write(self, result: Evaluation, tally: Tally, mistakes: Mistakes) -> None:
+        confusion, names, curves = mistakes.confusion, tally.names, tally.curves()
         worst = {
             f"{WORST}/{rank:02}_{marked.image.stem[:_KEPT_OF_STEM]}.jpg": marked
-            for rank, marked in enumerate(self.mistakes.worst, 1)
+            for rank, marked in enumerate(mistakes.worst(), 1)
+        }
+        weakest = sorted((each for each in result.classes if each.truths), key=lambda each: each.ap)
+        of_classes = {
+            f"{WORST_BY_CLASS}/{each.class_id:02}_{rank}_{marked.image.stem[:_KEPT_OF_STEM]}.jpg": marked
+            for each in weakest[:_CLASSES_DRAWN]
+            for rank, marked in enumerate(mistakes.worst(each.class_id), 1)
         }
         contents = (
             _csv(_class_rows(result, curves)),
@@ -43,7 +49,7 @@ class Report:
             plots.f1(result, tally.overall()),
             plots.confusion(result, confusion),
         )
-        pictures = {name: draw_marked(marked, names) for name, marked in worst.items()}
+        pictures = {name: draw_marked(marked, names) for name, marked in (worst | of_classes).items()}
         self._folder.replace(dict(zip(_FILES, contents, strict=True)) | pictures)
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.paths import PathLike, as_path
-from darknet_py.inference.arguments import Size, as_fraction, as_source, load_detector_cfg, own_weights
-from darknet_py.inference.names import class_names
-from darknet_py.inference.predictor import Predictor, load_model
+from darknet_py.inference.arguments import Size, as_fraction, as_source
+from darknet_py.inference.model_files import ModelFiles
+from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.results import Detection
-from darknet_py.inference.tiled_predictor import TiledPredictor
+from darknet_py.inference.tiled_predictor import make_predictor
 
 Image = PathLike | np.ndarray
 
@@ -37,10 +37,12 @@ class Detector:
     ) -> None:
         if not isinstance(letterbox, int | np.bool_ | None):
             raise DarknetError(f"letterbox must be True, False or None, not {letterbox!r}.")
-        weights = own_weights(as_path("cfg", cfg)) if weights is None else as_path("weights", weights)
-        architecture = load_detector_cfg(cfg, size)
-        self.names = class_names(names, architecture, weights)
-        self._model = load_model(architecture, weights, device, precision)
+        files = ModelFiles.read(
+            as_path("cfg", cfg), None if weights is None else as_path("weights", weights), size
+        )
+        architecture, weights = files.architecture, files.weights
+        self.names = files.names(names)
+        self._model = files.load(device, precision)
         self._channels = architecture.net.channels
         self._letterbox = letterbox
         sides = architecture.net.width, architecture.net.height
@@ -61,7 +63,7 @@ class Detector:
         return _loaded, (self._arguments, self._stamp)
 
     def detect(
-        self, image: Image, thresh: float = 0.25, nms: float = 0.45, tile: bool = False
+        self, image: Image, thresh: float = 0.25, nms: float = 0.45, tile: bool | None = None
     ) -> list[Detection]:
         """The objects in an image file, or in a uint8 array as OpenCV gives it (BGR), best first.
 
@@ -72,7 +74,7 @@ class Detector:
         )
 
     def detect_many(
-        self, images: Iterable[Image], thresh: float = 0.25, nms: float = 0.45, tile: bool = False
+        self, images: Iterable[Image], thresh: float = 0.25, nms: float = 0.45, tile: bool | None = None
     ) -> Iterator[list[Detection]]:
         """``detect`` for each image in turn. A few are read ahead, and they run in batches."""
         one_image = isinstance(images, str | bytes) or (isinstance(images, np.ndarray) and images.ndim < 4)
@@ -83,11 +85,9 @@ class Detector:
         )
         return (result.detections(self.names) for result in results)
 
-    def _predictor(self, thresh: float, nms: float, tile: bool) -> Predictor:
-        if not isinstance(tile, bool | np.bool_):
-            raise DarknetError(f"tile must be True or False, not {tile!r}. Tiles have the network's size.")
+    def _predictor(self, thresh: float, nms: float, tile: bool | None) -> Predictor:
         thresh, nms = as_fraction("thresh", thresh), as_fraction("nms", nms)
-        return (TiledPredictor if tile else Predictor)(self._model, thresh, nms, self._letterbox)
+        return make_predictor(self._model, tile, thresh=thresh, nms=nms, letterbox=self._letterbox)
 
 
 def _stamp(weights: Path) -> int | None:

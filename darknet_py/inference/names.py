@@ -9,9 +9,8 @@ from darknet_py.errors import DarknetError, suggestion
 from darknet_py.formats.data import read_data
 from darknet_py.formats.names import read_names
 from darknet_py.formats.paths import PathLike, as_path
-from darknet_py.formats.shipped import shipped
 from darknet_py.layers.architecture import Architecture
-from darknet_py.runtime.pretrained import is_published
+from darknet_py.runtime.pretrained import coco_names, is_published
 
 _COCO_CLASSES = 80
 
@@ -50,7 +49,7 @@ def own_names(architecture: Architecture, weights: Path) -> list[str] | None:
     if (path := architecture.path.with_suffix(".names")).is_file():
         return class_names(path, architecture, weights)
     if architecture.head.classes == _COCO_CLASSES and is_published(weights):
-        return read_names(shipped("data") / "coco.names")
+        return coco_names()
     return None
 
 

@@ -113,16 +113,16 @@ class Predictor:
 
     @property
     def batch_size(self) -> int:
-        net = self.model.architecture.net
+        net = self.model.signature
         return min(max(_BATCH_PIXELS // (net.width * net.height), 1), _LARGEST_BATCH)
 
     @property
     def _letterboxed(self) -> bool:
-        return self.model.architecture.net.letter_box if self.letterbox is None else self.letterbox
+        return self.model.signature.letterbox if self.letterbox is None else self.letterbox
 
     def prepare(self, source: Source) -> Prepared:
         """What ``predict`` takes. Any thread may make it."""
-        net = self.model.architecture.net
+        net = self.model.signature
         fit = letterbox_image if self._letterboxed else resize_image
         try:
             pixels = read_image(source, net.channels) if isinstance(source, Path) else source
@@ -150,15 +150,14 @@ class Predictor:
         return replace(result, scores=result.scores * np.isin(range(result.scores.shape[1]), self.classes))
 
     def _result(self, found: Candidates, image: Prepared) -> Result:
-        net, head = self.model.architecture.net, self.model.architecture.head
-        boxes = found.boxes
+        net, boxes = self.model.signature, found.boxes
         if self._letterboxed:
-            boxes = undo_letterbox(boxes, image.size, (net.width, net.height))
+            boxes = undo_letterbox(boxes, image.size, net.size)
         # Diverged weights give infinite boxes, which neither JSON nor a drawing can hold.
         result = Result(*image.size, np.nan_to_num(boxes), found.objectness, found.scores, image.pixels)
         if not self.nms:
             return result
         if self.nms_in_pixels:
             boxes = boxes * np.tile(np.array(image.size, np.float32), 2)
-        order, scores = suppress(boxes, found.scores, self.nms, head.nms_kind, head.beta_nms)
+        order, scores = suppress(boxes, found.scores, self.nms, net.nms_kind, net.beta_nms)
         return replace(result, boxes=result.boxes[order], objectness=found.objectness[order], scores=scores)

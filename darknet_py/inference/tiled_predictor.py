@@ -1,16 +1,31 @@
-"""Runs a plain ``Predictor`` on a large image and on its tiles. ``tiling.py`` has the geometry."""
+"""Runs a plain ``Predictor`` on the tiles of a large image."""
 
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
+import numpy as np
+
+from darknet_py.errors import DarknetError
+from darknet_py.inference.joining import joined
 from darknet_py.inference.predictor import Predictor, Prepared, Source, reading_pool
 from darknet_py.inference.results import Result
-from darknet_py.inference.tiling import merged, tile_windows
+from darknet_py.inference.tiles import windows_for
+from darknet_py.runtime.model import Model
+
+
+def make_predictor(model: Model, tile: bool | None = None, **settings: Any) -> Predictor:
+    """``tile`` is None to follow the model."""
+    if not isinstance(tile, bool | np.bool_ | None):
+        raise DarknetError(f"tile must be True, False or None, not {tile!r}. Tiles have the network's size.")
+    return (TiledPredictor if (model.signature.tile if tile is None else tile) else Predictor)(
+        model, **settings
+    )
 
 
 @dataclass(frozen=True)
 class TiledPredictor(Predictor):
-    """A predictor that also searches overlapping tiles, and gives one box for each object."""
+    """A predictor that searches overlapping tiles, and gives one box for each object."""
 
     tile_readers: Executor = field(default_factory=reading_pool)  # The same for every image and frame.
 
@@ -25,13 +40,13 @@ class TiledPredictor(Predictor):
         return list(map(self._search, batch))
 
     def _search(self, image: Prepared) -> Result:
-        predictor, net, pixels = self._plain(keep_pixels=False), self.model.architecture.net, image.pixels
+        pixels, windows = image.pixels, windows_for(self.model.signature, image.size)
         assert pixels is not None
-        windows = tile_windows(image.size, (net.width, net.height))
-        whole = predictor.predict([image])
-        tiles = (pixels[top:bottom, left:right] for left, top, right, bottom in windows[:-1])
-        result = merged(windows, [*predictor.find_all(tiles, self.tile_readers), *whole], self.nms)
-        return result if self.keep_pixels else replace(result, pixels=None)
+        tiles = (pixels[top:bottom, left:right] for left, top, right, bottom in windows)
+        result = joined(
+            windows, list(self._plain(keep_pixels=False).find_all(tiles, self.tile_readers)), self.nms
+        )
+        return replace(result, pixels=pixels if self.keep_pixels else None)
 
     def _plain(self, keep_pixels: bool) -> Predictor:
         settings = {each.name: getattr(self, each.name) for each in fields(Predictor)}

@@ -18,6 +18,7 @@ from darknet_py.layers.head import Head
 from darknet_py.layers.net_options import NetOptions
 from darknet_py.layers.nodes import Node, connect, shape_nodes
 from darknet_py.layers.registry import layer_kind
+from darknet_py.layers.signature import Signature
 from darknet_py.ops.tensor import Shape
 
 log = logging.getLogger(__name__)
@@ -87,6 +88,14 @@ class Architecture:
         if not self.heads:
             raise FileError(self.path, "this network has no [yolo], [region] or [Gaussian_yolo] head.")
         return self.heads[-1].head
+
+    @property
+    def signature(self) -> Signature:
+        net, head = self.net, self.head
+        inputs = net.width, net.height, net.channels
+        return Signature(
+            *inputs, head.classes, net.letter_box, head.nms_kind, head.beta_nms, net.tile, net.largest_object
+        )
 
     @property
     def bflops(self) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +16,7 @@ from darknet_py.formats.weights import open_weights, write_weights
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.head import Candidates
 from darknet_py.layers.schedule import dropblock_ramp, learning_rate
+from darknet_py.layers.signature import Signature
 from darknet_py.ops.backend import Program
 from darknet_py.ops.render import Scenes
 from darknet_py.ops.tensor import Shape, Tensor, vector
@@ -61,6 +62,10 @@ class Model:
         self._has_values = False
         self._packer: Program | None = None
         self._packed = False  # The 16-bit copies of the weights are current.
+
+    @cached_property
+    def signature(self) -> Signature:
+        return self.architecture.signature
 
     @property
     def iteration(self) -> int:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from darknet_py.errors import DarknetError, safe_address
+from darknet_py.formats.names import read_names
+from darknet_py.formats.shipped import shipped
 from darknet_py.system.cache import cache_root
 from darknet_py.system.progress import report
 
@@ -40,6 +42,10 @@ PUBLISHED = {
     "yolov4-tiny": Published(_HANK, "md5:8911bf808aed305d6854c4ea48fcc731"),
     "yolov4": Published(_ALEXEY, "md5:00a4878d05f4d832ab38861b32061283"),
 }
+
+
+def coco_names() -> list[str]:
+    return read_names(shipped("data") / "coco.names")
 
 
 def published_name(weights: Path) -> str | None:

@@ -1,13 +1,14 @@
 """Starting weights for one network, made from those of a similar one that knows other classes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from darknet_py.errors import FileError
+from darknet_py.formats.names import shared_classes
 from darknet_py.formats.weights import open_weights, write_weights
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.convolutional import Convolutional
@@ -20,6 +21,7 @@ from darknet_py.system.atomic import atomic_writer
 Arrays = dict[str, np.ndarray]  # One layer's, by name.
 
 _OBJECTNESS = -4.0  # A logit. Few cells hold an object, and a head that starts at a half spends long on that.
+_QUIET = -4.0  # The logit of a new class beside some that are known, so that it claims none of their boxes.
 _DAMPING = 0.1  # Of a new head's random weights, so that its biases decide at first.
 
 
@@ -30,6 +32,7 @@ class SourceWeights:
     architecture: Architecture
     path: Path
     arrays: dict[tuple[int, str], np.ndarray]
+    names: Sequence[str] = ()  # Of its classes, where they are known.
 
     @classmethod
     def read(cls, architecture: Architecture, path: Path) -> "SourceWeights":
@@ -45,10 +48,13 @@ class SourceWeights:
             yield node, {name: self.arrays[node.index, name] for name in names}
 
 
-def write_start(path: Path, target: Architecture, donor: SourceWeights | None, seed: int = 0) -> str:
+def write_start(
+    path: Path, target: Architecture, donor: SourceWeights | None, seed: int = 0, names: Sequence[str] = ()
+) -> str:
     """Write whole weights for ``target`` that have seen nothing. Returns a sentence on what they hold."""
     nodes, heads = _with_weights(target), predictors(target)
-    kept = dict(_kept_layers(target, donor)) if donor else {}
+    carried = shared_classes(names, donor.names) if donor else {}
+    kept = dict(_kept_layers(target, donor, carried)) if donor else {}
     if donor and not kept:
         raise FileError(donor.path, f"its first layer does not fit that of {target.path}. Use another model.")
 
@@ -64,7 +70,8 @@ def write_start(path: Path, target: Architecture, donor: SourceWeights | None, s
         if len(kept) < len(nodes)
         else "every layer"
     )
-    return f"{count} from {donor.path.name}" if donor else "random weights"
+    known = f", which knows {len(carried)} of the {len(names)} classes" * bool(carried)
+    return f"{count} from {donor.path.name}{known}" if donor else "random weights"
 
 
 def predictors(architecture: Architecture) -> dict[int, Head]:
@@ -77,19 +84,21 @@ def _with_weights(architecture: Architecture) -> list[Node]:
     return [node for node in architecture.nodes if node.parameters]
 
 
-def _kept_layers(target: Architecture, donor: SourceWeights) -> Iterator[tuple[int, Arrays]]:
+def _kept_layers(
+    target: Architecture, donor: SourceWeights, carried: dict[int, int]
+) -> Iterator[tuple[int, Arrays]]:
     """The layers are paired in order, up to the first pair that differs in more than its classes."""
     new_heads, old_heads = predictors(target), predictors(donor.architecture)
     for node, (old, arrays) in zip(_with_weights(target), donor.layers(), strict=False):
         new_head, old_head = new_heads.get(node.index), old_heads.get(old.index)
         if new_head and old_head:
             arrays = _for_other_reach(arrays, old_head, new_head)
-        if node.parameters == old.parameters:
+        if node.parameters == old.parameters and not (new_head and old_head and carried):
             yield node.index, arrays
         elif not (new_head and old_head and _same_inputs(node, old)):
             return
         elif (new_head.section, len(new_head.slots)) == (old_head.section, len(old_head.slots)):
-            yield node.index, _for_other_classes(arrays, new_head)
+            yield node.index, _for_other_classes(arrays, new_head, carried)
 
 
 def _same_inputs(first: Node, second: Node) -> bool:
@@ -106,13 +115,16 @@ def _for_other_reach(arrays: Arrays, old: Head, new: Head) -> Arrays:
     return {name: values * factors.ravel() for name, values in arrays.items()}
 
 
-def _for_other_classes(arrays: Arrays, head: Head) -> Arrays:
-    """The filters for boxes and objectness are kept. Every class starts equally likely."""
+def _for_other_classes(arrays: Arrays, head: Head, carried: dict[int, int]) -> Arrays:
+    """The filters for boxes and objectness are kept, and those of the classes that are ``carried`` over."""
     shared, result = head.box_entries + 1, {}
+    new_places, old_places = (
+        [*range(shared), *(shared + each for each in ids)] for ids in (carried, carried.values())
+    )
     for name, old in arrays.items():
-        fill = {"bias": _class_logit(head), "scale": 1, "variance": 1}.get(name, 0)
+        fill = {"bias": _QUIET if carried else _class_logit(head), "scale": 1, "variance": 1}.get(name, 0)
         new = np.full((*old.shape[:3], len(head.slots), head.entries), fill, np.float32)
-        new[..., :shared] = old.reshape(*new.shape[:4], -1)[..., :shared]
+        new[..., new_places] = old.reshape(*new.shape[:4], -1)[..., old_places]
         result[name] = new.reshape(*old.shape[:3], -1)
     return result
 

@@ -29,6 +29,7 @@ class History:
     best_map: float | None = None
     scored_at: int = 0  # The iteration of the latest score, or the one that the run started from.
     scores_since_rise: int = 0
+    best_fitness: float | None = None  # What the best weights were chosen by.
     _settled: array = field(default_factory=lambda: array("d"), repr=False)
 
     def table(self) -> np.ndarray:
@@ -44,14 +45,15 @@ class History:
         self.records.append(Record(iteration, loss, average, rate))
         return self.records[-1]
 
-    def add_map(self, value: float) -> float:
-        """Put the mAP on the latest record, and return the best so far."""
+    def add_map(self, value: float, fitness: float) -> bool:
+        """Put the mAP on the latest record. Returns whether its weights are now the best."""
         self.records[-1] = self.records[-1]._replace(map=value)
         self.scored_at = self.records[-1].iteration
-        rose = self.best_map is None or value > self.best_map
+        rose = self.best_fitness is None or fitness > self.best_fitness
         self.scores_since_rise = 0 if rose else self.scores_since_rise + 1
-        self.best_map = max(value, self.best_map or 0.0)
-        return self.best_map
+        if best := rose or fitness == self.best_fitness:
+            self.best_map, self.best_fitness = value, fitness
+        return best
 
 
 class Throughput:

@@ -34,7 +34,7 @@ from darknet_py.training.memory import MemoryNeed
 from darknet_py.training.origin import Origin, find_backup, find_origin, inherited
 from darknet_py.training.settings import Settings
 from darknet_py.training.start import announce, load_state, load_weights, starting_history
-from darknet_py.training.timetable import Timetable, read_timetable
+from darknet_py.training.timetable import Timetable, darknet_interval, read_timetable, scoring_intervals
 
 log = logging.getLogger(__name__)
 
@@ -63,11 +63,13 @@ class Job:
     def model(self) -> Model:
         return self.solver.model
 
+    def augmenter(self) -> Augmenter:
+        return Augmenter(self.train, self.model.architecture.head, self.scales, self.truth_rows)
+
     def batches(self, iterations: Iterable[int]) -> Generator[Batch, None, None]:
         """This rank's share of each iteration's images. Close it to stop the loader."""
-        augmenter = Augmenter(self.train, self.model.architecture.head, self.scales, self.truth_rows)
         part = self.comm.shard(self.solver.net.subdivisions)
-        return Loader(augmenter, self.model.backend, self.image_cache, part).batches(iterations)
+        return Loader(self.augmenter(), self.model.backend, self.image_cache, part).batches(iterations)
 
 
 def prepare(settings: Settings, inspection: Inspection | None = None, comm: Communicator = COMM_SELF) -> Job:
@@ -125,10 +127,7 @@ def _prepare(settings: Settings, inspection: Inspection, comm: Communicator) -> 
             with findings.gathering():
                 settings, valid = _held_out(settings, data, inspection)
     with findings.gathering():
-        map_images = settings.map_epochs * len(train) if settings.map else None
-        timetable = read_timetable(
-            architecture.net, data, settings.save_every, map_images, settings.numbered_every
-        )
+        timetable = read_timetable(architecture.net, data, settings.save_every, None, settings.numbered_every)
     with findings.gathering():
         if comm.is_root:
             backup.check()
@@ -140,7 +139,7 @@ def _prepare(settings: Settings, inspection: Inspection, comm: Communicator) -> 
         if solver and origin.exact:
             load_state(solver, settings, origin.exact)
         elif solver:
-            load_weights(solver.model, settings, origin)
+            load_weights(solver.model, settings, origin, names)
         elif origin.weights and not published_name(origin.weights):
             fit_weights(architecture, origin.weights, partial=True)
     findings.report()
@@ -149,6 +148,9 @@ def _prepare(settings: Settings, inspection: Inspection, comm: Communicator) -> 
     scoring = (
         f"{fingerprint(valid)}, {architecture.net.width}x{architecture.net.height}, IoU {settings.iou_thresh}"
     )
+    scoring += ", tight" * architecture.net.tight_best
+    if settings.map:
+        timetable = replace(timetable, map_every=_map_every(settings, solver, train, valid))
     fingerprints = fingerprint(train), scoring
     history = starting_history(solver.model, origin, backup, scoring)
     history.scores_since_rise = _scores_since_rise(settings, origin, history)
@@ -157,6 +159,15 @@ def _prepare(settings: Settings, inspection: Inspection, comm: Communicator) -> 
     return Job(
         settings, solver, history, origin, *dataset, scales, timetable, backup, image_cache, comm, stop
     )
+
+
+def _map_every(settings: Settings, solver: Solver, train: list[Sample], valid: list[Sample]) -> int:
+    net = solver.net
+    if settings.map_every:
+        return settings.map_every
+    if settings.as_darknet or settings.map_epochs != Settings.map_epochs:
+        return darknet_interval(net, settings.map_epochs * len(train))
+    return scoring_intervals(net, len(train), valid, solver.model.backend.name).in_a_run_of(net.max_batches)
 
 
 def _held_out(settings: Settings, data: DataFile, inspection: Inspection) -> tuple[Settings, list[Sample]]:

@@ -114,6 +114,7 @@ class Saver:
             averaging=job.solver.averaging,
             buffers=list(job.solver.buffers),
             best_map=job.history.best_map,
+            best_fitness=job.history.best_fitness,
             scored_at=job.history.scored_at,
             scores_since_rise=job.history.scores_since_rise,
             written=written,

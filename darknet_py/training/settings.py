@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from darknet_py.errors import DarknetError
+from darknet_py.formats.data import read_data
+from darknet_py.formats.project import Project, data_of, weights_of
 
 _LARGEST = 2**31 - 1
-_LEAST = {"seed": 0, "save_every": 1, "iterations": 1, "patience": 1, "map_epochs": 0}
+_LEAST = {"seed": 0, "save_every": 1, "iterations": 1, "patience": 1, "map_every": 1, "map_epochs": 0}
 # What a resumed run takes from its state, unless it is given again. The device belongs to the machine.
 _LASTING: dict[str, type] = {
     "seed": int,
     "map": bool,
+    "map_every": int,
     "patience": int,
     "iterations": int,
     "save_every": int,
@@ -37,6 +40,7 @@ class Settings:
     clear: bool = False
     resume: bool = False
     map: bool = False
+    map_every: int | None = None
     patience: int | None = None
     save_every: int | None = None
     backup: Path | None = None
@@ -55,10 +59,12 @@ class Settings:
     @classmethod
     def of(cls, **values: Any) -> Settings:
         """None stands for what was not given."""
-        given = {name: value for name, value in values.items() if value is not None}
-        if "patience" in given:
+        in_project = Project.named_by(values["cfg"])
+        given = _with_files({name: value for name, value in values.items() if value is not None})
+        if given.keys() & {"patience", "map_every"}:
             given.setdefault("map", True)
-        return cls(**given, given=frozenset(given))
+        scored = bool(in_project) and read_data(given["data"]).has("valid")
+        return cls(**({"map": scored} | given), given=frozenset(given))
 
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
@@ -89,3 +95,21 @@ class Settings:
         if "map" in self.given and not self.map:
             kept.pop("patience", None)
         return replace(self, **kept)
+
+
+def _with_files(given: dict[str, Any]) -> dict[str, Any]:
+    """With each project's folder replaced by its files."""
+    if project := Project.named_by(given["cfg"]):
+        if (
+            "weights" not in given
+            and (data := given.get("data"))
+            and not (data.suffix.lower() == ".data" or data.is_dir())
+        ):
+            given["weights"] = given.pop("data")
+        given["cfg"], given["data"] = project.cfg, data_of(given.get("data", project.data))
+        given["weights"] = given.get("weights") or project.starting_weights()
+    if "data" not in given:
+        raise DarknetError(f"{given['cfg']} is no project's folder, so a .data file must follow it.")
+    if "weights" in given:
+        given["weights"] = weights_of(given["weights"])
+    return given | {"data": data_of(given["data"])}

@@ -1,6 +1,8 @@
 """Gives a new run its weights, its optimiser and its history, and says where they came from."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,7 +10,7 @@ from darknet_py.errors import FileError
 from darknet_py.layers.architecture import Architecture
 from darknet_py.plan.parameters import fit_weights
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.pretrained import find_weights, published_name
+from darknet_py.runtime.pretrained import coco_names, find_weights, published_name
 from darknet_py.runtime.solver import Solver
 from darknet_py.runtime.transfer import SourceWeights, write_start
 from darknet_py.training.backup import Backup
@@ -21,12 +23,12 @@ from darknet_py.training.state import State
 log = logging.getLogger(__name__)
 
 
-def load_weights(model: Model, settings: Settings, origin: Origin) -> None:
+def load_weights(model: Model, settings: Settings, origin: Origin, names: Sequence[str]) -> None:
     """Unless the run starts from a state or from scratch."""
     if (weights := origin.weights) is None:
         return
     if name := published_name(weights):
-        _load_published(model, name)
+        _load_published(model, name, names)
         return
     nodes = model.architecture.nodes
     fresh = settings.clear and not origin.at_home
@@ -40,11 +42,12 @@ def load_weights(model: Model, settings: Settings, origin: Origin) -> None:
     _refuse_if_over(weights, model.seen, model, settings)
 
 
-def _load_published(model: Model, name: str) -> None:
+def _load_published(model: Model, name: str, names: Sequence[str]) -> None:
     donor = SourceWeights.read(Architecture.load(name), find_weights(name))
+    donor = replace(donor, names=coco_names())
     with TemporaryDirectory(prefix="darknet-py-") as folder:
         path = Path(folder, "start.weights")
-        log.info("Starting with %s.", write_start(path, model.architecture, donor, model.seed))
+        log.info("Starting with %s.", write_start(path, model.architecture, donor, model.seed, names))
         model.load(path)
 
 
@@ -73,7 +76,8 @@ def starting_history(model: Model, origin: Origin, backup: Backup, valid: str) -
         if history.records:
             history.scored_at = facts.scored_at * facts.batch // batch
         has_best = "best" in facts.written or (origin.at_home and backup.weights("best").is_file())
-        history.best_map = facts.best_map if has_best and valid == facts.valid else None
+        if has_best and valid == facts.valid:
+            history.best_map, history.best_fitness = facts.best_map, facts.best_fitness or facts.best_map
     return history
 
 

@@ -20,7 +20,8 @@ from darknet_py.runtime.solver import Solver
 from darknet_py.training.history import Record
 
 _WEIGHTS, _GRADIENTS, _LOSS_SCALE = "weights", "gradients", "loss_scale"
-_OPTIONAL: dict[str, Any] = {"scores_since_rise": 0, "cfg": ""}  # Not every state of format 1 has these.
+# Not every state of format 1 has these.
+_OPTIONAL: dict[str, Any] = {"scores_since_rise": 0, "cfg": "", "best_fitness": None}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,7 @@ class Metadata:
     averaging: bool
     buffers: list[str]  # The optimiser's. An array of theirs that is all zeros is not stored.
     best_map: float | None
+    best_fitness: float | None
     scored_at: int  # The iteration of the latest score, or the one that the run started from.
     scores_since_rise: int
     written: dict[str, int]  # The weights files of this iteration, by suffix, and their checksums.

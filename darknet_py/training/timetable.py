@@ -1,11 +1,20 @@
 """After which iterations a run scores and saves."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from darknet_py.dataset.samples import Sample
 from darknet_py.formats.data import DataFile
+from darknet_py.inference.tiles import windows_for
 from darknet_py.layers.net_options import NetOptions
 
-_FEWEST_BETWEEN_SCORES = 100
+_PASSES, _FEWEST_BETWEEN_SCORES = 4, 100  # As in Darknet.
+_POINTS, _FEWEST_IN_A_SHORT_RUN = 10, 10  # On a short run's curve, and iterations between them.
+_SCORING_SHARE = 0.1
+# In the time that training takes on one input: detecting in one, and decoding as many pixels.
+_DETECTING, _DECODING_ON_CPU, _DECODING_ON_GPU = 0.8, 0.06, 0.5
 
 
 @dataclass(frozen=True)
@@ -35,18 +44,39 @@ class Timetable:
         return due
 
 
+class ScoringIntervals(NamedTuple):
+    """The iterations between scorings: ``usual`` in a long run, and never under ``affordable``."""
+
+    usual: int
+    affordable: int
+
+    def in_a_run_of(self, iterations: int) -> int:
+        return max(min(self.usual, max(iterations // _POINTS, _FEWEST_IN_A_SHORT_RUN)), self.affordable)
+
+
+def darknet_interval(net: NetOptions, images: int) -> int:
+    """``images`` is how many to train on between scores."""
+    return max(images // net.images_per_iteration, _FEWEST_BETWEEN_SCORES)
+
+
+def scoring_intervals(net: NetOptions, train: int, valid: Sequence[Sample], device: str) -> ScoringIntervals:
+    """The cost is reckoned and not timed, so that a run scores at the same iterations each time."""
+    pixels, decoding = net.width * net.height, _DECODING_ON_CPU if device == "cpu" else _DECODING_ON_GPU
+    inputs = sum(len(windows_for(net, sample.size)) for sample in valid) if net.tile else len(valid)
+    images = _DETECTING * inputs + decoding * sum(math.prod(sample.size) for sample in valid) / pixels
+    affordable = math.ceil(images / _SCORING_SHARE / net.images_per_iteration)
+    return ScoringIntervals(darknet_interval(net, _PASSES * train), affordable)
+
+
 def read_timetable(
     net: NetOptions,
     data: DataFile,
     save_every: int | None,
-    map_images: int | None,
+    map_every: int | None,
     numbered_every: int | None = None,
 ) -> Timetable:
-    """``map_images`` is how many images to train on between scores; None for no scores."""
+    """``map_every`` is None for no scores."""
     numbered = numbered_every or data.integer("saveweights", 1000 if net.max_batches < 10000 else 10000)
     last = data.integer("savelast", 100)
-    map_every = None
-    if map_images is not None:
-        map_every = max(map_images // net.images_per_iteration, _FEWEST_BETWEEN_SCORES)
     # Darknet leaves out "last" when the numbered files come at least as often.
     return Timetable(net, numbered, save_every or (last if last < numbered else None), map_every)

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 def train(
     cfg: PathLike,
-    data: PathLike,
+    data: PathLike | None = None,
     weights: PathLike | None = None,
     *,
     seed: int | None = None,
@@ -23,6 +23,7 @@ def train(
     clear: bool = False,
     resume: bool = False,
     map: bool | None = None,
+    map_every: int | None = None,
     patience: int | None = None,
     save_every: int | None = None,
     backup: PathLike | None = None,
@@ -33,12 +34,14 @@ def train(
 ) -> TrainingResult:
     """Train the network of ``cfg`` on the images that ``data`` lists, from scratch or from ``weights``.
 
+    A project's folder stands for all three, and turns ``map`` on.
+
     ``clear`` counts iterations from 0, whatever the weights have seen. ``map`` scores the validation list
-    from time to time and keeps the best weights. ``patience`` implies it, and ends the run once that many
-    scorings in a row have not beaten the best. ``save_every`` is the number of iterations between saves
-    of the last weights, and ``backup`` replaces the .data file's folder. ``iterations`` replaces
-    ``max_batches``, and scales ``burn_in`` and ``steps`` with it. ``skip_bad`` leaves out images that
-    cannot be read. Each of ``callbacks`` is called with every event of the run.
+    from time to time, or every ``map_every`` iterations, and keeps the best weights. ``patience`` implies it,
+    and ends the run once that many scorings in a row have not beaten the best. ``save_every`` is the number
+    of iterations between saves of the last weights, and ``backup`` replaces the .data file's folder.
+    ``iterations`` replaces ``max_batches``, and scales ``burn_in`` and ``steps`` with it. ``skip_bad`` leaves
+    out images that cannot be read. Each of ``callbacks`` is called with every event of the run.
 
     ``resume`` continues the run in the backup folder, or starts one if there is none. What is left as
     None is then as it was in that run; in a new one, ``seed`` is 0 and the rest are off. Ctrl-C and SIGTERM
@@ -49,12 +52,13 @@ def train(
     """
     settings = Settings.of(
         cfg=as_path("cfg", cfg),
-        data=as_path("data", data),
+        data=None if data is None else as_path("data", data),
         weights=None if weights is None else as_path("weights", weights),
         seed=seed,
         clear=clear,
         resume=resume,
         map=map,
+        map_every=map_every,
         patience=patience,
         save_every=save_every,
         backup=None if backup is None else as_path("backup", backup),

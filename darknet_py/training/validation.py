@@ -4,8 +4,8 @@ import logging
 import math
 
 from darknet_py.dataset.findings import Findings
-from darknet_py.evaluation.evaluate import SCORING, tally_of
 from darknet_py.evaluation.metrics import Evaluation
+from darknet_py.evaluation.scoring import SCORING, tally_of
 from darknet_py.runtime.model import Model
 from darknet_py.system.progress import Progress, listening
 from darknet_py.training.checkpoints import Checkpoints
@@ -44,15 +44,16 @@ class Validation:
         job = self._job
         unscored = job.settings.map and self._history.best_map is None
         if unscored and job.comm.bcast(job.backup.weights("best").is_file()):
-            self._history.best_map = self._score(self._earlier_best()).map
+            earlier = self._score(self._earlier_best())
+            self._history.best_map, self._history.best_fitness = earlier.map, _fitness(earlier)
         self.score_if_due()
 
     def score_if_due(self) -> None:
         if self.due:
             evaluation = self._score(self._job.model)
-            best = self._history.add_map(evaluation.map)
-            saved = self._checkpoints.save(["best"] if evaluation.map == best else [])
-            self._notify(Scored(self._job.model.iteration, evaluation, best))
+            best = self._history.add_map(evaluation.map, _fitness(evaluation))
+            saved = self._checkpoints.save(["best"] if best else [])
+            self._notify(Scored(self._job.model.iteration, evaluation, self._history.best_map or 0.0))
             self._checkpoints.announce(saved)
 
     def end_early(self) -> None:
@@ -85,7 +86,14 @@ class Validation:
         job, comm, part = self._job, self._job.comm, self._job.comm.shard(len(self._job.valid))
         own, thresholds = slice(part.start, part.stop), (job.settings.iou_thresh, job.settings.thresh)
         with comm.collective(), listening(self._progress, SCORING):
-            found = tally_of(model, job.valid[own], job.names, *thresholds, job.settings.as_darknet)
+            found = tally_of(
+                model,
+                job.valid[own],
+                job.names,
+                *thresholds,
+                job.settings.as_darknet,
+                job.solver.net.tight_best,
+            )
         parts, lost = comm.gather(found), Findings()
         for tally, unreadable in parts:
             if tally is not parts[0][0]:
@@ -102,3 +110,8 @@ class Validation:
         self._notify(Progress(SCORING, own.done * total // own.total, total))
         if job.stop.signal is not None:  # A scheduler does not wait long, and the resumed run scores again.
             raise Interrupted(job.stop.signal, job.model.iteration, job.backup.folder)
+
+
+def _fitness(evaluation: Evaluation) -> float:
+    """With ``tight_best``, the mean of the mAP and of COCO's, which also counts how tight the boxes are."""
+    return (evaluation.map + (evaluation.coco.ap or 0)) / 2 if evaluation.coco else evaluation.map

@@ -3,6 +3,7 @@ import threading
 import cv2
 import numpy as np
 import pytest
+from darknet_py.inference.tiling import merged, tile_windows
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,7 +11,6 @@ from darknet_py import Detector
 from darknet_py.inference.boxes import pairwise_iou
 from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.results import Result
-from darknet_py.inference.tiling import merged, tile_windows
 from tests.inference import toy
 
 NETWORK = 100, 100

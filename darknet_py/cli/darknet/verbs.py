@@ -22,6 +22,7 @@ from darknet_py.dataset.samples import read_class_names, read_samples
 from darknet_py.evaluation import submission
 from darknet_py.evaluation.evaluate import score_files
 from darknet_py.evaluation.recall import running_recall
+from darknet_py.evaluation.scoring import Scoring
 from darknet_py.formats import outputs
 from darknet_py.formats.data import read_data
 from darknet_py.inference.arguments import load_detector_cfg
@@ -30,6 +31,7 @@ from darknet_py.inference.labelling import LabelTargets
 from darknet_py.inference.predictor import Predictor, load_model
 from darknet_py.inference.results import Result
 from darknet_py.inference.sources import listed_images, make_folder
+from darknet_py.inference.tiled_predictor import make_predictor
 from darknet_py.inference.video.writing import check_video_name
 from darknet_py.runtime.model import Model
 from darknet_py.system.atomic import write_text
@@ -89,9 +91,9 @@ def run_demo(flags: Flags, data: Path, cfg: Path, weights: Path, video: Input | 
 
 
 def run_map(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
-    shared = ("iou_thresh", "points", "thresh", "device", "precision")
+    how = Scoring(iou_thresh=flags.iou_thresh, points=flags.points, thresh=flags.thresh, as_darknet=True)
     start = time.monotonic()
-    result = score_files(cfg, data, weights, as_darknet=True, **{key: getattr(flags, key) for key in shared})
+    result = score_files(cfg, data, weights, how, device=flags.device, precision=flags.precision)
     echo("\n".join(darknet_report(result)))
     echo(f"Total Detection Time: {time.monotonic() - start:.0f} Seconds", err=True)
 
@@ -164,7 +166,7 @@ def _predictor(model: Model, flags: Flags) -> Predictor:
     kept = (
         each for each in range(model.architecture.head.classes) if not any(a <= each <= b for a, b in spans)
     )
-    return Predictor(
+    return make_predictor(
         model, flags.thresh, flags.nms, flags.letter_box or None, classes=tuple(kept) if spans else None
     )
 

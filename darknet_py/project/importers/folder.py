@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from darknet_py.dataset.findings import Findings
 from darknet_py.errors import FileError
+from darknet_py.formats.project import BACKUP, DATA
 from darknet_py.formats.text import read_bytes
 from darknet_py.project.importers.copies import content_of, digest_of
 from darknet_py.project.importers.tree import RECORD
 from darknet_py.system.atomic import remove_partials, write_text, written_together
 from darknet_py.system.progress import report
 
-BACKUP, DATA = "backup", "dataset.data"
 _HEADING = "darknet-py init wrote these files, and may replace them.\n"
 # A record may have come from anywhere, so it is believed only about names that init gives.
 _ROW = re.compile(r"([0-9a-f]{32}) ([\w.-]+\.(?:data|names|txt)|dataset-\w+/(?:train|valid|test)/[^/\\:\0]+)")
@@ -45,6 +45,8 @@ def claimed(out: Path) -> Iterator[None]:
     try:
         try:
             out.mkdir(parents=True, exist_ok=True)
+            for left_by_a_kill in out.glob(f"{_SCRATCH}*"):
+                shutil.rmtree(left_by_a_kill, ignore_errors=True)
             yield
         except OSError as error:
             problem = f"cannot be written: {error.strerror}. Give another folder with --out."
@@ -59,8 +61,6 @@ def claimed(out: Path) -> Iterator[None]:
 @contextmanager
 def scratch(out: Path) -> Iterator[Path]:
     """Inside the project, since the system's temporary folder is often too small for a dataset."""
-    for left_by_a_kill in out.glob(f"{_SCRATCH}*"):
-        shutil.rmtree(left_by_a_kill, ignore_errors=True)
     with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=out, ignore_cleanup_errors=True) as folder:
         yield Path(folder).resolve()
 
@@ -107,6 +107,13 @@ def written(out: Path, files: dict[str, Planned]) -> Iterator[None]:
         raise
     _remove(out, stale)
     _write_record(record, planned)
+
+
+def recorded_splits(project: Path) -> dict[str, str]:
+    """The split of each of a project's images, by its digest."""
+    text = read_bytes(project / RECORD).decode(errors="replace") if (project / RECORD).is_file() else ""
+    rows = (row for row in map(_ROW.fullmatch, text.splitlines()) if row and not row[2].endswith(".txt"))
+    return {row[1]: row[2].split("/")[1] for row in rows if "/" in row[2]}
 
 
 def _present(out: Path, recorded: set[tuple[str, str]], planned: set[tuple[str, str]]) -> dict[str, str]:

@@ -1,7 +1,7 @@
-"""Reads a dataset in any format, checks all of it, and only then writes it as a Darknet project."""
+"""Writes datasets that have been read and checked as one Darknet project."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,17 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.samples import on_threads
-from darknet_py.errors import DarknetError, FileError
-from darknet_py.project.importers.copies import Copy, Namer, digest_of, examine, is_converted
-from darknet_py.project.importers.entries import Dataset, Entry
-from darknet_py.project.importers.folder import BACKUP, DATA, Planned, claimed, written
+from darknet_py.formats.project import BACKUP, DATA
+from darknet_py.project.importers.copies import Copy, Namer, digest_of, is_converted
+from darknet_py.project.importers.entries import Entry
+from darknet_py.project.importers.folder import Planned, claimed, recorded_splits, written
 from darknet_py.project.importers.naming import SPLITS
-from darknet_py.project.importers.pixels import to_fractions
-from darknet_py.project.importers.recognise import read_dataset
-from darknet_py.project.importers.source import opened
-from darknet_py.project.importers.splits import settle_splits, without_unlabelled_splits
-from darknet_py.system.progress import tracked
+from darknet_py.project.importers.reading import reading
+from darknet_py.project.importers.splits import settle_splits
 
 _DECIMALS = 7  # All that a float32 holds of a fraction.
 
@@ -46,69 +42,31 @@ class Imported:
 
 
 @contextmanager
-def importing(source: Path, out: Path, seed: int = 0, skip_bad: bool | None = None) -> Iterator[Imported]:
-    """Writes a dataset into ``out``, where it replaces any earlier one once the block has ended well.
+def importing(
+    sources: Sequence[Path],
+    out: Path,
+    seed: int = 0,
+    skip_bad: bool | None = None,
+    earlier: Path | None = None,
+) -> Iterator[Imported]:
+    """Writes datasets into ``out``, where they replace any earlier one once the block has ended well.
 
-    ``source`` is a folder, a zip, or a dataset's .data, YAML or JSON file. ``skip_bad`` is None if there is
-    no such flag.
+    Images that the project ``earlier`` has too stay on their side of its split.
     """
     findings = Findings()
-    with claimed(out), opened(source, out, findings) as origin:
-        with _reporting(findings, origin.as_typed):
-            dataset = read_dataset(origin.tree, origin.given)
-            copies = _examine(dataset, skip_bad, findings)
-            entries = list(copies)
-            if dataset.in_pixels:
-                to_fractions(entries, [copy.size for copy in copies.values()], findings)
-            if not findings.problems and not any(entry.boxes[:, 3:].all(axis=1).any() for entry in entries):
-                raise FileError(source, f"no image has a box. It was read as {dataset.kind}.")
-            if not findings.problems:
-                entries = without_unlabelled_splits(entries, findings)
-        copies = {entry: copies[entry] for entry in entries}
-        how = settle_splits(entries, {entry: copy.digest for entry, copy in copies.items()}, seed, findings)
-        copies = {entry: copy for entry, copy in copies.items() if entry.splits}
-        _warn_of_doubts(dataset.names, entries := list(copies), findings)
-        files, imported = _plan(out, dataset.names, copies, findings)
-        notes = [f"Read as {dataset.kind}.", *dataset.notes, how]
+    with claimed(out), reading(sources, out, skip_bad, findings) as joined:
+        digests = {entry: copy.digest for entry, copy in joined.copies.items()}
+        how = settle_splits(digests, joined.free, recorded_splits(earlier) if earlier else {}, seed, findings)
+        copies = {entry: copy for entry, copy in joined.copies.items() if entry.splits}
+        _warn_of_doubts(joined.names, entries := list(copies), findings)
+        files, imported = _plan(out, joined.names, copies, findings)
+        notes = [*joined.notes, how]
         if empty := sum(not len(entry.boxes) for entry in entries):
             notes.append(f"Images with no box, which serve as background: {empty} of {len(entries)}.")
         with written(out, files):
             yield replace(
-                imported, notes=[origin.as_typed(note) for note in (*notes, *findings.warning_lines())]
+                imported, notes=[joined.as_typed(note) for note in (*notes, *findings.warning_lines())]
             )
-
-
-@contextmanager
-def _reporting(findings: Findings, as_typed: Callable[[str], str]) -> Iterator[None]:
-    with findings.gathering():
-        yield
-    if findings.problems:
-        raise DarknetError(as_typed(str(findings.error())))
-
-
-def _examine(dataset: Dataset, skip_bad: bool | None, findings: Findings) -> dict[Entry, Copy]:
-    """The entries whose images can be used, in an order that depends on nothing but their paths."""
-
-    def outcome(entry: Entry) -> Copy | FileError:
-        try:
-            return examine(entry.image)
-        except FileError as error:
-            return error.with_traceback(None)
-
-    entries = sorted(dataset.entries, key=lambda entry: entry.image.parts)
-    copies, bad = {}, list(dataset.missing)
-    for entry, found in zip(tracked("Checking images", entries), on_threads(outcome, entries), strict=True):
-        if isinstance(found, Copy):
-            copies[entry] = found
-        else:
-            bad.append(found)
-    for error in bad:
-        if skip_bad:
-            findings.warn("Bad images, left out", error)
-        else:
-            hint = "" if skip_bad is None else " Or use --skip-bad."
-            findings.problems.append(FileError(error.path, error.problem + hint, error.line))
-    return copies
 
 
 def _warn_of_doubts(names: list[str], entries: list[Entry], findings: Findings) -> None:

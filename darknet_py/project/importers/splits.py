@@ -1,14 +1,16 @@
 """Which images train, which validate and which are kept for a last test."""
 
-import random
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from darknet_py.dataset.findings import Findings
 from darknet_py.errors import FileError
 from darknet_py.project.importers.entries import Entry
+from darknet_py.project.importers.scenes import Group, same_photos, same_scenes
 
 _VALID_SHARE = 0.2
+_ALWAYS_TRAINED, _ONE_SCENE = 0.34, 0.9  # A scene's share of all images.
 
 
 def without_unlabelled_splits(entries: list[Entry], findings: Findings) -> list[Entry]:
@@ -27,11 +29,8 @@ def without_unlabelled_splits(entries: list[Entry], findings: Findings) -> list[
     return kept
 
 
-def settle_splits(entries: Sequence[Entry], digests: dict[Entry, str], seed: int, findings: Findings) -> str:
-    """Leave each entry in its splits, and say how they came about.
-
-    One that is not to be used is in none. ``digests`` are of the image files.
-    """
+def take_own_splits(entries: Sequence[Entry], findings: Findings) -> list[Entry]:
+    """Put each entry of one dataset in a split. Returns those from which validation images must be drawn."""
     _free_training_images(entries, findings)
     if any("train" in entry.splits for entry in entries):
         for entry in entries:
@@ -44,13 +43,21 @@ def settle_splits(entries: Sequence[Entry], digests: dict[Entry, str], seed: int
             findings.warn("Images in the training split and in another, not trained on", entry.image)
             entry.splits.remove("train")
         entry.splits = entry.splits or {"train"}
-    groups = _same_photos(entries, digests)
     own = any("valid" in entry.splits for entry in entries)
-    if not own:
-        free = [group for group in groups if all(entry.splits == {"train"} for entry in group)]
-        for entry in _held_out(free, random.Random(seed)):
-            entry.splits = {"valid"}
-    for group in groups:
+    return [] if own else [entry for entry in entries if entry.splits == {"train"}]
+
+
+def settle_splits(
+    digests: Mapping[Entry, str], free: set[Entry], earlier: Mapping[str, str], seed: int, findings: Findings
+) -> str:
+    """Leave each entry in its splits, and say how they came about. One that is not to be used is in none.
+
+    ``digests`` are of the image files. ``earlier`` has the split that an earlier project gave to each digest.
+    """
+    entries = list(digests)
+    if free:
+        _hold_out(_scenes(digests, findings), free, digests, earlier, seed)
+    for group in same_photos(entries, digests):
         if len({"train" in entry.splits for entry in group}) > 1:
             for entry in (entry for entry in group if "train" in entry.splits):
                 findings.warn(
@@ -61,11 +68,11 @@ def settle_splits(entries: Sequence[Entry], digests: dict[Entry, str], seed: int
         problem = "this, like every training image with a box, is a copy of one in another split."
         raise FileError(next(entry.image for entry in entries if not entry.splits), f"{problem} Add others.")
     tested = " Its test split is never trained on." if any("test" in each.splits for each in entries) else ""
-    if own:
+    if not free:
         return f"The dataset's own split is kept.{tested}"
     if any("valid" in entry.splits for entry in entries):
-        held = f"a fifth of its training images are held out, with seed {seed}"
-        return f"The dataset has no validation split, so {held}.{tested}"
+        held = f"about a fifth are held out, by their contents and with seed {seed}"
+        return f"{len(free)} images came with no validation split, so {held}.{tested}"
     return f"Too few images have boxes to hold any out, so there is no mAP to follow.{tested}"
 
 
@@ -80,54 +87,55 @@ def _free_training_images(entries: Sequence[Entry], findings: Findings) -> None:
                 entry.splits = entry.splits - {split} or {"train"}
 
 
-def _same_photos(entries: Sequence[Entry], digests: dict[Entry, str]) -> list[list[Entry]]:
-    """Groups of equal files, and of Roboflow's augmented copies, which it calls NAME.rf.HASH."""
-    leaders: dict[str, str] = {}
-
-    def leader(key: str) -> str:
-        while (above := leaders.setdefault(key, key)) != key:
-            leaders[key] = leaders[above]
-            key = above
-        return key
-
-    for entry in entries:
-        photo, mark, _ = entry.image.name.rpartition(".rf.")
-        if mark:
-            leaders[leader(digests[entry])] = leader(photo + mark)
-    groups = defaultdict(list)
-    for entry in entries:
-        groups[leader(digests[entry])].append(entry)
-    return list(groups.values())
+def _scenes(digests: Mapping[Entry, str], findings: Findings) -> list[Group]:
+    scenes = same_scenes(list(digests), digests)
+    largest = max(scenes, key=len)
+    photos = same_photos(largest, digests)
+    if len(largest) < _ONE_SCENE * len(digests) or len(photos) == 1:
+        return scenes
+    for entry in largest:
+        findings.warn(
+            "Images of one scene that is nearly all there is, split anyway; the mAP will flatter", entry.image
+        )
+    return [*(scene for scene in scenes if scene is not largest), *photos]
 
 
-def _held_out(groups: list[list[Entry]], rng: random.Random) -> list[Entry]:
-    """Every class stays in training, and each that two photos show is held out too where that can be."""
-    # Of all that this generator does, only random() is promised to stay the same between Pythons.
-    groups = sorted(groups, key=lambda _: rng.random())
-    classes = [{int(class_id) for entry in group for class_id in entry.boxes[:, 0]} for group in groups]
-    in_training = Counter(class_id for each in classes for class_id in each)
-    total = in_training.copy()
-    wanted = max(round(_VALID_SHARE * sum(map(len, groups))), 1)
-    held: dict[int, list[Entry]] = {}
+def _hold_out(
+    scenes: list[Group], free: set[Entry], digests: Mapping[Entry, str], earlier: Mapping[str, str], seed: int
+) -> None:
+    """Each scene draws a lot from its own contents, so that other images have no say in its side.
 
-    def hold(index: int) -> bool:
-        if index in held or any(in_training[class_id] < 2 for class_id in classes[index]):
+    Only a dataset that would be left without validation, or a class without training, overrules a lot.
+    """
+
+    def lot(scene: Group) -> float:
+        key = f"{seed} {min(digests[entry] for entry in scene)}".encode()
+        return int.from_bytes(hashlib.sha256(key).digest()[:8]) / 2**64
+
+    def classes(scene: Group) -> set[int]:
+        return {int(class_id) for entry in scene for class_id in entry.boxes[:, 0]}
+
+    def hold(scene: Group) -> bool:
+        if any(in_training[class_id] < 2 for class_id in classes(scene)):
             return False
-        held[index] = groups[index]
-        in_training.subtract(classes[index])
+        in_training.subtract(classes(scene))
+        for entry in free.intersection(scene):
+            entry.splits = {"valid"}
         return True
 
-    showing = defaultdict(list)
-    for index, each in enumerate(classes):
-        for class_id in each:
-            showing[class_id].append(index)
-    count = 0
-    for class_id in sorted(total, key=lambda each: (total[each], each)):
-        if in_training[class_id] == total[class_id] and count < wanted:
-            count += next((len(groups[index]) for index in showing[class_id] if hold(index)), 0)
-    if not held:
-        return []
-    for index, group in enumerate(groups):
-        if count < wanted and hold(index):
-            count += len(group)
-    return [entry for group in held.values() for entry in group]
+    training = (scene for scene in scenes if any("train" in entry.splits for entry in scene))
+    in_training = Counter(class_id for scene in training for class_id in classes(scene))
+    spare = []
+    for scene in sorted(filter(free.intersection, scenes), key=lot):
+        sides = {earlier.get(digests[entry]) for entry in scene}
+        sides.update(*(entry.splits for entry in scene if entry not in free))
+        small = len(scene) <= max(_ALWAYS_TRAINED * len(digests), 1)
+        if "train" not in sides and (sides - {None} or (small and lot(scene) < _VALID_SHARE)):
+            hold(scene)
+        elif "train" not in sides and classes(scene):
+            spare.append(scene)
+    if not any("valid" in entry.splits and len(entry.boxes) for entry in digests):
+        any(map(hold, sorted(spare, key=len)))
+    if not any("valid" in entry.splits and len(entry.boxes) for entry in digests):
+        for entry in free:
+            entry.splits = {"train"}

@@ -1,4 +1,4 @@
-"""How a new project varies its images. docs/performance.md has the measurements behind these values."""
+"""How a new project varies its images. docs/training.md has the reasons."""
 
 from collections.abc import Sequence
 
@@ -7,36 +7,62 @@ import numpy as np
 from darknet_py.layers.architecture import Architecture
 from darknet_py.project.importers.project import Picture
 from darknet_py.project.recipe.cfg_text import Keys
+from darknet_py.project.recipe.class_words import has_colours, has_sides
 
-COLOUR_AND_MIRROR = {"flip": 1, "hue": 0.05, "saturation": 1.5, "exposure": 1.5}
 # Past this many passes a network starts to learn the images by heart, mistakes in their labels included.
 _MANY_PASSES = 30
+_LAST_UNMIXED = 0.2  # Of a run, so that it ends on images like those that it will see.
+_MIXED_BELOW = 0.3  # A typical box's side, in the image's. Mosaic cuts larger ones to pieces.
 # A class's upper quartile of size over its lower: at most 1.4 under a microscope, and from 1.8 in COCO.
 _STEADY_SPREAD = 1.5
 _ENOUGH_BOXES = 20  # To tell a class's spread.
 _STEADY_JITTER, _LEAST_ZOOM = 0.08, 1.3
 
 
-def choose_mixing(base: Architecture, passes: float) -> tuple[Keys, str]:
+def choose_mirror(names: Sequence[str]) -> tuple[Keys, str]:
     """Keys for [net], and the reason."""
-    off: Keys = {"mosaic": 0, "mixup": 0, "cutmix": None}
+    if name := has_sides(names):
+        return {"flip": 0}, f"off: a mirror could change the class {name}"
+    return {"flip": 1}, "on: no class is named for a side, a letter or a digit"
+
+
+def choose_colour(names: Sequence[str]) -> tuple[Keys, str]:
+    if name := has_colours(names):
+        return {
+            "hue": 0,
+            "saturation": 1.2,
+            "exposure": 1.2,
+        }, f"hues are kept: they may tell the class {name}"
+    return {"hue": 0.05, "saturation": 1.5, "exposure": 1.5}, "varied: no class is named for its colour"
+
+
+def choose_mixing(base: Architecture, pictures: Sequence[Picture], passes: float) -> tuple[Keys, str]:
+    off: Keys = {"mosaic": 0, "mixup": 0, "cutmix": None, "close_mosaic": None}
     if passes <= _MANY_PASSES:
         return off, "none: it slows learning, and the passes are few"
-    why = "over so many passes it would learn the images by heart"
+    if not _are_small(pictures):
+        return off, "none: it would cut up such large objects"
+    why, on = "over so many passes it would learn the images by heart", off | {"close_mosaic": _LAST_UNMIXED}
     if base.net.letter_box:
-        return off | {"mixup": 1}, f"mixup: {why}, and Darknet refuses mosaic with letter_box"
-    return off | {"mosaic": 1}, f"mosaic: {why}"
+        return on | {"mixup": 1}, f"mixup: {why}, and Darknet refuses mosaic with letter_box"
+    return on | {"mosaic": 1, "mosaic_bound": 1}, f"mosaic, but not at the end: {why}"
 
 
 def choose_zoom(base: Architecture, pictures: Sequence[Picture]) -> tuple[dict[int, Keys], str]:
     """Keys for each head, and the reason."""
-    if _sizes_are_steady(pictures):
+    if _are_small(pictures) and _sizes_are_steady(pictures):
         keys: dict[int, Keys] = {
             node.index: {"jitter": min(node.head.jitter, _STEADY_JITTER), "resize": 1} for node in base.heads
         }
-        return keys, "slight: each class keeps to one size in these images, and that helps to find it"
+        return keys, "slight: each class keeps to one small size in these images, and that helps to find it"
     keys = {node.index: {"resize": _LEAST_ZOOM} if node.head.resize == 1 else {} for node in base.heads}
     return keys, "on: objects may come in many sizes"
+
+
+def _are_small(pictures: Sequence[Picture]) -> bool:
+    """A photographer who fills the frame also gives boxes of one size, but these are large."""
+    areas = np.concatenate([each.boxes[:, 3:].prod(axis=1) for each in pictures])
+    return bool(np.median(areas) < _MIXED_BELOW**2)
 
 
 def _sizes_are_steady(pictures: Sequence[Picture]) -> bool:

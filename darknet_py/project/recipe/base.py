@@ -1,17 +1,20 @@
 """The network that a new project is made from, and the weights that it starts with."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from darknet_py.errors import DarknetError, FileError, suggestion
+from darknet_py.formats.project import Project
 from darknet_py.formats.shipped import find_cfg, shipped
+from darknet_py.inference.names import own_names
 from darknet_py.layers.architecture import Architecture
 from darknet_py.runtime.pretrained import PUBLISHED, published_name
 from darknet_py.runtime.transfer import SourceWeights, predictors
 
-_FOR_CPU, _FOR_GPU = "yolo-fastest-1.1", "yolov4-tiny"
+_FOR_CPU, _LARGER, _FOR_GPU = "yolo-fastest-1.1", "yolo-fastest-1.1-xl", "yolov4-tiny"
 # These have no weights of their own, but their leading layers are those of a model that has.
 _RELATIVES = {"yolov4-tiny-3l": "yolov4-tiny", "yolov4-tiny-dropblock": "yolov4-tiny"}
 
@@ -24,10 +27,40 @@ class Base:
     reason: str
     donor: SourceWeights | None  # Weights that are at hand.
     published: str | None  # Or those that training will download.
+    continued: bool = False  # It is an earlier project's, whose network stays as it is.
+    may_grow: bool = False  # Nobody asked for this one.
 
     @property
     def pretrained(self) -> bool:
         return bool(self.donor or self.published)
+
+    @property
+    def shipped(self) -> bool:
+        """A cfg of the user's own keeps its layers as they are."""
+        return self.architecture.path.parent == shipped("cfg")
+
+    def covers(self, layer: int) -> bool:
+        """Whether the starting weights reach past this layer."""
+        return bool(
+            self.published or (self.donor and any(node.index > layer for node, _ in self.donor.layers()))
+        )
+
+    def larger(self) -> "Base | None":
+        if not self.may_grow:
+            return None
+        reason = f"the time allows it, and it is more accurate than {_FOR_CPU}, which detects twice as fast"
+        return Base(Architecture.load(_LARGER), reason, None, _LARGER)
+
+    def forgetting(self, names: Sequence[str]) -> str | None:
+        """A warning, if the earlier project has classes that are not among these."""
+        known = {name.casefold() for name in names}
+        earlier = self.donor.names if self.donor and self.continued else ()
+        if not (lost := [name for name in earlier if name.casefold() not in known]):
+            return None
+        return (
+            f"The new model will not know {', '.join(lost[:8])}{', ...' * (len(lost) > 8)}, which no dataset "
+            f"here has. To keep every class, give {self.architecture.path.parent} as a dataset too."
+        )
 
 
 def choose_base(model: Path | None, weights: Path | None, on_gpu: bool) -> Base:
@@ -46,7 +79,19 @@ def choose_base(model: Path | None, weights: Path | None, on_gpu: bool) -> Base:
         return Base(architecture, reason, _read_donor(architecture, weights), None)
     if not published and cfg.parent == shipped("cfg"):
         published = cfg.stem if cfg.stem in PUBLISHED else _RELATIVES.get(cfg.stem)
-    return Base(architecture, reason, None, published)
+    return Base(architecture, reason, None, published, may_grow=not (model or weights or on_gpu))
+
+
+def continued_base(folder: Path, weights: Path | None) -> Base:
+    project = Project.at(folder)
+    architecture = Architecture.load(project.cfg)
+    _check_adaptable(architecture)
+    donor = _named(SourceWeights.read(architecture, weights or project.trained_weights()))
+    return Base(architecture, f"that of {folder}", donor, None, continued=True)
+
+
+def _named(donor: SourceWeights) -> SourceWeights:
+    return replace(donor, names=own_names(donor.architecture, donor.path) or ())
 
 
 def _named_cfg(model: Path) -> Path:
@@ -72,12 +117,12 @@ def _model_of(weights: Path) -> str | None:
 
 def _read_donor(architecture: Architecture, weights: Path) -> SourceWeights:
     try:
-        return SourceWeights.read(architecture, weights)
+        return _named(SourceWeights.read(architecture, weights))
     except FileError:
         owner = _model_of(weights)
         if owner is None or find_cfg(owner) == architecture.path:
             raise
-    return SourceWeights.read(Architecture.load(owner), weights)
+    return _named(SourceWeights.read(Architecture.load(owner), weights))
 
 
 def _check_adaptable(architecture: Architecture) -> None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from darknet_py.formats.cfg import Section
 from darknet_py.formats.text import read_lines
 from darknet_py.layers.architecture import Architecture
@@ -20,11 +22,14 @@ def head_keys(base: Architecture, classes: int, anchors: HeadAnchors | None) -> 
     for node in base.heads:
         keys[node.index] = {"classes": classes, "counters_per_class": None, "map": None}
         if anchors:
-            listed = ", ".join(f"{width:g},{height:g}" for width, height in anchors.sizes)
-            keys[node.index] |= {"anchors": listed, "num": len(anchors.sizes)}
+            keys[node.index] |= anchor_keys(anchors.sizes)
             if mask := anchors.masks.get(node.index):
                 keys[node.index]["mask"] = ",".join(map(str, mask))
     return keys
+
+
+def anchor_keys(sizes: np.ndarray) -> Keys:
+    return {"anchors": ", ".join(f"{width:g},{height:g}" for width, height in sizes), "num": len(sizes)}
 
 
 def cfg_text(base: Architecture, heading: list[str], net: Keys, layers: Mapping[int, Keys]) -> str:

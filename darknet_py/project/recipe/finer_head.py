@@ -1,13 +1,37 @@
 """A head of half the stride, added after a model's last layer, for small objects."""
 
+from pathlib import Path
+
+import numpy as np
+
+from darknet_py.dataset.anchors import fit_anchors
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.convolutional import Convolutional
 from darknet_py.layers.yolo import Yolo
+from darknet_py.project.recipe.cfg_text import anchor_keys, cfg_text
+from darknet_py.project.recipe.geometry import CELLS_ACROSS, finest_stride, smallest_side
+from darknet_py.system.atomic import write_text
 
 _ANCHORS = 3
+_COARSE = 16  # A stride. A head below this one would cost as much as the rest of the network.
 
 
-def finer_head_text(base: Architecture, anchors: str) -> str | None:
+def with_finer_head(base: Architecture, boxes: np.ndarray, path: Path) -> Architecture | None:
+    """The model with the head, written to ``path``. None if these boxes have no need of one."""
+    stride = finest_stride(base)
+    if stride < _COARSE or smallest_side(boxes) >= CELLS_ACROSS * stride:
+        return None
+    small = boxes[boxes[:, 1:].prod(axis=1) < (CELLS_ACROSS * stride) ** 2, 1:]
+    if len(np.unique(small, axis=0)) < _ANCHORS:
+        small = small.mean(axis=0) * [[0.7], [1], [1.4]]
+    keys = anchor_keys(np.vstack([base.head.anchor_sizes, fit_anchors(small, _ANCHORS).round().clip(1)]))
+    if (sections := _sections(base, str(keys["anchors"]))) is None:
+        return None
+    write_text(path, cfg_text(base, [], {}, {node.index: keys for node in base.heads}) + sections)
+    return Architecture.load(path)
+
+
+def _sections(base: Architecture, anchors: str) -> str | None:
     """Its sections, as a feature pyramid has them. None if the model has nothing to build it from.
 
     The last head must be the finest. ``anchors`` are the model's and then those of the new head.
@@ -54,4 +78,5 @@ def finer_head_text(base: Architecture, anchors: str) -> str | None:
 
 def _convolution(filters: int, size: int, groups: int = 1) -> str:
     grouping = f"groups={groups}\n" * (groups > 1)
-    return f"[convolutional]\nbatch_normalize=1\nfilters={filters}\n{grouping}size={size}\npad=1\nactivation=leaky\n\n"
+    shape = f"filters={filters}\n{grouping}size={size}\npad=1\n"
+    return f"[convolutional]\nbatch_normalize=1\n{shape}activation=leaky\n\n"

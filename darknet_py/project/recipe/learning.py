@@ -1,17 +1,16 @@
-"""How a new project trains: the optimiser, the schedule and the loss.
-
-docs/performance.md has the measurements behind these values.
-"""
+"""How a new project trains: the optimiser, the schedule and the loss. docs/training.md has the reasons."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
 from darknet_py.errors import OutOfMemory
 from darknet_py.formats.limits import MOST_BOXES
 from darknet_py.layers.architecture import Architecture
+from darknet_py.layers.dropout import Dropout
 from darknet_py.layers.region import Region
 from darknet_py.layers.yolo import GaussianYolo, Yolo
 from darknet_py.ops.backend import Backend
@@ -19,7 +18,7 @@ from darknet_py.project.importers.project import Picture
 from darknet_py.project.recipe.cfg_text import Keys
 from darknet_py.training.memory import MemoryNeed
 
-FEWEST_USEFUL = 100  # Iterations.
+FEWEST_ITERATIONS, FEWEST_PASSES = 300, 8  # For a model that is worth having.
 _MAX_DELTA = 5
 _RARE = 3  # Times fewer boxes than the commonest class.
 _IMAGES_MIXED = 2  # How many images' worth of boxes augmentation can bring into one.
@@ -29,6 +28,11 @@ _DECAY = 0.0005
 _WARM_SHARE, _LONGEST_WARM_UP = 0.05, 1000
 _PASSES, _FEWEST_PASSES = 60, 20
 _FEWEST_IMAGES, _PLENTY_OF_IMAGES = 8_000, 640_000
+_FROZEN_STRIDE = 4
+_TIGHT_BOXES: Keys = {
+    **{"iou_loss": "ciou", "iou_gradient": 2, "iou_objectness": 1, "objectness_smooth": None},
+    **{"neighbors": 1, "scale_x_y": 2, "iou_thresh": 0.213, "ignore_thresh": 0.7},
+}
 _FROM_SCRATCH = 3  # Times as long.
 
 # What a model's cfg may have that would act on the new schedule, or undo the timing.
@@ -62,7 +66,7 @@ def net_keys(base: Architecture, iterations: int) -> Keys:
         "policy": "sgdr",
         "learning_rate_min": _plain(rate / 200),
     }
-    return dict.fromkeys(_UNSET) | optimiser | schedule
+    return dict.fromkeys(_UNSET) | optimiser | schedule | {"shuffle": 1, "tight_best": 1}
 
 
 def class_counters(base: Architecture, pictures: Sequence[Picture], classes: int) -> list[int] | None:
@@ -84,7 +88,25 @@ def loss_keys(base: Architecture, pictures: Sequence[Picture], counters: list[in
             # Without a limit, one wild box can end a run.
             keys[node.index]["max_delta"] = f"{min(node.layer.max_delta, _MAX_DELTA):g}"
             keys[node.index]["counters_per_class"] = counters and ",".join(map(str, counters))
+            keys[node.index]["nms_kind"] = None  # The plain kind, which every other runtime has.
+        if isinstance(node.layer, Yolo):
+            keys[node.index] |= _TIGHT_BOXES
     return keys
+
+
+def without_dropout(base: Architecture) -> dict[int, Keys]:
+    """Plain dropout leaves batch norm with other statistics than detection has."""
+    plain = (node for node in base.nodes if isinstance(node.layer, Dropout) and not node.layer.dropblock)
+    return {node.index: {"probability": 0} for node in plain}
+
+
+def last_frozen(base: Architecture) -> int | None:
+    """Where the first layers end. They find edges in any image, and cost half of a step.
+
+    It is a layer without weights, since the one that has ``stopbackward`` would still decay.
+    """
+    first = takewhile(lambda node: base.net.width <= _FROZEN_STRIDE * node.shape.width, base.nodes)
+    return max((node.index for node in first if not node.parameters), default=None)
 
 
 def fitting_subdivisions(architecture: Architecture, backend: Backend) -> int:

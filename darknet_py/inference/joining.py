@@ -1,23 +1,20 @@
-"""Finds objects in an image far larger than the network: overlapping tiles, and one box for each object.
+"""Joins what overlapping tiles have found into one box for each object.
 
-Tiles have the network's size, then twice that, and so on up to the whole image. So whatever its size, an
-object lies whole in a tile in which it is not tiny. Other tiles see it too, or a piece of it. Two boxes are
-of one object if they agree where their tiles overlap, which those of neighbours do not.
+Several tiles see an object, or a piece of it. Two boxes are of one object if they agree where their tiles
+overlap, which those of neighbours do not.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise, product
 
 import numpy as np
 
 from darknet_py.inference.boxes import corners
 from darknet_py.inference.results import Result
+from darknet_py.inference.tiles import SEAM
 
-_OVERLAP = 0.5  # Of a tile's side, at least.
-_SLACK = 1.1  # A side this much longer than a tile is squeezed into one.
-_EDGE = 0.04  # Of a tile's side. A box that comes this near to a seam may be a piece.
 _SAME = 0.45  # The IoU above which two boxes are of one object.
 _DOUBTFUL = 0.3  # The IoU above which the tiles vote on that.
 _INSIDE = 0.7  # The share of a piece that must lie in an object's box to be part of it.
@@ -26,31 +23,12 @@ _WHOLE = 0.85  # The share of an object that a tile must hold to give its box.
 # Rectangles are left, top, right and bottom along the last axis, in pixels of the image.
 
 
-def tile_windows(image: tuple[int, int], network: tuple[int, int]) -> np.ndarray:
-    """(n, 4) rectangles, the smallest first. The last is the whole image. Sizes are (width, height)."""
-    windows: list[tuple[int, int, int, int]] = []
-    scale = 1
-    while not windows or windows[-1] != (0, 0, *image):
-        across, down = (_spans(side, scale * tile) for side, tile in zip(image, network, strict=True))
-        windows += [(left, top, right, bottom) for top, bottom in down for left, right in across]
-        scale *= 2
-    return np.array(windows)
-
-
-def _spans(side: int, tile: int) -> list[tuple[int, int]]:
-    if side <= _SLACK * tile:
-        return [(0, side)]
-    steps = math.ceil((side - tile) / (tile * (1 - _OVERLAP)))
-    starts = (step * (side - tile) // steps for step in range(steps + 1))
-    return [(start, start + tile) for start in starts]
-
-
 class _Grid:
     """Rectangles by the cells that they touch, so that those near one are found in constant time."""
 
     def __init__(self, boxes: np.ndarray, windows: np.ndarray) -> None:
         self._side = _sides(windows[0]) / 2
-        self._last = _sides(windows[-1]) // self._side
+        self._last = np.tile(windows[-1, 2:], 2) // self._side
         self._members: dict[tuple[int, int], list[int]] = defaultdict(list)
         for index, box in enumerate(boxes):
             for cell in self._cells(box):
@@ -81,7 +59,7 @@ class _Sightings:
         )
         self.window, self.windows = windows[self.tile], windows
         gaps = (self.box - self.window) * (1, 1, -1, -1)
-        at_seam = (self.window != windows[-1]) & (gaps < _EDGE * _sides(self.window))
+        at_seam = (self.window != [0, 0, *windows[-1, 2:]]) & (gaps < SEAM * _sides(self.window))
         self.piece = at_seam.any(axis=1)
         self.box = np.where(at_seam, _clipped(self.box, self.window), self.box)
 
@@ -131,11 +109,11 @@ class _Sightings:
 
 
 @np.errstate(all="ignore")
-def merged(windows: np.ndarray, results: Sequence[Result], nms: float) -> Result:
+def joined(windows: np.ndarray, results: Sequence[Result], nms: float) -> Result:
     """The whole image's result, from those of ``tile_windows``."""
-    image = results[-1]
+    width, height = windows[-1, 2:].tolist()
     if len(results) == 1 or not any(result.scores.any() for result in results):
-        return image
+        return replace(results[0], width=width, height=height)
     seen = _Sightings(windows, results)
     objects = seen.objects()
     best = np.array([members[seen.score[members].argmax()] for members in objects])
@@ -143,15 +121,15 @@ def merged(windows: np.ndarray, results: Sequence[Result], nms: float) -> Result
     pieces = np.array([seen.piece[members].all() for members in objects])
     order = np.lexsort((-seen.score[best], pieces))
     kept = order[_distinct(seen, [objects[index] for index in order], outlines[order], pieces[order], nms)]
-    best, outlines = best[kept], outlines[kept] / _sides(windows[-1])
+    best, outlines = best[kept], outlines[kept] / (width, height, width, height)
     boxes = np.hstack([(outlines[:, :2] + outlines[:, 2:]) / 2, outlines[:, 2:] - outlines[:, :2]])
     # A box with several classes is one row, as it is without tiles.
     boxes, rows = np.unique(np.nan_to_num(boxes.astype(np.float32)), axis=0, return_inverse=True)
     objectness = np.zeros(len(boxes), np.float32)
-    scores = np.zeros((len(boxes), image.scores.shape[1]), np.float32)
+    scores = np.zeros((len(boxes), results[0].scores.shape[1]), np.float32)
     objectness[rows.ravel()] = seen.objectness[best]
     np.maximum.at(scores, (rows.ravel(), seen.class_id[best]), seen.score[best])
-    return Result(image.width, image.height, boxes, objectness, scores, image.pixels)
+    return Result(width, height, boxes, objectness, scores)
 
 
 def _distinct(

@@ -1,0 +1,131 @@
+"""Runs a detector over labelled samples, and tallies what it finds."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pathlib import Path
+
+from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.samples import Sample
+from darknet_py.errors import DarknetError, FileError
+from darknet_py.evaluation.advice import advice_for
+from darknet_py.evaluation.curves import LOWEST_SCORE
+from darknet_py.evaluation.errors import SIZES, ErrorTally, mean_errors
+from darknet_py.evaluation.metrics import Evaluation, Tally
+from darknet_py.evaluation.mistakes import Mistakes
+from darknet_py.inference.arguments import as_fraction
+from darknet_py.inference.predictor import Predictor
+from darknet_py.inference.results import Result
+from darknet_py.inference.tiled_predictor import TiledPredictor, make_predictor
+from darknet_py.runtime.model import Model
+from darknet_py.system.progress import tracked
+
+log = logging.getLogger(__name__)
+
+SCORING = "Scoring"  # The name of its progress.
+_MOST_POINTS = 1_000_001
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """How a detector is scored. These are keywords of ``evaluate``."""
+
+    iou_thresh: float = 0.5
+    points: int = 0
+    thresh: float = 0.25
+    coco: bool = False
+    out: Path | None = None
+    nms: float = 0.45
+    tile: bool | None = None
+    letterbox: bool | None = None
+    as_darknet: bool = False  # Files are found, labels read and boxes counted as Darknet does it.
+
+    def __post_init__(self) -> None:
+        for name in "iou_thresh", "thresh", "nms":
+            object.__setattr__(self, name, as_fraction(name, getattr(self, name)))
+        if not isinstance(self.points, Integral) or self.points == 1 or not 0 <= self.points <= _MOST_POINTS:
+            choices = f"0 for the whole curve, or from 2 to {_MOST_POINTS:,} (COCO uses 101)"
+            raise DarknetError(f"points must be {choices}, not {self.points!r}.")
+
+    def predictor(self, model: Model) -> Predictor:
+        return make_predictor(model, self.tile, thresh=LOWEST_SCORE, nms=self.nms, letterbox=self.letterbox)
+
+
+def detected(
+    predictor: Predictor, samples: Sequence[Sample], unreadable: Callable[[FileError], object]
+) -> Iterator[tuple[Sample, Result]]:
+    results = predictor.try_all(sample.image for sample in samples)
+    for sample, result in zip(tracked(SCORING, samples), results, strict=True):
+        if isinstance(result, FileError):
+            unreadable(result)
+            result = Result.empty(predictor.model.signature.classes)
+        yield sample, result
+
+
+def tally_of(
+    model: Model,
+    samples: Sequence[Sample],
+    names: Sequence[str],
+    iou_thresh: float = 0.5,
+    thresh: float = 0.25,
+    as_darknet: bool = False,
+    coco: bool = False,
+) -> tuple[Tally, list[FileError]]:
+    """The matches on these samples, and the errors of the images that could not be read."""
+    tally, unreadable = Tally(names, iou_thresh, 0, thresh, as_darknet, coco), list[FileError]()
+    for sample, found in detected(Scoring().predictor(model), samples, unreadable.append):
+        tally.add(found, sample.boxes, sample.difficult)
+    return tally, unreadable
+
+
+def score(
+    model: Model,
+    samples: Sequence[Sample],
+    names: Sequence[str],
+    how: Scoring,
+    columns: Sequence[int] | None = None,
+) -> Evaluation:
+    """With the causes of lost AP. ``columns`` has the model's class for each name, if some are left out."""
+    findings, predictor, points = Findings(), how.predictor(model), int(how.points)
+    tally = Tally(names, how.iou_thresh, points, how.thresh, how.as_darknet, how.coco)
+    errors, mistakes = ErrorTally(len(names), how.iou_thresh, points), Mistakes(how.iou_thresh, how.thresh)
+    tiled, report = isinstance(predictor, TiledPredictor), None
+    if how.out is not None:
+        from darknet_py.evaluation.report import Report  # Late, because matplotlib is slow to import.
+
+        report = Report(how.out)
+    for sample, found in detected(predictor, samples, findings.problems.append):
+        found = found if columns is None else replace(found, scores=found.scores[:, columns])
+        tally.add(found, sample.boxes, sample.difficult)
+        errors.add(found, sample.boxes, sample.difficult, sample.size if tiled else model.signature.size)
+        mistakes.add(sample, found, sample.difficult)
+    findings.report()
+    result = _explained(tally.evaluation(), errors, mistakes)
+    result = replace(result, advice=advice_for(result, mistakes.confusion, tiled))
+    if report:
+        report.write(result, tally, mistakes)
+    return result
+
+
+def _explained(result: Evaluation, errors: ErrorTally, mistakes: Mistakes) -> Evaluation:
+    each_class = errors.by_class()
+    classes = tuple(
+        replace(each, errors=lost, worst=tuple(str(marked.image) for marked in mistakes.worst(each.class_id)))
+        for each, lost in zip(result.classes, each_class, strict=True)
+    )
+    by_size = {name: mean_errors(errors.by_class(size)) for size, name in enumerate(SIZES)}
+    return replace(result, classes=classes, errors=mean_errors(each_class), errors_by_size=by_size)
+
+
+def warn_of_absent_classes(result: Evaluation, listed: Path) -> None:
+    if absent := [each.name for each in result.classes if not each.truths]:
+        log.warning(
+            "%s has no label for %d of %d classes (%s). As in Darknet, they count as 0 in the mAP, "
+            "which is %.4f without them.",
+            listed,
+            len(absent),
+            len(result.classes),
+            ", ".join(absent[:5] + ["..."] * (len(absent) > 5)),
+            result.map_present,
+        )

@@ -1,0 +1,74 @@
+"""Fits a project to ``--time``: first the model and its input, then the number of iterations."""
+
+import logging
+import math
+import time
+
+from darknet_py.errors import DarknetError
+from darknet_py.formats.project import CFG, START
+from darknet_py.project.recipe.draft import Draft
+from darknet_py.project.recipe.geometry import USUAL_GROWTH
+from darknet_py.project.recipe.learning import FEWEST_ITERATIONS, FEWEST_PASSES
+from darknet_py.project.recipe.pace import Pace, measure_pace
+from darknet_py.system.atomic import write_text
+from darknet_py.training.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_LARGER_COSTS = 2  # Times the usual model's step.
+_ENOUGH_FOR_LARGER = 600  # Iterations.
+_PLENTY_OF_PASSES = 100
+_LESS_GROWTH, _MORE_GROWTH = 0.6, 2.25
+_FREE_SHARE, _MOST_CHARGED = (
+    0.04,
+    0.15,
+)  # Of the budget. The time that init takes between the two is charged to it.
+
+
+def fitted_to(seconds: float, draft: Draft, began: float) -> Draft:
+    """``began`` is when init started, by ``time.perf_counter``."""
+    pace = _pace_of(draft, seconds)
+    base, growth, iterations = draft.base, USUAL_GROWTH, float(pace.iterations_in(seconds))
+    if iterations >= _LARGER_COSTS * _ENOUGH_FOR_LARGER and (larger := base.larger()):
+        base, iterations = larger, iterations / _LARGER_COSTS
+    if iterations < FEWEST_ITERATIONS:
+        growth = _LESS_GROWTH
+    elif draft.passes(iterations) > _PLENTY_OF_PASSES:
+        growth = _MORE_GROWTH
+    if base is not draft.base or growth != USUAL_GROWTH:
+        earlier, draft = draft, draft.redrawn(base, growth)
+        if base is not earlier.base or draft.view != earlier.view:
+            pace = _pace_of(draft, seconds)
+    share = min((time.perf_counter() - began) / seconds, _MOST_CHARGED)
+    count = pace.iterations_in(seconds * (1 - max(share - _FREE_SHARE, 0)))
+    measured = f"an iteration takes {pace.iteration:.2g} s on {draft.backend.name}"
+    if count < 1:
+        raise DarknetError(
+            f"{seconds:g} s is too short to train: {measured}, and starting and scoring take "
+            f"{pace.start + pace.scoring:.0f} s. Give a longer --time, or a smaller --model or --size."
+        )
+    wanted = max(FEWEST_ITERATIONS, math.ceil(FEWEST_PASSES / draft.passes(1)))
+    if count < wanted:
+        log.warning(
+            "Only %d iterations fit, or %.1f passes, which will leave much unlearnt. --time %dm would do.",
+            count,
+            draft.passes(count),
+            math.ceil(pace.seconds_for(wanted) / 60),
+        )
+    draft.schedule(count, f"{measured}, so they fit the time")
+    return draft
+
+
+def _pace_of(draft: Draft, seconds: float) -> Pace:
+    lists = {key: name for key, name in draft.dataset.settings.items() if key in ("train", "valid")}
+    data = draft.folder / "draft.data"
+    write_text(data, "".join(f"{key} = ../{name}\n" for key, name in lists.items()))
+    settings = Settings(
+        cfg=draft.folder / CFG,
+        data=data,
+        weights=None if draft.base.published else draft.folder / START,
+        map="valid" in lists,
+        device=draft.backend.name,
+        precision=draft.asked.precision,
+    )
+    return measure_pace(settings, seconds)

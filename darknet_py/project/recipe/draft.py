@@ -1,0 +1,169 @@
+"""A project's cfg and starting weights, with the reason for each choice."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from darknet_py.formats.project import CFG, NAMES, START, published_start
+from darknet_py.layers.architecture import Architecture
+from darknet_py.ops.backend import Backend
+from darknet_py.project.importers.project import Imported
+from darknet_py.project.recipe import augmentation, geometry, learning
+from darknet_py.project.recipe.base import Base
+from darknet_py.project.recipe.cfg_text import Keys, cfg_text, head_keys
+from darknet_py.project.recipe.finer_head import with_finer_head
+from darknet_py.runtime.transfer import write_start
+from darknet_py.system.atomic import write_text
+
+_ROOM_TO_GROW = 1.25  # Objects may come larger than any that was labelled.
+
+
+@dataclass(frozen=True, kw_only=True)
+class InitOptions:
+    """What ``init`` was asked for."""
+
+    model: Path | None = None
+    weights: Path | None = None
+    earlier: Path | None = None  # The project to go on from.
+    size: tuple[int, int] | None = None
+    tile: bool | None = None
+    seconds: float | None = None
+    seed: int = 0
+    skip_bad: bool = False
+    device: str = "auto"
+    precision: str = "auto"
+
+
+class Draft:
+    """The cfg and the starting weights, in a folder of their own until all is settled."""
+
+    def __init__(
+        self,
+        folder: Path,
+        base: Base,
+        dataset: Imported,
+        asked: InitOptions,
+        backend: Backend,
+        growth: float = geometry.USUAL_GROWTH,
+    ) -> None:
+        """``growth`` is the most pixels that the input may have, in those of the model's own."""
+        self.folder, self.base, self.dataset, self.asked, self.backend = folder, base, dataset, asked, backend
+        self._pictures, self._model = dataset.splits["train"], base.architecture
+        self._net: Keys = {}
+        self._layers: dict[int, Keys] = defaultdict(dict)
+        self.choices = {"Model": f"{base.architecture.path.stem}: {base.reason}"}
+        self.batch = learning.batch_size(on_gpu=backend.name != "cpu")
+        self.view = self._choose_view(growth)
+        self.boxes, self.examples = self.view.boxes(self._pictures), self.view.examples(self._pictures)
+        self._choose_heads()
+        self._choose_training()
+        iterations = learning.default_iterations(self.examples, self.batch, base.pretrained)
+        self.schedule(iterations, "--time fits it to a budget")
+        parts = self._net["subdivisions"] = learning.fitting_subdivisions(self._written(), backend)
+        self.choices["Batch"] = f"{self.batch}, with subdivisions={parts}: the fewest that fit in memory"
+        self._write_start()
+
+    def passes(self, iterations: float) -> float:
+        return iterations * self.batch / self.examples
+
+    def schedule(self, iterations: int, why: str) -> None:
+        passes, keys = self.passes(iterations), learning.net_keys(self._model, iterations)
+        mixing, why_mixing = augmentation.choose_mixing(self._model, self._pictures, passes)
+        self._net |= keys | mixing
+        over = "objects" if self.view.tile else "images"
+        self.choices["Length"] = (
+            f"{iterations} iterations, or {passes:.{passes < 10:d}f} passes over the {over}: {why}"
+        )
+        self.choices["Rate"] = (
+            f"Adam at {keys['learning_rate']}, with a burn-in of {keys['burn_in']} and a cosine: "
+            "it learns sooner than SGD with steps"
+        )
+        self.choices["Mixing"] = why_mixing
+        self._written()
+
+    def _choose_view(self, growth: float) -> geometry.View:
+        model, asked = self._model, self.asked
+        own = model.net.width, model.net.height
+        if self.base.continued:
+            size, why = own, "as in the earlier project"
+        else:
+            size, why = geometry.choose_size(model, self._pictures, growth)
+        tile = asked.tile
+        if tile is None:
+            needed = not self.base.continued and geometry.needs_tiles(self._pictures, asked.size or size)
+            tile = model.net.tile or needed
+        if tile:
+            size, why = own, "the model's own, for each tile"
+            self.choices["Tiles"] = (
+                "on: the network sees windows of each image, so small objects keep their pixels"
+            )
+        if asked.size:
+            size, why = asked.size, "as asked"
+        self.choices["Size"] = f"{size[0]}x{size[1]}: {why}"
+        self._net |= {"width": size[0], "height": size[1], "batch": self.batch, "subdivisions": 1}
+        return geometry.View(size, tile)
+
+    def _choose_heads(self) -> None:
+        largest = math.ceil(_ROOM_TO_GROW * self.boxes[:, 1:].max())
+        self._net |= (
+            {"tile": 1, "largest_object": largest}
+            if self.view.tile
+            else dict.fromkeys(("tile", "largest_object"))
+        )
+        if self.base.shipped and (
+            finer := with_finer_head(self._model, self.boxes, self.folder / "finer.cfg")
+        ):
+            self._model = finer
+            self.choices["Heads"] = (
+                f"one more, of stride {geometry.finest_stride(finer)}, for the small objects"
+            )
+        anchors, why = None, "the earlier model has learnt with them"
+        if not self.base.continued:
+            anchors, why = geometry.choose_anchors(self._model.resized(*self.view.size), self.boxes)
+        self.choices["Anchors"] = why if anchors else f"the model's: {why}"
+        self._set(head_keys(self._model, len(self.dataset.names), anchors))
+
+    def _choose_training(self) -> None:
+        model, names = self._model, self.dataset.names
+        counters = learning.class_counters(model, self._pictures, len(names))
+        if counters:
+            self.choices["Balance"] = "rare classes count for more, by the square root of their rarity"
+        zoom, self.choices["Zoom"] = augmentation.choose_zoom(model, self._pictures)
+        mirror, self.choices["Mirror"] = augmentation.choose_mirror(names)
+        colour, self.choices["Colour"] = augmentation.choose_colour(names)
+        self._net |= mirror | colour
+        self._set(learning.loss_keys(model, self._pictures, counters), zoom)
+        if self.base.shipped:
+            self._set(learning.without_dropout(model))
+        frozen = learning.last_frozen(model)
+        if frozen and self.base.shipped and self.base.covers(frozen) and self.backend.name == "cpu":
+            self._set({frozen: {"stopbackward": 1}})
+            self.choices["Frozen"] = f"layers 0 to {frozen}: they suit any image, and take half of a step"
+
+    def _set(self, *changes: dict[int, Keys]) -> None:
+        for change in changes:
+            for index, keys in change.items():
+                self._layers[index] |= keys
+
+    def _write_start(self) -> None:
+        base, names = self.base, self.dataset.names
+        if base.published:
+            self.choices["Start"] = published_start(base.published)
+        else:
+            held = write_start(self.folder / START, self._written(), base.donor, self.asked.seed, names)
+            why = "" if base.donor else ": this model has no published ones. --weights takes yours"
+            self.choices["Start"] = held + why
+        write_text(self.folder / NAMES, "".join(f"{name}\n" for name in names))
+        self._written()
+
+    def _written(self) -> Architecture:
+        heading = ["Written by darknet-py init.", *(f"{key}: {text}." for key, text in self.choices.items())]
+        write_text(self.folder / CFG, cfg_text(self._model, heading, self._net, self._layers))
+        return Architecture.load(self.folder / CFG)
+
+    def redrawn(self, base: Base, growth: float) -> "Draft":
+        """Another draft in this one's folder."""
+        return Draft(
+            self.folder, base, self.dataset, replace(self.asked, tile=self.view.tile), self.backend, growth
+        )
