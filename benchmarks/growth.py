@@ -12,11 +12,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from darknet_py.inference.tiling import merged, tile_windows
 
 from darknet_py import DarknetError, train
 from darknet_py.dataset.samples import read_samples
+from darknet_py.inference.joining import joined
 from darknet_py.inference.results import Result
+from darknet_py.inference.tiles import tile_windows
 from darknet_py.project.importers.project import importing
 
 CFG = """[net]
@@ -53,7 +54,7 @@ def namesakes(folder: Path, count: int) -> Callable[[], object]:
         (folder / f"in/{index}/annotations/frame.xml").write_text(VOC)
 
     def read() -> None:
-        with importing(folder / "in", folder / "out"):
+        with importing([folder / "in"], folder / "out"):
             pass
 
     return read
@@ -83,7 +84,7 @@ def tiles(folder: Path, count: int) -> Callable[[], object]:
         boxes = np.hstack([centres - window[:2], np.full_like(centres, 30)]) / np.tile(size, 2)
         scores = np.ones((len(boxes), 1), np.float32)
         results.append(Result(*size, boxes.astype(np.float32), scores[:, 0], scores, None))
-    return lambda: merged(windows, results, 0.45)
+    return lambda: joined(windows, results, 0.45)
 
 
 def iterations(folder: Path, count: int) -> Callable[[], object]:

@@ -10,16 +10,36 @@ if TYPE_CHECKING:
     from darknet_py.errors import DarknetError
     from darknet_py.evaluation.evaluate import evaluate
     from darknet_py.inference.detector import Detector
+    from darknet_py.inference.pictures import draw
+    from darknet_py.inference.results import Box, Detection, Frame, Track
+    from darknet_py.inference.tracking.tracker import Tracker
     from darknet_py.runtime.network import Network
     from darknet_py.training.train import train
 
-__all__ = ["DarknetError", "Detector", "Network", "darknet", "dnn", "evaluate", "train"]
+__all__ = [
+    "Box",
+    "DarknetError",
+    "Detection",
+    "Detector",
+    "Frame",
+    "Network",
+    "Track",
+    "Tracker",
+    "darknet",
+    "dnn",
+    "draw",
+    "evaluate",
+    "train",
+]
 
 # Imported on first use, so that the command line starts without NumPy or Numba.
 _HOMES = {
     "DarknetError": "errors",
     "Detector": "inference.detector",
     "Network": "runtime.network",
+    "Tracker": "inference.tracking.tracker",
+    "draw": "inference.pictures",
+    **dict.fromkeys(("Box", "Detection", "Frame", "Track"), "inference.results"),
     "evaluate": "evaluation.evaluate",
     "train": "training.train",
 }

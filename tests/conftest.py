@@ -35,6 +35,7 @@ SLOW = [
     "test_images_lost_in_training.py",
     "training/test_train.py",
     "test_compiling.py",
+    "tests/serving/",
 ]
 
 

@@ -8,6 +8,7 @@ import click
 
 from darknet_py.cli import options
 from darknet_py.formats.outputs import Kind
+from darknet_py.formats.project import data_of
 
 MOST_ANCHORS = 1000
 _LARGEST_GRID = 32  # A width this small is a [region] layer's grid, where fractions of a cell matter.
@@ -24,7 +25,7 @@ def anchors(data: Path, count: int, size: tuple[int, int], json_file: Path | Non
     from darknet_py.formats.data import read_data
 
     options.check_output(json_file, Kind.report("anchors", "anchors", "average_iou"))
-    found = dataset_anchors(read_data(data), count, size)
+    found = dataset_anchors(read_data(data_of(data)), count, size)
     lines = [
         f"# For {size[0]}x{size[1]}. Mean IoU of each box with its best anchor: {found.average_iou:.3f}",
         f"anchors = {anchor_pairs(found.anchors, size[0])}",

@@ -11,6 +11,7 @@ import click
 from darknet_py.cli import options
 from darknet_py.cli.console import aligned, status
 from darknet_py.formats.outputs import Kind
+from darknet_py.formats.project import cfg_of, data_of
 
 if TYPE_CHECKING:
     from darknet_py.layers.architecture import Architecture
@@ -64,7 +65,8 @@ def bench(
     from darknet_py.runtime.model import Model
     from darknet_py.system.threads import thread_count
 
-    architecture = Architecture.load(cfg, size)
+    architecture = Architecture.load(cfg_of(cfg), size)
+    data = data and data_of(data)
     options.check_output(json_file, Kind.report("bench", "device", "threads", "batch"))
     batch = batch or min(architecture.net.mini_batch, _LARGEST_DEFAULT_BATCH)
     # A cfg in its form for testing has batch=1, but its training is still worth timing.

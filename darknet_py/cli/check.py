@@ -1,7 +1,7 @@
 """``darknet-py check``: lists what would stop a training run."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("cfg", type=PATH)
-@click.argument("data", type=PATH)
+@click.argument("data", type=PATH, required=False)
 @click.argument("weights", type=PATH, required=False)
 @click.option("--clear", is_flag=True, help="Check for a run with --clear.")
 @click.option("--skip-bad", is_flag=True, help="Check for a run with --skip-bad.")
@@ -30,17 +30,19 @@ if TYPE_CHECKING:
 )
 @options.json_option
 @options.device_options
-def check(cfg: Path, data: Path, sheet: Path, json_file: Path | None, **flags: Any) -> None:
+def check(cfg: Path, data: Path | None, sheet: Path, json_file: Path | None, **flags: Any) -> None:
     """List everything that would stop training CFG on DATA, describe the boxes, and draw some samples."""
     from darknet_py.project.checks.audit import audit
     from darknet_py.training.settings import Settings
 
-    cfg, data = options.cfg_and_data(cfg, data)
+    cfg, data = options.cfg_and_data(cfg, data) if data else (cfg, None)
     if sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise click.UsageError(f"--sheet takes a .jpg or .png file, not {sheet}.")
     options.check_output(json_file, Kind.report("check", "images", "boxes", "train_images"))
     check_replaceable(sheet, DRAWING, "Move it, or give --sheet another file.")
-    report, error = audit(Settings(cfg=cfg, data=data, map=True, **flags), sheet)
+    report, error = audit(
+        replace(Settings.of(cfg=cfg, data=data, **flags), map=True, given=frozenset()), sheet
+    )
     options.report(_lines(report), asdict(report), json_file)
     if error:
         raise error

@@ -18,16 +18,17 @@ from darknet_py.dataset.images import write_image
 from darknet_py.errors import DarknetError, FileError, raise_all
 from darknet_py.inference.drawing import draw_detections
 from darknet_py.inference.feeds import Feed, Input, is_video
-from darknet_py.inference.labelling import LabelTargets, write_labels
 from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.records import (
-    clipped_label_file,
     json_frame,
     json_line,
     result_lines,
 )
 from darknet_py.inference.results import Result
 from darknet_py.inference.sources import make_folder
+from darknet_py.inference.tracking.scene import Tracking
+from darknet_py.project.labelling.frames import FrameSaver
+from darknet_py.project.labelling.writer import LabelWriter
 from darknet_py.system.progress import report as report_progress
 from darknet_py.training.interrupts import KILLED_BY, StopRequest
 
@@ -36,11 +37,14 @@ class Outputs(NamedTuple):
     """Where the results of one ``detect`` go."""
 
     drawings: list[Path]  # One for each input, or none.
-    labels: list[Path]  # The same.
-    overwrite: bool
+    labels: LabelWriter | None
+    frames: list[Path]  # With labels, the folder for each input's frames.
     json_file: Path | None
     coordinates: bool
     window: bool
+    captions: bool
+    every: int
+    tracking: Tracking | None
 
 
 def detect_all(predictor: Predictor, names: list[str], inputs: list[Input], outputs: Outputs) -> None:
@@ -66,12 +70,19 @@ class _Run:
         self.predictor, self.names, self.inputs, self.outputs = predictor, names, inputs, outputs
         self.problems: list[DarknetError] = []
         self.drawn: list[Path] = []
-        self.labelled: set[Path] = set()
-        self.kept_labels: list[Path] = []
-        self.stop, self._targets, self._printing = StopRequest(), LabelTargets(), True
+        self.stop, self._printing = StopRequest(), True
 
     def with_videos(self, append: Callable[[str], None]) -> None:
-        player = Player(self.predictor, self.names, self.outputs.window)
+        outputs = self.outputs
+        player = Player(
+            replace(self.predictor, keep_pixels=bool(outputs.labels)),
+            self.names,
+            outputs.window,
+            step=outputs.every,
+            captions=outputs.captions,
+            quiet=outputs.json_file == STANDARD_OUTPUT,
+            tracking=outputs.tracking,
+        )
         for videos, indices in groupby(range(len(self.inputs)), lambda index: is_video(self.inputs[index])):
             if not videos:
                 for each in self.images(list(indices)):
@@ -94,11 +105,10 @@ class _Run:
             self._print(str(image), result)
             try:
                 if self.outputs.labels:
-                    self._label(image, self.outputs.labels[index], result)
+                    self.outputs.labels.write(image, result)
                 if result.pixels is not None:
-                    write_image(
-                        drawings[index], draw_detections(result.pixels, result.detections(self.names))
-                    )
+                    found, captions = result.detections(self.names), self.outputs.captions
+                    write_image(drawings[index], draw_detections(result.pixels, found, captions=captions))
                     self.drawn.append(drawings[index])
             except FileError as error:
                 self._note(error)
@@ -110,12 +120,15 @@ class _Run:
     def finish(self) -> None:
         if self.drawn:
             echo(f"Drawn in {self.drawn[0] if len(self.drawn) == 1 else self.drawn[0].parent}", err=True)
-        if count := len(self.labelled):
-            echo(f"Wrote {count} label file{'s' * (count != 1)}, such as {min(self.labelled)}", err=True)
-        if self.kept_labels:
-            first, *others = self.kept_labels
+        labels = self.outputs.labels
+        if labels and (count := len(labels.written)):
+            echo(f"Wrote {count} label file{'s' * (count != 1)}, such as {min(labels.written)}", err=True)
+        elif labels and not (labels.kept or self.problems):
+            echo("No box was found that has no label yet.", err=True)
+        if labels and labels.kept:
+            first, *others = labels.kept
             which = "these labels" + f", and {len(others)} more," * bool(others)
-            problem = f"{which} already exist, and are kept. Add --overwrite to replace them."
+            problem = f"{which} already exist, and are kept. Add --overwrite to replace them, or --append."
             self.problems.append(FileError(first, problem))
         if self.stop.signal:
             echo("\n".join([*(f"Error: {each}" for each in self.problems), "Interrupted."]), err=True)
@@ -128,9 +141,15 @@ class _Run:
             isinstance(source, Feed) and not (outputs.drawings or outputs.json_file)
         )
 
+        saver = outputs.labels and FrameSaver(outputs.frames[index], source.stem, outputs.labels)
+
         def report(number: int, result: Result) -> None:
             if outputs.json_file:
-                append(json_line(result, self.names, number, str(source)))
+                append(
+                    json_line(result, self.names, number, str(source), player.scene and player.scene.counts)
+                )
+            if saver:
+                saver.add(number, result)
             if printed:
                 self._print(f"{source}, frame {number}", result)
 
@@ -156,15 +175,6 @@ class _Run:
                     raise
                 self._printing = False
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For Python's last flush.
-
-    def _label(self, image: Path, path: Path, result: Result) -> None:
-        if path in self.labelled:
-            return
-        if not self.outputs.overwrite and (existing := self._targets.existing(image)):
-            self.kept_labels.append(existing)
-            return
-        write_labels(path, clipped_label_file(result))
-        self.labelled.add(path)
 
     def _note(self, error: FileError) -> None:
         self.problems.append(FileError(error.path, error.problem))  # Its traceback holds the pixels.

@@ -1,5 +1,6 @@
 """``darknet-py map``: scores weights on labelled images."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import asdict, astuple
 from pathlib import Path
@@ -88,6 +89,10 @@ def _table(result: "Evaluation") -> Iterator[str]:
     if result.best_thresh is not None:
         best = f"{result.best_thresh}, for F1 {result.best_f1:.3f}"
         yield f"Best confidence to detect with: {best}"
+        own = [each for each in result.classes if each.best_thresh is not None]
+        if 1 < len(own) <= _WEAKEST:
+            named = (f"{each.name}={each.best_thresh}" for each in own)
+            yield f"For each class: --thresh {shlex.quote(','.join(named))}"
     line = f"mAP@{result.iou_thresh:g} = {result.map:.4f}"
     if result.points:
         line += f" with {result.points} recall points"

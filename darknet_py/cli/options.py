@@ -54,6 +54,23 @@ class Fraction(click.ParamType):
         return number
 
 
+class Thresholds(click.ParamType):
+    """A confidence, or CLASS=CONFIDENCE, or several of those with commas between them."""
+
+    name = "T|CLASS=T"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> dict[str | None, float]:
+        # A comma between digits that no name follows is a decimal one.
+        parts = re.split(r"(?<=\d)\s*[,;]\s*(?=[^=,]*=)", str(value)) if "=" in str(value) else [str(value)]
+        pairs = (part.rpartition("=") for part in parts)
+        return {
+            name.strip() if equals else None: Fraction().convert(number, param, ctx)
+            for name, equals, number in pairs
+        }
+
+
 def _set_threads(ctx: click.Context, param: click.Parameter, count: int | None) -> None:
     if count is not None:
         from darknet_py.system.threads import set_threads
@@ -103,6 +120,38 @@ def device_options(command: Command) -> Command:
     return device_option(precision_option(threads_option(command)))
 
 
+def detection_options(command: Command) -> Command:
+    """The flags that ``detection_settings`` reads, and --names and --size."""
+    for option in reversed(
+        [
+            click.option("--names", type=PATH, metavar="FILE", help="Class names: a .names or .data file."),
+            click.option("--classes", multiple=True, metavar="A,B", help="Report only these: names or ids."),
+            click.option(
+                "--thresh", type=Thresholds(), multiple=True, help="Lowest confidence to report (0.25)."
+            ),
+            nms_option,
+            click.option("--agnostic", is_flag=True, help="Let a box suppress those of other classes too."),
+            *(letterbox_option, size_option, tile_option),
+        ]
+    ):
+        command = option(command)
+    return command
+
+
+def detection_settings(flags: Any, names: list[str]) -> dict[str, Any]:
+    """The keywords of ``make_predictor``."""
+    from darknet_py.inference.arguments import class_thresholds
+    from darknet_py.inference.names import class_ids
+
+    given = {name: value for each in flags.thresh for name, value in each.items()}
+    default = given.pop(None, 0.25)
+    return {
+        "thresh": class_thresholds(given or default, names, default),
+        "classes": class_ids(flags.classes, names) if flags.classes else None,
+        **{key: getattr(flags, key) for key in ("nms", "agnostic", "letterbox", "tile")},
+    }
+
+
 def darknet_device_options(command: Command) -> Command:
     """Darknet's ways to pick a device. The command is passed ``gpu`` and ``nogpu``."""
     gpu = click.option("-i", "gpu", type=int, hidden=True)
@@ -148,6 +197,19 @@ def check_output(path: Path | None, kind: Kind, inputs: Iterable[Path | None] = 
     if path.is_file() and any(each and each.is_file() and path.samefile(each) for each in inputs):
         raise FileError(path, "this is one of the inputs. Write the result to another file.")
     check_replaceable(path, kind)
+
+
+def result_in(folder: Path | None, name: str, kind: Kind, json_file: Path | None) -> Path | None:
+    """The checked place of a result in the folder that --out gives, which is made."""
+    from darknet_py.inference.sources import make_folder
+
+    if folder is None:
+        return None
+    if json_file and json_file.resolve() == (folder / name).resolve():
+        raise FileError(json_file, "another result goes to this file. Give --json another.")
+    make_folder(folder)
+    check_output(folder / name, kind)
+    return folder / name
 
 
 def write_result(path: Path, text: str) -> None:

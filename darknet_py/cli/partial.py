@@ -9,6 +9,7 @@ from darknet_py.cli import options
 from darknet_py.cli.console import echo
 from darknet_py.errors import FileError
 from darknet_py.formats.outputs import BACKBONE
+from darknet_py.formats.project import cfg_of, weights_of
 from darknet_py.formats.text import read_bytes
 from darknet_py.system.atomic import write_bytes
 
@@ -24,6 +25,7 @@ def partial(cfg: Path, weights: Path, out: Path, layers: int, gpu: int | None, n
     from darknet_py.layers.architecture import Architecture
     from darknet_py.runtime.model import Model
 
+    cfg, weights = cfg_of(cfg), weights_of(weights)
     architecture = Architecture.load(cfg)
     options.check_output(out, BACKBONE, [cfg, weights])
     layers = min(layers, len(architecture.nodes))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import count, islice
 from pathlib import Path
 
+import cv2
 from click.exceptions import Exit
 
 from darknet_py.cli.console import echo, status
@@ -16,6 +17,7 @@ from darknet_py.cli.options import STANDARD_OUTPUT
 from darknet_py.inference.feeds import Input
 from darknet_py.inference.predictor import Predictor, Prepared
 from darknet_py.inference.results import Result
+from darknet_py.inference.tracking.scene import Scene, Tracking, in_words
 from darknet_py.inference.video.pipeline import Painter, detected, open_video
 from darknet_py.inference.video.reading import Video
 from darknet_py.inference.video.window import Window, can_show
@@ -78,20 +80,26 @@ class Player:
     step: int = 1  # One frame in this many is used.
     time_limit: float = math.inf
     repeat_first: bool = False
+    captions: bool = True
+    quiet: bool = False  # Standard output is taken.
+    tracking: Tracking | None = None
 
     def __post_init__(self) -> None:
         self.meter, self._request = Meter(), StopRequest()
         self._window = Window() if self.show and can_show() else None
         self._shown_at = -math.inf
+        self.scene: Scene | None = None
 
     def play(self, source: Input, out: Path | None, report: Callable[[int, Result], None]) -> None:
         """``report`` gets each frame's number and result. However this ends, what was drawn is playable."""
         self.meter = Meter()
         drawn = bool(out or self.prefix or self._window)
-        predictor = replace(self.predictor, keep_pixels=drawn)
+        predictor = replace(self.predictor, keep_pixels=drawn or self.predictor.keep_pixels)
+        cv2.setNumThreads(0)  # Its idle threads spin, on the cores that the network needs.
         video = open_video(source, predictor)
         writer = VideoWriter(out, video.rate / self.step) if out else None
-        painter = Painter(self.names, writer, self.prefix, self.boxes)
+        painter = Painter(self.names, writer, self.prefix, self.boxes, self.captions)
+        scene = self.scene = self.tracking and Scene(self.tracking, self.names, video.rate, self.step)
         with self._request.listening(), ExitStack() as stack:
             stack.callback(self._sum_up, video, writer)
             if self._window:
@@ -102,8 +110,15 @@ class Player:
             frames = self._repeated(every) if self.repeat_first else islice(every, 0, None, self.step)
             for number, result in detected(predictor, frames, video.live or bool(self._window)):
                 self.meter.tick()
+                result, newest = scene.add(number, result) if scene else result, None
                 report(number, result)
-                newest = painter.add(number, result, video.live and bool(self._window)) if drawn else None
+                if drawn:
+                    newest = painter.add(
+                        number,
+                        result,
+                        scene.overlay(result) if scene else None,
+                        video.live and bool(self._window),
+                    )
                 place = f"frame {number}" + f" of {video.expected}" * (number <= video.expected)
                 caption = f"{source}: {place}, {self.meter.recent:.1f} frames/s"
                 if self._window and newest is not None:
@@ -137,5 +152,8 @@ class Player:
             rate = f" at {self.meter.average:.1f} frames/s" * (frames >= _RECENT_FRAMES or video.live)
             dropped = f"; {video.dropped} dropped to keep up" * video.live
             echo(f"{video.source}: {frames} frame{'s' * (frames != 1)}{rate}{dropped}", err=True)
+        for shapes in self.scene.counts.values() if self.scene else ():
+            for number, facts in enumerate(shapes, 1):
+                echo(in_words(number, facts), err=self.quiet)
         if writer and writer.saved:
             echo(f"Drawn in {writer.path}", err=True)

@@ -10,6 +10,7 @@ from darknet_py.cli import options
 from darknet_py.cli.console import aligned
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.outputs import Kind
+from darknet_py.formats.project import cfg_of, weights_of
 
 if TYPE_CHECKING:
     from darknet_py.layers.architecture import Architecture
@@ -25,7 +26,8 @@ def summary(cfg: Path, weights: Path | None, size: tuple[int, int] | None, json_
     """List the layers of CFG with their shapes and costs. With WEIGHTS, say whether they fit it."""
     from darknet_py.layers.architecture import Architecture
 
-    architecture = Architecture.load(cfg, size)
+    architecture = Architecture.load(cfg_of(cfg), size)
+    weights = weights and weights_of(weights)
     options.check_output(json_file, Kind.report("summary", "width", "height", "channels", "parameters"))
     net = architecture.net
     facts: dict[str, Any] = {

@@ -10,15 +10,16 @@ import stat
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from importlib import import_module
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import IO
 
 import cv2
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
+from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin
 
 from darknet_py.errors import FileError
 from darknet_py.formats import outputs
@@ -46,13 +47,29 @@ for _name in "Jpeg", "Mpo", "Png", "Bmp", "WebP", "Gif", "Ppm":
     import_module(f"PIL.{_name}ImagePlugin")
 
 
-def image_size(path: Path) -> tuple[int, int]:
+@dataclass(frozen=True)
+class Encoded:
+    """The bytes of an image file, which stand in for its path."""
+
+    data: bytes = field(repr=False)
+
+    def __fspath__(self) -> str:
+        return str(self)
+
+    def __str__(self) -> str:
+        return "The image"
+
+
+File = Path | Encoded
+
+
+def image_size(path: File) -> tuple[int, int]:
     """The width and height of what ``read_image`` gives, from the header alone."""
     width, height, orientation = stored_shape(path)
     return (height, width) if orientation in _SIDEWAYS else (width, height)
 
 
-def stored_shape(path: Path) -> tuple[int, int, int]:
+def stored_shape(path: File) -> tuple[int, int, int]:
     """The width and height before any turn, and the EXIF orientation."""
     with _opened(path) as image:
         width, height = image.size
@@ -82,7 +99,7 @@ def looks_whole(path: Path) -> bool:
     return False
 
 
-def read_image(path: Path, channels: int = 3, at_least: tuple[int, int] | None = None) -> np.ndarray:
+def read_image(path: File, channels: int = 3, at_least: tuple[int, int] | None = None) -> np.ndarray:
     """uint8 (height, width, channels): grey for 1, RGB for 3 and RGBA for 4.
 
     A JPEG is halved, up to three times, while it keeps the width and height ``at_least``.
@@ -95,6 +112,22 @@ def read_image(path: Path, channels: int = 3, at_least: tuple[int, int] | None =
             least = at_least and (at_least[::-1] if orientation in _SIDEWAYS else at_least)
             pixels = _decode_jpeg(path, image, channels, least or image.size)
         return _upright(_decode(path, image, channels) if pixels is None else pixels, orientation)
+
+
+def pixels_of(image: Image.Image, channels: int) -> np.ndarray:
+    """What ``read_image`` would give for the file of a PIL image."""
+    name = Encoded(b"")
+    if channels not in _MODES or not image.width * image.height:
+        raise FileError(name, f"it must have pixels, and the cfg 1, 3 or 4 channels. It has {channels}.")
+    try:
+        return _upright(_decode(name, ImageOps.exif_transpose(image), channels), 1)
+    except (
+        OSError,
+        ValueError,
+        AssertionError,
+        AttributeError,
+    ):  # The last three come from one that is closed.
+        raise FileError(name, "it is damaged, or its file was closed before it was loaded.") from None
 
 
 def write_image(path: Path, pixels: np.ndarray) -> None:
@@ -120,12 +153,13 @@ def _open_file(path: Path) -> BufferedReader:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
-    with _open_file(path) as file:
-        if not file.peek(1):
+def _opened(path: File) -> Iterator[ImageFile.ImageFile]:
+    with BytesIO(path.data) if isinstance(path, Encoded) else _open_file(path) as file:
+        if not (length := file.seek(0, os.SEEK_END)):
             raise FileError(path, "this image is empty (0 bytes). Copy or download it again.")
-        if os.fstat(file.fileno()).st_size > LARGEST_IMAGE_FILE:
-            raise too_large(path, LARGEST_IMAGE_FILE)
+        if length > LARGEST_IMAGE_FILE:
+            raise too_large(Path(path), LARGEST_IMAGE_FILE)
+        file.seek(0)
         try:
             with Image.open(file, formats=_FORMATS) as image:
                 if image.width * image.height > MOST_PIXELS:
@@ -176,10 +210,10 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def _decode_jpeg(
-    path: Path, image: ImageFile.ImageFile, channels: int, least: tuple[int, ...]
+    path: File, image: ImageFile.ImageFile, channels: int, least: tuple[int, ...]
 ) -> np.ndarray | None:
     """None for one that is Pillow's to read: CMYK, or with a harmless flaw such as stray bytes."""
-    data = read_bytes(path)
+    data = path.data if isinstance(path, Encoded) else read_bytes(path)
     # An unfinished download may have its full length, in zeros, which decode as if they were a picture.
     if data.endswith(_LONG_RUN) and image.fp and data.find(_JPEG_END, image.fp.tell()) < 0:
         raise FileError(path, _DAMAGED)
@@ -196,7 +230,7 @@ def _decode_jpeg(
     return None
 
 
-def _decode(path: Path, image: Image.Image, channels: int) -> np.ndarray:
+def _decode(path: File, image: Image.Image, channels: int) -> np.ndarray:
     # Pillow itself keeps the high byte of 16-bit colour, and only the tile's raw mode tells of it.
     deep = image.mode.startswith("I") or ";16" in str(getattr(image, "tile", ""))
     if image.mode.startswith(("I", "F")):

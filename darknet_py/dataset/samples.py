@@ -144,7 +144,7 @@ class _LabelFinder:
         self._owners: dict[Path, str] = {}  # The name of the first image that each label file was read for.
 
     def boxes_of(self, image: Path) -> np.ndarray:
-        if not (path := _label_file(image, self._locator)):
+        if not (path := label_file(image, self._locator)):
             self._findings.warn("Images with no label file, treated as background", image)
             return _NO_BOXES
         self.folders[path.parent] = None
@@ -173,7 +173,7 @@ def _no_boxes(list_file: Path, image: Path) -> FileError:
     return FileError(list_file, problem)
 
 
-def _label_file(image: Path, locator: Locator) -> Path | None:
+def label_file(image: Path, locator: Locator) -> Path | None:
     # The parallel folder may be above the current one, where only the absolute path shows it.
     places = label_paths(image) + label_paths(image.absolute())
     found = (exists(place) for exists in (existing_file, locator.ignoring_case) for place in places)

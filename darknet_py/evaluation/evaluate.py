@@ -110,10 +110,15 @@ def read_listed(
 ) -> Listed:
     """One list of a .data file. Its classes are matched to the model's by name, where both have names."""
     data, names = read_data(path, as_darknet), list[str]()
-    own = files.own_names() if files and not as_darknet else None
+    own = None
+    if files and not as_darknet:
+        with findings.gathering():
+            own = files.own_names()
     classes = files.signature.classes if files else declared_classes(data) or MOST_CHANNELS
     if own and data.has("names") and shared_classes(theirs := read_names(data.path_of("names")), own):
         classes = len(theirs)
+    elif own and data.has("names"):
+        own = None  # The .data file has other words for all of them.
     if files and data.has("names"):
         with findings.gathering():
             names = read_class_names(data, classes, files.path)
@@ -133,8 +138,8 @@ def read_listed(
 def in_shared_classes(samples: list[Sample], names: Sequence[str], own: Sequence[str], where: Path) -> Listed:
     """The samples with the boxes of the classes that a model with the names ``own`` has too, in its order."""
     ids = shared_classes(names, own)
-    if len(names) == len(own) and all(index == other for index, other in ids.items()):
-        return Listed(samples, list(names), where)  # A name that differs is another word for the same class.
+    if list(ids.values()) == list(range(len(own))) == list(range(len(names))):
+        return Listed(samples, list(names), where)
     if not ids:
         problem = f"none of its classes ({_some(names)}) is one of the model's ({_some(own)})."
         raise FileError(where, f"{problem} Give each class the name that the model has for it.")

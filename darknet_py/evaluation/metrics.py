@@ -24,6 +24,7 @@ class ClassScore:
     tp: int
     fp: int
     fn: int
+    best_thresh: float | None = None
     errors: Errors | None = None
     worst: tuple[str, ...] = ()  # The images with most mistakes about it.
 
@@ -129,7 +130,14 @@ class Tally:
         counts = zip(self.names, curves, self.tp.tolist(), self.fp.tolist(), strict=True)
         per_class = tuple(
             ClassScore(
-                class_id, name, average_precision(curve, self.points), curve.truths, tp, fp, curve.truths - tp
+                class_id,
+                name,
+                average_precision(curve, self.points),
+                curve.truths,
+                tp,
+                fp,
+                curve.truths - tp,
+                curve.best_f1()[0],
             )
             for class_id, (name, curve, tp, fp) in enumerate(counts)
         )

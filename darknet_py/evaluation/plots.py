@@ -104,6 +104,23 @@ def confusion(result: Evaluation, pairs: Mapping[tuple[int, int], int]) -> bytes
     return _png(axes, f"{title}\nLast column: missed. Last row: false. Shade: share of the row.")
 
 
+@_plain_text()
+def runs(names: Sequence[str], histories: Sequence[Mapping[int, float]], curves: Sequence[Curve]) -> bytes:
+    """Several runs' mAP in training, and their precision and recall on the same images."""
+    shared = _unit_square("Recall", "Precision")
+    own = shared.figure.add_axes((-1.15, 0, 1, 1), xlabel="Iteration", ylabel="mAP@0.5", ylim=(0, 1.01))
+    own.set_title("In training, each on its own validation images", pad=10)
+    own.grid(alpha=0.25)
+    lines = []
+    for history, curve in zip(histories, curves, strict=True):
+        own.plot(list(history), list(history.values()), "o-", markersize=4)
+        lines += shared.plot(_RECALLS, curve.precision_at(_RECALLS))
+    own.set_xlim(left=0)
+    labels = [f"{number} {shortened(name, 40)}" for number, name in enumerate(names, 1)]
+    shared.legend(lines, labels, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
+    return _png(shared, "On the same images, all classes together")
+
+
 def _confusion_matrix(pairs: Mapping[tuple[int, int], int]) -> tuple[list[int], np.ndarray]:
     """Of the classes that occur. If there are too many, the rarest are put together."""
     boxes: Counter[int] = Counter()

@@ -20,3 +20,6 @@ MOST_VALUES = 2**31 - 1  # In one layer's output, for a whole mini-batch.
 LARGEST_WINDOW = 4096  # The size, stride, dilation or padding of a convolution or a pool.
 MOST_BOXES = 100_000  # A head's max=.
 MOST_ANCHORS = 1024
+
+LARGEST_REQUEST_FILE = 32 * 2**20  # The body of a request to the server.
+MOST_SERVED_PIXELS = 50_000_000

@@ -83,6 +83,6 @@ def video_mark(suffix: str) -> bytes:
     """The mark as padding that may follow the end of this kind of container."""
     if suffix == ".avi":
         return b"JUNK" + struct.pack("<I", len(MARK) + 1) + b" " + MARK
-    if suffix == ".mkv":
+    if suffix in (".mkv", ".webm"):
         return bytes([0xEC, 0x80 + len(MARK)]) + MARK
     return struct.pack(">I", len(MARK) + 8) + b"free" + MARK

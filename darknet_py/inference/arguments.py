@@ -1,32 +1,17 @@
 """Checks on what callers of the Python API pass, so that a mistake gets a ``DarknetError``."""
 
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from pathlib import Path
-
-import cv2
-import numpy as np
 
 from darknet_py.errors import DarknetError, suggestion
 from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.formats.shipped import find_cfg
+from darknet_py.inference.names import class_ids
 from darknet_py.layers.architecture import Architecture
 from darknet_py.runtime.pretrained import PUBLISHED
 
 Size = int | tuple[int, int]
-
-# From an array's channels and the network's to the conversion. Arrays are in OpenCV's order.
-_CONVERSIONS = {
-    (1, 3): cv2.COLOR_GRAY2RGB,
-    (1, 4): cv2.COLOR_GRAY2RGBA,
-    (3, 1): cv2.COLOR_BGR2GRAY,
-    (3, 3): cv2.COLOR_BGR2RGB,
-    (3, 4): cv2.COLOR_BGR2RGBA,
-    (4, 1): cv2.COLOR_BGRA2GRAY,
-    (4, 3): cv2.COLOR_BGRA2RGB,
-    (4, 4): cv2.COLOR_BGRA2RGBA,
-}
 
 
 def as_fraction(name: str, value: object) -> float:
@@ -72,19 +57,14 @@ def _as_size(size: object) -> tuple[int, int]:
     return int(sides[0]), int(sides[1])
 
 
-def as_source(image: object, channels: int) -> Path | np.ndarray:
-    """A path, or the pixels in the network's channels: a copy, since cameras reuse their buffers."""
-    if isinstance(image, str | bytes | os.PathLike):
-        return as_path("image", image)
-    if not isinstance(image, np.ndarray):
-        found = "None, which cv2.imread gives for a bad path" if image is None else type(image).__name__
-        raise DarknetError(f"An image must be a path or a NumPy array in BGR order, not {found}.")
-    if image.dtype != np.uint8:
-        raise DarknetError(f"An image's pixels must be uint8, from 0 to 255, not {image.dtype}.")
-    given = np.atleast_3d(image).shape[2] if image.ndim in (2, 3) and image.size else 0
-    if given == channels and (given, channels) not in _CONVERSIONS:
-        return np.atleast_3d(image).copy()
-    if (given, channels) not in _CONVERSIONS:
-        shapes = "(height, width), or (height, width, channels) with 1, 3 or 4 channels"
-        raise DarknetError(f"An image's shape must be {shapes}, not {image.shape}.")
-    return np.atleast_3d(cv2.cvtColor(np.ascontiguousarray(image), _CONVERSIONS[given, channels]))
+def class_thresholds(
+    thresh: object, names: Sequence[str], default: float = 0.25
+) -> float | tuple[float, ...]:
+    """From a number, or from a mapping of class names or ids to numbers."""
+    if not isinstance(thresh, Mapping):
+        return as_fraction("thresh", thresh)
+    values = [default] * len(names)
+    for key, value in thresh.items():
+        for class_id in class_ids([key], names):
+            values[class_id] = as_fraction(f"The threshold of {key}", value)
+    return tuple(values)

@@ -1,26 +1,38 @@
 """The public way to find objects."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.paths import PathLike, as_path
-from darknet_py.inference.arguments import Size, as_fraction, as_source
+from darknet_py.inference.arguments import Size, as_fraction, class_thresholds
+from darknet_py.inference.feeds import as_input
 from darknet_py.inference.model_files import ModelFiles
-from darknet_py.inference.predictor import Predictor
-from darknet_py.inference.results import Detection
+from darknet_py.inference.names import class_ids
+from darknet_py.inference.pictures import Picture, as_source
+from darknet_py.inference.predictor import Predictor, Prepared
+from darknet_py.inference.results import Detection, Frame
+from darknet_py.inference.sources import find_images
 from darknet_py.inference.tiled_predictor import make_predictor
+from darknet_py.inference.video.pipeline import detected, open_video
+from darknet_py.inference.video.reading import Video
 
-Image = PathLike | np.ndarray
+Thresholds = float | Mapping[str | int, float] | Mapping[str, float] | Mapping[int, float]
+Classes = Iterable[str | int] | str | int | None
 
 
 class Detector:
     """A trained network that finds objects in images. Several threads may share one.
 
-    ``cfg`` may be a published model's name, which needs no ``weights``: they are downloaded once.
+    ``cfg`` needs no ``weights`` if it is a project's folder, an exported file or a published model's name.
     ``names`` is a .names file, a .data file or a list. ``size``, a side or (width, height), replaces
     the cfg's input size. ``letterbox`` keeps each image's aspect ratio; None follows the cfg.
     """
@@ -63,31 +75,84 @@ class Detector:
         return _loaded, (self._arguments, self._stamp)
 
     def detect(
-        self, image: Image, thresh: float = 0.25, nms: float = 0.45, tile: bool | None = None
+        self,
+        image: Picture,
+        thresh: Thresholds = 0.25,
+        nms: float = 0.45,
+        tile: bool | None = None,
+        classes: Classes = None,
+        agnostic: bool = False,
     ) -> list[Detection]:
-        """The objects in an image file, or in a uint8 array as OpenCV gives it (BGR), best first.
+        """The objects in an image, best first: a path, encoded bytes, a PIL image or a uint8 BGR array.
 
-        ``tile`` also searches overlapping tiles, for small objects in a large image.
+        ``thresh`` may map classes to thresholds of their own, and ``classes`` are the only ones to report;
+        both take names or ids. ``tile`` searches overlapping tiles, and None follows the model. With
+        ``agnostic``, a box suppresses those of other classes too.
         """
-        return (
-            self._predictor(thresh, nms, tile).find(as_source(image, self._channels)).detections(self.names)
-        )
+        predictor = self._predictor(thresh, nms, tile, classes, agnostic)
+        return predictor.find(as_source(image, self._channels)).detections(self.names)
 
     def detect_many(
-        self, images: Iterable[Image], thresh: float = 0.25, nms: float = 0.45, tile: bool | None = None
+        self,
+        images: Iterable[Picture] | PathLike,
+        thresh: Thresholds = 0.25,
+        nms: float = 0.45,
+        tile: bool | None = None,
+        classes: Classes = None,
+        agnostic: bool = False,
     ) -> Iterator[list[Detection]]:
-        """``detect`` for each image in turn. A few are read ahead, and they run in batches."""
+        """``detect`` for each image in turn, or for a folder's by name. They run in batches."""
+        if isinstance(images, str | os.PathLike) and Path(images).is_dir():
+            images = find_images([Path(images)])
         one_image = isinstance(images, str | bytes) or (isinstance(images, np.ndarray) and images.ndim < 4)
         if one_image or not isinstance(images, Iterable):
-            raise DarknetError("detect_many takes a list or an iterator of images. For one, use detect.")
-        results = self._predictor(thresh, nms, tile).find_all(
-            as_source(image, self._channels) for image in images
-        )
+            raise DarknetError(
+                "detect_many takes a list or an iterator of images, or a folder. For one, use detect."
+            )
+        predictor = self._predictor(thresh, nms, tile, classes, agnostic)
+        results = predictor.find_all(as_source(image, self._channels) for image in images)
         return (result.detections(self.names) for result in results)
 
-    def _predictor(self, thresh: float, nms: float, tile: bool | None) -> Predictor:
-        thresh, nms = as_fraction("thresh", thresh), as_fraction("nms", nms)
-        return make_predictor(self._model, tile, thresh=thresh, nms=nms, letterbox=self._letterbox)
+    def detect_video(
+        self,
+        source: PathLike | int,
+        thresh: Thresholds = 0.25,
+        nms: float = 0.45,
+        tile: bool | None = None,
+        classes: Classes = None,
+        agnostic: bool = False,
+        every: int = 1,
+    ) -> Iterator[Frame]:
+        """Each frame of a video file, or the newest of a camera or a stream. ``every`` skips frames."""
+        if isinstance(every, bool) or not isinstance(every, Integral) or every < 1:
+            raise DarknetError(f"every must be a whole number above 0, not {every!r}.")
+        predictor = replace(self._predictor(thresh, nms, tile, classes, agnostic), keep_pixels=True)
+        given = as_input(str(source)) if isinstance(source, str | int) else as_path("source", source)
+        return self._frames(open_video(given, predictor), predictor, int(every))
+
+    def _frames(self, video: Video[Prepared], predictor: Predictor, every: int) -> Iterator[Frame]:
+        with closing(video.frames(lambda: False)) as frames:
+            for number, result in detected(predictor, islice(frames, 0, None, every), video.live):
+                assert result.pixels is not None
+                image = np.ascontiguousarray(result.pixels[..., 2::-1])
+                yield Frame(number - 1, result.seconds or 0.0, image, result.detections(self.names))
+
+    def _predictor(
+        self, thresh: Thresholds, nms: float, tile: bool | None, classes: Classes, agnostic: bool
+    ) -> Predictor:
+        if not isinstance(agnostic, bool | np.bool_):
+            raise DarknetError(f"agnostic must be True or False, not {agnostic!r}.")
+        if classes is not None and (isinstance(classes, str) or not isinstance(classes, Iterable)):
+            classes = [classes]
+        return make_predictor(
+            self._model,
+            tile,
+            thresh=class_thresholds(thresh, self.names),
+            nms=as_fraction("nms", nms),
+            letterbox=self._letterbox,
+            classes=None if classes is None else class_ids(classes, self.names),
+            agnostic=agnostic,
+        )
 
 
 def _stamp(weights: Path) -> int | None:

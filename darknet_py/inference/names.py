@@ -53,7 +53,7 @@ def own_names(architecture: Architecture, weights: Path) -> list[str] | None:
     return None
 
 
-def class_ids(choices: Iterable[str], names: Sequence[str]) -> tuple[int, ...]:
+def class_ids(choices: Iterable[object], names: Sequence[str]) -> tuple[int, ...]:
     """Each choice is a name or an id, or several with commas between them."""
 
     def named(word: str) -> list[int]:
@@ -61,7 +61,7 @@ def class_ids(choices: Iterable[str], names: Sequence[str]) -> tuple[int, ...]:
         return exact or [index for index, name in enumerate(names) if name.casefold() == word.casefold()]
 
     ids: list[int] = []
-    for choice in choices:
+    for choice in map(str, choices):
         words = [choice] if named(choice) else [word.strip() for word in choice.split(",") if word.strip()]
         for word in words or [choice]:
             if not (found := named(word) or [index for index in range(len(names)) if str(index) == word]):

@@ -37,6 +37,14 @@ def suppress(
     return order, kept[order]
 
 
+def suppress_across_classes(
+    boxes: np.ndarray, scores: np.ndarray, thresh: float, kind: str, beta: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """As ``suppress``, but each box has only its best class, and meets the boxes of all others."""
+    order, best = suppress(boxes, scores.max(axis=1, keepdims=True), thresh, kind, beta)
+    return order, best * (np.arange(scores.shape[1]) == scores[order].argmax(axis=1, keepdims=True))
+
+
 def _neighbours(boxes: np.ndarray, areas: np.ndarray, thresh: float, power: float | None) -> list[int]:
     """For each box, those that it would suppress, as the bits of an integer. All classes share this.
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from darknet_py.dataset.images import read_image
+from darknet_py.dataset.images import File, read_image
 from darknet_py.dataset.resize import letterbox_image, resize_image
 from darknet_py.errors import FileError
 from darknet_py.inference.boxes import undo_letterbox
-from darknet_py.inference.nms import suppress
+from darknet_py.inference.nms import suppress, suppress_across_classes
 from darknet_py.inference.results import Result
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.head import Candidates
@@ -24,7 +24,7 @@ from darknet_py.runtime.model import Model
 from darknet_py.runtime.pretrained import find_weights
 from darknet_py.system.threads import thread_count
 
-Source = Path | np.ndarray  # A file, or uint8 (H, W, C) pixels in RGB order with the network's channels.
+Source = File | np.ndarray  # A file, or uint8 (H, W, C) pixels in RGB order with the network's channels.
 
 _LARGEST_BATCH = 4  # Whole source images wait in memory, two batches' worth of them.
 _BATCH_PIXELS = 1 << 20
@@ -37,6 +37,7 @@ class Prepared(NamedTuple):
     input: np.ndarray
     size: tuple[int, int]
     pixels: np.ndarray | None
+    seconds: float | None = None  # Its place in a video.
 
 
 def load_model(architecture: Architecture, weights: Path, device: str, precision: str) -> Model:
@@ -67,12 +68,13 @@ class Predictor:
     """A model with the settings of a detection."""
 
     model: Model
-    thresh: float = 0.25
+    thresh: float | tuple[float, ...] = 0.25  # One, or one for each class.
     nms: float = 0.45  # As in Darknet, 0 turns suppression off.
     letterbox: bool | None = None  # None follows the cfg.
     keep_pixels: bool = False
     nms_in_pixels: bool = False  # DIoU depends on the aspect ratio, and `detector valid` measures it so.
     classes: tuple[int, ...] | None = None  # The only ones to report.
+    agnostic: bool = False  # A box suppresses those of every class.
 
     def find(self, source: Source) -> Result:
         return self.predict([self.prepare(source)])[0]
@@ -125,10 +127,10 @@ class Predictor:
         net = self.model.signature
         fit = letterbox_image if self._letterboxed else resize_image
         try:
-            pixels = read_image(source, net.channels) if isinstance(source, Path) else source
+            pixels = source if isinstance(source, np.ndarray) else read_image(source, net.channels)
             resized = fit(pixels, net.width, net.height)
         except MemoryError:
-            if not isinstance(source, Path):
+            if isinstance(source, np.ndarray):
                 raise
             raise FileError(source, "there is not enough memory for this image. Scale it down.") from None
         return Prepared(resized, (pixels.shape[1], pixels.shape[0]), pixels if self.keep_pixels else None)
@@ -141,23 +143,36 @@ class Predictor:
             yield error if isinstance(error, FileError) else next(results)
 
     def predict(self, batch: list[Prepared]) -> list[Result]:
-        found = self.model.candidates(np.stack([each.input for each in batch]), self.thresh)
-        return [self._chosen(self._result(*each)) for each in zip(found, batch, strict=True)]
+        inputs = np.stack([each.input for each in batch]) if len(batch) > 1 else batch[0].input[None]
+        found = self.model.candidates(
+            inputs, min(self.thresh) if isinstance(self.thresh, tuple) else self.thresh
+        )
+        return [self._result(self._chosen(each), image) for each, image in zip(found, batch, strict=True)]
 
-    def _chosen(self, result: Result) -> Result:
-        if self.classes is None:
-            return result
-        return replace(result, scores=result.scores * np.isin(range(result.scores.shape[1]), self.classes))
+    def _chosen(self, found: Candidates) -> Candidates:
+        scores = found.scores
+        if isinstance(self.thresh, tuple):
+            scores = scores * (scores > np.array(self.thresh, np.float32))
+        if self.classes is not None:
+            scores = scores * np.isin(range(scores.shape[1]), self.classes)
+        return found._replace(scores=scores)
 
     def _result(self, found: Candidates, image: Prepared) -> Result:
         net, boxes = self.model.signature, found.boxes
         if self._letterboxed:
             boxes = undo_letterbox(boxes, image.size, net.size)
         # Diverged weights give infinite boxes, which neither JSON nor a drawing can hold.
-        result = Result(*image.size, np.nan_to_num(boxes), found.objectness, found.scores, image.pixels)
-        if not self.nms:
-            return result
+        result = Result(
+            *image.size, np.nan_to_num(boxes), found.objectness, found.scores, image.pixels, image.seconds
+        )
         if self.nms_in_pixels:
             boxes = boxes * np.tile(np.array(image.size, np.float32), 2)
-        order, scores = suppress(boxes, found.scores, self.nms, net.nms_kind, net.beta_nms)
-        return replace(result, boxes=result.boxes[order], objectness=found.objectness[order], scores=scores)
+        return self.suppressed(result, boxes)
+
+    def suppressed(self, result: Result, boxes: np.ndarray) -> Result:
+        """``boxes`` are the result's, in the units in which their overlaps count."""
+        if not self.nms:
+            return result
+        net, method = self.model.signature, suppress_across_classes if self.agnostic else suppress
+        order, scores = method(boxes, result.scores, self.nms, net.nms_kind, net.beta_nms)
+        return replace(result, boxes=result.boxes[order], objectness=result.objectness[order], scores=scores)

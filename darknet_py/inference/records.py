@@ -5,6 +5,9 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+import numpy as np
+
+from darknet_py.inference.boxes import corners
 from darknet_py.inference.results import Entry, Result
 
 _PLACE = "\t(left_x: {:4.0f}   top_y: {:4.0f}   width: {:4.0f}   height: {:4.0f})"
@@ -17,18 +20,23 @@ def json_frame(result: Result, names: Sequence[str], frame_id: int, filename: st
     return f'{{\n "frame_id":{frame_id}, \n{source} "objects": [ \n{objects}\n ] \n}}'
 
 
-def json_line(result: Result, names: Sequence[str], frame_id: int, filename: str) -> str:
-    """The same object on one line."""
+def json_line(
+    result: Result, names: Sequence[str], frame_id: int, filename: str, counts: object = None
+) -> str:
+    """The same object on one line, with the frame's size and time."""
+    more = {"seconds": result.seconds, "width": result.width, "height": result.height, "counts": counts}
+    facts = "".join(f'"{key}":{json.dumps(value)}, ' for key, value in more.items() if value is not None)
     objects = ", ".join(_json_objects(result, names))
-    return f'{{"frame_id":{frame_id}, "filename":{json.dumps(filename)}, "objects":[{objects}]}}\n'
+    return f'{{"frame_id":{frame_id}, "filename":{json.dumps(filename)}, {facts}"objects":[{objects}]}}\n'
 
 
 def _json_objects(result: Result, names: Sequence[str]) -> Iterator[str]:
+    ids = result.track_ids
     return (
         f'{{"class_id":{class_id}, "name":{json.dumps(names[class_id])}, "relative_coordinates":'
         f'{{"center_x":{x:f}, "center_y":{y:f}, "width":{width:f}, "height":{height:f}}}, '
-        f'"confidence":{confidence:f}}}'
-        for _, class_id, confidence, (x, y, width, height) in result.entries(names)
+        f'"confidence":{confidence:f}' + (f', "track_id":{ids[row]}}}' if ids else "}")
+        for row, class_id, confidence, (x, y, width, height) in result.entries(names)
     )
 
 
@@ -38,17 +46,13 @@ def label_file(result: Result) -> str:
     return "".join("{} {:.4f} {:.4f} {:.4f} {:.4f}\n".format(each.class_id, *each.box) for each in best)
 
 
-def clipped_label_file(result: Result) -> str:
-    """As ``label_file``, fit to train on: inside the image, and exact to a pixel in a large one."""
-    rows = []
-    for best, *_ in _by_box(result.entries()):
-        x, y, width, height = best.box
-        edges = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        left, top, right, bottom = (min(max(edge, 0.0), 1.0) for edge in edges)
-        if min(right - left, bottom - top) >= 1e-6:
-            box = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
-            rows.append("{} {:f} {:f} {:f} {:f}\n".format(best.class_id, *box))
-    return "".join(rows)
+def clipped_labels(result: Result) -> np.ndarray:
+    """(n, 5) rows that are fit to train on: each box's best class, and the part of it inside the image."""
+    found = result.scores.any(axis=1)
+    left, top, right, bottom = corners(result.boxes[found].astype(np.float64)).clip(0, 1)
+    boxes = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
+    rows = np.column_stack([result.scores[found].argmax(axis=1), *boxes])
+    return rows[rows[:, 3:].min(axis=1) >= 1e-6]
 
 
 def demo_lines(result: Result, names: Sequence[str], coordinates: bool) -> Iterator[str]:

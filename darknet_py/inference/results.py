@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,23 @@ class Box(NamedTuple):
     width: float
     height: float
 
+    @property
+    def xyxy(self) -> tuple[float, float, float, float]:
+        """Left, top, right and bottom."""
+        return self.left, self.top, self.left + self.width, self.top + self.height
+
+    def clipped(self, width: float, height: float) -> "Box":
+        """The part that lies in an image of this size."""
+        limits = zip(self.xyxy, (width, height) * 2, strict=True)
+        left, top, right, bottom = (min(max(edge, 0.0), float(limit)) for edge, limit in limits)
+        return Box(left, top, right - left, bottom - top)
+
+    def crop(self, image: Any) -> Any:
+        """A copy of the box's pixels: a PIL image from one of those, and else an array in BGR order."""
+        from darknet_py.inference.pictures import cropped
+
+        return cropped(image, self)
+
 
 class Detection(NamedTuple):
     """One object that was found."""
@@ -25,6 +42,38 @@ class Detection(NamedTuple):
     name: str
     confidence: float
     box: Box
+
+    def as_dict(self) -> dict[str, Any]:
+        """Flat, for JSON or for a row of a table."""
+        return _flat(self._asdict())
+
+
+class Track(NamedTuple):
+    """One object in a frame, with a number that it keeps from frame to frame."""
+
+    track_id: int
+    class_id: int
+    name: str
+    confidence: float
+    box: Box
+
+    def as_dict(self) -> dict[str, Any]:
+        """Flat, for JSON or for a row of a table."""
+        return _flat(self._asdict())
+
+
+class Frame(NamedTuple):
+    """One frame of a video, with what was found in it."""
+
+    index: int  # type: ignore[assignment]  # From 0. Frames that a live source drops leave gaps.
+    seconds: float
+    image: np.ndarray  # BGR.
+    detections: list[Detection]
+
+
+def _flat(fields: dict[str, Any]) -> dict[str, Any]:
+    box = fields.pop("box")
+    return fields | box._asdict()
 
 
 class Entry(NamedTuple):
@@ -46,6 +95,8 @@ class Result:
     objectness: np.ndarray  # float32 (n,)
     scores: np.ndarray  # float32 (n, classes); zero where suppressed or not above the threshold.
     pixels: np.ndarray | None = None  # The source image, if it was asked for.
+    seconds: float | None = None  # Its place in a video.
+    track_ids: list[int] | None = None  # For each box.
 
     @classmethod
     def empty(cls, classes: int) -> "Result":
@@ -65,6 +116,13 @@ class Result:
         x, y, width, height = box
         left, top = (x - width / 2) * self.width, (y - height / 2) * self.height
         return Box(left, top, width * self.width, height * self.height)
+
+    def tracks(self, names: Sequence[str]) -> list[Track]:
+        ids = self.track_ids or ()
+        return [
+            Track(ids[row], kind, names[kind], score, self.in_pixels(box))
+            for row, kind, score, box in self.entries(names)
+        ]
 
     def detections(self, names: Sequence[str]) -> list[Detection]:
         """Best first."""

@@ -10,7 +10,7 @@ from darknet_py.errors import FileError
 from darknet_py.formats.lists import WITHOUT_PREFIX, ImageList
 from darknet_py.inference.feeds import Feed, Input, is_video
 
-DRAWN_VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv")
+DRAWN_VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm")
 _DRAWN_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
 _LISTS = (".txt", ".list")
 # What usually lies among images, and is left out without a word.
@@ -84,18 +84,20 @@ def _in_folder(folder: Path, findings: Findings) -> list[Path]:
     return images or videos
 
 
-def drawn_suffix(source: Input) -> str:
-    """Its own, if that format can be written."""
-    suffixes = DRAWN_VIDEO_SUFFIXES if is_video(source) else _DRAWN_IMAGE_SUFFIXES
+def drawn_suffix(source: Input, webm: bool = False) -> str:
+    """Its own, if that format can be written. WebM is slow to encode, so it must be asked for."""
+    if webm and is_video(source):
+        return ".webm"
+    suffixes = DRAWN_VIDEO_SUFFIXES[:-1] if is_video(source) else _DRAWN_IMAGE_SUFFIXES
     return source.suffix if isinstance(source, Path) and source.suffix.lower() in suffixes else suffixes[0]
 
 
-def drawing_paths(images: Sequence[Input], folder: Path) -> list[Path]:
+def drawing_paths(images: Sequence[Input], folder: Path, webm: bool = False) -> list[Path]:
     """A different file in ``folder`` for each image: its own name, or else name-2, name-3 and so on."""
     taken: dict[str, Path] = {}  # By lower-case name, as some file systems ignore case.
     last_number: dict[str, count] = {}
     for image in images:
-        suffix = drawn_suffix(image)
+        suffix = drawn_suffix(image, webm)
         name = image.stem + suffix
         numbers = last_number.setdefault(name.casefold(), count(2))
         while name.casefold() in taken:

@@ -46,7 +46,8 @@ class TiledPredictor(Predictor):
         result = joined(
             windows, list(self._plain(keep_pixels=False).find_all(tiles, self.tile_readers)), self.nms
         )
-        return replace(result, pixels=pixels if self.keep_pixels else None)
+        result = self.suppressed(result, result.boxes) if self.agnostic else result
+        return replace(result, pixels=pixels if self.keep_pixels else None, seconds=image.seconds)
 
     def _plain(self, keep_pixels: bool) -> Predictor:
         settings = {each.name: getattr(self, each.name) for each in fields(Predictor)}

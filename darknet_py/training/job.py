@@ -167,7 +167,9 @@ def _map_every(settings: Settings, solver: Solver, train: list[Sample], valid: l
         return settings.map_every
     if settings.as_darknet or settings.map_epochs != Settings.map_epochs:
         return darknet_interval(net, settings.map_epochs * len(train))
-    return scoring_intervals(net, len(train), valid, solver.model.backend.name).in_a_run_of(net.max_batches)
+    intervals = scoring_intervals(net, len(train), valid, solver.model.backend.name)
+    # Patience counts scorings, so more of them would end a run sooner.
+    return max(intervals) if settings.patience else intervals.in_a_run_of(net.max_batches)
 
 
 def _held_out(settings: Settings, data: DataFile, inspection: Inspection) -> tuple[Settings, list[Sample]]:

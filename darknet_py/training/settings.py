@@ -64,7 +64,8 @@ class Settings:
         if given.keys() & {"patience", "map_every"}:
             given.setdefault("map", True)
         scored = bool(in_project) and read_data(given["data"]).has("valid")
-        return cls(**({"map": scored} | given), given=frozenset(given))
+        defaults: dict[str, Any] = {"map": scored}
+        return cls(**(defaults | given), given=frozenset(given))
 
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():

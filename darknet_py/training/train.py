@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.training.events import Callback
 from darknet_py.training.interrupts import Interrupted
+from darknet_py.training.notebook import NotebookProgress, in_notebook
 from darknet_py.training.settings import Settings
 from darknet_py.training.trainer import Trainer, TrainingResult
 
@@ -67,6 +68,8 @@ def train(
         device=device,
         precision=precision,
     )
+    if in_notebook() and isinstance(callbacks, Iterable):
+        callbacks = [*callbacks, NotebookProgress()]
     trainer = Trainer(settings, callbacks)
     try:
         return trainer.run()

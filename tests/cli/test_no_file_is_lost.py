@@ -32,6 +32,10 @@ OUTPUTS = {
     ("check", "sheet"): ("check toy.cfg toy.data --sheet {}", "out.png"),
     ("map", "json_file"): ("map toy.cfg toy.data toy.weights --json {}", "out.json"),
     ("map", "out"): ("map toy.cfg toy.data toy.weights --out {}", "out"),
+    ("review", "json_file"): ("review toy.cfg toy.data toy.weights --json {}", "out.json"),
+    ("review", "out"): ("review toy.cfg toy.data toy.weights --out {}", "out"),
+    ("compare", "json_file"): ("compare trained trained --json {}", "out.json"),
+    ("compare", "out"): ("compare trained trained --out {}", "out"),
     ("bench", "json_file"): ("bench toy.cfg --seconds 0 --json {}", "out.json"),
     ("init", "json_file"): ("init images --out new --model toy.cfg --json {}", "out.json"),
     ("init", "out"): ("init images --model toy.cfg --out {}", "out"),
@@ -52,7 +56,7 @@ OUTPUTS = {
     ("detector", "prefix"): (f"detector demo {DARKNETS} clips/clip.mp4 -prefix {{}}", "out"),
     ("detector", "log_file"): (f"detector recall {DARKNETS} -log {{}}", "out.log"),
 }
-INPUTS = {"cfg", "data", "weights", "names", "dataset", "model", "list_file"}
+INPUTS = {"cfg", "data", "weights", "names", "datasets", "earlier", "projects", "model", "list_file"}
 THEIRS = [
     "a.png",
     "b.jpg",
@@ -95,6 +99,9 @@ def project(tmp_path, monkeypatch):
     Path("theirs/x.yaml").write_text("names: [cat]")
     Path("theirs/red.txt").write_text("a note")
     Path("theirs/empty.txt").touch()
+    Path("theirs/review.html").write_text("<!doctype html>")
+    shutil.copy("images/a.png", "theirs/compare.png")
+    toy.write_trained(Path("trained"))
 
 
 def test_every_option_that_takes_a_path_is_an_input_or_is_tried():
@@ -166,19 +173,21 @@ def test_new_labels_do_not_shadow_those_that_lie_elsewhere(labels):
     for name in "ab":
         shutil.copy(f"images/{name}.png", "set/photos")
     refusal = run("detect", *MODEL.split(), "set/photos", "--save-labels", status=1).stderr
-    assert Path(labels).name in refusal and [path.name for path in Path("set/photos").glob("*.txt")] == [
-        "b.txt"
-    ]
+    assert (
+        Path(labels).name in refusal
+        and not Path("set/photos/a.txt").exists()
+        and Path("set/photos/b.txt").exists()
+    )
 
 
-@pytest.mark.parametrize("step", ["write_start", "keep_copy"])
+@pytest.mark.parametrize("step", ["Draft", "keep_copy"])
 def test_a_second_init_that_fails_leaves_the_project_as_it_was(monkeypatch, step):
     run("init", "images", "--out", "new", "--model", "toy.cfg")
     before, calls, real = contents("new"), [], getattr(create, step)
     Path("images/b.txt").write_text("3 .5 .5 .2 .2")
 
     def failing(*arguments):
-        if calls or step == "write_start":
+        if calls or step == "Draft":
             raise KeyboardInterrupt
         calls.append(arguments)
         return real(*arguments)
@@ -206,10 +215,10 @@ def test_a_signal_leaves_the_json_of_the_images_so_far(monkeypatch, name):
 def test_an_image_too_large_for_memory_costs_only_its_own_result(monkeypatch, module, step, kept):
     real = getattr(module, step)
 
-    def failing(first, *rest):
+    def failing(first, *rest, **options):
         if np.array_equal(first, toy.picture(toy.SCENES["a"])) or str(first).endswith("a.png"):
             raise MemoryError
-        return real(first, *rest)
+        return real(first, *rest, **options)
 
     monkeypatch.setattr(module, step, failing)
     result = run("detect", *MODEL.split(), "images", "--json", "out.json", "--out", "drawn", status=1)

@@ -19,7 +19,8 @@ def project(tmp_path, monkeypatch):
 def test_map_takes_cfg_and_data_in_either_order(files):
     Path("images/c.txt").write_text(toy.labels([(1, 3, 3)]))
     result = run("map", *files, "toy.weights", "--json", "map.json")
-    assert result.stdout.splitlines()[-1] == "mAP@0.5 = 0.8333"
+    assert "mAP@0.5 = 0.8333" in result.stdout.splitlines()
+    assert result.stdout.splitlines()[-1].startswith("- Missed objects cost 0.167, most of all for green.")
     scores = json.loads(Path("map.json").read_text())
     assert [scores[key] for key in ("map", "tp", "fp", "fn")] == [pytest.approx(5 / 6), 3, 0, 1]
     assert scores["classes"][1] == {

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from darknet_py.dataset import loader
+from darknet_py.dataset.images import read_image
 from darknet_py.dataset.loader import Loader
 from darknet_py.dataset.multiscale import MultiScale
+from darknet_py.dataset.resize import resize_image
 from darknet_py.dataset.samples import Sample
 from darknet_py.dataset.sources import Sources
 from darknet_py.errors import DarknetError
@@ -180,3 +182,30 @@ def test_dynamic_minibatch_fills_the_room_of_the_largest_size():
     images = {shape.width: shape.images for shape in MultiScale(net, 1, 0).all_shapes()}
     assert (images[608], images[544], images[320]) == (16, 18, 44)
     assert MultiScale(net, 0, 0).all_shapes() == [(416, 416, 16)]
+
+
+def test_training_and_detection_place_an_object_within_half_a_pixel_of_each_other(samples):
+    places = np.indices(SIZE[::-1])[::-1] + 0.5
+    for kind, sample in enumerate(samples):
+        trained = rendered(augmenter([sample], jitter=0, resize=1, flip=False))[0][0]
+        for pixels in trained, resize_image(read_image(sample.image), *SIZE):
+            centre = (places * pixels[..., kind]).sum(axis=(1, 2)) / pixels[..., kind].sum()
+            assert centre == pytest.approx(sample.boxes[0, 1:3] * SIZE, abs=0.5)
+
+
+def test_tiles_show_small_objects_at_their_own_size_and_most_have_one(tmp_path):
+    pixels = np.zeros((600, 800, 3), np.uint8)
+    pixels[300:310, 200:212] = 255
+    sample = sample_of(tmp_path / "a.png", pixels, [[0, 206 / 800, 305 / 600, 12 / 800, 10 / 600]])
+    images, truth = rendered(augmenter([sample], jitter=0, resize=1, batch=100, tile=True))
+    areas = (truth[:, 0, 3:] * SIZE).prod(axis=1)
+    assert areas == pytest.approx(images[..., 0].sum(axis=(1, 2)) / 255, abs=0.01)
+    assert 0.6 < (areas > 0).mean() < 0.95 and np.median(areas[areas > 0]) == pytest.approx(120)
+
+
+def test_shuffle_shows_each_image_once_in_a_pass_and_mosaic_closes(photos):
+    maker = augmenter(photos, shuffle=True, mosaic=True, close_mosaic=0.2)
+    pieces = [maker.draw(iteration).pieces for iteration in range(790, 812)]
+    assert all(sorted(each["source"][:, 0]) == [0, 1, 2, 3] for each in pieces)
+    assert any(each["count"][:, 1:].any() for each in pieces[:11])
+    assert not any(each["count"][:, 1:].any() for each in pieces[11:])

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from darknet_py.evaluation.curves import Curve
-from darknet_py.evaluation.metrics import Tally, average_precision
+from darknet_py.evaluation.curves import Curve, average_precision
+from darknet_py.evaluation.metrics import Tally
 from darknet_py.inference.results import Result
 
 A, B, FAR = (0.2, 0.2, 0.2, 0.2), (0.22, 0.2, 0.2, 0.2), (0.8, 0.8, 0.2, 0.2)

@@ -110,7 +110,7 @@ def test_a_second_report_removes_its_stale_pictures_and_nothing_else(project, no
     for name, squares in toy.SCENES.items():
         Path(f"images/{name}.txt").write_text(toy.labels(squares))
     evaluate(*FILES, out="out")
-    assert contents().keys() == first.keys() - {"out/worst/01_a.jpg"} | mine.keys()
+    assert contents().keys() == {name for name in first if not name.endswith(".jpg")} | mine.keys()
     assert contents().items() >= mine.items() and table("worst.csv") == []
 
 
@@ -155,7 +155,7 @@ def test_only_the_worst_images_are_kept():
     mistakes = Mistakes(0.5, 0.25)
     for number in range(60):
         mistakes.add(labelled(*[(0, A)] * (number % 4), name=str(number)), found())
-    assert [int(each.image.name) for each in mistakes.worst] == [*range(3, 60, 4), *range(2, 20, 4)]
+    assert [int(each.image.name) for each in mistakes.worst()] == [*range(3, 60, 4), *range(2, 20, 4)]
 
 
 def test_plots_keep_their_size_with_a_thousand_classes(monkeypatch):

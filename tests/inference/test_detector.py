@@ -93,7 +93,7 @@ def test_threads_may_share_a_detector(detector):
     [
         (None, {}, "cv2.imread"),
         ([[1, 2]], {}, "not list"),
-        (b"\xff\xd8\xff\xe0\0", {}, "contents of a file"),
+        (b"\xff\xd8\xff\xe0\0", {}, "not an image in a known format"),
         (np.zeros((8, 8, 3)), {}, "uint8"),
         (np.zeros((3, 8, 8), np.uint8), {}, "shape"),
         (np.zeros((0, 8, 3), np.uint8), {}, "shape"),

@@ -3,14 +3,15 @@ import threading
 import cv2
 import numpy as np
 import pytest
-from darknet_py.inference.tiling import merged, tile_windows
 from hypothesis import given
 from hypothesis import strategies as st
 
 from darknet_py import Detector
 from darknet_py.inference.boxes import pairwise_iou
+from darknet_py.inference.joining import joined
 from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.results import Result
+from darknet_py.inference.tiles import tile_windows
 from tests.inference import toy
 
 NETWORK = 100, 100
@@ -27,7 +28,7 @@ def seen_in(window, objects, longest):
 
 def found(objects, image, longest=np.inf):
     windows = tile_windows(image, NETWORK)
-    result = merged(windows, [seen_in(each, np.array(objects), longest) for each in windows], 0.45)
+    result = joined(windows, [seen_in(each, np.array(objects), longest) for each in windows], 0.45)
     boxes = np.array([each.box for each in result.detections(["a"])])
     return sorted(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]).round().tolist())
 
@@ -103,3 +104,25 @@ def test_the_tiles_of_all_images_share_their_threads_which_then_end(tmp_path, mo
     for thread in threads:
         thread.join(60)
         assert not thread.is_alive()
+
+
+@given(st.integers(0, 380), st.integers(0, 360), st.integers(8, 30))
+def test_objects_that_are_known_to_be_small_need_tiles_of_one_size(left, top, side):
+    windows, objects = tile_windows((430, 410), NETWORK, 30), [[left, top, left + side, top + side]]
+    assert (windows[:, 2:] - windows[:, :2] == NETWORK).all()
+    (found,) = joined(
+        windows, [seen_in(each, np.array(objects), np.inf) for each in windows], 0.45
+    ).detections("a")
+    assert found.box.xyxy == pytest.approx(objects[0], abs=1e-3)
+
+
+def test_a_cfg_that_asks_for_tiles_is_followed(tmp_path):
+    toy.write_project(tmp_path)
+    (tmp_path / "toy.cfg").write_text(toy.CFG.replace("[net]", "[net]\ntile=1\nlargest_object=16"))
+    detector, image = (
+        Detector(tmp_path / "toy.cfg", tmp_path / "toy.weights"),
+        np.zeros((256, 256, 3), np.uint8),
+    )
+    image[4:12, 4:12] = 0, 0, 255
+    assert [each.box for each in detector.detect(image)] == [(0, 0, 16, 16)]
+    assert [each.box for each in detector.detect(image, tile=False)] == [(0, 0, 64, 64)]

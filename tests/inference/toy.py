@@ -64,3 +64,22 @@ def write_project(folder):
         Image.fromarray(picture(squares)).save(folder / "images" / f"{name}.png")
         (folder / "images" / f"{name}.txt").write_text(labels(squares))
     return folder
+
+
+def write_trained(folder, names=NAMES, valid=("a",), train=("b", "c")):
+    """A project's folder, with the toy's weights as its best."""
+    (folder / "backup").mkdir(parents=True)
+    write_project(folder)
+    for old, new in ("toy.cfg", "model.cfg"), ("toy.weights", "backup/model_best.weights"):
+        (folder / old).rename(folder / new)
+    (folder / "model.names").write_text("\n".join(names), encoding="utf-8")
+    for key, listed in ("train", train), ("valid", valid):
+        (folder / f"own-{key}.txt").write_text(
+            "".join(f"{folder.absolute()}/images/{name}.png\n" for name in listed)
+        )
+    (folder / "dataset.data").write_text(
+        "train = own-train.txt\nvalid = own-valid.txt\nnames = model.names\n"
+    )
+    for name in "toy.names", "toy.data", "list.txt":
+        (folder / name).unlink()
+    return folder

@@ -211,7 +211,7 @@ CASES = {
     ),
     "class-counts": refuse(
         edit("toy.names", "blue", "blue\nblack"),
-        says=r"toy\.names has 4 names, toy\.cfg has classes=3",
+        says=r"toy\.names has 4 names, (but )?toy\.cfg has classes=3",
         tasks=ALL,
     ),
     # The cfg.

@@ -96,6 +96,8 @@ ROWS = {
     "UNPACKED_AT_ANY_RATIO": "What a zip may unpack to at any ratio",
     "DEEPEST_FOLDER": "Folders above a member of a zip",
     "LONGEST_SIDE": "The network's `width` or `height`",
+    "LARGEST_REQUEST_FILE": "A request to `serve`",
+    "MOST_SERVED_PIXELS": "Pixels in an image that is sent to `serve`",
     "MOST_LAYERS": "Layers",
     "MOST_CHANNELS": "`channels`, `filters`, `output` or `classes`",
     "MOST_PARAMETERS": "Weights in a network",

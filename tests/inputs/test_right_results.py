@@ -45,10 +45,12 @@ def test_training_learns_the_ids_of_the_names_beside_the_cfg():
     assert train("toy.cfg", "other.data", "toy.weights").paths["final"].read_bytes() == expected
 
 
-def test_names_that_only_partly_match_in_another_order_are_refused():
+def test_of_names_that_only_partly_match_map_scores_those_and_train_refuses(caplog):
     renumbered(["grün", "blau", "red"])
+    result = evaluate("toy.cfg", "other.data", "toy.weights")
+    assert [(each.name, each.ap) for each in result.classes] == [("red", 1)] and "grün, blau" in caplog.text
     with pytest.raises(DarknetError, match=r"other\.names: only some of these names"):
-        evaluate("toy.cfg", "other.data", "toy.weights")
+        train("toy.cfg", "other.data", "toy.weights")
 
 
 def test_a_labelling_programs_class_list_in_another_order_is_refused():

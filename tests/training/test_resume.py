@@ -48,8 +48,8 @@ def test_a_resumed_run_equals_one_left_alone(pets, net, head, second_layer):
 
 def test_the_best_map_and_the_next_score_carry_over(pets, caplog):
     pets.write_cfg(max_batches=310, policy="steps", steps=205, scales=0, learning_rate=0.004, mosaic=0)
-    alone = pets.train(backup="alone", map=True)
-    pets.train_until(260, map=True, save_every=50)
+    alone = pets.train(backup="alone", map_every=100)
+    pets.train_until(260, map_every=100, save_every=50)
     events = []
     resumed = pets.train(resume=True, callbacks=[events.append])
     assert [event.iteration for event in events if event.kind == "scored"] == [300, 310]

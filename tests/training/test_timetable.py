@@ -2,17 +2,18 @@ from pathlib import Path
 
 import pytest
 
+from darknet_py.dataset.samples import Sample
 from darknet_py.formats.cfg import Entry
 from darknet_py.formats.data import DataFile
 from darknet_py.layers.net_options import NetOptions
 from darknet_py.training.backup import Backup
-from darknet_py.training.timetable import read_timetable
+from darknet_py.training.timetable import darknet_interval, read_timetable, scoring_intervals
 
 
 def timetable(max_batches, burn_in=0, save_every=None, map_images=None, **keys):
     net = NetOptions(width=32, height=32, channels=3, batch=64, max_batches=max_batches, burn_in=burn_in)
     data = DataFile(Path("a.data"), {key: Entry(str(value), 1) for key, value in keys.items()})
-    return read_timetable(net, data, save_every, map_images)
+    return read_timetable(net, data, save_every, map_images and darknet_interval(net, map_images))
 
 
 def test_numbered_saves_thin_out_in_a_long_run():
@@ -39,6 +40,17 @@ def test_last_is_left_out_when_numbered_saves_are_as_frequent_unless_asked_for()
 def test_when_the_map_is_worked_out(images, burn_in, expected):
     table = timetable(450, burn_in, map_images=images)
     assert [table.next_map(previous) for previous in [0, *expected[:-1]]] == expected
+
+
+@pytest.mark.parametrize(
+    ("iterations", "valid", "expected"), [(300, 20, 30), (30_000, 20, 500), (300, 200, 213), (20, 2, 10)]
+)
+def test_a_short_run_gets_a_curve_unless_scoring_would_take_over_a_tenth(iterations, valid, expected):
+    net = NetOptions(width=320, height=320, channels=3, batch=8)
+    samples = [Sample(Path("a.jpg"), (320, 256), None)] * valid
+    assert scoring_intervals(net, 1000, samples, "cpu").in_a_run_of(iterations) == pytest.approx(
+        expected, abs=1
+    )
 
 
 def test_the_base_name_ends_at_the_first_dot():

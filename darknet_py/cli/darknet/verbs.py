@@ -167,7 +167,11 @@ def _predictor(model: Model, flags: Flags) -> Predictor:
         each for each in range(model.architecture.head.classes) if not any(a <= each <= b for a, b in spans)
     )
     return make_predictor(
-        model, flags.thresh, flags.nms, flags.letter_box or None, classes=tuple(kept) if spans else None
+        model,
+        thresh=flags.thresh,
+        nms=flags.nms,
+        letterbox=flags.letter_box or None,
+        classes=tuple(kept) if spans else None,
     )
 
 

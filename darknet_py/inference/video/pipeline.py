@@ -11,11 +11,12 @@ import numpy as np
 
 from darknet_py.dataset.images import write_image
 from darknet_py.errors import FileError
-from darknet_py.inference.arguments import as_source
 from darknet_py.inference.drawing import draw_detections
 from darknet_py.inference.feeds import Input
+from darknet_py.inference.pictures import as_source
 from darknet_py.inference.predictor import Predictor, Prepared
 from darknet_py.inference.results import Result
+from darknet_py.inference.tracking.scene import Overlay
 from darknet_py.inference.video.reading import Video
 from darknet_py.inference.video.writing import VideoWriter
 
@@ -24,9 +25,10 @@ _MOST_WAITING = 8  # Results come a batch at a time, and the network should not 
 
 def open_video(source: Input, predictor: Predictor) -> Video[Prepared]:
     """Its frames are resized as they are decoded, while they are still in the processor's cache."""
-    cv2.setNumThreads(0)  # Its idle threads spin, on the cores that the network needs.
-    channels = predictor.model.architecture.net.channels
-    return Video(source, lambda bgr: predictor.prepare(as_source(bgr, channels)))
+    channels = predictor.model.signature.channels
+    return Video(
+        source, lambda bgr, at: predictor.prepare(as_source(bgr, channels))._replace(seconds=round(at, 3))
+    )
 
 
 def detected(
@@ -51,15 +53,21 @@ class Painter:
     """Draws results on a thread of its own, and saves them as a video, as numbered images, or not at all."""
 
     def __init__(
-        self, names: Sequence[str], writer: VideoWriter | None, prefix: str | None, boxes: bool
+        self,
+        names: Sequence[str],
+        writer: VideoWriter | None,
+        prefix: str | None,
+        boxes: bool,
+        captions: bool,
     ) -> None:
         self._names, self._writer, self._prefix, self._boxes = names, writer, prefix, boxes
+        self._captions = captions
         self._pool = ThreadPoolExecutor(1, "darknet-py-encode")
         self._waiting: deque[Future[np.ndarray]] = deque()
 
-    def add(self, number: int, result: Result, wait: bool) -> np.ndarray | None:
+    def add(self, number: int, result: Result, overlay: Overlay | None, wait: bool) -> np.ndarray | None:
         """Returns the newest frame finished since the last call, in BGR order: with ``wait``, this one."""
-        self._waiting.append(self._pool.submit(self._paint, number, result))
+        self._waiting.append(self._pool.submit(self._paint, number, result, overlay))
         newest, most = None, 0 if wait else _MOST_WAITING
         while self._waiting and (len(self._waiting) > most or self._waiting[0].done()):
             newest = self._waiting.popleft().result()
@@ -76,9 +84,12 @@ class Painter:
             if self._writer:
                 self._writer.close()
 
-    def _paint(self, number: int, result: Result) -> np.ndarray:
+    def _paint(self, number: int, result: Result, overlay: Overlay | None) -> np.ndarray:
         assert result.pixels is not None
-        drawn = draw_detections(result.pixels, result.detections(self._names) if self._boxes else [])
+        found = result.tracks(self._names) if overlay else result.detections(self._names)
+        drawn = draw_detections(result.pixels, found if self._boxes else [], captions=self._captions)
+        if overlay:
+            overlay.draw(drawn)
         if self._prefix:
             write_image(Path(f"{self._prefix}_{number:08}.jpg"), drawn)
         bgr = cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR, drawn)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -38,10 +39,10 @@ Frame = TypeVar("Frame")
 class Video(Generic[Frame]):
     """An open source. ``frames`` may be taken once, and closing that iterator closes the source.
 
-    ``convert`` makes a frame from BGR pixels, which it must not keep: the next are decoded over them.
+    ``convert`` makes a frame from its time and its BGR pixels. It must not keep those, which are reused.
     """
 
-    def __init__(self, source: Input, convert: Callable[[np.ndarray], Frame]) -> None:
+    def __init__(self, source: Input, convert: Callable[[np.ndarray, float], Frame]) -> None:
         self.source, self._convert = source, convert
         self._capture = open_capture(source)
         if not self._capture.isOpened():
@@ -81,7 +82,7 @@ class Video(Generic[Frame]):
                 first_damage = count
             count, failures = count + 1, 0
             seconds = max(seconds, self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-            yield count, self._convert(pixels)
+            yield count, self._convert(pixels, seconds or (count - 1) / self.rate)
         if problem := self._problem(count, seconds, first_damage):
             raise FileError(str(self.source), problem)
 
@@ -109,6 +110,7 @@ class Video(Generic[Frame]):
         # A daemon, since nothing can interrupt its wait for a source that has gone silent.
         thread = threading.Thread(target=self._follow, args=(slot, closing), daemon=True)
         thread.start()
+        began = time.monotonic()
         try:
             while not stopped():
                 try:
@@ -117,7 +119,7 @@ class Video(Generic[Frame]):
                     continue
                 if isinstance(newest, Exception):
                     raise newest
-                yield newest[0], self._convert(newest[1])
+                yield newest[0], self._convert(newest[1], time.monotonic() - began)
         finally:
             closing.set()
             thread.join(_CLOSING_SECONDS)

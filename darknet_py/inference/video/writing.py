@@ -24,7 +24,7 @@ def check_video_name(path: Path) -> None:
 
 
 class VideoWriter:
-    """MPEG-4, which every build of OpenCV has. The first frame sets the size; with none, there is no file."""
+    """MPEG-4, or VP8 for WebM. The first frame sets the size; with none, there is no file."""
 
     def __init__(self, path: Path, rate: float) -> None:
         self.path, self.frames, self.saved = path, 0, False
@@ -68,6 +68,9 @@ class VideoWriter:
         # OpenCV's encoders drop an odd last row or column. Frames that come encoded keep it.
         self._size, self._as_jpeg = size, any(side % 2 or side > _LONGEST_MPEG4_SIDE for side in size)
         suffix, codec, options = self.path.suffix.lower(), "mp4v", []
+        if suffix == ".webm":
+            size = max(size[0] // 2 * 2, 2), max(size[1] // 2 * 2, 2)
+            self._size, self._as_jpeg, codec = size, False, "VP80"
         if self._as_jpeg:
             # OpenCV prints a complaint of JPEG in MP4. Players read QuickTime under either name.
             suffix, codec = (".mov", "jpeg") if suffix in (".mp4", ".mov") else (suffix, "MJPG")

@@ -92,8 +92,8 @@ def _unlabelled_classes(names: list[str], contents: list[tuple[Path, list[str], 
         if absent := [name for index, name in enumerate(names) if index not in known]:
             listed = ", ".join(absent[:8]) + ", ..." * (len(absent) > 8)
             yield (
-                f"{source} has no labels for {listed}. Any that its images show will teach the network that they "
-                "are background. A model can add them: darknet-py detect MODEL IMAGES --save-labels --append."
+                f"{source} has no labels for {listed}. Any that its images show will teach the network "
+                "that they are background. A model can add them, with detect --save-labels --append."
             )
 
 

@@ -58,6 +58,11 @@ def describe_yaml(tree: Tree, path: Path) -> Description:
     return description
 
 
+def yaml_names(path: Path) -> list[str]:
+    keys = _top_level(path)
+    return _names(path, keys["names"]) if "names" in keys else []
+
+
 def _add_place(
     tree: Tree, description: Description, split: str, node: yaml.Node, folders: list[Path]
 ) -> None:

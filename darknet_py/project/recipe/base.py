@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from darknet_py.errors import DarknetError, FileError, suggestion
-from darknet_py.formats.project import Project
+from darknet_py.formats.project import Project, cfg_of, weights_of
 from darknet_py.formats.shipped import find_cfg, shipped
 from darknet_py.inference.names import own_names
 from darknet_py.layers.architecture import Architecture
@@ -64,6 +64,7 @@ class Base:
 
 
 def choose_base(model: Path | None, weights: Path | None, on_gpu: bool) -> Base:
+    model, weights = model and cfg_of(model), weights and weights_of(weights)
     published = published_name(weights) if weights else None
     if model:
         cfg, reason = _named_cfg(model), "as asked"

@@ -1,6 +1,5 @@
 """A project's cfg and starting weights, with the reason for each choice."""
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -105,7 +104,7 @@ class Draft:
         return geometry.View(size, tile)
 
     def _choose_heads(self) -> None:
-        largest = math.ceil(_ROOM_TO_GROW * self.boxes[:, 1:].max())
+        largest = round(_ROOM_TO_GROW * self.boxes[:, 1:].max())
         self._net |= (
             {"tile": 1, "largest_object": largest}
             if self.view.tile

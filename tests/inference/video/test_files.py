@@ -196,7 +196,7 @@ def test_names_that_opencv_would_misread():
         ([*DETECT, "a.mp4", "--json", "a.mp4"], 1, "is not replaced"),
         ([*DETECT, "a.mp4", "--out", "images", "--json", "images/a.mp4"], 1, "another result"),
         ([*DETECT, "a.mp4", "--out", "b.mp4"], 2, "takes a folder"),
-        ([*DETECT, "a.mp4", "--save-labels"], 2, "is a video"),
+        ([*DETECT, "a.mp4", "--line", "1,1,1,1"], 2, "two different points"),
         ([*DETECT, "gone.mp4"], 1, "no such file"),
         ([*DEMO, "gone.mp4"], 1, "no such file"),
         ([*DEMO, "images"], 1, "this is a folder"),

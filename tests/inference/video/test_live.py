@@ -8,7 +8,6 @@ from itertools import count, islice
 from pathlib import Path
 
 import cv2
-import numpy as np
 import pytest
 
 from darknet_py.inference.feeds import as_input
@@ -54,7 +53,7 @@ def test_a_folder_named_by_a_number_is_no_camera():
 
 def test_a_slow_reader_gets_the_newest_frames_and_the_rest_are_counted():
     with serving(endless) as host:
-        video, numbers = Video(as_input(f"http://{host}/"), np.copy), []
+        video, numbers = Video(as_input(f"http://{host}/"), lambda pixels, _: pixels.copy()), []
         with closing(video.frames(lambda: False)) as frames:
             for number, pixels in islice(frames, 3):
                 numbers.append(number)
@@ -80,7 +79,10 @@ def test_a_lost_stream_is_tried_again_ever_more_slowly(monkeypatch, caplog):
             send_mjpeg(handler, (frame(1, (32, 32)) for _ in count()))
 
     with serving(answer) as host:
-        video, deadline = Video(as_input(f"http://{host}/"), np.copy), time.monotonic() + 30
+        video, deadline = (
+            Video(as_input(f"http://{host}/"), lambda pixels, _: pixels.copy()),
+            time.monotonic() + 30,
+        )
         with closing(video.frames(lambda: time.monotonic() > deadline)) as frames:
             assert next(number for number, pixels in frames if pixels.shape == (32, 32, 3)) > 5
     assert len(times) == 5 and times[4] - times[3] >= 0.15

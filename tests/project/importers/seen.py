@@ -32,6 +32,6 @@ def contents(folder):
     return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-def write_dataset(*arguments, **options):
-    with importing(*arguments, **options) as dataset:
+def write_dataset(source, *arguments, **options):
+    with importing(source if isinstance(source, list) else [source], *arguments, **options) as dataset:
         return dataset

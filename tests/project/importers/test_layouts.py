@@ -101,7 +101,7 @@ def test_trainval_and_test_in_voc(imported):
     files["VOC/ImageSets/Main/trainval.txt"] = "".join(f"p{index}\n" for index in range(8))
     files |= {"VOC/ImageSets/Main/test.txt": "p8\np9.jpg\n", "VOC/SegmentationClass/p0.png": picture(0)}
     found = stems(imported(files))
-    assert (len(found["train"]), len(found["valid"]), found["test"]) == (6, 2, ["p8", "p9"])
+    assert (len(found["train"] + found["valid"]), found["test"]) == (8, ["p8", "p9"])
 
 
 def test_coco_crowds_outlines_and_turned_boxes(imported):

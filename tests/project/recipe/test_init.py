@@ -9,9 +9,10 @@ from darknet_py import Detector
 from darknet_py.cli.init import Duration
 from darknet_py.formats.shipped import shipped
 from darknet_py.layers.architecture import Architecture
-from darknet_py.project.recipe import create
+from darknet_py.project.recipe import budget
 from darknet_py.project.recipe.pace import Pace
 from darknet_py.training.memory import MemoryNeed
+from darknet_py.training.timetable import ScoringIntervals
 from tests.cli.running import run
 from tests.networks import GOLDEN, random_model
 from tests.training.pets import Pets, seen
@@ -41,28 +42,28 @@ def write_boxes(sizes, shape=(48, 64)):
 def test_the_printed_command_trains_a_model_that_knows_its_names(pets, tmp_path, monkeypatch):
     random_model(pets.cfg).save("theirs.weights", seen=10**6)
     made = init(pets.folder, "--model", pets.cfg, "--weights", "theirs.weights")
-    assert made["command"][:4] == ["darknet-py", "train", made["cfg"], made["data"]]
+    assert made["command"][:4] == ["darknet-py", "train", "my project", "--device"]
     (tmp_path / "moved").mkdir()
     Path("my project").rename("moved/my project")
     monkeypatch.chdir("moved")
     run(*made["command"][1:], "--iterations", 3)
     (final,) = Path("my project").rglob("*_final.weights")
     assert seen(final) == 3 * 8
-    assert Detector(made["cfg"], final, device="cpu").names == ["cat", "dog"]
+    assert Detector("my project", device="cpu").names == ["cat", "dog"]
 
 
 def test_it_says_what_it_chose(pets):
     printed = run("init", pets.folder, "--out", "my project", "--device", "cpu").stdout
     topics = [line.split()[0] for line in printed.splitlines() if line]
     assert {"Images", "Classes", "Model", "Size", "Anchors", "Length", "Rate", "Batch", "Start"} < set(topics)
-    assert "darknet-py train 'my project/model.cfg' 'my project/dataset.data' yolo-fastest-1.1" in printed
+    assert "darknet-py train 'my project' --device cpu" in printed
 
 
 def test_a_named_model_is_downloaded_by_train_and_only_once(pets, mirror):
     made = init(pets.folder, "--size", 64)
     assert not mirror.requests
     result = run(*made["command"][1:], "--iterations", 1)
-    assert "Starting with every layer from yolo-fastest-1.1.weights" in result.stderr
+    assert "layers that have weights from yolo-fastest-1.1.weights" in result.stderr
     (mirror.downloads / "yolo-fastest-1.1.weights").unlink()
     run(*made["command"][1:], "--iterations", 2, "--resume")
     assert mirror.requests == ["/yolo-fastest-1.1.weights"]
@@ -90,10 +91,12 @@ def test_every_model_gives_a_cfg_with_its_layers_and_the_new_classes(pets, model
     made = init(dataset, "--model", model)
     ours, theirs = Architecture.load(made["cfg"]), Architecture.load(model)
     ours.check_trainable()
-    assert [node.name for node in ours.nodes] == [node.name for node in theirs.nodes]
+    assert [node.name for node in ours.nodes][: len(theirs.nodes)] == [node.name for node in theirs.nodes]
+    assert len(ours.nodes) == len(theirs.nodes) or (model in SHIPPED and len(ours.heads) > len(theirs.heads))
     assert {node.head.classes for node in ours.heads} == {1}
     by_stride = sorted(ours.heads, key=lambda node: -node.shape.width)
     anchors = np.concatenate([node.head.anchor_sizes[list(node.head.slots)] for node in by_stride])
+    anchors = anchors[:3] if len(ours.heads) > len(theirs.heads) else anchors  # The new head's may be enough.
     assert (anchors[:, 1] > 3 * anchors[:, 0]).all()
     assert (np.diff(anchors.prod(axis=1)) >= -anchors[1:, 1]).all()  # In order, but for rounding.
     assert "model.cfg" not in caplog.text
@@ -116,7 +119,7 @@ def test_the_input_takes_the_shape_of_the_images(pets, shape, size):
 
 @pytest.mark.parametrize(("side", "size"), [(0.3, (384, 288)), (0.085, (448, 320)), (0.02, (448, 352))])
 def test_small_objects_get_a_larger_input(pets, side, size):
-    net = Architecture.load(init(write_boxes(np.full((10, 2), side), (480, 640)))["cfg"]).net
+    net = Architecture.load(init(write_boxes(np.full((10, 2), side), (480, 640)), "--no-tile")["cfg"]).net
     assert (net.width, net.height) == size
 
 
@@ -140,8 +143,8 @@ def test_subdivisions_are_the_fewest_that_fit(pets, monkeypatch):
 
 
 def test_the_schedule_fills_the_time(pets, monkeypatch):
-    pace = Pace(start=10, iteration=0.5, scoring=5, scored_every=100)
-    monkeypatch.setattr(create, "measure_pace", lambda *_: pace)
+    pace = Pace(start=10, iteration=0.5, scoring=5, intervals=ScoringIntervals(100, 100))
+    monkeypatch.setattr(budget, "measure_pace", lambda *_: pace)
     net = Architecture.load(init(pets.folder, "--time", "20m")["cfg"]).net
     assert 0.9 * 1200 < 10 + net.max_batches * 0.55 <= 1200
     assert 0 < net.burn_in < net.max_batches / 10
@@ -153,9 +156,11 @@ def test_the_schedule_fills_the_time(pets, monkeypatch):
     ("time", "letter_box", "mosaic", "mixup"), [("20s", 0, 0, 0), ("20m", 0, 1, 0), ("20m", 1, 0, 1)]
 )
 def test_only_a_run_of_many_passes_mixes_images(pets, monkeypatch, time, letter_box, mosaic, mixup):
-    monkeypatch.setattr(create, "measure_pace", lambda *_: Pace(0, 1, 0, 100))
+    monkeypatch.setattr(budget, "measure_pace", lambda *_: Pace(0, 1, 0))
     pets.write_cfg(letter_box=letter_box, mosaic=1, mixup=1)
-    net = Architecture.load(init(pets.folder, "--model", pets.cfg, "--time", time)["cfg"]).net
+    net = Architecture.load(
+        init(write_boxes(np.full((10, 2), 0.2)), "--model", pets.cfg, "--time", time)["cfg"]
+    ).net
     assert (net.mosaic, net.mixup) == (mosaic, mixup)
 
 
@@ -169,11 +174,65 @@ def test_it_zooms_unless_many_boxes_keep_to_one_size(pets, boxes, largest, jitte
         assert (node.head.jitter, node.head.resize) == pytest.approx((jitter, resize))
 
 
+def test_large_objects_of_one_size_are_zoomed_and_not_mixed(pets):
+    model = Architecture.load(init(write_boxes(np.full((60, 2), 0.7)))["cfg"])
+    assert (model.head.resize, model.net.mosaic) == (1.3, 0)
+
+
+@pytest.mark.parametrize(
+    ("names", "flip", "hue"),
+    [
+        ("cat dog", 1, 0.05),
+        ("bright_star copyright bored", 1, 0.05),
+        ("turnLeft stop", 0, 0.05),
+        ("righthand foot", 0, 0.05),
+        ("A B", 0, 0.05),
+        ("speed_30 speed_50", 0, 0.05),
+        ("Red-light GREEN_LIGHT", 1, 0),
+        ("links gelb", 0, 0),
+    ],
+)
+def test_no_augmentation_changes_the_class(pets, names, flip, hue):
+    dataset = write_boxes(np.full((10, 2), 0.3))
+    Path("boxes/classes.txt").write_text(names.replace(" ", "\n"))
+    net = Architecture.load(init(dataset)["cfg"]).net
+    assert (net.flip, net.hue) == (flip, hue)
+
+
+@pytest.mark.parametrize(("side", "strides"), [(0.3, [32, 16]), (0.04, [32, 16, 8])])
+def test_small_objects_get_a_finer_head(pets, side, strides):
+    model = Architecture.load(init(write_boxes(np.full((10, 2), side), (480, 640)))["cfg"])
+    assert [model.net.width // node.shape.width for node in model.heads] == strides
+
+
+@pytest.mark.parametrize(
+    ("side", "flags", "tile"), [(0.01, [], 1), (0.01, ["--no-tile"], 0), (0.2, [], 0), (0.2, ["--tile"], 1)]
+)
+def test_large_images_with_small_objects_are_tiled(pets, side, flags, tile):
+    net = Architecture.load(init(write_boxes(np.full((10, 2), side), (1500, 2000)), *flags)["cfg"]).net
+    assert (net.tile, net.largest_object) == (tile, tile * 2500 * side)
+
+
+@pytest.mark.parametrize(
+    ("time", "model", "width", "warned"),
+    [
+        ("1m", "yolo-fastest-1.1:", 288, True),
+        ("10m", "yolo-fastest-1.1:", 384, False),
+        ("1h", "-xl:", 384, False),
+    ],
+)
+def test_the_model_and_its_size_follow_the_budget(pets, monkeypatch, caplog, time, model, width, warned):
+    monkeypatch.setattr(budget, "measure_pace", lambda *_: Pace(0, 1, 0))
+    cfg = Path(init(write_boxes(np.full((10, 2), 0.3)), "--time", time)["cfg"])
+    assert model in cfg.read_text() and Architecture.load(cfg).net.width == width
+    assert ("--time 6m would do" in caplog.text) == warned
+
+
 def test_timing_leaves_no_run_behind(pets):
     made = init(pets.folder, "--model", pets.cfg, "--time", "30s")
     assert "an iteration takes" in Path(made["cfg"]).read_text()
     assert not list(Path("my project/backup").iterdir())
-    assert seen(Path(made["command"][4])) == 0
+    assert seen(Path("my project/start.weights")) == 0
 
 
 def test_a_warning_is_given_once(pets):

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -35,7 +36,12 @@ AWKWARD = f"{CONV * 2}stopbackward=1\n{DROPOUT}{SHARED}{PREDICTOR}{HEAD}random=1
 class Project(Pets):
     def __post_init__(self):
         super().__post_init__()
-        (self.folder / "valid.txt").write_text("".join(f"images/{number}.png\n" for number in range(1, 8)))
+        (self.folder / "valid").mkdir()
+        for number in range(1, 8):  # Nearly the training images, which themselves would not be scored.
+            pixels = cv2.imread(str(self.folder / f"images/{number}.png"))
+            cv2.imwrite(str(self.folder / f"valid/{number}.png"), pixels ^ 1)
+            shutil.copy(self.folder / f"images/{number}.txt", self.folder / "valid")
+        (self.folder / "valid.txt").write_text("".join(f"valid/{number}.png\n" for number in range(1, 8)))
         self.start = self.folder / "start.weights"
 
     def learn(self):

@@ -1,0 +1,59 @@
+"""``darknet-py serve``: answers requests for detections over HTTP."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace as Flags
+from typing import Any
+from urllib.parse import quote
+
+import click
+
+from darknet_py.cli import options
+from darknet_py.cli.console import echo
+from darknet_py.cli.options import PATH
+from darknet_py.errors import DarknetError
+from darknet_py.system.extras import require
+
+KEY = "DARKNET_PY_API_KEY"
+
+
+@click.command()
+@click.argument("cfg", type=PATH)
+@click.argument("weights", type=PATH, required=False)
+@click.option("--host", default="127.0.0.1", help=f"The address to listen on. Any but loopback needs {KEY}.")
+@click.option("--port", type=click.IntRange(0, 65535), default=5000, metavar="N", help="The port (5000).")
+@options.detection_options
+@options.device_options
+def serve(cfg: Path, weights: Path | None, host: str, port: int, **given: Any) -> None:
+    """Answer requests for detections in DeepStack's protocol, as Frigate and Home Assistant send them.
+
+    CFG needs no WEIGHTS if it is a project's folder, an exported file or a published model's name.
+    """
+    require("serve", "serve", "starlette", "uvicorn", "python_multipart")
+    from darknet_py.inference.model_files import ModelFiles
+    from darknet_py.inference.tiled_predictor import make_predictor
+    from darknet_py.serving.app import Service, is_loopback
+    from darknet_py.serving.batcher import Batcher
+    from darknet_py.serving.server import bound_socket, run
+
+    flags, key = Flags(**given), os.environ.get(KEY, "").strip() or None
+    if not (key or is_loopback(host)):
+        raise DarknetError(
+            f"Other machines could reach {host}, so it needs a key. Put a long random one in {KEY}."
+        )
+    files = ModelFiles.read(cfg, weights, flags.size)
+    names = files.names(flags.names)
+    settings = options.detection_settings(flags, names)
+    models = [cfg.resolve().name if cfg.is_dir() else files.path.stem, files.path.stem, files.weights.stem]
+    with (
+        bound_socket(host, port) as listener,
+        closing(Batcher(make_predictor(files.load(flags.device, flags.precision), **settings))) as batcher,
+    ):
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        routes = f"POST /v1/vision/detection, or /v1/vision/custom/{quote(models[0], errors='replace')}"
+        run(
+            Service(batcher, names, models, key).app(),
+            listener,
+            lambda: echo(f"Listening on {address}\n{routes}", err=True),
+        )

@@ -1,0 +1,1 @@
+"""Extends a dataset with a model's boxes: ``detect --save-labels``."""

@@ -1,0 +1,1 @@
+"""``review``: the labels that are probably wrong, and a page that shows them."""

@@ -1,0 +1,1 @@
+"""``serve``: a detector behind DeepStack's HTTP protocol."""
