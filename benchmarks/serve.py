@@ -68,7 +68,8 @@ def flood(detector: Detector, port: int, image: bytes, requests: int, server: ps
             right = status == 200 and [each["label"] for each in answer["predictions"]] == expected
             return "good: right" if right else f"good: {status}"
         if number % 4 == 1:
-            return f"broken: {ask(HTTPConnection('127.0.0.1', port), form(image[: number % len(image) // 2]))[0]}"
+            status, _ = ask(HTTPConnection("127.0.0.1", port), form(image[: number % len(image) // 2]))
+            return f"broken: {status}"
         length = 2**31 if number % 4 == 2 else len(body)
         heading = f"POST {ROUTE} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {FORM['Content-Type']}\r\n"
         with socket.create_connection(("127.0.0.1", port)) as connection:

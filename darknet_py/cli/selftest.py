@@ -48,7 +48,7 @@ def selftest(quick: bool, device: str, precision: str) -> None:
     echo("\n".join(_versions()))
     backend = open_backend(device, precision, check_new_gpu=False)
     echo(f"Device: {describe(backend)}")
-    cases = [case for case in cases_for(backend.half).values() if case.quick or not quick]
+    cases = [case for case in cases_for(backend).values() if case.quick or not quick]
     backend.prepare([op for case in cases for op in case.build()[0]])
     failures = 0
     for case in tracked("Checking", cases):

@@ -18,7 +18,7 @@ from darknet_py.cpu.steps import LOWERINGS, Context, Step
 from darknet_py.errors import OutOfMemory
 from darknet_py.ops import Op
 from darknet_py.ops.backend import Backend, Program
-from darknet_py.ops.tensor import Buffer, Tensor
+from darknet_py.ops.tensor import HALVES, Buffer, Tensor, from_stored, stored_type, to_stored
 from darknet_py.system.memory import available_bytes
 from darknet_py.system.threads import thread_count
 
@@ -28,23 +28,27 @@ class CpuBackend(Backend):
 
     name = "cpu"
 
-    def __init__(self) -> None:
-        self.threads = thread_count()
+    in_strips = True
+
+    def __init__(self, half: bool = False) -> None:
+        self.threads, self.half = thread_count(), "bfloat16" if half else None
         self._arrays: WeakKeyDictionary[Buffer, np.ndarray] = WeakKeyDictionary()
         self._workspaces: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()  # In use, by size.
 
     def compile(self, ops: Sequence[Op], constant_weights: bool = False) -> Program:
-        context = Context(self.threads, constant_weights)
+        context = Context(self.threads, constant_weights, bool(self.half))
         return CpuProgram(self, context, _compiled_steps(ops, context))
 
     def prepare(self, ops: Sequence[Op]) -> None:
-        _compiled_steps(ops, Context(self.threads, constant_weights=False))
+        _compiled_steps(ops, Context(self.threads, constant_weights=False, half=bool(self.half)))
 
     def upload(self, buffer: Buffer, start: int, values: np.ndarray) -> None:
-        self.array(buffer)[start : start + len(values)] = values
+        self.array(buffer)[start : start + len(values)] = (
+            to_stored(values, buffer.dtype) if buffer.dtype in HALVES else values
+        )
 
     def download(self, buffer: Buffer, start: int, count: int) -> np.ndarray:
-        return self.array(buffer)[start : start + count].copy()
+        return from_stored(self.array(buffer)[start : start + count].copy(), buffer.dtype)
 
     def free_bytes(self) -> int | None:
         return available_bytes()
@@ -56,12 +60,14 @@ class CpuBackend(Backend):
         return in_use[size] if size in in_use else self._workspaces.setdefault(size, allocate(size))
 
     def array(self, buffer: Buffer) -> np.ndarray:
+        if buffer.within:
+            return self.array(buffer.within).view(stored_type(buffer.dtype))
         if buffer not in self._arrays:
             # Pages are given only as they are touched, so asking for too many would end in a silent kill.
-            needed = buffer.size * np.dtype(buffer.dtype).itemsize
+            needed = buffer.size * buffer.itemsize
             if needed > _ALWAYS_FITS and needed > (free := available_bytes()):
                 raise OutOfMemory(needed, free)
-            self._arrays[buffer] = allocate(buffer.size, buffer.dtype)
+            self._arrays[buffer] = allocate(buffer.size, stored_type(buffer.dtype).name)
             if buffer.initial is not None:
                 self._arrays[buffer][:] = buffer.initial
         return self._arrays[buffer]
@@ -75,8 +81,10 @@ def _compiled_steps(ops: Sequence[Op], context: Context) -> list[list[Step]]:
     lowered = []
     for op in ops:
         context.used = 0
-        lowered.append(list(LOWERINGS[type(op)](op, context)))
-    compile_missing([run_steps, *(step.kernel for steps in lowered for step in steps)])
+        lowered.append([step.typed() if context.half else step for step in LOWERINGS[type(op)](op, context)])
+    compile_missing(
+        [run_steps, *(each.kernel for steps in lowered for step in steps for each in step.with_stages())]
+    )
     return lowered
 
 
@@ -93,7 +101,10 @@ class CpuProgram(Program):
         self._scratch = max((step.scratch for steps in lowered for step in steps), default=0)
         once = context.constant_weights
         by_op = [[step for step in steps if not (once and step.derives)] for steps in lowered]
-        self.kernels = [" + ".join(dict.fromkeys(step.kernel.name for step in steps)) for steps in by_op]
+        self.kernels = [
+            " + ".join(dict.fromkeys(each.kernel.name for step in steps for each in step.stages or [step]))
+            for steps in by_op
+        ]
         self._ends = list(accumulate(map(len, by_op)))
         self._steps = self._table([step for steps in by_op for step in steps])
         self._derivations = self._table(
@@ -123,8 +134,12 @@ class CpuProgram(Program):
     def _table(self, steps: list[Step]) -> np.ndarray:
         rows = []
         for step in steps:
-            self._words.append(np.array([*step.kernel.words(step.arguments, self._resolve)], np.int64))
-            rows.append((step.kernel.address, self._words[-1].ctypes.data, step.tasks))
+            words = np.array([*step.kernel.words(step.arguments, self._resolve)], np.int64)
+            self._words.append(words)
+            if step.stages:
+                self._words.append(stages := self._table(list(step.stages)))
+                words[0] = stages.ctypes.data
+            rows.append((step.kernel.address, words.ctypes.data, step.tasks))
         return np.array(rows, np.int64).reshape(-1, 3)
 
     def _resolve(self, kind: Any, value: Any) -> Any:

@@ -9,6 +9,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from importlib import import_module
+from itertools import count
 from pathlib import Path
 from types import FunctionType
 from typing import Any, get_type_hints
@@ -19,8 +20,9 @@ from numba import types
 from numba.extending import intrinsic
 
 from darknet_py.cpu import target
+from darknet_py.cpu.bfloat16 import HALF_POINTER
 from darknet_py.cpu.linking import as_one_unit
-from darknet_py.cpu.pointers import FLOATS, I32, I64, POINTERS, WORDS, Floats, Words
+from darknet_py.cpu.pointers import FLOATS, I32, I64, POINTERS, WORDS, Floats, View, Words
 from darknet_py.scalar.common import inlined
 from darknet_py.system.cache import SavedKernel, kernel_folder
 from darknet_py.system.compiling import Job, compile_all, log
@@ -34,17 +36,32 @@ class Kernel:
     """A function that is compiled, or loaded from the disk cache, when its address is first wanted."""
 
     def __init__(
-        self, function: Callable[..., None], variant: Sequence[object] = (), factory: str | None = None
+        self,
+        function: Callable[..., None],
+        variant: Sequence[object] = (),
+        factory: str | None = None,
+        halves: tuple[int, ...] = (),
     ) -> None:
-        self.function = function
-        self._origin = function.__module__, factory or function.__name__, variant if factory else None
+        """``halves`` are the places, among its pointers, of those to bfloat16."""
+        self.function, self._halves = function, halves
+        self._typed: Callable[[tuple[int, ...]], Kernel] = cache(partial(Kernel, function, variant, factory))
+        self._origin = function.__module__, factory or function.__name__, variant if factory else None, halves
         self.name = function.__name__.strip("_") + (f"[{','.join(map(str, variant))}]" if variant else "")
+        self.name += f"[{target.half_form()} at {','.join(map(str, halves))}]" if halves else ""
         self.kinds = [parameter.annotation for parameter in inspect.signature(function).parameters.values()][
             2:
         ]
 
     def __reduce__(self) -> tuple:
         return _find, self._origin
+
+    def for_arguments(self, arguments: Sequence[Any]) -> "Kernel":
+        """The same function, compiled for the types of these tensors."""
+        dtypes = (tensor and tensor.buffer.dtype for tensor in _tensors(self.kinds, arguments))
+        return self.with_halves(tuple(place for place, dtype in enumerate(dtypes) if dtype == "bfloat16"))
+
+    def with_halves(self, halves: tuple[int, ...]) -> "Kernel":
+        return self._typed(halves) if halves else self
 
     def words(self, arguments: Sequence[Any], resolve: Callable[[Any, Any], Any]) -> Iterator[int]:
         """``resolve(kind, value)`` turns a tensor into an address, or into a tuple that holds one."""
@@ -63,14 +80,18 @@ class Kernel:
     def _saved(self) -> SavedKernel:
         # Specialisations that share a name get each other's code from the cache and from the linker.
         symbol = "".join(letter if letter.isalnum() else "_" for letter in self.name)
-        return SavedKernel(_folder(), symbol, f"*/compiler.{symbol}-*.nb[ic]")
+        return SavedKernel(cpu_folder(), symbol, f"*/compiler.{symbol}-*.nb[ic]")
 
     @cached_property
     def _compiled(self) -> Any:
         saved, symbol = self._saved, self._saved.name
         self.function.__qualname__ = f"{symbol}_body"
         # As globals, unlike in a closure, these stay out of Numba's key, where they would differ every run.
-        names = {"__name__": __name__, "body": inlined(self.function), "unpack": _unpacker(self.kinds)}
+        names = {
+            "__name__": __name__,
+            "body": inlined(self.function),
+            "unpack": _unpacker(self.kinds, self._halves),
+        }
         entry = FunctionType(_entry.__code__, names, symbol)
         entry.__qualname__ = symbol
 
@@ -96,15 +117,15 @@ def specialised(factory: Callable[..., Callable[..., None]]) -> Callable[..., Ke
 def compile_missing(kernels: Iterable[Kernel]) -> None:
     """On all cores."""
     loads = {kernel.name: partial(getattr, kernel, "address") for kernel in set(kernels) if kernel.missing}
-    compile_all((Job(name, load, load) for name, load in loads.items()), _folder())
+    compile_all((Job(name, load, load) for name, load in loads.items()), cpu_folder())
 
 
-def _find(module: str, name: str, variant: Sequence[object] | None) -> Kernel:
+def _find(module: str, name: str, variant: Sequence[object] | None, halves: tuple[int, ...]) -> Kernel:
     found = getattr(import_module(module), name)
-    return found if variant is None else found(*variant)
+    return (found if variant is None else found(*variant)).with_halves(halves)
 
 
-def _folder() -> Path:
+def cpu_folder() -> Path:
     return kernel_folder("cpu", f"{target.TRIPLE} {target.NAME} {target.FEATURES} {target.LANES}")
 
 
@@ -133,22 +154,33 @@ def _words(kinds: Sequence[Any], values: Sequence[Any], resolve: Callable[[Any, 
             yield from _words(_fields(kind), resolve(kind, value), resolve)
 
 
+def _tensors(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
+    """What each pointer stands for, in order."""
+    for kind, value in zip(kinds, values, strict=True):
+        if kind in POINTERS or kind is View:
+            yield value
+        elif kind not in (int, float):
+            yield from _tensors(_fields(kind), value)
+
+
 @cache
 def _fields(named_tuple: type) -> list[Any]:
     return list(get_type_hints(named_tuple, include_extras=True).values())
 
 
-def _numba_type(kind: Any) -> types.Type:
-    if simple := {int: types.int64, float: types.float32, **POINTERS}.get(kind):
-        return simple
-    return types.BaseTuple.from_types([_numba_type(each) for each in _fields(kind)], kind)
+def _numba_type(kind: Any, halves: Iterator[bool]) -> types.Type:
+    if kind in POINTERS:
+        return HALF_POINTER if next(halves) else POINTERS[kind]
+    if kind in (int, float):
+        return types.int64 if kind is int else types.float32
+    return types.BaseTuple.from_types([_numba_type(each, halves) for each in _fields(kind)], kind)
 
 
-def _unpacker(kinds: Sequence[Any]) -> Callable:
+def _unpacker(kinds: Sequence[Any], halves: tuple[int, ...]) -> Callable:
     @intrinsic
     def unpack(typer: Any, words: Any) -> tuple:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: list) -> ir.Value:
-            places = iter(range(1 << 16))
+            places = count()
 
             def read(kind: types.Type) -> ir.Value:
                 if isinstance(kind, types.BaseTuple):
@@ -160,6 +192,7 @@ def _unpacker(kinds: Sequence[Any]) -> Callable:
 
             return read(signature.return_type)
 
-        return types.Tuple([_numba_type(kind) for kind in kinds])(words), generate
+        flags = (place in halves for place in count())
+        return types.Tuple([_numba_type(kind, flags) for kind in kinds])(words), generate
 
     return unpack

@@ -69,10 +69,19 @@ def emitter(result: types.Type, arguments: tuple, emit: Callable[..., ir.Value |
 
 
 @intrinsic
-def as_table(typer: Any, memory: Pointer) -> tuple:
-    """The same memory, for holding pointers to floats; each takes the room of two floats."""
-    kind = ir.FloatType().as_pointer().as_pointer()
-    return emitter(Pointer(FLOATS), (memory,), lambda builder, value: builder.bitcast(value, kind))
+def as_table(typer: Any, memory: Pointer, like: Any) -> tuple:
+    """The same memory, for holding pointers of the type of ``like``; each takes the room of two floats."""
+    return emitter(
+        Pointer(like),
+        (memory, like),
+        lambda builder, value, model: builder.bitcast(value, model.type.as_pointer()),
+    )
+
+
+@intrinsic
+def cast(typer: Any, memory: Any, like: Any) -> tuple:
+    """The same address, with the type of the pointer ``like``."""
+    return emitter(like, (memory, like), lambda builder, value, model: builder.bitcast(value, model.type))
 
 
 @intrinsic

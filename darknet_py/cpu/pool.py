@@ -108,6 +108,14 @@ def run_steps(
     _swap_float_mode(0, mode)
 
 
+@Kernel
+def in_turn(task: int, scratch: Floats, stages: Words, count: int, each: int, total: int) -> None:
+    """Takes ``each`` of the ``total`` strips through all the stages, one strip after another."""
+    for strip in range(task * each, min((task + 1) * each, total)):
+        for stage in range(count):
+            _call(stages[3 * stage], strip, scratch, stages[3 * stage + 1])
+
+
 class _Job(NamedTuple):
     """All that a thread may touch, kept alive for one that wakes after the work is done."""
 

@@ -14,33 +14,34 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from darknet_py.cpu.pointers import FLOATS, I32, I64, emitter
+from darknet_py.cpu.bfloat16 import holds_halves, narrowed, widened
+from darknet_py.cpu.pointers import I32, I64, emitter
 from darknet_py.cpu.target import LANES
 from darknet_py.scalar.common import where
-
-REGISTER = ir.VectorType(ir.FloatType(), LANES)
 
 
 class _Registers(types.Type):
     """An array of registers, since LLVM breaks one vector of 96 lanes into scalars at every branch."""
 
-    register: ir.Type
+    element: ir.Type
 
-    def __init__(self, lanes: int) -> None:
-        self.lanes, self.ir = lanes, ir.ArrayType(self.register, lanes // LANES)
-        super().__init__(name=f"{type(self).__name__}{lanes}")
+    def __init__(self, lanes: int, span: int = 0) -> None:
+        """``span`` is the lanes of each register."""
+        self.lanes, self.span = lanes, span or min(lanes, LANES)
+        self.ir = ir.ArrayType(ir.VectorType(self.element, self.span), lanes // self.span)
+        super().__init__(name=f"{type(self).__name__}{lanes}by{self.span}")
 
 
 class Vector(_Registers):
     """The Numba type of a vector of float32 lanes."""
 
-    register = REGISTER
+    element = ir.FloatType()
 
 
 class Mask(_Registers):
     """The Numba type of a comparison between vectors."""
 
-    register = ir.VectorType(ir.IntType(1), LANES)
+    element = ir.IntType(1)
 
 
 @register_model(Vector)
@@ -56,9 +57,9 @@ def registers(builder: ir.IRBuilder, vector: ir.Value) -> list[ir.Value]:
     return cgutils.unpack_tuple(builder, vector)
 
 
-def broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
-    one = builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, I32(0))
-    return builder.shuffle_vector(one, one, ir.VectorType(I32, LANES)(None))
+def broadcast(builder: ir.IRBuilder, scalar: ir.Value, span: int = LANES) -> ir.Value:
+    one = builder.insert_element(ir.VectorType(scalar.type, span)(ir.Undefined), scalar, I32(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(I32, span)(None))
 
 
 def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
@@ -67,62 +68,72 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
 
 
 def lanewise(builder: ir.IRBuilder, name: str, *arguments: ir.Value) -> ir.Value:
-    return call(builder, f"llvm.{name}.v{LANES}f32", REGISTER, *arguments)
+    return call(builder, f"llvm.{name}.v{arguments[0].type.count}f32", arguments[0].type, *arguments)
 
 
-def _register_at(builder: ir.IRBuilder, pointer: ir.Value, index: int) -> ir.Value:
-    return builder.bitcast(builder.gep(pointer, [I64(index * LANES)]), REGISTER.as_pointer())
+def register_at(builder: ir.IRBuilder, pointer: ir.Value, index: int, span: int) -> ir.Value:
+    kind = ir.VectorType(pointer.type.pointee, span)
+    return builder.bitcast(builder.gep(pointer, [I64(index * span)]), kind.as_pointer())
 
 
 def load_registers(builder: ir.IRBuilder, pointer: ir.Value, lanes: int) -> list[ir.Value]:
-    return [builder.load(_register_at(builder, pointer, index), align=4) for index in range(lanes // LANES)]
+    span = min(lanes, LANES)
+    loaded = [
+        builder.load(register_at(builder, pointer, index, span), align=2) for index in range(lanes // span)
+    ]
+    return [widened(builder, each) for each in loaded] if holds_halves(pointer) else loaded
 
 
 def emit_load(builder: ir.IRBuilder, pointer: ir.Value, lanes: int) -> ir.Value:
     return cgutils.pack_array(builder, load_registers(builder, pointer, lanes))
 
 
+def _as_stored(builder: ir.IRBuilder, pointer: ir.Value, vector: ir.Value) -> list[ir.Value]:
+    values = registers(builder, vector)
+    return [narrowed(builder, each) for each in values] if holds_halves(pointer) else values
+
+
 def emit_store(builder: ir.IRBuilder, pointer: ir.Value, vector: ir.Value) -> None:
-    for index, register in enumerate(registers(builder, vector)):
-        builder.store(register, _register_at(builder, pointer, index), align=4)
+    for index, register in enumerate(_as_stored(builder, pointer, vector)):
+        builder.store(register, register_at(builder, pointer, index, register.type.count), align=2)
 
 
 def emit_store_rows(
     builder: ir.IRBuilder, pointers: list[ir.Value], vector: ir.Value, count: ir.Value
 ) -> None:
     """A row of the vector at each pointer, up to ``count`` lanes."""
-    values, width = registers(builder, vector), vector.type.count // len(pointers)
-    targets = [_register_at(builder, pointer, index) for pointer in pointers for index in range(width)]
-    with builder.if_else(builder.icmp_signed(">=", count, I64(width * LANES)), likely=True) as (whole, cut):
+    values, width = _as_stored(builder, pointers[0], vector), vector.type.count // len(pointers)
+    span = values[0].type.count
+    targets = [register_at(builder, pointer, index, span) for pointer in pointers for index in range(width)]
+    with builder.if_else(builder.icmp_signed(">=", count, I64(width * span)), likely=True) as (whole, cut):
         with whole:
             for target, value in zip(targets, values, strict=True):
-                builder.store(value, target, align=4)
+                builder.store(value, target, align=2)
         with cut:
             for index in range(width):
-                left = builder.sub(count, I64(index * LANES))
+                left = builder.sub(count, I64(index * span))
                 _store_column(builder, targets[index::width], values[index::width], left)
 
 
 def _store_column(builder: ir.IRBuilder, targets: list, values: list, count: ir.Value) -> None:
     """A whole register, half of one and none each get a plain store: a masked one is slow."""
-    limit = call(
-        builder, "llvm.smin.i64", I64, call(builder, "llvm.smax.i64", I64, count, I64(0)), I64(LANES)
-    )
+    span, element = values[0].type.count, "f32" if values[0].type.element == ir.FloatType() else "i16"
+    limit = call(builder, "llvm.smin.i64", I64, call(builder, "llvm.smax.i64", I64, count, I64(0)), I64(span))
     masked, done = builder.append_basic_block(), builder.append_basic_block()
     choice = builder.switch(limit, masked)
     choice.add_case(I64(0), done)
-    for lanes in (LANES, LANES // 2):
+    for lanes in (span, span // 2):
         builder.position_at_end(builder.append_basic_block())
         choice.add_case(I64(lanes), builder.block)
         for target, value in zip(targets, values, strict=True):
             part = builder.shuffle_vector(value, value, ir.VectorType(I32, lanes)(list(range(lanes))))
-            builder.store(part, builder.bitcast(target, part.type.as_pointer()), align=4)
+            builder.store(part, builder.bitcast(target, part.type.as_pointer()), align=2)
         builder.branch(done)
     builder.position_at_end(masked)
-    limits = broadcast(builder, builder.trunc(limit, I32))
-    mask = builder.icmp_signed("<", limits.type(list(range(LANES))), limits)
+    limits = broadcast(builder, builder.trunc(limit, I32), span)
+    mask = builder.icmp_signed("<", limits.type(list(range(span))), limits)
     for target, value in zip(targets, values, strict=True):
-        call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), value, target, I32(4), mask)
+        call(builder, f"llvm.masked.store.v{span}{element}.p0", ir.VoidType(), value, target, I32(2), mask)
     builder.branch(done)
     builder.position_at_end(done)
 
@@ -130,12 +141,12 @@ def _store_column(builder: ir.IRBuilder, targets: list, values: list, count: ir.
 @intrinsic(prefer_literal=True)
 def load(typer: Any, pointer: Any, lanes: Any) -> tuple:
     count = lanes.literal_value
-    return emitter(Vector(count), (FLOATS, lanes), lambda builder, at, _: emit_load(builder, at, count))
+    return emitter(Vector(count), (pointer, lanes), lambda builder, at, _: emit_load(builder, at, count))
 
 
 @intrinsic
 def store(typer: Any, pointer: Any, vector: Vector) -> tuple:
-    return emitter(types.void, (FLOATS, vector), emit_store)
+    return emitter(types.void, (pointer, vector), emit_store)
 
 
 @intrinsic
@@ -145,15 +156,17 @@ def store_first(typer: Any, pointer: Any, vector: Vector, count: Any) -> tuple:
     def emit(builder: ir.IRBuilder, at: ir.Value, value: ir.Value, wanted: ir.Value) -> None:
         emit_store_rows(builder, [at], value, wanted)
 
-    return emitter(types.void, (FLOATS, vector, types.int64), emit)
+    return emitter(types.void, (pointer, vector, types.int64), emit)
 
 
 @intrinsic(prefer_literal=True)
 def full(typer: Any, lanes: Any, value: Any) -> tuple:
-    def emit(builder: ir.IRBuilder, _: ir.Value, scalar: ir.Value) -> ir.Value:
-        return cgutils.pack_array(builder, [broadcast(builder, scalar)] * (lanes.literal_value // LANES))
+    kind = Vector(lanes.literal_value)
 
-    return emitter(Vector(lanes.literal_value), (lanes, types.float32), emit)
+    def emit(builder: ir.IRBuilder, _: ir.Value, scalar: ir.Value) -> ir.Value:
+        return cgutils.pack_array(builder, [broadcast(builder, scalar, kind.span)] * kind.ir.count)
+
+    return emitter(kind, (lanes, types.float32), emit)
 
 
 def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
@@ -179,15 +192,15 @@ def _define(function: Callable, arity: int, result: type[_Registers], emit: Call
     """Teach Numba ``function`` on vectors. A number among the arguments stands for a vector of itself."""
 
     def typed(*kinds: types.Type) -> types.Type | None:
-        widths = {kind.lanes for kind in kinds if isinstance(kind, _Registers)}
-        return result(widths.pop()) if len(widths) == 1 else None
+        widths = {(kind.lanes, kind.span) for kind in kinds if isinstance(kind, _Registers)}
+        return result(*widths.pop()) if len(widths) == 1 else None
 
     def lowered(context: Any, builder: ir.IRBuilder, signature: Any, values: list) -> ir.Value:
-        count = signature.return_type.ir.count
+        count, span = signature.return_type.ir.count, signature.return_type.span
         operands = (
             registers(builder, value)
             if isinstance(kind, _Registers)
-            else [broadcast(builder, context.cast(builder, value, kind, types.float32))] * count
+            else [broadcast(builder, context.cast(builder, value, kind, types.float32), span)] * count
             for kind, value in zip(signature.args, values, strict=True)
         )
         return cgutils.pack_array(builder, [emit(builder, *each) for each in zip(*operands, strict=True)])

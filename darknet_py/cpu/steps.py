@@ -20,6 +20,14 @@ class Step(NamedTuple):
     arguments: tuple[Any, ...]
     scratch: int = 0  # Floats that each thread needs.
     derives: bool = False  # It depends on parameters alone, and writes what ``Context.derived`` gave.
+    stages: tuple["Step", ...] = ()  # Steps that its kernel calls. It gets their table as its first argument.
+
+    def with_stages(self) -> tuple["Step", ...]:
+        return self, *self.stages
+
+    def typed(self) -> "Step":
+        stages = tuple(stage.typed() for stage in self.stages)
+        return self._replace(kernel=self.kernel.for_arguments(self.arguments), stages=stages)
 
 
 @dataclass
@@ -28,6 +36,7 @@ class Context:
 
     threads: int
     constant_weights: bool
+    half: bool = False
     workspace: Buffer = field(default_factory=lambda: Buffer("workspace", 0))
     zeros: Buffer = field(default_factory=lambda: Buffer("zeros", 0))
     sizes: dict[Buffer, int] = field(default_factory=dict)  # Of those two, so far.

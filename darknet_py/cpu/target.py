@@ -1,6 +1,10 @@
 """The processor that Numba compiles for."""
 
+import ctypes
 import os
+import sys
+from functools import cache
+from typing import Literal, get_args
 
 from numba.core.registry import cpu_target
 
@@ -8,6 +12,10 @@ from darknet_py.errors import DeviceError
 
 TRIPLE, NAME, FEATURES = cpu_target.target_context.codegen().magic_tuple()
 IS_X86 = TRIPLE.startswith("x86_64")
+
+# How bfloat16 is multiplied, the fastest first. The last widens it to float32, and runs on any processor.
+HalfForm = Literal["amx", "avx512", "widening"]
+_ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA = 158, 0x1023, 18
 
 
 def _lanes() -> int:
@@ -23,3 +31,30 @@ def _lanes() -> int:
 
 LANES = _lanes()
 LINE = 16  # Floats in a cache line, and a whole number of vectors on every target.
+
+
+@cache
+def half_forms() -> tuple[HalfForm, ...]:
+    """Those that can run here. Linux must grant a process AMX's registers, and may refuse."""
+    features = FEATURES.split(",")
+    if LANES < 16 or "+avx512bf16" not in features:
+        return ("widening",)
+    amx = "+amx-bf16" in features and sys.platform == "linux"
+    if (
+        amx
+        and ctypes.CDLL(None).syscall(*map(ctypes.c_long, (_ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA)))
+        == 0
+    ):
+        return get_args(HalfForm)
+    return "avx512", "widening"
+
+
+@cache
+def half_form() -> HalfForm:
+    forms, chosen = half_forms(), os.environ.get("DARKNET_PY_BFLOAT16")
+    for form in forms:
+        if chosen in (None, "", form):
+            return form
+    raise DeviceError(
+        f"DARKNET_PY_BFLOAT16 is {chosen!r}, but here it must be {' or '.join(forms)}, or not set."
+    )

@@ -5,7 +5,6 @@ is one wide vector, row after row. Its rows in memory are a tuple of pointers, s
 """
 
 import math
-from functools import reduce
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -36,10 +35,20 @@ _SHAPES = {
 }[LANES]
 
 
-def tile_for(columns: int, multiple_of: int = 1) -> TileShape:
+# For layers with few channels, where a tile's spare columns would be much of the work.
+_FITTED = {TileShape(8, 48): 0.99, TileShape(8, 8): 0.6} if LANES == 16 else {}
+
+
+def tile_for(columns: int, multiple_of: int = 1, fitted: bool = False) -> TileShape:
     """The shape that gets through this many columns soonest."""
-    shapes = (shape for shape in _SHAPES if shape.columns % multiple_of == 0)
-    return min(shapes, key=lambda shape: math.ceil(columns / shape.columns) * shape.columns / _SHAPES[shape])
+    shapes = (shape for shape in _SHAPES | _FITTED if shape.columns % multiple_of == 0)
+    return min(
+        (shape for shape in shapes if fitted or shape in _SHAPES), key=lambda shape: tile_cost(shape, columns)
+    )
+
+
+def tile_cost(shape: TileShape, columns: int) -> float:
+    return math.ceil(columns / shape.columns) * shape.columns / (_SHAPES | _FITTED)[shape]
 
 
 def _moved(builder: ir.IRBuilder, rows: ir.Value, offset: ir.Value) -> list[ir.Value]:
@@ -57,7 +66,7 @@ def spaced_rows(typer: Any, rows: Any, first: Any, step: Any, count: Any) -> tup
             pointers.append(builder.gep(pointers[-1], [step]))
         return cgutils.pack_array(builder, pointers)
 
-    return emitter(types.UniTuple(FLOATS, rows.literal_value), (rows, FLOATS, types.int64, types.int64), emit)
+    return emitter(types.UniTuple(first, rows.literal_value), (rows, first, types.int64, types.int64), emit)
 
 
 @intrinsic(prefer_literal=True)
@@ -69,7 +78,7 @@ def listed_rows(typer: Any, rows: Any, table: Any) -> tuple:
             builder, [builder.load(builder.gep(at, [I64(i)])) for i in range(rows.literal_value)]
         )
 
-    return emitter(types.UniTuple(FLOATS, rows.literal_value), (rows, table), emit)
+    return emitter(types.UniTuple(table.dtype, rows.literal_value), (rows, table), emit)
 
 
 @intrinsic(prefer_literal=True)
@@ -80,7 +89,7 @@ def load_tile(typer: Any, rows: Any, offset: Any, columns: Any) -> tuple:
         loaded = (load_registers(builder, row, width) for row in _moved(builder, pointers, at))
         return cgutils.pack_array(builder, [register for row in loaded for register in row])
 
-    return emitter(Vector(len(rows) * width), (rows, types.int64, columns), emit)
+    return emitter(Vector(len(rows) * width, min(width, LANES)), (rows, types.int64, columns), emit)
 
 
 @intrinsic
@@ -102,18 +111,7 @@ def repeat(typer: Any, rows: Any, row: Vector) -> tuple:
     def emit(builder: ir.IRBuilder, _: ir.Value, value: ir.Value) -> ir.Value:
         return cgutils.pack_array(builder, registers(builder, value) * rows.literal_value)
 
-    return emitter(Vector(rows.literal_value * row.lanes), (rows, row), emit)
-
-
-@intrinsic(prefer_literal=True)
-def sum_rows(typer: Any, rows: Any, tile: Vector) -> tuple:
-    columns = tile.lanes // rows.literal_value
-
-    def emit(builder: ir.IRBuilder, _: ir.Value, value: ir.Value) -> ir.Value:
-        cells, width = registers(builder, value), columns // LANES
-        return cgutils.pack_array(builder, [reduce(builder.fadd, cells[j::width]) for j in range(width)])
-
-    return emitter(Vector(columns), (rows, tile), emit)
+    return emitter(Vector(rows.literal_value * row.lanes, row.span), (rows, row), emit)
 
 
 @intrinsic
@@ -124,32 +122,37 @@ def multiply(
     a_offset: Any,
     a_step: Any,
     b: Any,
+    b_step: Any,
     depth: Any,
     soon: Any,
     soon_step: Any,
 ) -> tuple:
-    """``sums[i, :] + sum(a[i][a_offset + k * a_step] * b[k, :] for k in range(depth))``; ``b`` is packed.
+    """``sums[i, :] + sum(a[i][a_offset + k * a_step] * b[k * b_step :] for k in range(depth))``.
 
     On the way it prefetches ``soon + k * soon_step``, so that memory delivers the next ``b`` meanwhile.
+    ``soon`` may be None.
     """
     columns, number = sums.lanes // len(a), types.int64
 
     def emit(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
-        start, a, a_offset, a_step, b, depth, soon, soon_step = values
+        start, a, a_offset, a_step, b, b_step, depth, ahead, soon_step = values
         cells = [cgutils.alloca_once_value(builder, cell) for cell in registers(builder, start)]
         a_rows = _moved(builder, a, a_offset)
         with cgutils.for_range(builder, depth) as loop:
-            wanted = builder.bitcast(
-                builder.gep(soon, [builder.mul(loop.index, soon_step)]), cgutils.voidptr_t
-            )
-            call(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, I32(0), I32(2), I32(1))  # Read, to L2.
-            b_at = builder.gep(b, [builder.mul(loop.index, I64(columns))])
+            if soon != types.none:
+                wanted = builder.bitcast(
+                    builder.gep(ahead, [builder.mul(loop.index, soon_step)]), cgutils.voidptr_t
+                )
+                call(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, I32(0), I32(2), I32(1))  # To L2.
+            b_at = builder.gep(b, [builder.mul(loop.index, b_step)])
             b_row = load_registers(builder, b_at, columns)
             remaining = iter(cells)
             for row in a_rows:
-                factor = broadcast(builder, builder.load(builder.gep(row, [builder.mul(loop.index, a_step)])))
+                factor = broadcast(
+                    builder, builder.load(builder.gep(row, [builder.mul(loop.index, a_step)])), sums.span
+                )
                 for register, cell in zip(b_row, remaining, strict=False):
                     builder.store(lanewise(builder, "fmuladd", factor, register, builder.load(cell)), cell)
         return cgutils.pack_array(builder, [builder.load(cell) for cell in cells])
 
-    return emitter(sums, (sums, a, number, number, FLOATS, number, FLOATS, number), emit)
+    return emitter(sums, (sums, a, number, number, FLOATS, number, number, soon, number), emit)

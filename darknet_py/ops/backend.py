@@ -33,6 +33,7 @@ class Backend(ABC):
 
     name: str
     half: DType | None = None  # The 16-bit type that plans for it are to use, if any.
+    in_strips = False  # It does the ops of ``ops.strips``, and not those for tensor cores.
 
     @abstractmethod
     def compile(self, ops: Sequence[Op], constant_weights: bool = False) -> Program:

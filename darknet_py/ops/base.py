@@ -37,7 +37,7 @@ class Op(Operands):
     """One operation on tensors, as plain data."""
 
     outputs: ClassVar[tuple[str, ...]]  # The fields that it writes; ``accumulate`` concerns the first.
-    half_fields: ClassVar[tuple[str, ...]] = ()  # Those that its CUDA kernels can take in 16 bits.
+    half_fields: ClassVar[tuple[str, ...]] = ()  # Those that its kernels can take in 16 bits.
 
     layer: int = field(default=-1, kw_only=True)  # Which layer asked for it, for profiles and messages.
 

@@ -1,4 +1,4 @@
-"""The ops that only a plan in half precision has. The GPU and the reference do them; the CPU refuses it.
+"""The ops that only a GPU's plan in half precision has. The GPU and the reference do them.
 
 In such a plan the ordinary ops get 16-bit tensors too. They compute in float32, and round what they store.
 """

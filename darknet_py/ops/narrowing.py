@@ -36,11 +36,12 @@ class PackedWeights:
         return cls(half.PackWeights(parameters, packed, tuple(packings.values())), copies)
 
 
-def narrowable(steps: Iterable[ops.Op], copies: Copies) -> set[Buffer]:
-    """The buffers for which every op that uses them can take 16 bits."""
+def narrowable(steps: Iterable[ops.Op], copies: Copies | None) -> set[Buffer]:
+    """The buffers for which every op that uses them can take 16 bits. A CPU needs no ``copies``."""
     used, refused = set[Buffer](), set[Buffer]()
     for op in steps:
-        unpacked = isinstance(op, Product) and vars(op)["groups"] == 1 and not _fits(op, copies)
+        dense = isinstance(op, Product) and vars(op)["groups"] == 1
+        unpacked = dense and copies is not None and not _fits(op, copies)
         for name, tensor in op.tensors():
             (used if op.takes_half(name) and not unpacked else refused).add(tensor.buffer)
     return used - refused

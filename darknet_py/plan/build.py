@@ -18,6 +18,7 @@ from darknet_py.plan.half import HalfPrecision
 from darknet_py.plan.parameters import Parameters
 from darknet_py.plan.prune import prune
 from darknet_py.plan.recompute import recompute
+from darknet_py.plan.strips import with_bottlenecks, with_prologues, with_strip_statistics
 from darknet_py.plan.views import place_outputs
 
 # How the images arrive: float32 NHWC, uint8 NHWC or float32 NCHW.
@@ -34,6 +35,7 @@ class Passes:
     overwrite: bool = True
     recompute: bool = True
     arena: bool = True
+    strips: bool = False  # For a back end that is ``in_strips``.
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,8 @@ def build_plan(
     if passes.prune:
         backward = prune(backward, results)
     backward = gradients.start_sums(backward, passes.overwrite)
+    if strips := passes.strips and passes.fuse:
+        forward, backward = with_prologues(forward, backward, results, bool(half))
     if passes.recompute:
         backward = recompute(forward, backward)
     needed = [*results, *(x for op in backward for x in op.reads())]
@@ -148,8 +152,12 @@ def build_plan(
         forward = prune(forward, needed)
     if passes.fuse:
         forward = fuse(forward, needed)
+    if strips:
+        forward = with_bottlenecks(forward, needed)
     if half:
         forward, backward, results = half.narrowed(forward, backward, images, results, passes.fuse)
+    if strips:
+        forward = with_strip_statistics(forward, bool(half))
     steps = forward + backward
     lasting = [truth] if truth else []  # So that a program can be run again on the same labels.
     layout = lay_out(steps, [images, *lasting], [*results, *lasting]) if passes.arena else Layout({}, 0)

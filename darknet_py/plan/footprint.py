@@ -10,7 +10,7 @@ from darknet_py.layers.architecture import Architecture
 from darknet_py.ops.half import TensorConv, TensorConvGradInput, in_chunks, padded
 from darknet_py.ops.tensor import DType
 from darknet_py.plan.budget import Budget, Need
-from darknet_py.plan.build import Plan, build_plan, training_request
+from darknet_py.plan.build import Passes, Plan, build_plan, training_request
 from darknet_py.plan.half import HalfPrecision
 from darknet_py.plan.parameters import Parameters
 
@@ -34,14 +34,16 @@ class Footprint:
     program: int  # What the host keeps of one input size's plan and program.
 
     @classmethod
-    def of(cls, architecture: Architecture, half: DType | None = None) -> "Footprint":
-        """At the architecture's own size, once every ``stopbackward=N`` has let go."""
+    def of(cls, architecture: Architecture, half: DType | None = None, strips: bool = True) -> "Footprint":
+        """At the cfg's own size, once every ``stopbackward=N`` has let go. ``strips`` is for the CPU."""
         parameters, request = (
             Parameters(architecture),
             training_request(architecture, architecture.input_shape),
         )
-        precision = HalfPrecision.of(parameters, half) if half else None
-        plan = build_plan(architecture, parameters, ops.Clock.new(), request, half=precision)
+        precision = HalfPrecision.of(parameters, half, not strips) if half else None
+        plan = build_plan(
+            architecture, parameters, ops.Clock.new(), request, Passes(strips=strips), precision
+        )
         return cls.of_plan(plan, architecture, parameters, precision)
 
     @classmethod
@@ -53,7 +55,7 @@ class Footprint:
         net, architecture = architecture.net, architecture.resized(width, height)
         held = _FLOAT * (3 + net.adam + bool(net.ema_alpha)) * parameters.trained.shape.size
         activations, program = _FLOAT * plan.layout.size + plan.image_bytes, _BYTES_PER_OP * len(plan.ops)
-        if precision is None:
+        if precision is None or precision.weights is None:
             packed = [_FLOAT * _packed_size(op) for op in plan.ops if isinstance(op, ops.Conv)]
             return cls(architecture, held, max(packed, default=0), activations // batch, sum(packed), program)
         largest = max((packing.copy_size for packing in precision.weights.packing.packings), default=0)

@@ -21,11 +21,13 @@ class HalfPrecision:
     """What a model keeps in half precision: its packed weights and its loss scale."""
 
     dtype: DType
-    weights: PackedWeights
+    weights: PackedWeights | None  # Only for tensor cores. The CPU packs each layer's as it comes to it.
     loss_scale: Tensor | None  # Only float16 needs one: bfloat16 has the range of float32.
 
     @classmethod
-    def of(cls, parameters: Parameters, dtype: DType) -> "HalfPrecision":
+    def of(cls, parameters: Parameters, dtype: DType, packed: bool = True) -> "HalfPrecision":
+        if not packed:
+            return cls(dtype, None, None)
         dense = []
         for node in parameters.nodes:
             weights = parameters.of(node).get("weights")
@@ -38,10 +40,11 @@ class HalfPrecision:
 
     @property
     def bytes(self) -> int:
-        packed = self.weights.packing.packed.buffer
-        return packed.size * packed.itemsize
+        return 2 * self.weights.packing.packed.buffer.size if self.weights else 0
 
-    def update(self, op: ops.Update) -> half.HalfUpdate:
+    def update(self, op: ops.Update) -> ops.Update:
+        if not self.weights:
+            return op
         packing = self.weights.packing
         return half.HalfUpdate(
             **vars(op),
@@ -55,12 +58,17 @@ class HalfPrecision:
         self, forward: list[ops.Op], backward: list[ops.Op], images: Tensor, results: list[Tensor], fuse: bool
     ) -> tuple[list[ops.Op], list[ops.Op], list[Tensor]]:
         """The two passes and the results, with the activations and their gradients in 16 bits."""
-        steps, copies = forward + self._scaled(forward, backward), self.weights.copies
+        steps, copies = (
+            forward + self._scaled(forward, backward),
+            self.weights.copies if self.weights else None,
+        )
         logits = {op.x.buffer for op in forward if isinstance(op, ops.Decode)}
         logits |= {op.z.buffer for op in forward if isinstance(op, ops.NormAct) and op.y.buffer in logits}
         narrow = narrowable(steps, copies) - logits - {images.buffer}
         twins = {buffer: replace(buffer, dtype=self.dtype) for buffer in narrow if buffer.temporary}
         steps = [op.map_tensors(lambda tensor: retyped(tensor, twins)) for op in steps]
+        if copies is None:
+            return steps[: len(forward)], steps[len(forward) :], [retyped(x, twins) for x in results]
         groups, split = list(on_tensor_cores(steps, copies, self.dtype)), len(forward)
         forward, backward = (
             [op for group in part for op in group] for part in (groups[:split], groups[split:])

@@ -9,6 +9,7 @@ import numpy as np
 from darknet_py import ops
 from darknet_py.ops.backend import Backend, Program
 from darknet_py.ops.narrowing import PackedWeights, on_tensor_cores
+from darknet_py.ops.strips import Bottleneck
 from darknet_py.ops.tensor import Shape, Tensor
 
 
@@ -63,7 +64,7 @@ def peaks(backend: Backend, seconds: float) -> tuple[float, float]:
         ops.Conv(x, weights, y, ops.Window(1, 1)),
         ops.Copy(source, target),
     ]
-    if backend.half:
+    if backend.half and not backend.in_strips:
         copies = PackedWeights.of(weights, [weights], backend.half).copies
         steps = [op for group in on_tensor_cores(steps, copies, backend.half) for op in group]
     *_, product, copy = time_ops(steps, backend.compile(steps, constant_weights=True), seconds)
@@ -72,6 +73,8 @@ def peaks(backend: Backend, seconds: float) -> tuple[float, float]:
 
 def _flops(op: ops.Op) -> int:
     match op:
+        case Bottleneck():
+            return sum(map(_flops, op.convolutions()))
         case (
             ops.Conv(weights=weights, y=y)
             | ops.ConvGradInput(weights=weights, dy=y)

@@ -6,7 +6,8 @@ import numpy as np
 
 from darknet_py.ops import half
 from darknet_py.ops.base import Counter
-from darknet_py.ops.tensor import rounded
+from darknet_py.ops.normalization import BatchStats
+from darknet_py.ops.tensor import HALVES, rounded
 from darknet_py.reference import convolution
 from darknet_py.reference.memory import Memory, kernel
 from darknet_py.reference.normalization import batch_stats
@@ -34,10 +35,15 @@ def pad(op: half.Pad, memory: Memory) -> None:
 def tensor_conv(op: half.TensorConv, memory: Memory) -> None:
     convolution.conv(replace(op, x=op.x.channels(0, op.weights.shape.width)), memory)
     if op.statistics:
-        exact = memory[op.y].copy()
-        memory.store(op.y, rounded(exact, op.y.buffer.dtype))
-        batch_stats(op.statistics, memory)
-        memory.store(op.y, exact)
+        statistics_as_stored(op.statistics, memory)
+
+
+def statistics_as_stored(op: BatchStats, memory: Memory) -> None:
+    exact = memory[op.z].copy()
+    if op.z.buffer.dtype in HALVES:
+        memory.store(op.z, rounded(exact, op.z.buffer.dtype))
+    batch_stats(op, memory)
+    memory.store(op.z, exact)
 
 
 @kernel

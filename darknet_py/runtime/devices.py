@@ -26,13 +26,15 @@ def open_backend(device: str = "auto", precision: str = "auto", check_new_gpu: b
     if precision not in PRECISIONS:
         raise DeviceError(f"Precision {precision!r} is not available. Use auto, float32 or half.")
     name, half = str(device).strip().lower(), precision == "half"
-    if name == "reference" and not half:
+    if name == "reference":
+        if half:
+            raise DeviceError("The reference has no half precision. Use --precision float32.")
         from darknet_py.reference.backend import ReferenceBackend
 
         return ReferenceBackend()
     if name == "emulator":
         return _open_emulator(half)
-    if name in ("auto", "cpu", "reference"):
+    if name in ("auto", "cpu"):
         index = _automatic_gpu() if name == "auto" else None
     elif match := re.fullmatch(r"cuda(?::([0-9]{1,9}))?", name):
         index = _named_gpu(int(match[1] or 0))
@@ -40,14 +42,13 @@ def open_backend(device: str = "auto", precision: str = "auto", check_new_gpu: b
         raise DeviceError(f"Unknown device {device!r}.{suggestion(name, DEVICES)} Use: {', '.join(DEVICES)}.")
 
     if index is None:
-        if half:
-            raise _no_half(f"this would run on the CPU{', since no GPU can be used' * (name == 'auto')}")
-        from darknet_py.cpu.backend import CpuBackend
-
-        return CpuBackend()
+        return _open_cpu(half, check_new_gpu)
     gpu = probe.survey().gpus[index]
     if half and (problem := probe.tensor_core_obstacle(gpu)):
-        raise _no_half(f"cuda:{index} ({gpu.name}) {problem}")
+        cause = f"cuda:{index} ({gpu.name}) {problem}"
+        raise DeviceError(
+            f"Half precision needs a GPU with tensor cores, but {cause}. Use --precision float32."
+        )
     from darknet_py.cuda.backend import CudaBackend
     from darknet_py.cuda.gpu import GpuDriver
     from darknet_py.selftest.first_use import FirstUse
@@ -66,13 +67,24 @@ def describe(backend: Backend) -> str:
     """The device's name, kind and memory."""
     facts = [backend.driver.description] if hasattr(backend, "driver") else []
     facts += [backend.half] if backend.half else []
+    if backend.half and backend.name == "cpu":
+        from darknet_py.cpu.target import half_form
+
+        facts.append(f"multiplied by {half_form()}")
     if (free := backend.free_bytes()) is not None:
         facts.append(f"{free / 2**30:.1f} GiB free")
     return f"{backend.name} ({', '.join(facts)})" if facts else backend.name
 
 
-def _no_half(cause: str) -> DeviceError:
-    return DeviceError(f"Half precision needs a GPU with tensor cores, but {cause}. Use --precision float32.")
+def _open_cpu(half: bool, check: bool) -> Backend:
+    from darknet_py.cpu.backend import CpuBackend
+
+    backend = CpuBackend(half)
+    if half and check:
+        from darknet_py.selftest.cpu_half import check_once
+
+        check_once(backend)
+    return backend
 
 
 def _half_type(capability: tuple[int, int]) -> DType:

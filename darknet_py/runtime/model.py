@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO
@@ -50,7 +51,8 @@ class Model:
         self.architecture, self.seed, self.passes = architecture, int(seed), passes
         self.backend = open_backend(device, precision)
         self.parameters, self.clock = Parameters(architecture), ops.Clock.new()
-        self.half = HalfPrecision.of(self.parameters, self.backend.half) if self.backend.half else None
+        dtype, passes = self.backend.half, replace(passes, strips=passes.strips or self.backend.in_strips)
+        self.half = HalfPrecision.of(self.parameters, dtype, not self.backend.in_strips) if dtype else None
         fix = f"That is for the weights alone: lower filters in {architecture.path}."
         Budget.of(self.backend).require(Need(4 * self.parameters.trained.shape.size), lambda budget: fix)
         self.lock = fork_safe_lock()  # All programs share the arena, so one runs at a time.
@@ -153,7 +155,7 @@ class Model:
 
     def runnable(self, request: Request, scene: ops.Scene | None = None) -> Runnable:
         self.ensure_values()
-        if self.half and not self._packed:
+        if self.half and self.half.weights and not self._packed:
             self._packer = self._packer or self.backend.compile([self.half.weights.packing])
             self._packer.run()
             self._packed = True

@@ -9,9 +9,11 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.ops import half
+from darknet_py.ops.backend import Backend
 from darknet_py.ops.narrowing import PackedWeights, narrowable, on_tensor_cores, retyped, with_statistics
+from darknet_py.ops.strips import StripConv
 from darknet_py.ops.tensor import DType, Shape, rounded, vector
-from darknet_py.selftest import cases, convolution, elementwise, normalization, pooling, update
+from darknet_py.selftest import cases, convolution, elementwise, normalization, pooling, strips, update
 from darknet_py.selftest.convolution import Epilogue, Geometry, geometry
 from darknet_py.selftest.rig import LAYOUTS, Case, Rig, flags
 
@@ -27,13 +29,17 @@ PACKED = {16: Shape(3, 3, 3, 21), 600: Shape(1, 1, 40, 16), 1250: Shape(2, 1, 9,
 RULE = half.ScaleRule(patience=5, lowest=0.25, highest=64)
 
 
-def in_half(make_ops: Callable[[Rig], ops.Op | list[ops.Op]], dtype: DType, rig: Rig) -> list[ops.Op]:
+def in_half(
+    make_ops: Callable[[Rig], ops.Op | list[ops.Op]], dtype: DType, rig: Rig, tensor_cores: bool = True
+) -> list[ops.Op]:
     made = make_ops(rig)
     steps = made if isinstance(made, list) else [made]
     dense = [op.weights for op in steps if isinstance(op, ops.Conv | ops.ConvGradInput) and op.groups == 1]
     packed = [PackedWeights.of(weights, [weights], dtype) for weights in dense]
     copies = {weights: pair for each in packed for weights, pair in each.copies.items()}
-    narrow = narrowable(steps, copies)
+    narrow = narrowable(
+        [replace(op, statistics=None) if isinstance(op, StripConv) else op for op in steps], copies
+    )
     twins = {
         old: replace(old, dtype=dtype) for old in rig.contents if old in narrow and old.dtype == "float32"
     }
@@ -43,6 +49,8 @@ def in_half(make_ops: Callable[[Rig], ops.Op | list[ops.Op]], dtype: DType, rig:
         for buffer, values in rig.contents.items()
     }
     steps = [op.map_tensors(lambda tensor: retyped(tensor, twins)) for op in steps]
+    if not tensor_cores:
+        return steps
     steps = with_statistics(op for group in on_tensor_cores(steps, copies, dtype) for op in group)
     steps = [*(each.packing for each in packed), *steps]
     for y in (y for op in steps for y in op.writes() if y.buffer not in rig.contents):
@@ -166,6 +174,18 @@ def half_cases(dtype: DType) -> dict[str, Case]:
     return {case.name: case for case in (*narrowed, *_updates(dtype))}
 
 
-def cases_for(dtype: DType | None) -> dict[str, Case]:
-    """Those for a back end with this ``half``."""
-    return half_cases(dtype) if dtype else cases.CASES
+@cache
+def cpu_cases(dtype: DType | None) -> dict[str, Case]:
+    every = cases.CASES | {case.name: case for case in strips.cases()}
+    if dtype is None:
+        return every
+    return {
+        name: replace(c, make_ops=partial(in_half, c.make_ops, dtype, tensor_cores=False))
+        for name, c in every.items()
+    }
+
+
+def cases_for(backend: Backend) -> dict[str, Case]:
+    if backend.in_strips:
+        return cpu_cases(backend.half)
+    return half_cases(backend.half) if backend.half else cases.CASES

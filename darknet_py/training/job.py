@@ -263,7 +263,7 @@ def _solver_that_fits(
     device, subdivisions = own_device(comm, settings.device, settings.gpus), architecture.net.subdivisions
     model = Model(architecture, device, settings.precision, settings.seed)
     busy = len(busy_local_ranks(comm, subdivisions))
-    need = MemoryNeed.of(architecture, model.backend.half).of_rank(len(comm.shard(subdivisions)), busy)
+    need = MemoryNeed.of(architecture, model.backend).of_rank(len(comm.shard(subdivisions)), busy)
     image_cache = need.check(model.backend, scoring=settings.map)
     solver = DistributedSolver(model, comm, stop) if comm.size > 1 else Solver(model)
     # With dynamic_minibatch, the most pixels need not come with the largest images.

@@ -9,7 +9,6 @@ from darknet_py.dataset.store import MOST_ON_DEVICE
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.net_options import NetOptions
 from darknet_py.ops.backend import Backend
-from darknet_py.ops.tensor import DType
 from darknet_py.plan.budget import Budget, Need
 from darknet_py.plan.footprint import Footprint
 from darknet_py.plan.programs import KEPT_STEPS
@@ -29,11 +28,13 @@ class MemoryNeed:
     ranks: int = 1  # Those that train on this machine.
 
     @classmethod
-    def of(cls, architecture: Architecture, half: DType | None = None) -> "MemoryNeed":
+    def of(cls, architecture: Architecture, backend: Backend | None = None) -> "MemoryNeed":
         """At the largest size that ``random`` picks. ``dynamic_minibatch`` never takes more pixels."""
         scales = MultiScale(architecture.net, architecture.head.random, 0)
         width, height, _ = scales.shape(1)
-        step = Footprint.of(architecture.resized(width, height), half)
+        step = Footprint.of(
+            architecture.resized(width, height), *((backend.half, backend.in_strips) if backend else ())
+        )
         step = replace(step, per_image=step.per_image + _staged_image(step.architecture.net))
         return cls(step, min(len(scales.all_shapes()), KEPT_STEPS))
 

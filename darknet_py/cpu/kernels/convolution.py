@@ -1,54 +1,75 @@
 """Chooses the kernel for a convolution or one of its gradients, and says where its taps lie."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
 from darknet_py import ops
 from darknet_py.cpu.kernels.direct import direct_steps
 from darknet_py.cpu.kernels.packing import EpilogueOperands, Matrix
+from darknet_py.cpu.kernels.pairs import pair_steps, pair_weight_grad_steps
+from darknet_py.cpu.kernels.strips import chains
 from darknet_py.cpu.kernels.taps import Walk, Walks
-from darknet_py.cpu.kernels.weight_grads import dense_steps, depthwise_steps
+from darknet_py.cpu.kernels.weight_grads import dense_steps
 from darknet_py.cpu.kernels.winograd import winograd_steps, winograd_weight_grad_steps
-from darknet_py.cpu.steps import Context, Step, lowers, parts
-from darknet_py.ops.tensor import Shape, Tensor
+from darknet_py.cpu.steps import LOWERINGS, Context, Step, lowers, parts
+from darknet_py.cpu.target import half_form
+from darknet_py.ops.strips import StripConv, StripConvGradWeights, suits_strips, weights_of
+from darknet_py.ops.tensor import Tensor
+
+Product = ops.Conv | ops.ConvGradInput | ops.ConvGradWeights
 
 _WINOGRAD_CHANNELS = 16  # With fewer, the transforms cost more than they save.
 
 
-def _is_depthwise(weights: Shape, groups: int) -> bool:
-    return groups > 1 and weights[2:] == (1, groups)
+def _suits_winograd(op: Product, context: Context) -> bool:
+    """Never a matter of the image's size, so that another size compiles nothing.
+
+    It saves three quarters of the multiplications, in float32. Only AMX gains more from bfloat16.
+    """
+    plain = op.window[:4] == (3, 3, 1, 1) and op.window.dilation == 1 and op.groups == 1
+    return (
+        plain
+        and min(weights_of(op).shape[2:]) >= _WINOGRAD_CHANNELS
+        and not (context.half and half_form() == "amx")
+    )
 
 
-def _suits_winograd(window: ops.Window, groups: int, weights: Shape) -> bool:
-    """Never a matter of the image's size, so that another size compiles nothing."""
-    plain = window[:4] == (3, 3, 1, 1) and window.dilation == 1 and groups == 1
-    return plain and min(weights[2:]) >= _WINOGRAD_CHANNELS
+def _in_float32(op: Product, context: Context) -> Iterable[Step]:
+    """A grouped layer that no kernel takes in 16 bits, such as a depthwise one with a huge window."""
+    before: list[Step] = []
+    after: list[Step] = []
+
+    def widened(tensor: Tensor) -> Tensor:
+        if tensor.buffer.dtype == "float32":
+            return tensor
+        copy = context.temporary(tensor.shape.size).reshaped(tensor.shape)
+        before.extend(LOWERINGS[ops.Copy](ops.Copy(tensor, copy), context))
+        after.extend(LOWERINGS[ops.Copy](ops.Copy(copy, tensor), context) if tensor in op.writes() else ())
+        return copy
+
+    wide = op.map_tensors(widened)
+    return [*before, *LOWERINGS[type(op)](wide, context), *after]
 
 
-def _matrix(weights: Tensor, groups: int, down: range, across: range, transposed: bool) -> Matrix:
-    """These taps of the weights, as input channels by filters or, for the input gradient, the reverse."""
-    _, width, channels, filters = weights.shape
-    tap = channels * filters
-    first = (down.start * width + across.start) * tap
-    taps = weights, first, len(down), down.step * width * tap, len(across), across.step * tap
-    if _is_depthwise(weights.shape, groups):
-        return Matrix(*taps, 1, 0, filters, 1)
-    inputs, outputs = (channels, filters), (filters // groups, 1)
-    depth, columns = (outputs, inputs) if transposed else (inputs, outputs)
-    return Matrix(*taps, *depth, *columns, groups, filters // groups)
+def _needs_widening(op: Product) -> bool:
+    return op.groups > 1 and any(tensor.buffer.dtype != "float32" for _, tensor in op.tensors())
 
 
-@lowers(ops.Conv)
-def _lower_conv(op: ops.Conv, context: Context) -> Iterator[Step]:
+@lowers(ops.Conv, StripConv)
+def _lower_conv(op: ops.Conv, context: Context) -> Iterable[Step]:
+    if suits_strips(op, context.half) or isinstance(op, StripConv):
+        return chains.conv_steps(op, context)
+    if _needs_widening(op):
+        return _in_float32(op, context)
     window, operands = op.window, EpilogueOperands(op.bias, op.norm, op.activation, op.residual)
-    matrix = _matrix(op.weights, op.groups, range(window.height), range(window.width), transposed=False)
-    if _suits_winograd(window, op.groups, op.weights.shape):
+    matrix = Matrix.of(op.weights, op.groups, range(window.height), range(window.width), transposed=False)
+    if _suits_winograd(op, context):
         return winograd_steps(op.x, op.y, window.top, window.left, matrix, operands, context)
     reads, writes = Walks.of(window, op.y.shape), Walks.of(ops.Window(1, 1), op.y.shape)
-    depthwise = _is_depthwise(op.weights.shape, op.groups)
-    return direct_steps(op.x, op.y, reads, writes, matrix, depthwise, operands, context)
+    steps = pair_steps if context.half and op.groups == 1 else direct_steps
+    return steps(op.x, op.y, reads, writes, matrix, operands, context)
 
 
 class _Phase(NamedTuple):
@@ -74,23 +95,31 @@ def _phases(length: int, size: int, stride: int, border: int, dilation: int) -> 
 
 
 @lowers(ops.ConvGradInput)
-def _lower_conv_grad_input(op: ops.ConvGradInput, context: Context) -> Iterator[Step]:
+def _lower_conv_grad_input(op: ops.ConvGradInput, context: Context) -> Iterable[Step]:
+    if suits_strips(op, context.half):
+        return chains.input_grad_steps(op, context)
+    if _needs_widening(op):
+        return _in_float32(op, context)
     window, operands = op.window, EpilogueOperands(residual=op.dx if op.accumulate else None)
-    if _suits_winograd(window, op.groups, op.weights.shape):
-        flipped = _matrix(op.weights, 1, range(2, -1, -1), range(2, -1, -1), transposed=True)
-        yield from winograd_steps(op.dy, op.dx, 2 - window.top, 2 - window.left, flipped, operands, context)
-        return
+    if _suits_winograd(op, context):
+        flipped = Matrix.of(op.weights, 1, range(2, -1, -1), range(2, -1, -1), transposed=True)
+        return winograd_steps(op.dy, op.dx, 2 - window.top, 2 - window.left, flipped, operands, context)
     rows = _phases(op.dx.shape.height, window.height, window.stride_y, window.top, window.dilation)
     columns = _phases(op.dx.shape.width, window.width, window.stride_x, window.left, window.dilation)
-    depthwise = _is_depthwise(op.weights.shape, op.groups)
+    steps, result = pair_steps if context.half and op.groups == 1 else direct_steps, list[Step]()
     for down, across in product(rows, columns):
-        matrix = _matrix(op.weights, op.groups, down.taps, across.taps, transposed=True)
+        matrix = Matrix.of(op.weights, op.groups, down.taps, across.taps, transposed=True)
         reads, writes = Walks(down.reads, across.reads), Walks(down.writes, across.writes)
-        yield from direct_steps(op.dy, op.dx, reads, writes, matrix, depthwise, operands, context)
+        result += steps(op.dy, op.dx, reads, writes, matrix, operands, context)
+    return result
 
 
-@lowers(ops.ConvGradWeights)
-def _lower_conv_grad_weights(op: ops.ConvGradWeights, context: Context) -> Iterator[Step]:
-    if _suits_winograd(op.window, op.groups, op.dweights.shape):
+@lowers(ops.ConvGradWeights, StripConvGradWeights)
+def _lower_conv_grad_weights(op: ops.ConvGradWeights, context: Context) -> Iterable[Step]:
+    if suits_strips(op, context.half) or isinstance(op, StripConvGradWeights):
+        return chains.weight_grad_steps(op, context)
+    if _needs_widening(op):
+        return _in_float32(op, context)
+    if _suits_winograd(op, context):
         return winograd_weight_grad_steps(op, context)
-    return (depthwise_steps if _is_depthwise(op.dweights.shape, op.groups) else dense_steps)(op, context)
+    return (pair_weight_grad_steps if context.half and op.groups == 1 else dense_steps)(op, context)

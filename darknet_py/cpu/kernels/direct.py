@@ -1,13 +1,13 @@
 """The convolution as a matrix product whose rows are output pixels."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from darknet_py.cpu.compiler import specialised
 from darknet_py.cpu.kernels.activation import functions_of
 from darknet_py.cpu.kernels.normalization import BIAS, GAIN
 from darknet_py.cpu.kernels.packing import Epilogue, EpilogueOperands, Matrix, pack
-from darknet_py.cpu.kernels.taps import SPARE, Walk, Walks, list_taps
+from darknet_py.cpu.kernels.taps import SPARE, Walks, list_taps
 from darknet_py.cpu.pointers import Floats, View, as_table, given
 from darknet_py.cpu.simd import full, load
 from darknet_py.cpu.steps import Context, Step, even_size, parts
@@ -17,13 +17,11 @@ from darknet_py.cpu.tile import (
     load_tile,
     multiply,
     repeat,
-    spaced_rows,
     store_tile,
     tile_for,
 )
 from darknet_py.ops.tensor import Tensor
 
-Mode = Literal["pointwise", "gathered", "depthwise"]  # A pointwise convolution needs no table of taps.
 _IN_CACHE = 32 * 1024  # Floats that stay in L2 while others stream past.
 _MOST_TILES = 128
 _TABLE = 16 * 1024  # Pointers.
@@ -43,9 +41,8 @@ class Blocks(NamedTuple):
 
 
 @specialised
-def _kernel(mode: Mode, shape: TileShape, family: str) -> Callable[..., None]:
+def _kernel(shape: TileShape, family: str) -> Callable[..., None]:
     (rows, width), cells, activate = shape, shape.rows * shape.columns, functions_of(family).value
-    pointwise, depthwise = mode == "pointwise", mode == "depthwise"
 
     def convolve(
         task: int,
@@ -66,14 +63,14 @@ def _kernel(mode: Mode, shape: TileShape, family: str) -> Callable[..., None]:
         first, first_panel = block * blocks.tiles * rows, part * blocks.panels
         count = min(blocks.tiles * rows, x.batch * reads.down.steps * reads.across.steps - first)
         tiles, panels = (count + rows - 1) // rows, min(blocks.panels, all_panels - first_panel)
-        table, pitch = as_table(scratch), blocks.tiles * rows + SPARE
-        if not pointwise:
-            added = View(residual.data, y.batch, y.height, y.width, y.channels, residual.pitch)
-            for at, view, walks in (0, y, writes), (pitch, added, writes), (2 * pitch, x, reads):
-                list_taps(table + at, pitch, view, walks, zeros, first, count)
-            for spare in range(count, tiles * rows):  # These repeat the last pixel.
-                for at in range(0, (2 + taps) * pitch, pitch):
-                    table[at + spare] = table[at + count - 1]
+
+        table, pitch = as_table(scratch, x.data), blocks.tiles * rows + SPARE
+        added = View(residual.data, y.batch, y.height, y.width, y.channels, residual.pitch)
+        for at, view, walks in (0, y, writes), (pitch, added, writes), (2 * pitch, x, reads):
+            list_taps(table + at, pitch, view, walks, zeros, first, count)
+        for spare in range(count, tiles * rows):  # These repeat the last pixel.
+            for at in range(0, (2 + taps) * pitch, pitch):
+                table[at + spare] = table[at + count - 1]
 
         share = (width + tiles - 1) // tiles  # Of the next panel, for each tile to prefetch.
         for outer in range(tiles if blocks.stream_pixels else panels):
@@ -81,50 +78,22 @@ def _kernel(mode: Mode, shape: TileShape, family: str) -> Callable[..., None]:
                 tile, panel = (
                     (outer, first_panel + inner) if blocks.stream_pixels else (inner, first_panel + outer)
                 )
-                column, weights = (
-                    group * blocks.columns + panel * width,
-                    packed + (group * all_panels + panel) * size,
-                )
-                pixel, left, entry = first + tile * rows, count - tile * rows, table + tile * rows
+                column, entry = group * blocks.columns + panel * width, table + tile * rows
+                weights = packed + (group * all_panels + panel) * size
                 sums, soon = full(cells, 0), weights + size + tile * taps * depth * share
-                if pointwise:
-                    inputs = spaced_rows(rows, x.data + pixel * x.pitch, x.pitch, left)
-                    sums = multiply(sums, inputs, group * depth, 1, weights, depth, soon, share)
-                else:
-                    for tap in range(taps):
-                        inputs, factors = (
-                            listed_rows(rows, entry + (2 + tap) * pitch),
-                            weights + tap * depth * width,
-                        )
-                        if depthwise:
-                            sums += load_tile(inputs, column, width) * repeat(rows, load(factors, width))
-                        else:
-                            sums = multiply(
-                                sums,
-                                inputs,
-                                group * depth,
-                                1,
-                                factors,
-                                depth,
-                                soon + tap * depth * share,
-                                share,
-                            )
-
+                for tap in range(taps):
+                    inputs, factors = (
+                        listed_rows(rows, entry + (2 + tap) * pitch),
+                        weights + tap * depth * width,
+                    )
+                    ahead = soon + tap * depth * share
+                    sums = multiply(sums, inputs, group * depth, 1, factors, width, depth, ahead, share)
                 gain = repeat(rows, load(epilogue.table.data + GAIN * epilogue.table.pitch + column, width))
                 bias = repeat(rows, load(epilogue.table.data + BIAS * epilogue.table.pitch + column, width))
                 result = activate(sums * gain + bias, epilogue.below)
                 if given(residual.data):
-                    in_line = spaced_rows(rows, residual.data + pixel * residual.pitch, residual.pitch, left)
-                    result += load_tile(
-                        in_line if pointwise else listed_rows(rows, entry + pitch), column, width
-                    )
-                in_line = spaced_rows(rows, y.data + pixel * y.pitch, y.pitch, left)
-                store_tile(
-                    in_line if pointwise else listed_rows(rows, entry),
-                    column,
-                    result,
-                    blocks.columns - panel * width,
-                )
+                    result += load_tile(listed_rows(rows, entry + pitch), column, width)
+                store_tile(listed_rows(rows, entry), column, result, blocks.columns - panel * width)
 
     return convolve
 
@@ -135,14 +104,9 @@ def direct_steps(
     reads: Walks,
     writes: Walks,
     matrix: Matrix,
-    depthwise: bool,
     operands: EpilogueOperands,
     context: Context,
 ) -> Iterator[Step]:
-    one_to_one = x.shape[:3] == y.shape[:3] and all(
-        walk[:4] == Walk(walk.steps)[:4] for walk in (*reads, *writes)
-    )
-    mode: Mode = "depthwise" if depthwise else "pointwise" if one_to_one else "gathered"
     shape = tile_for(matrix.columns)
     panels = parts(matrix.columns, shape.columns)
     size = panels * matrix.taps * matrix.depth * shape.columns
@@ -152,7 +116,7 @@ def direct_steps(
     yield Step(pack, matrix.groups * panels, (matrix, shape.columns, packed), derives=True)
 
     tiles, small = parts(x.shape.batch * reads.down.steps * reads.across.steps, shape.rows), size <= _IN_CACHE
-    product = tiles * shape.rows * size * (4 if depthwise else 1)
+    product = tiles * shape.rows * size
     wanted = min(
         parts(_TASKS_PER_THREAD * context.threads, matrix.groups), parts(product + 1, _SMALL_PRODUCT)
     )
@@ -162,5 +126,5 @@ def direct_steps(
     blocks = Blocks(block, panels_each, matrix.depth, matrix.columns, matrix.groups, small)
     arguments = x, y, reads, writes, blocks, packed, context.zero_row(x.shape.channels), epilogue
     tasks = parts(tiles, block) * matrix.groups * parts(panels, panels_each)
-    scratch = 0 if mode == "pointwise" else 2 * (2 + matrix.taps) * (block * shape.rows + SPARE)
-    yield Step(_kernel(mode, shape, family), tasks, arguments, scratch)
+    scratch = 2 * (2 + matrix.taps) * (block * shape.rows + SPARE)
+    yield Step(_kernel(shape, family), tasks, arguments, scratch)

@@ -13,10 +13,10 @@ from darknet_py.cpu.compiler import Kernel, specialised
 from darknet_py.cpu.kernels.activation import family_of, functions_of
 from darknet_py.cpu.kernels.sweep import Rows, Sweep, get, rows_of, sum_partials
 from darknet_py.cpu.pointers import Floats, given
-from darknet_py.cpu.simd import full, load, store, store_first
+from darknet_py.cpu.simd import full, store, store_first
 from darknet_py.cpu.steps import Context, Step, lowers, round_up
 from darknet_py.cpu.target import LINE
-from darknet_py.ops.normalization import EPSILON, ROLLING_RATE
+from darknet_py.ops.normalization import EPSILON
 from darknet_py.ops.tensor import Tensor
 from darknet_py.scalar.common import Real, inlined
 
@@ -81,53 +81,12 @@ def _add_sums(sums: Rows, at: int, value: Real, factor: Real) -> None:
     store(sums.data + sums.pitch + at, get(sums, 1, at) + value * factor)
 
 
-@Kernel
-def _moments(task: int, scratch: Floats, sweep: Sweep, z: Rows, partials: Floats) -> None:
-    """About the values of one pixel, so that a large mean does not swamp the variance."""
-    sums, channels = _cleared_sums(partials, task, sweep.width), sweep.width // sweep.pixels_per_row
-    for first in range(0, sweep.width, channels):
-        for at in range(0, channels, LINE):
-            store(scratch + first + at, get(z, sweep.rows * 5 // 11, at))
-    for row in rows_of(sweep, task):
-        for at in range(0, sweep.width, LINE):
-            offset = get(z, row, at) - load(scratch + at, LINE)
-            _add_sums(sums, at, offset, offset)
-
-
 @inlined
 def _channel_totals(totals: Rows, channel: int, channels: int, width: int) -> tuple[float, float]:
     first = second = 0.0
     for at in range(channel, width, channels):
         first, second = first + totals.data[at], second + totals.data[totals.pitch + at]
     return first, second
-
-
-@Kernel
-def _statistics(
-    task: int, scratch: Floats, sweep: Sweep, z: Rows, totals: Rows, batch: Channels, rolling: Channels
-) -> None:
-    pixels = sweep.rows * sweep.pixels_per_row
-    for channel in range(batch.size):
-        offsets, squares = _channel_totals(totals, channel, batch.size, sweep.width)
-        mean = z.data[sweep.rows * 5 // 11 * z.pitch + channel] + offsets / pixels
-        variance = squares / pixels - (offsets / pixels) * (offsets / pixels)
-        variance = 0.0 if variance < 0 else variance
-        batch.mean[channel], batch.variance[channel] = mean, variance
-        if given(rolling.mean):
-            unbiased = variance * pixels / max(pixels - 1, 1)
-            rolling.mean[channel] += ROLLING_RATE * (mean - rolling.mean[channel])
-            rolling.variance[channel] += ROLLING_RATE * (unbiased - rolling.variance[channel])
-
-
-@lowers(ops.BatchStats)
-def _lower_batch_stats(op: ops.BatchStats, context: Context) -> Iterator[Step]:
-    sweep, count = Sweep.over(op.z), op.z.shape.channels
-    partials, totals, summing = _sums(sweep, context)
-    yield Step(_moments, sweep.tasks, (sweep, sweep.of(op.z), partials), scratch=sweep.width + LINE)
-    yield summing
-    batch = Channels(count, None, None, op.mean, op.variance)
-    rolling = Channels(count, None, None, op.rolling_mean, op.rolling_variance)
-    yield Step(_statistics, 1, (sweep, sweep.of(op.z), totals, batch, rolling))
 
 
 @specialised

@@ -35,6 +35,17 @@ class Matrix(NamedTuple):
     def taps(self) -> int:
         return self.taps_down * self.taps_across
 
+    @classmethod
+    def of(cls, weights: Tensor, groups: int, down: range, across: range, transposed: bool) -> "Matrix":
+        """These taps of the weights, as input channels by filters or, for the input gradient, the reverse."""
+        _, width, channels, filters = weights.shape
+        tap = channels * filters
+        first = (down.start * width + across.start) * tap
+        taps = weights, first, len(down), down.step * width * tap, len(across), across.step * tap
+        inputs, outputs = (channels, filters), (filters // groups, 1)
+        depth, columns = (outputs, inputs) if transposed else (inputs, outputs)
+        return cls(*taps, *depth, *columns, groups, filters // groups)
+
 
 class Epilogue(NamedTuple):
     """``y = activation(sums * table[GAIN] + table[BIAS]) + residual``; ``residual.data`` may be None."""
@@ -52,12 +63,15 @@ class EpilogueOperands(NamedTuple):
     activation: str = "linear"
     residual: Tensor | None = None
 
-    def prepared(self, channels: int, context: Context) -> tuple[str, Epilogue, Step]:
-        """The kernel's variant, its argument, and the step that fills the table."""
-        pitch, (family, below) = round_up(channels, LINE), family_of(self.activation)
+    def prepared(self, channels: int, context: Context, merged: int = 1) -> tuple[str, Epilogue, Step]:
+        """The kernel's variant, its argument, and the step that fills the table, for so many pixels."""
+        pitch, (family, below) = round_up(merged * channels, LINE), family_of(self.activation)
         table = Rows(context.derived(5 * pitch), pitch)
         filling = Step(
-            fill_table, 1, (table, channels, Channels.of(channels, self.bias, self.norm), True), derives=True
+            fill_table,
+            1,
+            (table, merged * channels, Channels.of(channels, self.bias, self.norm), True),
+            derives=True,
         )
         residual = Rows(self.residual, self.residual.pitch if self.residual else 0)
         return family, Epilogue(table, below, residual), filling

@@ -8,22 +8,20 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from darknet_py import ops
-from darknet_py.cpu.compiler import Kernel, specialised
+from darknet_py.cpu.compiler import specialised
 from darknet_py.cpu.kernels.sweep import Rows, put, sum_partials
 from darknet_py.cpu.kernels.taps import SPARE, Walks, list_taps
 from darknet_py.cpu.pointers import Floats, View, as_table
 from darknet_py.cpu.simd import full, load, store
 from darknet_py.cpu.steps import Context, Step, even_size, parts, round_up
 from darknet_py.cpu.target import LANES, LINE
-from darknet_py.cpu.tile import TileShape, load_tile, multiply, spaced_rows, store_tile, sum_rows, tile_for
+from darknet_py.cpu.tile import TileShape, load_tile, multiply, spaced_rows, store_tile, tile_for
 from darknet_py.ops.tensor import Tensor
 from darknet_py.scalar.common import inlined
 
 _DEPTH = 128  # Pixels that are packed at a time.
 _MOST_ROWS, _MOST_COLUMNS = 192, 256
 _TABLE_PITCH = _DEPTH + SPARE
-_UNROLL = 4
-_UNROLLED = _UNROLL * LANES
 
 
 class Shares(NamedTuple):
@@ -66,6 +64,7 @@ def outer_product(shape: TileShape) -> Callable[..., None]:
                     0,
                     a.pitch,
                     b.data + panel * b.pitch,
+                    width,
                     depth,
                     a.data + first + LINE,
                     a.pitch,
@@ -122,7 +121,7 @@ def _dense(shape: TileShape) -> Callable[..., None]:
         a = Rows(scratch, odd_pitch(shares.rows))
         b = Rows(a.data + _DEPTH * a.pitch, (_DEPTH + 1) * width)
         sums = Rows(b.data + panels * b.pitch, odd_pitch(shares.columns))
-        table = as_table(sums.data + shares.rows * sums.pitch)
+        table = as_table(sums.data + shares.rows * sums.pitch, x.data)
 
         start, end = copy * shares.depth, min((copy + 1) * shares.depth, pixels)
         for first in range(start, end, _DEPTH):
@@ -163,57 +162,4 @@ def dense_steps(op: ops.ConvGradWeights, context: Context) -> Iterator[Step]:
     scratch = _DEPTH * odd_pitch(rows) + (_DEPTH + 1) * columns + rows * odd_pitch(columns)
     scratch += 2 * op.window.height * op.window.width * _TABLE_PITCH
     yield Step(_dense(shape), pieces * parts(pixels, each), arguments, scratch)
-    yield from summing
-
-
-@Kernel
-def _depthwise_weight_grad(
-    copy: int, scratch: Floats, x: View, dy: View, window: ops.Window, shares: Shares
-) -> None:
-    """Here the depth is counted in rows of ``dy``."""
-    taps, pitch = window.height * window.width, odd_pitch(x.channels)
-    for at in range(0, taps * pitch, LANES):
-        store(scratch + at, full(LANES, 0))
-    for line in range(copy * shares.depth, min((copy + 1) * shares.depth, dy.batch * dy.height)):
-        image, i = divmod(line, dy.height)
-        for v in range(window.width):
-            shift, step = v * window.dilation - window.left, window.stride_x * x.pitch
-            first, end = (
-                max(-(shift // window.stride_x), 0),
-                min((x.width - 1 - shift) // window.stride_x + 1, dy.width),
-            )
-            for u in range(window.height):
-                r = i * window.stride_y - window.top + u * window.dilation
-                if not 0 <= r < x.height:
-                    continue
-                inputs, above = (
-                    x.data + ((image * x.height + r) * x.width + shift) * x.pitch,
-                    dy.data + line * dy.width * dy.pitch,
-                )
-                for at in range(0, x.channels, LANES):
-                    several, j = full(_UNROLLED, 0), first
-                    while j + _UNROLL <= end:
-                        values = load_tile(spaced_rows(_UNROLL, inputs + j * step, step, _UNROLL), at, LANES)
-                        several += values * load_tile(
-                            spaced_rows(_UNROLL, above + j * dy.pitch, dy.pitch, _UNROLL), at, LANES
-                        )
-                        j += _UNROLL
-                    total, sums = sum_rows(_UNROLL, several), scratch + (u * window.width + v) * pitch + at
-                    while j < end:
-                        total += load(inputs + j * step + at, LANES) * load(above + j * dy.pitch + at, LANES)
-                        j += 1
-                    store(sums, load(sums, LANES) + total)
-    for tap in range(taps):
-        target = shares.target.data + copy * shares.target.pitch + tap * x.channels
-        for at in range(0, x.channels, LINE):
-            put(target + at, load(scratch + tap * pitch + at, LINE), x.channels - at, shares.accumulate)
-
-
-def depthwise_steps(op: ops.ConvGradWeights, context: Context) -> Iterator[Step]:
-    lines, channels = op.dy.shape.batch * op.dy.shape.height, op.x.shape.channels
-    each, target, accumulate, summing = split_depth(lines, 2, 1, op.dweights, context)
-    arguments = op.x, op.dy, op.window, Shares(0, 0, each, target, accumulate)
-    yield Step(
-        _depthwise_weight_grad, parts(lines, each), arguments, op.dweights.shape.pixels * odd_pitch(channels)
-    )
     yield from summing

@@ -93,7 +93,7 @@ def _convolution(shape: TileShape, family: str) -> Callable[..., None]:
         count = min(blocks.patches, y.batch * ((y.height + 3) // 4) * ((y.width + 3) // 4) - first)
         panels, table, stage = (
             min(blocks.panels, all_panels - first_panel),
-            as_table(scratch),
+            as_table(scratch, x.data),
             scratch + _TABLE,
         )
         in_pitch, out_pitch = (x.channels + LINE - 1) // LINE * LINE, panels * width
@@ -120,7 +120,9 @@ def _convolution(shape: TileShape, family: str) -> Callable[..., None]:
                     a = spaced_rows(
                         rows, inputs.data + point * inputs.pitch + patch * in_pitch, in_pitch, rows
                     )
-                    sums = multiply(full(cells, 0), a, 0, 1, plane + panel * size, x.channels, soon, ahead)
+                    sums = multiply(
+                        full(cells, 0), a, 0, 1, plane + panel * size, width, x.channels, soon, ahead
+                    )
                     store_tile(
                         spaced_rows(rows, results + patch * out_pitch, out_pitch, rows),
                         panel * width,
@@ -199,13 +201,13 @@ def _weight_grad(shape: TileShape) -> Callable[..., None]:
         copy, row = divmod(rest, (x.channels + shares.rows - 1) // shares.rows)
         row, column = row * shares.rows, column * shares.columns
         height, columns = min(shares.rows, x.channels - row), min(shares.columns, dy.channels - column)
-        panels, table, stage = (columns + width - 1) // width, as_table(scratch), scratch + _TABLE
+        panels, table, stage = (columns + width - 1) // width, as_table(scratch, x.data), scratch + _TABLE
         in_pitch, panel_size, sum_pitch = odd_pitch(shares.rows), (_GRAD_DEPTH + 1) * width, panels * width
         inputs = Rows(stage + STAGE, odd_pitch(_GRAD_DEPTH * in_pitch))
         deltas = Rows(inputs.data + POINTS * inputs.pitch, odd_pitch(panels * panel_size))
         sums = Rows(deltas.data + POINTS * deltas.pitch, odd_pitch((shares.rows + LINE) * sum_pitch))
 
-        start = copy * shares.depth
+        start, deltas_at = copy * shares.depth, as_table(scratch, dy.data)
         end = min(start + shares.depth, dy.batch * ((dy.height + 3) // 4) * ((dy.width + 3) // 4))
         passes = (end - start + _GRAD_DEPTH - 1) // _GRAD_DEPTH
         for turn in range(passes):
@@ -216,13 +218,13 @@ def _weight_grad(shape: TileShape) -> Callable[..., None]:
                 list_patch(table, x, image, top - window.top, left - window.left, 6, zeros)
                 for at in range(0, height, LINE):
                     spread_patch(table, row + at, stage, inputs.data + patch * in_pitch + at, inputs.pitch)
-                list_patch(table, dy, image, top, left, 4, zeros)
+                list_patch(deltas_at, dy, image, top, left, 4, zeros)
                 for at in range(0, columns, LINE):
                     for i in range(4):
                         store_spaced(
                             stage + i * 6 * LINE,
                             LINE,
-                            spread_output(load_listed(4, table + 4 * i, column + at)),
+                            spread_output(load_listed(4, deltas_at + 4 * i, column + at)),
                         )
                     target = deltas.data + at // width * panel_size + patch * width + at % width
                     for j in range(6):

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from darknet_py.cpu.pointers import FLOATS, I64, Floats, View, emitter
+from darknet_py.cpu.pointers import FLOATS, I64, Floats, View, cast, emitter
 from darknet_py.cpu.simd import Vector, emit_load, emit_store
 from darknet_py.cpu.target import LINE
 from darknet_py.scalar.common import inlined
@@ -95,7 +95,7 @@ def list_patch(
         line = view.data + ((image * view.height + top + i) * view.width + left) * view.pitch
         for j in range(side):
             inside = 0 <= top + i < view.height and 0 <= left + j < view.width
-            table[i * side + j] = line + j * view.pitch if inside else outside
+            table[i * side + j] = line + j * view.pitch if inside else cast(outside, line)
 
 
 @inlined

@@ -115,7 +115,7 @@ def fitting_subdivisions(architecture: Architecture, backend: Backend) -> int:
     for count in (each for each in range(1, batch + 1) if batch % each == 0):
         divided = replace(architecture, net=replace(architecture.net, subdivisions=count))
         try:
-            MemoryNeed.of(divided, backend.half).check(backend, scoring=True)
+            MemoryNeed.of(divided, backend).check(backend, scoring=True)
         except OutOfMemory as error:
             refusal = error
         else:

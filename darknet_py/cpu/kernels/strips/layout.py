@@ -1,0 +1,122 @@
+"""Which rows a strip has, and where each of its stages finds them."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from darknet_py.cpu.compiler import Kernel
+from darknet_py.cpu.pointers import Floats, cast, given
+from darknet_py.cpu.pool import in_turn
+from darknet_py.cpu.steps import Context, Step, even_size, parts, round_up
+from darknet_py.cpu.target import LINE
+from darknet_py.ops.tensor import Shape, Tensor
+from darknet_py.scalar.common import inlined
+
+_IN_CACHE = 48 * 1024  # Floats in the widest tensor of a strip. Two such stay in L2.
+_FEWEST_ROWS = 4  # Of a strip that shares rows with the next, which are worked on twice.
+_TASKS_PER_THREAD = 4
+
+
+class Strips(NamedTuple):
+    """The rows of a tensor in each strip: ``span`` for its first row of output, ``stride`` for each more."""
+
+    per_image: int
+    rows: int  # Of output, in each.
+    outputs: int  # The rows of output in an image.
+    height: int  # The rows that this tensor has. A strip may reach past them, into padding.
+    origin: int = 0
+    stride: int = 1
+    span: int = 1
+
+    @property
+    def most(self) -> int:
+        return (self.rows - 1) * self.stride + self.span
+
+
+class Lines(NamedTuple):
+    """Where rows of pixels lie: in a tensor, or if ``data`` is None in the thread's scratch."""
+
+    data: Floats
+    offset: int  # In the scratch, which holds only the strip's rows.
+    image_step: int
+    line_step: int
+    pitch: int
+
+    @classmethod
+    def of(cls, x: Tensor | None) -> "Lines":
+        if x is None:
+            return cls(None, 0, 0, 0, 0)
+        return cls(x, 0, x.shape.height * x.shape.width * x.pitch, x.shape.width * x.pitch, x.pitch)
+
+    def moved(self, pixels: int) -> "Lines":
+        return self._replace(offset=self.offset + pixels * self.pitch)
+
+
+@inlined
+def rows_in(strips: Strips, strip: int) -> tuple[int, int, int]:
+    """The image, the first row and the end."""
+    image, index = divmod(strip, strips.per_image)
+    first, count = (
+        index * strips.rows * strips.stride + strips.origin,
+        min(strips.rows, strips.outputs - index * strips.rows),
+    )
+    return image, first, first + (count - 1) * strips.stride + strips.span
+
+
+@inlined
+def line_at(lines: Lines, scratch: Floats, image: int, first: int, row: int) -> Floats:
+    if given(lines.data):
+        return lines.data + image * lines.image_step + row * lines.line_step
+    return cast(scratch, lines.data) + lines.offset + (row - first) * lines.line_step
+
+
+def merged_pixels(channels: int, width: int) -> int:
+    """How many pixels of a few channels fill one vector."""
+    return LINE // channels if LINE % channels == 0 and width * channels % LINE == 0 else 1
+
+
+@dataclass
+class Chain:
+    """One op's stages, in the making."""
+
+    context: Context
+    output: Strips
+    total: int
+    each: int  # Strips in a task. Sums have a copy for each task.
+    before: list[Step] = field(default_factory=list)
+    stages: list[Step] = field(default_factory=list)
+    after: list[Step] = field(default_factory=list)
+    used: int = 0
+
+    @classmethod
+    def over(cls, y: Shape, row_size: int, overlap: int, context: Context, sums: bool) -> "Chain":
+        """``row_size`` is the widest tensor's floats for a row of ``y``. Strips share ``overlap`` rows."""
+        # Up to four threads split sums alike, and so give the same bits.
+        threads = max(context.threads, 4) if sums else context.threads
+        least = _FEWEST_ROWS if overlap else 1
+        count = parts(y.height, max(_IN_CACHE // row_size - overlap, least))
+        if y.batch < _TASKS_PER_THREAD * threads:
+            count = round_up(count * y.batch, threads) // y.batch
+        rows = even_size(y.height, max(parts(y.height, count), least))
+        total = y.batch * parts(y.height, rows)
+        strips = Strips(parts(y.height, rows), rows, y.height, y.height)
+        return cls(context, strips, total, parts(total, _TASKS_PER_THREAD * threads) if sums else 1)
+
+    @property
+    def tasks(self) -> int:
+        return parts(self.total, self.each)
+
+    def scratch(self, rows: int, width: int, pitch: int) -> Lines:
+        """With room for the vectors that spill past the end."""
+        start, self.used = self.used, self.used + round_up(rows * width * pitch, LINE) + 5 * LINE
+        return Lines(None, start, 0, width * pitch, pitch)
+
+    def add(self, kernel: Kernel, *arguments: object) -> None:
+        self.stages.append(Step(kernel, 0, arguments))
+
+    def steps(self) -> list[Step]:
+        arguments = None, len(self.stages), self.each, self.total
+        return [
+            *self.before,
+            Step(in_turn, self.tasks, arguments, self.used, stages=tuple(self.stages)),
+            *self.after,
+        ]

@@ -1,0 +1,100 @@
+"""Merged ops for a CPU, which takes a strip of rows through several layers while that lies in its cache.
+
+The CPU and the reference do them. A GPU's plan has none.
+"""
+
+from dataclasses import dataclass
+
+from darknet_py.ops.base import Op, Operands, Window
+from darknet_py.ops.convolution import Conv, ConvGradInput, ConvGradWeights
+from darknet_py.ops.normalization import BatchStats, Norm
+from darknet_py.ops.tensor import Shape, Tensor
+
+POINTWISE = Window(1, 1)
+_MOST_WEIGHTS = 32 * 1024  # That stay in the cache beside a strip.
+_MOST_WEIGHTS_IN_HALF = 2048  # With more, multiplying in 16 bits gains more than merging does.
+_MOST_TAPS, _MOST_REACH, _FEW_CHANNELS = 49, 16, 4
+
+
+def weights_of(op: Conv | ConvGradInput | ConvGradWeights) -> Tensor:
+    return op.dweights if isinstance(op, ConvGradWeights) else op.weights
+
+
+def is_depthwise(op: Conv | ConvGradInput | ConvGradWeights) -> bool:
+    return op.groups > 1 and weights_of(op).shape[2:] == (1, op.groups)
+
+
+def suits_strips(op: Conv | ConvGradInput | ConvGradWeights, half: bool = False) -> bool:
+    """Depthwise layers, first layers and small pointwise ones. Never a matter of the image's size."""
+    window, (height, width, channels, _) = op.window, weights_of(op).shape
+    modest = height * width <= _MOST_TAPS and max(window[2:]) <= _MOST_REACH
+    if op.groups > 1 or weights_of(op).shape.size > _MOST_WEIGHTS:
+        return modest and is_depthwise(op)
+    if window[:6] == POINTWISE[:6]:
+        return not half or weights_of(op).shape.size <= _MOST_WEIGHTS_IN_HALF
+    return modest and channels <= _FEW_CHANNELS and window.dilation == 1 and not isinstance(op, ConvGradInput)
+
+
+@dataclass(frozen=True)
+class Activate(Operands):
+    """``activation(norm(z) + bias)``, as ``NormAct`` does it."""
+
+    bias: Tensor | None
+    norm: Norm | None
+    activation: str
+
+
+@dataclass(frozen=True)
+class Stage(Operands):
+    """A convolution inside a ``Bottleneck``."""
+
+    weights: Tensor
+    epilogue: Activate
+
+
+@dataclass(frozen=True)
+class Bottleneck(Op):
+    """A depthwise convolution between two pointwise ones, of which one may be absent, plus a residual."""
+
+    outputs = ("y",)
+    half_fields = ("x", "y", "residual")
+
+    x: Tensor
+    y: Tensor
+    expand: Stage | None
+    depthwise: Stage
+    project: Stage | None
+    window: Window
+    residual: Tensor | None = None
+
+    def convolutions(self) -> list[Conv]:
+        """The ops that it stands for, with new tensors between them."""
+        channels, steps = self.depthwise.weights.shape.channels, list[Conv]()
+        for layer in self.expand, self.depthwise, self.project:
+            if layer:
+                x, inner = steps[-1].y if steps else self.x, layer is self.depthwise
+                last = layer is (self.project or self.depthwise)
+                shape = Shape(*(self.y if inner else x).shape[:3], channels)
+                y, residual = (self.y, self.residual) if last else (Tensor.new("between", shape), None)
+                window, groups = (self.window, channels) if inner else (POINTWISE, 1)
+                steps.append(
+                    Conv(x, layer.weights, y, window, groups, **vars(layer.epilogue), residual=residual)
+                )
+        return steps
+
+
+@dataclass(frozen=True, kw_only=True)
+class StripConv(Conv):
+    """A convolution that suits strips, merged with the passes of batch norm before and after it."""
+
+    outputs = ("y", "statistics")  # type: ignore[assignment]
+
+    prologue: Activate | None = None  # What it convolves is this of x.
+    statistics: BatchStats | None = None  # Of y, as it is stored.
+
+
+@dataclass(frozen=True, kw_only=True)
+class StripConvGradWeights(ConvGradWeights):
+    """The gradient of the weights of a ``StripConv`` that has a prologue."""
+
+    prologue: Activate

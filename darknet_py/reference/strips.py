@@ -1,0 +1,36 @@
+"""The CPU's merged ops, as the plain ones that they stand for."""
+
+from dataclasses import replace
+
+from darknet_py import ops
+from darknet_py.ops import strips
+from darknet_py.ops.tensor import Tensor
+from darknet_py.reference import convolution
+from darknet_py.reference.half import statistics_as_stored
+from darknet_py.reference.memory import Memory, kernel
+from darknet_py.reference.normalization import norm_act
+
+
+@kernel
+def bottleneck(op: strips.Bottleneck, memory: Memory) -> None:
+    for each in op.convolutions():
+        convolution.conv(each, memory)
+
+
+@kernel
+def strip_conv(op: strips.StripConv, memory: Memory) -> None:
+    convolution.conv(replace(op, x=_activated(op.x, op.prologue, memory)), memory)
+    if op.statistics:
+        statistics_as_stored(op.statistics, memory)
+
+
+@kernel
+def strip_conv_grad_weights(op: strips.StripConvGradWeights, memory: Memory) -> None:
+    convolution.conv_grad_weights(replace(op, x=_activated(op.x, op.prologue, memory)), memory)
+
+
+def _activated(z: Tensor, prologue: strips.Activate | None, memory: Memory) -> Tensor:
+    if prologue is None:
+        return z
+    norm_act(ops.NormAct(z, y := Tensor.new("activated", z.shape), **vars(prologue)), memory)
+    return y
