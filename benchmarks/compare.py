@@ -62,6 +62,7 @@ def main() -> None:
     parser.add_argument("cfgs", nargs="*", help="cfg files, or names of shipped ones")
     parser.add_argument("--only", choices=["train", "forward", "scaling"])
     parser.add_argument("--peers", nargs="+", choices=["torch", "torch.compile", "onnxruntime", "openvino"])
+    parser.add_argument("--half", action="store_true", help="bfloat16 in every engine that has it")
     parser.add_argument("--batch", type=int, help="for training")
     parser.add_argument("--threads", type=int, default=available_cores())
     parser.add_argument("--rounds", type=int, default=5)
@@ -69,7 +70,9 @@ def main() -> None:
     arguments = parser.parse_args()
 
     timing = arguments.rounds, arguments.seconds
-    forward = [Work(cfg, False, 1, arguments.threads) for cfg in arguments.cfgs or TRAINING_BATCHES]
+    forward = [
+        Work(cfg, False, 1, arguments.threads, arguments.half) for cfg in arguments.cfgs or TRAINING_BATCHES
+    ]
     training = [
         replace(work, train=True, batch=arguments.batch or TRAINING_BATCHES.get(work.cfg, 8))
         for work in forward

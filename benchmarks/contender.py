@@ -19,13 +19,15 @@ class Work:
     train: bool
     batch: int
     threads: int = 1
+    half: bool = False
 
     def architecture(self) -> Architecture:
         whole = Architecture.load(self.cfg)
         return replace(whole, net=replace(whole.net, batch=self.batch, subdivisions=1))
 
     def __str__(self) -> str:
-        return f"{self.cfg}, {'training step' if self.train else 'forward pass'}, batch {self.batch}"
+        kind = "training step" if self.train else "forward pass"
+        return f"{self.cfg}, {kind}, batch {self.batch}, {'bfloat16' if self.half else 'float32'}"
 
 
 class Contender:
@@ -82,7 +84,7 @@ def _prepare(engine: str, work: Work) -> Callable[[], object]:
     images = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32) / 255
     if engine == OURS:
         set_threads(work.threads)
-        model = Model(architecture, "cpu")
+        model = Model(architecture, "cpu", "half" if work.half else "float32")
         give_stand_in_weights(model)
         if work.train:
             solver = Solver(model)
@@ -93,7 +95,7 @@ def _prepare(engine: str, work: Work) -> Callable[[], object]:
     import peers
 
     if engine.startswith("torch"):
-        return peers.torch_call(architecture, images, work.train, engine == "torch.compile", work.threads)
+        return peers.torch_call(architecture, images, work, engine == "torch.compile")
     return {"onnxruntime": peers.onnxruntime_call, "openvino": peers.openvino_call}[engine](
-        architecture, images, work.threads
+        architecture, images, work
     )

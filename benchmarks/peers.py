@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from contender import Work
 from torch import nn
 from torch.nn import functional
 
@@ -106,11 +107,11 @@ def _loss(heads: list[torch.Tensor]) -> torch.Tensor:
 
 
 def torch_call(
-    architecture: Architecture, images: np.ndarray, train: bool, compiled: bool, threads: int
+    architecture: Architecture, images: np.ndarray, work: Work, compiled: bool
 ) -> Callable[[], object]:
-    torch.set_num_threads(threads)
-    net = Net(architecture).to(memory_format=torch.channels_last).train(train)
-    model = torch.compile(net) if compiled else net
+    torch.set_num_threads(work.threads)
+    net = Net(architecture).to(memory_format=torch.channels_last).train(work.train)
+    model = torch.autocast("cpu", torch.bfloat16, enabled=work.half)(torch.compile(net) if compiled else net)
     x = torch.from_numpy(images).contiguous(memory_format=torch.channels_last)
     sgd = _optimiser(net)
 
@@ -125,7 +126,7 @@ def torch_call(
     def forward() -> list[torch.Tensor]:
         return model(x)
 
-    return step if train else forward
+    return step if work.train else forward
 
 
 class Autocast:
@@ -203,19 +204,20 @@ def _onnx(architecture: Architecture, images: np.ndarray) -> bytes:
     return model.getvalue()
 
 
-def onnxruntime_call(architecture: Architecture, images: np.ndarray, threads: int) -> Callable[[], object]:
+def onnxruntime_call(architecture: Architecture, images: np.ndarray, work: Work) -> Callable[[], object]:
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = threads
+    settings.intra_op_num_threads = work.threads
     session = onnxruntime.InferenceSession(_onnx(architecture, images), settings)
     return lambda: session.run(None, {"x": images})
 
 
-def openvino_call(architecture: Architecture, images: np.ndarray, threads: int) -> Callable[[], object]:
+def openvino_call(architecture: Architecture, images: np.ndarray, work: Work) -> Callable[[], object]:
     import openvino
 
-    core, hints = openvino.Core(), {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    core, kind = openvino.Core(), "bf16" if work.half else "f32"
+    hints = {"INFERENCE_PRECISION_HINT": kind, "INFERENCE_NUM_THREADS": work.threads}
     request = core.compile_model(
         core.read_model(_onnx(architecture, images)), "CPU", hints
     ).create_infer_request()

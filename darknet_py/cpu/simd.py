@@ -19,6 +19,8 @@ from darknet_py.cpu.pointers import I32, I64, emitter
 from darknet_py.cpu.target import LANES
 from darknet_py.scalar.common import where
 
+AHEAD = 768  # Values between a pass through memory and what it prefetches.
+
 
 class _Registers(types.Type):
     """An array of registers, since LLVM breaks one vector of 96 lanes into scalars at every branch."""
@@ -157,6 +159,16 @@ def store_first(typer: Any, pointer: Any, vector: Vector, count: Any) -> tuple:
         emit_store_rows(builder, [at], value, wanted)
 
     return emitter(types.void, (pointer, vector, types.int64), emit)
+
+
+def emit_prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:
+    address = builder.bitcast(pointer, cgutils.voidptr_t)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))  # For reading, to L2.
+
+
+@intrinsic
+def prefetch(typer: Any, pointer: Any) -> tuple:
+    return emitter(types.void, (pointer,), emit_prefetch)
 
 
 @intrinsic(prefer_literal=True)

@@ -12,8 +12,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from darknet_py.cpu.pointers import FLOATS, I32, I64, emitter
-from darknet_py.cpu.simd import Vector, broadcast, call, emit_store_rows, lanewise, load_registers, registers
+from darknet_py.cpu.pointers import FLOATS, I64, emitter
+from darknet_py.cpu.simd import (
+    Vector,
+    broadcast,
+    emit_prefetch,
+    emit_store_rows,
+    lanewise,
+    load_registers,
+    registers,
+)
 from darknet_py.cpu.target import LANES
 
 
@@ -140,10 +148,7 @@ def multiply(
         a_rows = _moved(builder, a, a_offset)
         with cgutils.for_range(builder, depth) as loop:
             if soon != types.none:
-                wanted = builder.bitcast(
-                    builder.gep(ahead, [builder.mul(loop.index, soon_step)]), cgutils.voidptr_t
-                )
-                call(builder, "llvm.prefetch.p0", ir.VoidType(), wanted, I32(0), I32(2), I32(1))  # To L2.
+                emit_prefetch(builder, builder.gep(ahead, [builder.mul(loop.index, soon_step)]))
             b_at = builder.gep(b, [builder.mul(loop.index, b_step)])
             b_row = load_registers(builder, b_at, columns)
             remaining = iter(cells)

@@ -64,6 +64,7 @@ class NetOptions(Options):
     mosaic_bound: bool = trained(False)
     close_mosaic: float = trained(0.0, minimum=0, maximum=1)  # Ours. The last share of a run has no mixing.
     shuffle: bool = trained(False)  # Ours. Each pass shows every image once.
+    cpu_half: bool = trained(False)  # Ours. On a CPU, precision auto trains in half.
     tight_best: bool = trained(False)  # Ours. The best weights are also judged by how tight their boxes are.
     resize_step: int = trained(32, minimum=1)
     max_chart_loss: float = trained(20.0, above=0)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from darknet_py.ops.base import Op, Operands, Window
 from darknet_py.ops.convolution import Conv, ConvGradInput, ConvGradWeights
-from darknet_py.ops.normalization import BatchStats, Norm
+from darknet_py.ops.normalization import BatchStats, Norm, NormActGrad
 from darknet_py.ops.tensor import Shape, Tensor
 
 POINTWISE = Window(1, 1)
 _MOST_WEIGHTS = 32 * 1024  # That stay in the cache beside a strip.
 _MOST_WEIGHTS_IN_HALF = 2048  # With more, multiplying in 16 bits gains more than merging does.
-_MOST_TAPS, _MOST_REACH, _FEW_CHANNELS = 49, 16, 4
+_MOST_TAPS, MOST_REACH, _FEW_CHANNELS = 49, 16, 4
 
 
 def weights_of(op: Conv | ConvGradInput | ConvGradWeights) -> Tensor:
@@ -27,7 +27,7 @@ def is_depthwise(op: Conv | ConvGradInput | ConvGradWeights) -> bool:
 def suits_strips(op: Conv | ConvGradInput | ConvGradWeights, half: bool = False) -> bool:
     """Depthwise layers, first layers and small pointwise ones. Never a matter of the image's size."""
     window, (height, width, channels, _) = op.window, weights_of(op).shape
-    modest = height * width <= _MOST_TAPS and max(window[2:]) <= _MOST_REACH
+    modest = height * width <= _MOST_TAPS and max(window[2:]) <= MOST_REACH
     if op.groups > 1 or weights_of(op).shape.size > _MOST_WEIGHTS:
         return modest and is_depthwise(op)
     if window[:6] == POINTWISE[:6]:
@@ -97,4 +97,50 @@ class StripConv(Conv):
 class StripConvGradWeights(ConvGradWeights):
     """The gradient of the weights of a ``StripConv`` that has a prologue."""
 
-    prologue: Activate
+    prologue: Activate | None
+
+
+@dataclass(frozen=True)
+class StripConvGrads(Op):
+    """A small layer's whole backward pass. The gradient before its batch norm is never stored."""
+
+    outputs = ("dx", "dweights", "dbias", "dscale")
+    half_fields = ("x", "z", "dy", "dx")
+
+    x: Tensor
+    z: Tensor
+    dy: Tensor
+    weights: Tensor
+    epilogue: Activate
+    dx: Tensor
+    dweights: Tensor
+    dbias: Tensor | None
+    dscale: Tensor | None
+    window: Window
+    groups: int
+    prologue: Activate | None
+    accumulate: bool
+
+    @classmethod
+    def of(cls, first: NormActGrad, second: ConvGradWeights, third: ConvGradInput) -> "StripConvGrads":
+        inputs = (
+            second.x,
+            first.z,
+            first.dy,
+            third.weights,
+            Activate(first.bias, first.norm, first.activation),
+        )
+        outputs = third.dx, second.dweights, first.dbias, first.dscale
+        prologue = getattr(second, "prologue", None)
+        return cls(
+            *inputs, *outputs, third.window, third.groups, prologue, third.accumulate, layer=third.layer
+        )
+
+    def parts(self) -> tuple[NormActGrad, StripConvGradWeights, ConvGradInput]:
+        """The ops that it stands for, with a new tensor between them."""
+        dz, geometry = Tensor.new("between", self.z.shape), (self.window, self.groups)
+        return (
+            NormActGrad(self.dy, self.z, dz, **vars(self.epilogue), dbias=self.dbias, dscale=self.dscale),
+            StripConvGradWeights(self.x, dz, self.dweights, *geometry, prologue=self.prologue),
+            ConvGradInput(dz, self.weights, self.dx, *geometry, self.accumulate),
+        )

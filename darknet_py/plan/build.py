@@ -18,7 +18,12 @@ from darknet_py.plan.half import HalfPrecision
 from darknet_py.plan.parameters import Parameters
 from darknet_py.plan.prune import prune
 from darknet_py.plan.recompute import recompute
-from darknet_py.plan.strips import with_bottlenecks, with_prologues, with_strip_statistics
+from darknet_py.plan.strips import (
+    with_bottlenecks,
+    with_merged_gradients,
+    with_prologues,
+    with_strip_statistics,
+)
 from darknet_py.plan.views import place_outputs
 
 # How the images arrive: float32 NHWC, uint8 NHWC or float32 NCHW.
@@ -157,7 +162,10 @@ def build_plan(
     if half:
         forward, backward, results = half.narrowed(forward, backward, images, results, passes.fuse)
     if strips:
-        forward = with_strip_statistics(forward, bool(half))
+        forward, backward = (
+            with_strip_statistics(forward, bool(half)),
+            with_merged_gradients(backward, bool(half)),
+        )
     steps = forward + backward
     lasting = [truth] if truth else []  # So that a program can be run again on the same labels.
     layout = lay_out(steps, [images, *lasting], [*results, *lasting]) if passes.arena else Layout({}, 0)

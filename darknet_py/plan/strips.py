@@ -10,6 +10,7 @@ from darknet_py.ops.strips import (
     Bottleneck,
     Stage,
     StripConv,
+    StripConvGrads,
     StripConvGradWeights,
     is_depthwise,
     suits_strips,
@@ -64,6 +65,23 @@ def with_strip_statistics(steps: list[ops.Op], half: bool) -> list[ops.Op]:
             fused[-1] = StripConv(**vars(last) | {"statistics": op})
         else:
             fused.append(op)
+    return fused
+
+
+def with_merged_gradients(backward: list[ops.Op], half: bool) -> list[ops.Op]:
+    """Merges the three ops of a small layer's backward pass, so that each strip is read once for all."""
+    last_read = {x.buffer: op for op in backward for x in op.reads()}
+    fused: list[ops.Op] = []
+    for op in backward:
+        if isinstance(op, ops.ConvGradInput) and suits_strips(op, half) and last_read[op.dy.buffer] is op:
+            # The layer's input may be recomputed in between, which touches neither neighbour's tensors.
+            at = -3 if len(fused) > 2 and isinstance(fused[-2], ops.NormAct) else -2
+            match fused[at:]:
+                case [ops.NormActGrad() as first, *between, ops.ConvGradWeights() as second] if (
+                    first.dz == second.dy == op.dy
+                ):
+                    fused[at:], op = between, StripConvGrads.of(first, second, op)
+        fused.append(op)
     return fused
 
 

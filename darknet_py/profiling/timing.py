@@ -9,7 +9,7 @@ import numpy as np
 from darknet_py import ops
 from darknet_py.ops.backend import Backend, Program
 from darknet_py.ops.narrowing import PackedWeights, on_tensor_cores
-from darknet_py.ops.strips import Bottleneck
+from darknet_py.ops.strips import Bottleneck, StripConvGrads
 from darknet_py.ops.tensor import Shape, Tensor
 
 
@@ -73,6 +73,8 @@ def peaks(backend: Backend, seconds: float) -> tuple[float, float]:
 
 def _flops(op: ops.Op) -> int:
     match op:
+        case StripConvGrads():
+            return sum(map(_flops, op.parts()))
         case Bottleneck():
             return sum(map(_flops, op.convolutions()))
         case (

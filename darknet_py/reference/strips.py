@@ -8,7 +8,7 @@ from darknet_py.ops.tensor import Tensor
 from darknet_py.reference import convolution
 from darknet_py.reference.half import statistics_as_stored
 from darknet_py.reference.memory import Memory, kernel
-from darknet_py.reference.normalization import norm_act
+from darknet_py.reference.normalization import norm_act, norm_act_grad
 
 
 @kernel
@@ -27,6 +27,14 @@ def strip_conv(op: strips.StripConv, memory: Memory) -> None:
 @kernel
 def strip_conv_grad_weights(op: strips.StripConvGradWeights, memory: Memory) -> None:
     convolution.conv_grad_weights(replace(op, x=_activated(op.x, op.prologue, memory)), memory)
+
+
+@kernel
+def strip_conv_grads(op: strips.StripConvGrads, memory: Memory) -> None:
+    first, second, third = op.parts()
+    norm_act_grad(first, memory)
+    strip_conv_grad_weights(second, memory)
+    convolution.conv_grad_input(third, memory)
 
 
 def _activated(z: Tensor, prologue: strips.Activate | None, memory: Memory) -> Tensor:

@@ -22,6 +22,11 @@ def usable_gpus() -> list[int]:
     return [index for index, gpu in enumerate(probe.survey().gpus) if probe.obstacle(gpu) is None]
 
 
+def is_cpu(device: str) -> bool:
+    name = str(device).strip().lower()
+    return name == "cpu" or (name == "auto" and not usable_gpus())
+
+
 def open_backend(device: str = "auto", precision: str = "auto", check_new_gpu: bool = True) -> Backend:
     if precision not in PRECISIONS:
         raise DeviceError(f"Precision {precision!r} is not available. Use auto, float32 or half.")

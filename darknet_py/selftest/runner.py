@@ -7,7 +7,7 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.ops.backend import Backend, Program
-from darknet_py.ops.strips import Bottleneck
+from darknet_py.ops.strips import Bottleneck, StripConv, StripConvGrads
 from darknet_py.ops.tensor import HALVES, Buffer, DType, Tensor, rounded
 from darknet_py.reference.backend import ReferenceBackend
 from darknet_py.selftest.rig import Case
@@ -16,6 +16,7 @@ PLAIN_TOLERANCE = 1e-5
 LONG_SUM_TOLERANCE = 1e-4
 LONG_SUMS = (
     Bottleneck,
+    StripConvGrads,
     ops.Conv,
     ops.ConvGradInput,
     ops.ConvGradWeights,
@@ -73,6 +74,7 @@ def check_case(backend: Backend, case: Case, tolerance: float | None = None) -> 
             before = dict(zip(before, case.build(run)[1].values(), strict=True))
         actual = _run(backend, program, before, refresh=case.constant_weights)
         expected = _run(reference, reference_program, before, refresh=False)
+        expected |= _statistics_of_stored(op_list, before, actual)
         for output, error in _errors(op_list, actual, expected):
             errors[output] = max(error, errors.get(output, 0.0))
         for buffer, values in before.items():
@@ -96,6 +98,16 @@ def _run(backend: Backend, program: Program, before: Contents, refresh: bool) ->
         program.refresh()
     program.run()
     return {buffer: backend.download(buffer, 0, buffer.size) for buffer in before}
+
+
+def _statistics_of_stored(op_list: Sequence[ops.Op], before: Contents, actual: Contents) -> Contents:
+    """The right statistics of what the back end stored, where one near tie may have rounded the other way."""
+    merged = [op.statistics for op in op_list if isinstance(op, StripConv) and op.statistics]
+    if not merged:
+        return {}
+    reference, stored = ReferenceBackend(), {op.z.buffer: actual[op.z.buffer] for op in merged}
+    expected = _run(reference, reference.compile(merged), before | stored, refresh=False)
+    return {each.buffer: expected[each.buffer] for op in merged for each in op.writes()}
 
 
 def _view(contents: Contents, tensor: Tensor) -> np.ndarray:

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import product
 
 from darknet_py import ops
-from darknet_py.ops.strips import Activate, Bottleneck, Stage, StripConv, StripConvGradWeights
+from darknet_py.ops.strips import Activate, Bottleneck, Stage, StripConv, StripConvGrads, StripConvGradWeights
 from darknet_py.ops.tensor import Shape, vector
 from darknet_py.selftest import convolution, normalization
 from darknet_py.selftest.convolution import Epilogue, Geometry, geometry
@@ -66,6 +66,16 @@ def between_batch_norms(shapes: Geometry, activation: str, rig: Rig) -> list[ops
     ]
 
 
+def whole_backward(shapes: Geometry, activation: str, accumulate: bool, rig: Rig) -> ops.Op:
+    first = normalization.norm_act_grad(normalization.Layer(activation, shapes.y), rig)
+    second, third = (
+        convolution.weight_gradient(shapes, rig),
+        convolution.input_gradient(shapes, accumulate, rig),
+    )
+    prologue = None if accumulate else _activate(rig, shapes.x.channels, activation)
+    return replace(StripConvGrads.of(first, second, third), prologue=prologue)  # type: ignore[arg-type]
+
+
 def cases() -> Iterator[Case]:
     layouts: tuple[Layout, ...] = "sliced", "contiguous"
     for (name, shapes), layout in product((GEOMETRIES | OTHERS).items(), layouts):
@@ -82,6 +92,11 @@ def cases() -> Iterator[Case]:
                 partial(between_batch_norms, shapes, activation),
                 quick=quick,
             )
+            for accumulate in () if name.startswith("first") else (False, True):
+                backward = partial(whole_backward, shapes, activation, accumulate)
+                yield case(
+                    f"conv-grads-{title}{flags(accumulate=accumulate)}", backward, quick=quick and accumulate
+                )
             for before, after in ((4, 8), (24, 0), (0, 40)) if shapes.groups > 1 else ():
                 make, own = partial(bottleneck, shapes, before, after), quick and before == 4
                 yield case(

@@ -12,8 +12,8 @@ from darknet_py.cuda.kernels import launches_of
 from darknet_py.ops import Op
 from darknet_py.ops.tensor import HALVES, Buffer, DType, rounded
 from darknet_py.reference.backend import ReferenceBackend
-from darknet_py.selftest.half import half_cases
 from darknet_py.selftest.cases import CASES
+from darknet_py.selftest.half import half_cases
 from darknet_py.selftest.rig import Case
 
 
@@ -49,7 +49,9 @@ def all_trials(half: DType | None) -> list[Trial]:
     """
     trials: list[Trial] = []
     seen: set[frozenset[Kernel]] = set()
-    for case in sorted((half_cases(half) if half else CASES).values(), key=lambda case: (not case.quick, case.heavy)):
+    for case in sorted(
+        (half_cases(half) if half else CASES).values(), key=lambda case: (not case.quick, case.heavy)
+    ):
         for index, op in enumerate(case.build()[0]):
             kernels = frozenset(launch.kernel for launch in launches_of(op))
             if case.quick or kernels not in seen:

@@ -18,6 +18,7 @@ from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.net_options import NetOptions
 from darknet_py.plan.budget import Need
 from darknet_py.plan.parameters import fit_weights
+from darknet_py.runtime.devices import is_cpu
 from darknet_py.runtime.model import Model
 from darknet_py.runtime.pretrained import published_name
 from darknet_py.runtime.solver import Solver
@@ -261,7 +262,8 @@ def _solver_that_fits(
 ) -> tuple[Solver, Need]:
     """And the bytes that are left for decoded images. Nothing is allocated yet."""
     device, subdivisions = own_device(comm, settings.device, settings.gpus), architecture.net.subdivisions
-    model = Model(architecture, device, settings.precision, settings.seed)
+    half = settings.precision == "auto" and architecture.net.cpu_half and is_cpu(device)
+    model = Model(architecture, device, "half" if half else settings.precision, settings.seed)
     busy = len(busy_local_ranks(comm, subdivisions))
     need = MemoryNeed.of(architecture, model.backend).of_rank(len(comm.shard(subdivisions)), busy)
     image_cache = need.check(model.backend, scoring=settings.map)

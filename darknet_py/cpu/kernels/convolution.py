@@ -12,7 +12,7 @@ from darknet_py.cpu.kernels.pairs import pair_steps, pair_weight_grad_steps
 from darknet_py.cpu.kernels.strips import chains
 from darknet_py.cpu.kernels.taps import Walk, Walks
 from darknet_py.cpu.kernels.weight_grads import dense_steps
-from darknet_py.cpu.kernels.winograd import winograd_steps, winograd_weight_grad_steps
+from darknet_py.cpu.kernels.winograd import patch_count, winograd_steps, winograd_weight_grad_steps
 from darknet_py.cpu.steps import LOWERINGS, Context, Step, lowers, parts
 from darknet_py.cpu.target import half_form
 from darknet_py.ops.strips import StripConv, StripConvGradWeights, suits_strips, weights_of
@@ -21,19 +21,19 @@ from darknet_py.ops.tensor import Tensor
 Product = ops.Conv | ops.ConvGradInput | ops.ConvGradWeights
 
 _WINOGRAD_CHANNELS = 16  # With fewer, the transforms cost more than they save.
+_FEW_PATCHES = 16  # So few that reading the transformed weights takes longer than products in 16 bits.
 
 
 def _suits_winograd(op: Product, context: Context) -> bool:
-    """Never a matter of the image's size, so that another size compiles nothing.
+    """It saves three quarters of the multiplications, but in float32, and its weights are four times as many.
 
-    It saves three quarters of the multiplications, in float32. Only AMX gains more from bfloat16.
+    In float32 this is never a matter of the image's size, so that another size compiles nothing.
     """
     plain = op.window[:4] == (3, 3, 1, 1) and op.window.dilation == 1 and op.groups == 1
-    return (
-        plain
-        and min(weights_of(op).shape[2:]) >= _WINOGRAD_CHANNELS
-        and not (context.half and half_form() == "amx")
-    )
+    if context.half and half_form() != "widening":
+        pixels = (op.y if isinstance(op, ops.Conv) else op.dy).shape
+        plain = plain and half_form() != "amx" and patch_count(pixels) > _FEW_PATCHES
+    return plain and min(weights_of(op).shape[2:]) >= _WINOGRAD_CHANNELS
 
 
 def _in_float32(op: Product, context: Context) -> Iterable[Step]:

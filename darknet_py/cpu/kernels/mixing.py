@@ -76,7 +76,9 @@ def _channel_shares(x: Floats, shares: Floats, channels: int, rule: int) -> tupl
 @Kernel
 def _normalize_channels(task: int, scratch: Floats, sweep: Sweep, x: Rows, y: Rows, rule: int) -> None:
     for row in rows_of(sweep, task):
-        _channel_shares(x.data + row * x.pitch, y.data + row * y.pitch, sweep.width, rule)
+        _channel_shares(x.data + row * x.pitch, scratch, sweep.width, rule)
+        for channel in range(sweep.width):
+            y.data[row * y.pitch + channel] = scratch[channel]
 
 
 @lowers(ops.NormalizeChannels)
@@ -86,6 +88,7 @@ def _lower_normalize_channels(op: ops.NormalizeChannels, context: Context) -> It
         _normalize_channels,
         sweep.tasks,
         (sweep, sweep.of(op.x), sweep.of(op.y), _CHANNEL_RULES.index(op.rule)),
+        scratch=sweep.width,
     )
 
 
@@ -101,9 +104,9 @@ def _normalize_channels_grad(
             mean += above[channel] * scratch[channel]
         for channel in range(sweep.width):
             slope = (ONE / total if scratch[channel] > ZERO else ZERO) if rule == _RELU else scratch[channel]
-            below[channel] = slope * (above[channel] - mean)
-        if rule != _RELU and rule != _EXP and rule != _SOFTMAX:
-            below[largest] -= mean * _FLOOR / total  # The floor keeps the shift from cancelling out.
+            # The floor keeps the shift from cancelling out.
+            shifted = channel == largest and rule != _RELU and rule != _EXP and rule != _SOFTMAX
+            below[channel] = slope * (above[channel] - mean) - (mean * _FLOOR / total if shifted else ZERO)
 
 
 @lowers(ops.NormalizeChannelsGrad)

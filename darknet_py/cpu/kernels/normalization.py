@@ -13,7 +13,7 @@ from darknet_py.cpu.compiler import Kernel, specialised
 from darknet_py.cpu.kernels.activation import family_of, functions_of
 from darknet_py.cpu.kernels.sweep import Rows, Sweep, get, rows_of, sum_partials
 from darknet_py.cpu.pointers import Floats, given
-from darknet_py.cpu.simd import full, store, store_first
+from darknet_py.cpu.simd import AHEAD, full, prefetch, store, store_first
 from darknet_py.cpu.steps import Context, Step, lowers, round_up
 from darknet_py.cpu.target import LINE
 from darknet_py.ops.normalization import EPSILON
@@ -133,6 +133,8 @@ def _backward(family: str) -> Callable[..., None]:
         sums = _cleared_sums(partials, task, sweep.width) if given(partials) else table
         for row in rows_of(sweep, task):
             for at in range(0, sweep.width, LINE):
+                prefetch(z.data + row * z.pitch + at + AHEAD)
+                prefetch(dy.data + row * dy.pitch + at + AHEAD)
                 centred, gain = get(z, row, at) - get(table, MEAN, at), get(table, GAIN, at)
                 inner = get(dy, row, at) * slope(centred * gain + get(table, BIAS, at), below)
                 if given(partials):
@@ -171,15 +173,20 @@ def _parameter_grads(
                 table.data[SHIFT * table.pitch + at] = -gain * plain / pixels
 
 
-@lowers(ops.NormActGrad)
-def _lower_norm_act_grad(op: ops.NormActGrad, context: Context) -> Iterator[Step]:
+def gradient_table(op: ops.NormActGrad, context: Context) -> tuple[Sweep, Rows, list[Step]]:
+    """The first pass: it adds to the parameters' gradients, and completes the table that gives ``dz``."""
     sweep, (family, below) = Sweep.over(op.dy, op.z, op.dz), family_of(op.activation)
     table, channels, filling = _table(op, sweep, context)
-    operands = sweep, sweep.of(op.dy), sweep.of(op.z), sweep.of(op.dz), table, below
-    yield filling
-    if op.dbias or op.dscale:
-        partials, totals, summing = _sums(sweep, context)
-        yield Step(_backward(family), sweep.tasks, (*operands, partials))
-        yield summing
-        yield Step(_parameter_grads, 1, (sweep, totals, table, channels, op.dbias, op.dscale))
-    yield Step(_backward(family), sweep.tasks, (*operands, None))
+    if not (op.dbias or op.dscale):
+        return sweep, table, [filling]
+    partials, totals, summing = _sums(sweep, context)
+    operands = sweep, sweep.of(op.dy), sweep.of(op.z), sweep.of(op.z), table, below, partials
+    finishing = Step(_parameter_grads, 1, (sweep, totals, table, channels, op.dbias, op.dscale))
+    return sweep, table, [filling, Step(_backward(family), sweep.tasks, operands), summing, finishing]
+
+
+@lowers(ops.NormActGrad)
+def _lower_norm_act_grad(op: ops.NormActGrad, context: Context) -> list[Step]:
+    (sweep, table, steps), (family, below) = gradient_table(op, context), family_of(op.activation)
+    operands = sweep, sweep.of(op.dy), sweep.of(op.z), sweep.of(op.dz), table, below, None
+    return [*steps, Step(_backward(family), sweep.tasks, operands)]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from darknet_py.cpu.compiler import Kernel
 from darknet_py.cpu.kernels.activation import family_of
-from darknet_py.cpu.kernels.normalization import Channels, fill_table
+from darknet_py.cpu.kernels.normalization import GAIN, Channels, fill_table
 from darknet_py.cpu.kernels.sweep import Rows
 from darknet_py.cpu.pointers import Floats
 from darknet_py.cpu.simd import load, store
@@ -110,3 +110,13 @@ def pack_panel(matrix: Matrix, panel: int, width: int, first: int, depth: int, t
 def pack(panel: int, scratch: Floats, matrix: Matrix, width: int, packed: Floats) -> None:
     size = matrix.taps_down * matrix.taps_across * matrix.depth * width
     pack_panel(matrix, panel, width, 0, matrix.depth, packed + panel * size)
+
+
+@Kernel
+def fold_gain(
+    panel: int, scratch: Floats, packed: Floats, depth: int, width: int, columns: int, table: Rows
+) -> None:
+    """Multiplies each column by its batch norm's gain, for a kernel whose sums are too short to hide that."""
+    for row in range(panel * depth, (panel + 1) * depth):
+        for at in range(min(width, columns - panel * width)):
+            packed[row * width + at] *= table.data[GAIN * table.pitch + panel * width + at]

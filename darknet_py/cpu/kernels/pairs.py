@@ -69,7 +69,9 @@ def _gather(
 
 
 @Kernel
-def _pack_pairs(panel: int, scratch: Floats, matrix: Matrix, depth: int, packed: Floats, zeros: Floats) -> None:
+def _pack_pairs(
+    panel: int, scratch: Floats, matrix: Matrix, depth: int, packed: Floats, zeros: Floats
+) -> None:
     """To [panel][pair of the depth][column][2]. A tap with an odd number of channels gets one of zeros."""
     start, taps, tap_size = (
         as_halves(packed) + panel * depth * SIDE,
@@ -167,7 +169,9 @@ def pair_steps(
     packed, zeros = context.derived(max(panels * depth * SIDE // 2, 1)), context.zero_row(LINE)
     family, epilogue, filling = operands.prepared(y.shape.channels, context)
     yield filling
-    yield Step(_pack_pairs, panels, (matrix, depth, packed, zeros), matrix.taps * _PACKED_ROWS * SIDE, derives=True)
+    yield Step(
+        _pack_pairs, panels, (matrix, depth, packed, zeros), matrix.taps * _PACKED_ROWS * SIDE, derives=True
+    )
     wanted = _TASKS_PER_THREAD * context.threads
     block = even_size(tiles, min(_PATCHES // max(depth, 1), _MOST_PIXELS) // SIDE)
     each = even_size(panels, min(panels // parts(wanted, parts(tiles, block)), _GRAD_COLUMNS // SIDE * 2))

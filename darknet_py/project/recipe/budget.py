@@ -4,6 +4,7 @@ import logging
 import math
 import time
 
+from darknet_py.cpu.target import half_form
 from darknet_py.errors import DarknetError
 from darknet_py.formats.project import CFG, START
 from darknet_py.project.recipe.draft import Draft
@@ -18,16 +19,20 @@ log = logging.getLogger(__name__)
 _LARGER_COSTS = 2  # Times the usual model's step.
 _ENOUGH_FOR_LARGER = 600  # Iterations.
 _PLENTY_OF_PASSES = 100
+_LEAST_GAIN = 1.05  # For half precision. Less may be the noise of timing.
 _LESS_GROWTH, _MORE_GROWTH = 0.6, 2.25
-_FREE_SHARE, _MOST_CHARGED = (
-    0.04,
-    0.15,
-)  # Of the budget. The time that init takes between the two is charged to it.
+# Shares of the budget. The time that init takes between the two is charged to it.
+_FREE_SHARE, _MOST_CHARGED = 0.04, 0.15
 
 
 def fitted_to(seconds: float, draft: Draft, began: float) -> Draft:
     """``began`` is when init started, by ``time.perf_counter``."""
-    pace = _pace_of(draft, seconds)
+    pace, precision = _pace_of(draft, seconds, draft.asked.precision), draft.asked.precision
+    gain = 1.0
+    if precision == "auto" and draft.backend.name == "cpu" and half_form() != "widening":
+        in_half = _pace_of(draft, seconds, "half")
+        if (gain := pace.iteration / in_half.iteration) >= _LEAST_GAIN:
+            pace, precision = in_half, "half"
     base, growth, iterations = draft.base, USUAL_GROWTH, float(pace.iterations_in(seconds))
     if iterations >= _LARGER_COSTS * _ENOUGH_FOR_LARGER and (larger := base.larger()):
         base, iterations = larger, iterations / _LARGER_COSTS
@@ -38,7 +43,9 @@ def fitted_to(seconds: float, draft: Draft, began: float) -> Draft:
     if base is not draft.base or growth != USUAL_GROWTH:
         earlier, draft = draft, draft.redrawn(base, growth)
         if base is not earlier.base or draft.view != earlier.view:
-            pace = _pace_of(draft, seconds)
+            pace = _pace_of(draft, seconds, precision)
+    if gain >= _LEAST_GAIN:
+        draft.train_in_half(f"a step was {gain:.2f} times as fast as in float32")
     share = min((time.perf_counter() - began) / seconds, _MOST_CHARGED)
     count = pace.iterations_in(seconds * (1 - max(share - _FREE_SHARE, 0)))
     measured = f"an iteration takes {pace.iteration:.2g} s on {draft.backend.name}"
@@ -59,7 +66,7 @@ def fitted_to(seconds: float, draft: Draft, began: float) -> Draft:
     return draft
 
 
-def _pace_of(draft: Draft, seconds: float) -> Pace:
+def _pace_of(draft: Draft, seconds: float, precision: str) -> Pace:
     lists = {key: name for key, name in draft.dataset.settings.items() if key in ("train", "valid")}
     data = draft.folder / "draft.data"
     write_text(data, "".join(f"{key} = ../{name}\n" for key, name in lists.items()))
@@ -69,6 +76,6 @@ def _pace_of(draft: Draft, seconds: float) -> Pace:
         weights=None if draft.base.published else draft.folder / START,
         map="valid" in lists,
         device=draft.backend.name,
-        precision=draft.asked.precision,
+        precision=precision,
     )
     return measure_pace(settings, seconds)

@@ -49,7 +49,7 @@ class Draft:
         """``growth`` is the most pixels that the input may have, in those of the model's own."""
         self.folder, self.base, self.dataset, self.asked, self.backend = folder, base, dataset, asked, backend
         self._pictures, self._model = dataset.splits["train"], base.architecture
-        self._net: Keys = {}
+        self._net: Keys = {"cpu_half": None}  # An earlier project's was measured for that one.
         self._layers: dict[int, Keys] = defaultdict(dict)
         self.choices = {"Model": f"{base.architecture.path.stem}: {base.reason}"}
         self.batch = learning.batch_size(on_gpu=backend.name != "cpu")
@@ -79,6 +79,10 @@ class Draft:
             "it learns sooner than SGD with steps"
         )
         self.choices["Mixing"] = why_mixing
+        self._written()
+
+    def train_in_half(self, why: str) -> None:
+        self._net["cpu_half"], self.choices["Precision"] = 1, f"half, for training on a CPU: {why}"
         self._written()
 
     def _choose_view(self, growth: float) -> geometry.View:

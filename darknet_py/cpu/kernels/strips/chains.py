@@ -5,12 +5,12 @@ from darknet_py.cpu.kernels.packing import EpilogueOperands, Matrix
 from darknet_py.cpu.kernels.strips.depthwise import Slide, add_depthwise, add_depthwise_weight_grad
 from darknet_py.cpu.kernels.strips.layout import Chain, Lines, Strips, merged_pixels
 from darknet_py.cpu.kernels.strips.product import add_product, add_weight_grad, patches_of
-from darknet_py.cpu.kernels.strips.staging import add_copy, add_padding
+from darknet_py.cpu.kernels.strips.staging import add_copy, add_gradient, add_padding
 from darknet_py.cpu.kernels.strips.statistics import add_statistics
 from darknet_py.cpu.steps import Context, Step, lowers, round_up
 from darknet_py.cpu.target import LINE
 from darknet_py.cpu.tile import tile_for
-from darknet_py.ops.strips import POINTWISE, Activate, Bottleneck, Stage, is_depthwise
+from darknet_py.ops.strips import POINTWISE, Activate, Bottleneck, Stage, StripConvGrads, is_depthwise
 from darknet_py.ops.tensor import Shape, Tensor
 
 _COPY_COSTS = 2  # Multiplications.
@@ -102,40 +102,60 @@ def conv_steps(op: ops.Conv, context: Context) -> list[Step]:
 
 
 def input_grad_steps(op: ops.ConvGradInput, context: Context) -> list[Step]:
-    """For a depthwise layer, a convolution by the flipped weights of ``dy`` with zeros between its pixels."""
-    window, shape, dx = op.window, op.dx.shape, Lines.of(op.dx)
-    operands = EpilogueOperands(residual=op.dx if op.accumulate else None)
-    if not is_depthwise(op):
-        chain = _chain(op.dy.shape, shape, POINTWISE, context, sums=False)
-        dy, matrix = (
-            _as_floats(chain, chain.output, op.dy),
-            Matrix.of(op.weights, 1, range(1), range(1), True),
+    return (_depthwise_grads if is_depthwise(op) else _pointwise_grads)(op, None, context)
+
+
+@lowers(StripConvGrads)
+def _lower_grads(op: StripConvGrads, context: Context) -> list[Step]:
+    last = op.parts()[-1]
+    return (_depthwise_grads if is_depthwise(last) else _pointwise_grads)(last, op, context)
+
+
+def _pointwise_grads(op: ops.ConvGradInput, whole: StripConvGrads | None, context: Context) -> list[Step]:
+    chain, dx = _chain(op.dy.shape, op.dx.shape, POINTWISE, context, sums=bool(whole)), Lines.of(op.dx)
+    _, _, width, filters = op.dy.shape
+    if whole:
+        dz = chain.scratch(chain.output.rows, width, filters)
+        add_gradient(chain, chain.output, whole.parts()[0], dz)
+        x = _as_floats(chain, chain.output, whole.x, whole.prologue)
+        add_weight_grad(
+            chain, x, dz, patches_of(x, dz, width, 1, op.dx.shape.channels, (1, 1)), whole.dweights
         )
-        patches = patches_of(dy, dx, shape.width, 1, matrix.depth, (1, 1))
-        add_product(chain, chain.output, dy, dx, patches, matrix, operands)
-        return chain.steps()
+    else:
+        dz = _as_floats(chain, chain.output, op.dy)
+    matrix, operands = (
+        Matrix.of(op.weights, 1, range(1), range(1), True),
+        EpilogueOperands(residual=op.dx if op.accumulate else None),
+    )
+    add_product(chain, chain.output, dz, dx, patches_of(dz, dx, width, 1, filters, (1, 1)), matrix, operands)
+    return chain.steps()
+
+
+def _depthwise_grads(op: ops.ConvGradInput, whole: StripConvGrads | None, context: Context) -> list[Step]:
+    """Both slide a flipped window over ``dy``, which has zeros between its pixels if there was a stride."""
+    window, shape, strides = op.window, op.dx.shape, op.window[2:4]
     top, left = (
         (size - 1) * window.dilation - start for size, start in zip(window[:2], window[4:6], strict=True)
     )
-    height, width = (
-        (side - 1) * stride + 1 for side, stride in zip(op.dy.shape[1:3], window[2:4], strict=True)
-    )
-    flipped, spread = (
-        ops.Window(*window[:2], 1, 1, top, left, window.dilation),
-        shape._replace(height=height, width=width),
-    )
-    chain, (merged, pitch) = (
-        _chain(spread, shape, flipped, context, sums=False),
-        _merging(shape, flipped, op.dx),
-    )
+    height, width = ((side - 1) * stride + 1 for side, stride in zip(op.dy.shape[1:3], strides, strict=True))
+    flipped = ops.Window(*window[:2], 1, 1, top, left, window.dilation)
+    spread = shape._replace(height=height, width=width)
+    chain = _chain(spread, shape, flipped, context, sums=bool(whole))
+    merged, pitch = _merging(shape, flipped, op.dx, whole and whole.x)
     staged = _Input(chain, spread, shape, flipped, pitch)
+    slide = Slide.of(staged.lines, flipped, *shape[2:], merged)
     if spread == op.dy.shape:
         staged.pad()
     else:
         add_padding(chain, staged.strips, staged.whole, 0, 0)
-    add_copy(chain, staged.strips, Lines.of(op.dy), staged.inside, op.dy.shape[2:], every=window[2:4])
-    slide = Slide.of(staged.lines, flipped, *shape[2:], merged)
-    add_depthwise(chain, staged.lines, dx, slide, op.weights, operands, flipped=True)
+    if whole:
+        add_gradient(chain, staged.strips, whole.parts()[0], staged.inside, strides)
+        x = _as_floats(chain, chain.output, whole.x, whole.prologue)
+        add_depthwise_weight_grad(chain, staged.lines, x, slide, whole.dweights, flipped=True)
+    else:
+        add_copy(chain, staged.strips, Lines.of(op.dy), staged.inside, op.dy.shape[2:], every=strides)
+    operands = EpilogueOperands(residual=op.dx if op.accumulate else None)
+    add_depthwise(chain, staged.lines, Lines.of(op.dx), slide, op.weights, operands, flipped=True)
     return chain.steps()
 
 

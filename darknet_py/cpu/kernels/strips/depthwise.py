@@ -4,6 +4,7 @@ A window's weights, or their sums, stay in registers for a whole row. Pixels of 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -14,18 +15,18 @@ from numba.extending import intrinsic
 
 from darknet_py.cpu.compiler import Kernel, specialised
 from darknet_py.cpu.kernels.activation import functions_of
-from darknet_py.cpu.kernels.normalization import BIAS, GAIN
-from darknet_py.cpu.kernels.packing import Epilogue, EpilogueOperands
+from darknet_py.cpu.kernels.normalization import BIAS
+from darknet_py.cpu.kernels.packing import Epilogue, EpilogueOperands, fold_gain
 from darknet_py.cpu.kernels.strips.layout import Chain, Lines, Strips, line_at, rows_in
 from darknet_py.cpu.kernels.strips.product import Partials, partial_sums
 from darknet_py.cpu.kernels.sweep import Rows
 from darknet_py.cpu.pointers import FLOATS, I64, Floats, emitter, given
-from darknet_py.cpu.simd import Vector, full, lanewise, load, load_registers, registers, store_first
+from darknet_py.cpu.simd import Vector, full, lanewise, load, load_registers, registers, store, store_first
 from darknet_py.cpu.steps import Step, round_up
-from darknet_py.cpu.target import LANES, LINE
+from darknet_py.cpu.target import LANES, LINE, REGISTERS
 from darknet_py.cpu.tile import load_tile, repeat, spaced_rows, store_tile
 from darknet_py.ops import Window
-from darknet_py.ops.tensor import Tensor
+from darknet_py.ops.tensor import Tensor, vector
 
 
 class Slide(NamedTuple):
@@ -60,19 +61,34 @@ def _load_window(typer: Any, height: Any, width: Any, corner: Any, down: Any, ac
     return emitter(Vector(rows * columns * LANES), (height, width, FLOATS, types.int64, types.int64), emit)
 
 
+@intrinsic(prefer_literal=True)
+def _slid(typer: Any, height: Any, window: Vector, column: Any, down: Any) -> tuple:
+    """The window one pixel on: only its last column is read."""
+    rows = height.literal_value
+
+    def emit(builder: ir.IRBuilder, _: Any, old: ir.Value, at: ir.Value, below: ir.Value) -> ir.Value:
+        kept, width, result = registers(builder, old), old.type.count // rows, []
+        for u in range(rows):
+            new = load_registers(builder, builder.gep(at, [builder.mul(below, I64(u))]), LANES)
+            result += kept[u * width + 1 : (u + 1) * width] + new
+        return cgutils.pack_array(builder, result)
+
+    return emitter(window, (height, window, FLOATS, types.int64), emit)
+
+
 @intrinsic
-def _dot(typer: Any, values: Vector, weights: Vector) -> tuple:
-    """The sum of the registers' products, in two chains, which are short enough to overlap."""
+def _dot(typer: Any, values: Vector, weights: Vector, bias: Vector) -> tuple:
+    """The bias plus the registers' products, in two chains, which are short enough to overlap."""
 
-    def emit(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
-        pairs = list(zip(registers(builder, a), registers(builder, b), strict=True))
-        chains = [
-            reduce(lambda total, pair: lanewise(builder, "fmuladd", *pair, total), rest, builder.fmul(*first))
-            for first, *rest in filter(None, (pairs[::2], pairs[1::2]))
-        ]
-        return cgutils.pack_array(builder, [reduce(builder.fadd, chains)])
+    def emit(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, start: ir.Value) -> ir.Value:
+        def chained(total: ir.Value, pairs: list) -> ir.Value:
+            return reduce(lambda total, pair: lanewise(builder, "fmuladd", *pair, total), pairs, total)
 
-    return emitter(Vector(LANES), (values, weights), emit)
+        first, *rest = zip(registers(builder, a), registers(builder, b), strict=True)
+        sums = chained(builder.fmul(*first), rest[1::2]), chained(registers(builder, start)[0], rest[::2])
+        return cgutils.pack_array(builder, [builder.fadd(*sums)])
+
+    return emitter(bias, (values, weights, bias), emit)
 
 
 @Kernel
@@ -86,7 +102,7 @@ def _spread_weights(task: int, scratch: Floats, weights: Rows, taps: int, flippe
 
 @specialised
 def _forward(height: int, width: int, family: str) -> Callable[..., None]:
-    activate = functions_of(family).value
+    activate, slides = functions_of(family).value, 2 * height * width + 4 <= REGISTERS
 
     def depthwise(
         strip: int,
@@ -109,15 +125,25 @@ def _forward(height: int, width: int, family: str) -> Callable[..., None]:
             added = residual.data + (image * strips.height + row) * slide.width * added_step
             for at in range(0, slide.channels, LANES):
                 factors = _load_window(height, width, weights.data + at, width * weights.pitch, weights.pitch)
-                gain, bias = (
-                    load(table.data + GAIN * table.pitch + at, LANES),
-                    load(table.data + BIAS * table.pitch + at, LANES),
-                )
-                for pixel in range(slide.width):
+                bias, plain = load(table.data + BIAS * table.pitch + at, LANES), 0
+                if (
+                    slides
+                    and slide.across == slide.tap_across
+                    and slide.channels - at >= LANES
+                    and not given(residual.data)
+                ):
+                    plain, ahead = slide.width, source + width * slide.across + at
+                    values = _load_window(height, width, source + at, slide.tap_down, slide.across)
+                    for pixel in range(plain):
+                        store(
+                            target + pixel * step + at, activate(_dot(values, factors, bias), epilogue.below)
+                        )
+                        values = _slid(height, values, ahead + pixel * slide.across, slide.tap_down)
+                for pixel in range(plain, slide.width):
                     values = _load_window(
                         height, width, source + pixel * slide.across + at, slide.tap_down, slide.tap_across
                     )
-                    result = activate(_dot(values, factors) * gain + bias, epilogue.below)
+                    result = activate(_dot(values, factors, bias), epilogue.below)
                     if given(residual.data):
                         result += load(added + pixel * added_step + at, LANES)
                     store_first(target + pixel * step + at, result, slide.channels - at)
@@ -142,6 +168,9 @@ def add_depthwise(
         _spread_weights, 1, (Rows(weights, channels), height * width, flipped, table), derives=True
     )
     chain.before += [filling, spreading]
+    if operands.norm:
+        arguments = table.data, height * width, pitch, slide.channels, epilogue.table
+        chain.before.append(Step(fold_gain, 1, arguments, derives=True))
     chain.add(_forward(height, width, family), chain.output, x, y, slide, table, epilogue)
 
 
@@ -173,8 +202,12 @@ def _weight_grad(height: int, width: int) -> Callable[..., None]:
     return depthwise_weight_grad
 
 
-def add_depthwise_weight_grad(chain: Chain, x: Lines, dy: Lines, slide: Slide, dweights: Tensor) -> None:
+def add_depthwise_weight_grad(
+    chain: Chain, x: Lines, dy: Lines, slide: Slide, dweights: Tensor, flipped: bool = False
+) -> None:
     height, width, _, channels = dweights.shape
     taps, pitch = height * width, round_up(slide.channels, LINE)
-    sums = partial_sums(chain, (taps, channels), (taps, pitch), slide.merged, Rows(dweights, channels), 1)
+    last = replace(dweights, offset=dweights.offset + (taps - 1) * channels, shape=vector(channels))
+    target = Rows(last, -channels) if flipped else Rows(dweights, channels)
+    sums = partial_sums(chain, (taps, channels), (taps, pitch), slide.merged, target, 1)
     chain.add(_weight_grad(height, width), chain.output, x, dy, slide, sums)

@@ -8,10 +8,11 @@ from darknet_py.cpu.pointers import Floats, cast, given
 from darknet_py.cpu.pool import in_turn
 from darknet_py.cpu.steps import Context, Step, even_size, parts, round_up
 from darknet_py.cpu.target import LINE
+from darknet_py.ops.strips import MOST_REACH
 from darknet_py.ops.tensor import Shape, Tensor
 from darknet_py.scalar.common import inlined
 
-_IN_CACHE = 48 * 1024  # Floats in the widest tensor of a strip. Two such stay in L2.
+_IN_CACHE = 40 * 1024  # Floats in the widest tensor of a strip. Two such stay in L2.
 _FEWEST_ROWS = 4  # Of a strip that shares rows with the next, which are worked on twice.
 _TASKS_PER_THREAD = 4
 
@@ -106,8 +107,11 @@ class Chain:
         return parts(self.total, self.each)
 
     def scratch(self, rows: int, width: int, pitch: int) -> Lines:
-        """With room for the vectors that spill past the end."""
-        start, self.used = self.used, self.used + round_up(rows * width * pitch, LINE) + 5 * LINE
+        """With room for what is read past the end: a window's next column, and a tile's spare vectors."""
+        start, self.used = (
+            self.used,
+            self.used + round_up((rows * width + MOST_REACH) * pitch, LINE) + 5 * LINE,
+        )
         return Lines(None, start, 0, width * pitch, pitch)
 
     def add(self, kernel: Kernel, *arguments: object) -> None:

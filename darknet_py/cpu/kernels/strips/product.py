@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from darknet_py.cpu.compiler import Kernel, specialised
 from darknet_py.cpu.kernels.activation import functions_of
-from darknet_py.cpu.kernels.normalization import BIAS, GAIN
-from darknet_py.cpu.kernels.packing import Epilogue, EpilogueOperands, Matrix, pack
+from darknet_py.cpu.kernels.normalization import BIAS
+from darknet_py.cpu.kernels.packing import Epilogue, EpilogueOperands, Matrix, fold_gain, pack
 from darknet_py.cpu.kernels.strips.layout import Chain, Lines, Strips, line_at, rows_in
 from darknet_py.cpu.kernels.sweep import Rows
 from darknet_py.cpu.pointers import Floats, as_table, given
@@ -78,24 +78,19 @@ def _forward(shape: TileShape, family: str) -> Callable[..., None]:
             added = residual.data + (image * strips.height + row) * patches.width * residual.pitch
             for start in range(0, pixels, block):
                 for column in range(0, columns, width):
-                    gain, bias = (
-                        table.data + GAIN * table.pitch + column,
-                        table.data + BIAS * table.pitch + column,
-                    )
+                    bias = table.data + BIAS * table.pitch + column
                     for pixel in range(start, min(start + block, pixels), rows):
                         inputs = spaced_rows(
                             rows, source + pixel * patches.across, patches.across, pixels - pixel
                         )
-                        sums = repeat(rows, full(width, 0))
+                        sums = repeat(rows, load(bias, width))
                         for run in range(patches.runs):
                             factors = packed + column * size + run * patches.depth * width
                             sums = multiply(
                                 sums, inputs, run * x.line_step, 1, factors, width, patches.depth, None, 0
                             )
-                        sums = activate(
-                            sums * repeat(rows, load(gain, width)) + repeat(rows, load(bias, width)),
-                            epilogue.below,
-                        )
+                        if epilogue.below != 1:
+                            sums = activate(sums, epilogue.below)
                         if given(residual.data):
                             others = spaced_rows(
                                 rows, added + pixel * residual.pitch, residual.pitch, pixels - pixel
@@ -122,6 +117,9 @@ def add_product(
     packed = chain.context.derived(panels * matrix.taps * matrix.depth * shape.columns)
     family, epilogue, filling = operands.prepared(matrix.columns, chain.context)
     chain.before += [filling, Step(pack, panels, (matrix, shape.columns, packed), derives=True)]
+    if operands.norm:
+        arguments = packed, matrix.taps * matrix.depth, shape.columns, matrix.columns, epilogue.table
+        chain.before.append(Step(fold_gain, panels, arguments, derives=True))
     chain.add(_forward(shape, family), strips, x, y, patches, matrix.columns, packed, epilogue)
 
 

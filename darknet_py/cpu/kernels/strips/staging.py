@@ -1,17 +1,28 @@
 """Brings a strip into the scratch: as float32, through its batch norm and activation, and padded."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 from darknet_py.cpu.compiler import Kernel, specialised
 from darknet_py.cpu.kernels.activation import family_of, functions_of
-from darknet_py.cpu.kernels.normalization import BIAS, GAIN, MEAN, Channels, fill_table
+from darknet_py.cpu.kernels.normalization import (
+    BIAS,
+    GAIN,
+    MEAN,
+    SHIFT,
+    TILT,
+    Channels,
+    fill_table,
+    gradient_table,
+)
 from darknet_py.cpu.kernels.strips.layout import Chain, Lines, Strips, line_at, rows_in
 from darknet_py.cpu.kernels.sweep import Rows, get
 from darknet_py.cpu.pointers import Floats, given
-from darknet_py.cpu.simd import full, load, store, store_first
+from darknet_py.cpu.simd import AHEAD, full, load, prefetch, store, store_first
 from darknet_py.cpu.steps import Step, round_up
 from darknet_py.cpu.target import LINE
+from darknet_py.ops import NormActGrad
 from darknet_py.ops.strips import Activate
 from darknet_py.scalar.common import inlined
 
@@ -22,9 +33,22 @@ class Runs(NamedTuple):
     count: int
     length: int
     period: int
-    source_step: int
-    target_step: int
-    every: int  # The source's rows go to every n-th row.
+    down: int  # The source's rows go to every n-th row,
+    across: int  # and its pixels to every n-th pixel.
+
+    @classmethod
+    def of(
+        cls, lines: Iterable[Lines], shape: tuple[int, int], every: tuple[int, int], joined: bool
+    ) -> "Runs":
+        width, channels = shape
+        if joined and every[1] == 1 and all(each.pitch == channels for each in lines):
+            return cls(1, width * channels, math.lcm(channels, LINE), *every)
+        return cls(width, channels, round_up(channels, LINE), *every)
+
+
+@inlined
+def _source_rows(strips: Strips, first: int, end: int, runs: Runs) -> Any:
+    return range(max(first + runs.down - 1, 0) // runs.down, (min(end, strips.height) - 1) // runs.down + 1)
 
 
 @specialised
@@ -35,25 +59,59 @@ def _copying(family: str) -> Callable[..., None]:
         strip: int, scratch: Floats, strips: Strips, x: Lines, y: Lines, runs: Runs, table: Rows, below: float
     ) -> None:
         image, first, end = rows_in(strips, strip)
-        for row in range(
-            max(first + runs.every - 1, 0) // runs.every, (min(end, strips.height) - 1) // runs.every + 1
-        ):
-            source, target = (
-                line_at(x, scratch, image, first, row),
-                line_at(y, scratch, image, first, row * runs.every),
-            )
+        for row in _source_rows(strips, first, end, runs):
+            source = line_at(x, scratch, image, first, row)
+            target = line_at(y, scratch, image, first, row * runs.down)
             for _ in range(runs.count):
                 column = 0
                 for at in range(0, runs.length, LINE):
+                    prefetch(source + at + AHEAD)
                     value = load(source + at, LINE)
                     if given(table.data):
                         centred = value - get(table, MEAN, column)
                         value = activate(centred * get(table, GAIN, column) + get(table, BIAS, column), below)
                         column = 0 if column + LINE == runs.period else column + LINE
                     store_first(target + at, value, runs.length - at)
-                source, target = source + runs.source_step, target + runs.target_step
+                source, target = source + x.pitch, target + runs.across * y.pitch
 
     return stage
+
+
+@specialised
+def _unnormalising(family: str) -> Callable[..., None]:
+    slope = functions_of(family).slope
+
+    def stage_gradient(
+        strip: int,
+        scratch: Floats,
+        strips: Strips,
+        dy: Lines,
+        z: Lines,
+        dz: Lines,
+        runs: Runs,
+        table: Rows,
+        below: float,
+    ) -> None:
+        image, first, end = rows_in(strips, strip)
+        for row in _source_rows(strips, first, end, runs):
+            above, source = line_at(dy, scratch, image, first, row), line_at(z, scratch, image, first, row)
+            target = line_at(dz, scratch, image, first, row * runs.down)
+            for _ in range(runs.count):
+                column = 0
+                for at in range(0, runs.length, LINE):
+                    prefetch(source + at + AHEAD)
+                    prefetch(above + at + AHEAD)
+                    centred, gain = (
+                        load(source + at, LINE) - get(table, MEAN, column),
+                        get(table, GAIN, column),
+                    )
+                    inner = load(above + at, LINE) * slope(centred * gain + get(table, BIAS, column), below)
+                    value = inner * gain + (centred * get(table, TILT, column) + get(table, SHIFT, column))
+                    store_first(target + at, value, runs.length - at)
+                    column = 0 if column + LINE == runs.period else column + LINE
+                above, source, target = above + dy.pitch, source + z.pitch, target + runs.across * dz.pitch
+
+    return stage_gradient
 
 
 @inlined
@@ -91,16 +149,23 @@ def add_copy(
     every: tuple[int, int] = (1, 1),
 ) -> None:
     """``shape`` is the width and the channels. ``every`` spreads the pixels out, down and across."""
-    (width, channels), (family, below) = shape, family_of(prologue.activation if prologue else "linear")
-    if x.pitch == y.pitch == channels and every[1] == 1:
-        period = next(size for size in range(channels, LINE * channels + 1, channels) if size % LINE == 0)
-        runs = Runs(1, width * channels, period, 0, 0, every[0])
-    else:
-        period, runs = channels, Runs(width, channels, 0, x.pitch, every[1] * y.pitch, every[0])
-    table = Rows(None, round_up(period, LINE))
+    runs, (family, below) = (
+        Runs.of((x, y), shape, every, True),
+        family_of(prologue.activation if prologue else "linear"),
+    )
+    table = Rows(chain.context.temporary(5 * runs.period) if prologue else None, runs.period)
     if prologue:
-        table = table._replace(data=chain.context.temporary(5 * table.pitch))
-        chain.before.append(
-            Step(fill_table, 1, (table, period, Channels.of(channels, prologue.bias, prologue.norm), False))
-        )
+        channels = Channels.of(shape[1], prologue.bias, prologue.norm)
+        chain.before.append(Step(fill_table, 1, (table, runs.period, channels, False)))
     chain.add(_copying(family), strips, x, y, runs, table, below)
+
+
+def add_gradient(
+    chain: Chain, strips: Strips, op: NormActGrad, dz: Lines, every: tuple[int, int] = (1, 1)
+) -> None:
+    """The op's ``dz``, a strip at a time."""
+    (sweep, table, steps), (family, below) = gradient_table(op, chain.context), family_of(op.activation)
+    lines = Lines.of(op.dy), Lines.of(op.z), dz
+    chain.before += steps
+    runs = Runs.of(lines, op.z.shape[2:], every, joined=sweep.width % LINE == 0)
+    chain.add(_unnormalising(family), strips, *lines, runs, table, below)
