@@ -15,10 +15,9 @@ from darknet_py.evaluation.errors import SIZES, ErrorTally, mean_errors
 from darknet_py.evaluation.metrics import Evaluation, Tally
 from darknet_py.evaluation.mistakes import Mistakes
 from darknet_py.inference.arguments import as_fraction
-from darknet_py.inference.predictor import Predictor
+from darknet_py.inference.predictor import Detecting, Predictor
 from darknet_py.inference.results import Result
 from darknet_py.inference.tiled_predictor import TiledPredictor, make_predictor
-from darknet_py.runtime.model import Model
 from darknet_py.system.progress import tracked
 
 log = logging.getLogger(__name__)
@@ -48,7 +47,7 @@ class Scoring:
             choices = f"0 for the whole curve, or from 2 to {_MOST_POINTS:,} (COCO uses 101)"
             raise DarknetError(f"points must be {choices}, not {self.points!r}.")
 
-    def predictor(self, model: Model) -> Predictor:
+    def predictor(self, model: Detecting) -> Predictor:
         return make_predictor(model, self.tile, thresh=LOWEST_SCORE, nms=self.nms, letterbox=self.letterbox)
 
 
@@ -64,7 +63,7 @@ def detected(
 
 
 def tally_of(
-    model: Model,
+    model: Detecting,
     samples: Sequence[Sample],
     names: Sequence[str],
     iou_thresh: float = 0.5,
@@ -80,7 +79,7 @@ def tally_of(
 
 
 def score(
-    model: Model,
+    model: Detecting,
     samples: Sequence[Sample],
     names: Sequence[str],
     how: Scoring,

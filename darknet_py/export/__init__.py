@@ -1,1 +1,1 @@
-"""ONNX files, built from the list of ops. Nothing here runs a kernel or imports Numba."""
+"""ONNX and NCNN files, built from the list of ops."""

@@ -1,6 +1,7 @@
 """A detector as a whole ONNX model: its graph, its outputs and its metadata."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,16 +14,15 @@ from darknet_py.export.forms import FORMS
 from darknet_py.export.graph import Graph
 from darknet_py.export.heads import boxes_and_scores, slot_count
 from darknet_py.export.values import Values, nchw
+from darknet_py.inference.exported.description import BOXES, INPUT, SCORES, Description
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.nodes import Node
 from darknet_py.plan.build import Passes, Request, build_plan
 from darknet_py.runtime.model import Model
 
-INPUT = "images"
 # From 2019, so that old runtimes and the converters of embedded chips read the file too.
 OPSET, IR_VERSION = 11, 6
 _LARGEST_CONSTANTS = 2**31 - 2**24  # Protocol Buffers stop at 2 GiB, and the nodes need some room.
-_COLOURS = {1: "grey", 3: "RGB", 4: "RGBA"}
 _HEAD_OPTIONS = ("scale_x_y", "new_coords", "yolo_point", "softmax", "classfix")
 
 
@@ -44,15 +44,15 @@ def to_onnx(model: Model, names: Sequence[str], raw: bool = False) -> ModelProto
     graph.scope = "decoding/"
     outputs: dict[str, tuple[str, Sequence[int]]]
     if raw:
-        outputs = {_raw_name(node): (value, nchw(node.shape)) for node, value in ends}
+        outputs = {raw_name(node): (value, nchw(node.shape)) for node, value in ends}
     else:
         boxes, scores = zip(
             *(boxes_and_scores(graph, *end, (net.width, net.height)) for end in ends), strict=True
         )
         slots = sum(map(slot_count, heads))
         outputs = {
-            "boxes": (graph.joined(boxes, 1), (1, slots, 4)),
-            "scores": (graph.joined(scores, 1), (1, slots, architecture.head.classes)),
+            BOXES: (graph.joined(boxes, 1), (1, slots, 4)),
+            SCORES: (graph.joined(scores, 1), (1, slots, architecture.head.classes)),
         }
     if graph.constant_bytes > _LARGEST_CONSTANTS:
         raise FileError(
@@ -65,33 +65,33 @@ def to_onnx(model: Model, names: Sequence[str], raw: bool = False) -> ModelProto
         producer_name="darknet-py",
         producer_version=__version__,
     )
-    metadata = _metadata(architecture, names, raw)
-    helper.set_model_props(result, {key: json.dumps(value) for key, value in metadata.items()})
+    set_metadata(result, _metadata(architecture, names, raw))
     return result
 
 
-def _raw_name(head: Node) -> str:
+def metadata_of(model: ModelProto) -> dict[str, Any]:
+    return {each.key: json.loads(each.value) for each in model.metadata_props}
+
+
+def set_metadata(model: ModelProto, metadata: dict[str, Any]) -> None:
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+
+
+def layer_of(name: str) -> int | None:
+    """The cfg's layer that a value belongs to."""
+    return int(found[1]) if (found := re.match(r"layer_(\d+)/", name)) else None
+
+
+def raw_name(head: Node) -> str:
     return f"head_{head.index}"
 
 
 def _metadata(architecture: Architecture, names: Sequence[str], raw: bool) -> dict[str, Any]:
-    net, head = architecture.net, architecture.head
-    metadata: dict[str, Any] = {
-        "names": list(names),
-        "preprocessing": {
-            "width": net.width,
-            "height": net.height,
-            "channels": net.channels,
-            "color": _COLOURS.get(net.channels),
-            "scale": 1 / 255,
-            "letterbox": net.letter_box,
-        },
-        "nms": {"kind": head.nms_kind, "beta": head.beta_nms},
-    }
+    metadata = Description(architecture.signature, names).metadata()
     if raw:
         metadata["heads"] = [
             {
-                "output": _raw_name(node),
+                "output": raw_name(node),
                 "section": node.name,
                 "anchors": [
                     [float(str(side)) for side in node.head.anchor_sizes[slot]] for slot in node.head.slots

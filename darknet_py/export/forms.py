@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, get_type_hints
 
 import numpy as np
@@ -128,14 +129,23 @@ def _shuffled(op: ops.Permute, graph: Graph, x: str) -> str:
     """Every element moves: in memory's order, that is a transposition."""
     assert op.x.contiguous and op.y.contiguous and math.prod(op.sizes) == op.x.shape.size
     before, after = (
-        [0, *sorted(range(1, len(steps)), key=steps.__getitem__, reverse=True)]
+        sorted(
+            (axis for axis in range(1, len(steps)) if op.sizes[axis] > 1), key=steps.__getitem__, reverse=True
+        )
         for steps in (op.x_steps, op.y_steps)
     )
+    sizes = list(op.sizes)
+    for axis, following in list(pairwise(before))[::-1]:  # Axes that stay neighbours are one: NCNN has few.
+        if (axis, following) in pairwise(after):
+            sizes[axis] *= sizes[following]
+            before.remove(following)
+            after.remove(following)
+    before, after = [0, *before], [0, *after]
     x = graph.transposed(x, TO_NHWC)
-    if (split := tuple(op.sizes[axis] for axis in before)) != op.x.shape:
+    if (split := tuple(sizes[axis] for axis in before)) != op.x.shape:
         x = graph.reshaped(x, split)
     y = graph.transposed(x, [before.index(axis) for axis in after])
-    if tuple(op.sizes[axis] for axis in after) != op.y.shape:
+    if tuple(sizes[axis] for axis in after) != op.y.shape:
         y = graph.reshaped(y, op.y.shape)
     return graph.transposed(y, TO_NCHW)
 

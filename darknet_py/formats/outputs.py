@@ -14,7 +14,7 @@ from darknet_py.system.atomic import keep_copy
 log = logging.getLogger(__name__)
 
 MARK = b"Drawn by darknet-py"
-_HEAD, _TAIL = 2**16, 64
+_HEAD, _TAIL = 2**16, 128
 
 
 class Kind(NamedTuple):
@@ -35,6 +35,7 @@ DRAWING = Kind("a picture that darknet-py drew", rb"(\xff\xd8|\x89PNG).{,200}" +
 VIDEO = Kind("a video that darknet-py drew", rb".*" + MARK + rb"\Z")
 DETECTIONS = Kind("a file of detections", rb'(\[\n\{\n |\{)"frame_id":\d')
 ONNX = Kind("a model that darknet-py exported", rb"\x08.\x12\x0adarknet-py")
+NCNN = Kind("a model that darknet-py exported", rb'7767517.*"bin": "[0-9a-f]{64}"\}\}\s*\Z')
 WEIGHTS = Kind("a weights file", rb"(..\0\0){3}")
 BACKBONE = Kind("a backbone", rb"(..\0\0){3}\0{8}")  # It has seen no image.
 COCO_RESULTS = Kind("a file of results", rb'\[\n(\{"image_id":|\]\n)')

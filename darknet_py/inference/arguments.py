@@ -27,7 +27,7 @@ def gpu_device(index: int) -> str:
 
 def load_detector_cfg(cfg: PathLike, size: Size | None = None) -> Architecture:
     """A cfg that can run and has a head, at ``size`` if that is given."""
-    architecture = Architecture.load(as_path("cfg", cfg), None if size is None else _as_size(size))
+    architecture = Architecture.load(as_path("cfg", cfg), None if size is None else as_size(size))
     architecture.check_runnable()
     architecture.check_classes()
     return architecture
@@ -50,7 +50,7 @@ def own_weights(cfg: Path) -> Path:
     raise DarknetError(f"{problem} Give a cfg and a weights file, or one of these names alone: {names}.")
 
 
-def _as_size(size: object) -> tuple[int, int]:
+def as_size(size: object) -> tuple[int, int]:
     sides = tuple(size) if isinstance(size, Iterable) else (size, size)
     if len(sides) != 2 or not all(isinstance(side, Integral) and int(side) > 0 for side in sides):
         raise DarknetError(f"size must be a whole number above 0, or (width, height), not {size!r}.")

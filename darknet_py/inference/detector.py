@@ -52,22 +52,12 @@ class Detector:
         files = ModelFiles.read(
             as_path("cfg", cfg), None if weights is None else as_path("weights", weights), size
         )
-        architecture, weights = files.architecture, files.weights
         self.names = files.names(names)
         self._model = files.load(device, precision)
-        self._channels = architecture.net.channels
-        self._letterbox = letterbox
-        sides = architecture.net.width, architecture.net.height
-        located = weights.absolute() if weights.is_file() else weights
-        self._arguments = (
-            architecture.path.absolute(),
-            located,
-            tuple(self.names),
-            device,
-            sides,
-            letterbox,
-            precision,
-        )
+        self._channels, self._letterbox = files.signature.channels, letterbox
+        located = files.weights.absolute() if files.weights.is_file() else files.weights
+        settings = tuple(self.names), device, files.signature.size, letterbox, precision
+        self._arguments = files.path.absolute(), located, *settings
         self._stamp = _stamp(located)
 
     def __reduce__(self) -> tuple:

@@ -18,10 +18,14 @@ _COCO_CLASSES = 80
 def class_names(
     names: PathLike | Iterable[str] | None, architecture: Architecture, weights: Path
 ) -> list[str]:
-    """From a .names file, a .data file, a list or a dict by id. Without any, the model's own, or the ids."""
-    classes, cfg = architecture.head.classes, architecture.path
+    """Those given, or else the model's own, or the ids."""
     if names is None:
-        return own_names(architecture, weights) or [str(class_id) for class_id in range(classes)]
+        return own_names(architecture, weights) or list(map(str, range(architecture.head.classes)))
+    return given_names(names, architecture.head.classes, architecture.path)
+
+
+def given_names(names: PathLike | Iterable[str], classes: int, cfg: Path) -> list[str]:
+    """From a .names file, a .data file, a list or a dict by id."""
     if isinstance(names, set | frozenset):
         raise DarknetError("names is a set, which has no order. Give a list, with class 0 first.")
     if isinstance(names, Mapping):

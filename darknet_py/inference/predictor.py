@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from darknet_py.inference.nms import suppress, suppress_across_classes
 from darknet_py.inference.results import Result
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.head import Candidates
+from darknet_py.layers.signature import Signature
 from darknet_py.plan.budget import Budget, Need
 from darknet_py.plan.build import Request
 from darknet_py.runtime.model import Model
@@ -29,6 +30,15 @@ Source = File | np.ndarray  # A file, or uint8 (H, W, C) pixels in RGB order wit
 _LARGEST_BATCH = 4  # Whole source images wait in memory, two batches' worth of them.
 _BATCH_PIXELS = 1 << 20
 _IMAGE_COPIES = 3  # Of one input at a time: resized, letterboxed, and in its batch.
+
+
+class Detecting(Protocol):
+    """A network that gives boxes: a ``Model``, or an exported file."""
+
+    @property
+    def signature(self) -> Signature: ...
+
+    def candidates(self, pixels: np.ndarray, thresh: float) -> list[Candidates]: ...
 
 
 class Prepared(NamedTuple):
@@ -67,7 +77,7 @@ def reading_pool(batch_size: int = _LARGEST_BATCH) -> ThreadPoolExecutor:
 class Predictor:
     """A model with the settings of a detection."""
 
-    model: Model
+    model: Detecting
     thresh: float | tuple[float, ...] = 0.25  # One, or one for each class.
     nms: float = 0.45  # As in Darknet, 0 turns suppression off.
     letterbox: bool | None = None  # None follows the cfg.
@@ -171,7 +181,7 @@ class Predictor:
 
     def suppressed(self, result: Result, boxes: np.ndarray) -> Result:
         """``boxes`` are the result's, in the units in which their overlaps count."""
-        if not self.nms:
+        if not self.nms or (self.model.signature.suppressed and not self.agnostic):
             return result
         net, method = self.model.signature, suppress_across_classes if self.agnostic else suppress
         order, scores = method(boxes, result.scores, self.nms, net.nms_kind, net.beta_nms)

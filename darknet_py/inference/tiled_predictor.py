@@ -8,13 +8,12 @@ import numpy as np
 
 from darknet_py.errors import DarknetError
 from darknet_py.inference.joining import joined
-from darknet_py.inference.predictor import Predictor, Prepared, Source, reading_pool
+from darknet_py.inference.predictor import Detecting, Predictor, Prepared, Source, reading_pool
 from darknet_py.inference.results import Result
 from darknet_py.inference.tiles import windows_for
-from darknet_py.runtime.model import Model
 
 
-def make_predictor(model: Model, tile: bool | None = None, **settings: Any) -> Predictor:
+def make_predictor(model: Detecting, tile: bool | None = None, **settings: Any) -> Predictor:
     """``tile`` is None to follow the model."""
     if not isinstance(tile, bool | np.bool_ | None):
         raise DarknetError(f"tile must be True, False or None, not {tile!r}. Tiles have the network's size.")

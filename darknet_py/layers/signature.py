@@ -15,6 +15,7 @@ class Signature(NamedTuple):
     beta_nms: float
     tile: bool
     largest_object: int
+    suppressed: bool = False  # Its boxes have been through NMS already.
 
     @property
     def size(self) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,9 +11,10 @@ import numpy as np
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
-from darknet_py.evaluation.evaluate import Listed, in_shared_classes
+from darknet_py.evaluation.evaluate import Listed, in_shared_classes, read_listed
 from darknet_py.evaluation.metrics import Evaluation
 from darknet_py.evaluation.scoring import Scoring, score, warn_of_absent_classes
+from darknet_py.formats.data import read_data
 from darknet_py.formats.names import are_numbers
 from darknet_py.formats.project import data_of
 from darknet_py.inference.model_files import ModelFiles
@@ -74,3 +75,30 @@ def score_dataset(files: ModelFiles, data: Path, how: Scoring, device: str, prec
         result = score(model, listed.samples, listed.names, how, listed.columns)
     warn_of_absent_classes(result, data)
     return result
+
+
+@contextmanager
+def calibration_images(files: ModelFiles, data: Path) -> Iterator[tuple[list[Sample], Listed]]:
+    """The training images, and others to score on. With only one list, its images go to each in turn."""
+    with ExitStack() as stack:
+        if is_foreign(data):
+            joined = stack.enter_context(foreign_dataset(data))
+            sides = (
+                [each for each in joined.copies if ("valid" in each.splits) == valid]
+                for valid in (False, True)
+            )
+            lists = [for_model(joined, entries, files, data) for entries in sides if entries]
+        else:
+            findings, path = Findings(), data_of(data)
+            keys = [key for key in ("train", "valid") if read_data(path).has(key)] or ["train"]
+            lists = [read_listed(path, files, findings, key=key) for key in keys]
+            findings.report()
+        first, last = lists[0].samples, lists[-1].samples
+        scored = {each.image for each in last}
+        if not (first := [each for each in first if each.image not in scored]):
+            first, last = last[::2], last[1::2]
+        if not last:
+            raise FileError(
+                data, "it has one image, but one to calibrate on and one to score on are the least."
+            )
+        yield first, lists[-1]._replace(samples=last)

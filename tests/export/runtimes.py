@@ -1,11 +1,16 @@
 """Runs ONNX files elsewhere, and works out what they should give."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 import onnx
 import onnxruntime
 
 from darknet_py.export.build import to_onnx
+from darknet_py.export.checking import our_outputs
+from darknet_py.export.ncnn.translate import to_ncnn
+from darknet_py.inference.exported.ncnn_model import NcnnNet
 from tests.support import relative_error
 
 
@@ -26,14 +31,12 @@ def in_opencv(data, names):
     return run
 
 
-def our_outputs(model, images, raw=False):
-    """By the names that they have in the ONNX file."""
-    heads, pixels = model.architecture.heads, images.transpose(0, 2, 3, 1)
-    if raw:
-        outputs = model.outputs(pixels, [node.sources[0] for node in heads])
-        return {f"head_{node.index}": y.transpose(0, 3, 1, 2) for node, y in zip(heads, outputs, strict=True)}
-    boxes, _, scores = zip(*model.candidates(pixels, -np.inf), strict=True)
-    return {"boxes": np.stack(boxes), "scores": np.stack(scores)}
+def in_ncnn(model, images, raw=False):
+    """The relative error of each output."""
+    network = to_ncnn(to_onnx(model, ["class"] * model.architecture.head.classes, raw), model.architecture)
+    expected = our_outputs(model, images, raw)
+    found = NcnnNet(network.text, network.weights, Path("net.param")).run(images, list(expected))
+    return {name: relative_error(found[name], values) for name, values in expected.items()}
 
 
 def errors_elsewhere(model, images, raw=False):

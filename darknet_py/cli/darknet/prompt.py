@@ -19,6 +19,7 @@ from darknet_py.inference.labelling import LabelTargets, write_labels
 from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.records import json_frame, label_file, result_lines
 from darknet_py.layers.architecture import Architecture
+from darknet_py.runtime.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -53,13 +54,14 @@ def answer_paths(
     labels: LabelTargets | None = None,
 ) -> None:
     """A bad image is reported at once, and fails the command once the others are done."""
-    architecture = predictor.model.architecture
+    model = predictor.model
+    heads = list(head_lines(model.architecture)) if isinstance(model, Model) else []
     failed = number = 0
     with json_array(json_file) as add_frame:  # Ctrl-C is the usual way to leave the prompt.
         for number, text in enumerate(paths, 1):
             path = found.path if (found := Locator().find(text)) else Path(text)
             try:
-                pixels = read_image(path, architecture.net.channels)
+                pixels = read_image(path, model.signature.channels)
                 label_path = labels.claim(path) if labels else None
             except FileError as error:
                 echo(f"Error: {error}", err=True)
@@ -69,7 +71,7 @@ def answer_paths(
             result = predictor.find(pixels)
             timing = f"{text}: Predicted in {1000 * (time.perf_counter() - start):f} milli-seconds."
             add_frame(json_frame(result, names, number, text))
-            echo("\n".join([*head_lines(architecture), timing, *result_lines(result, names, coordinates)]))
+            echo("\n".join([*heads, timing, *result_lines(result, names, coordinates)]))
             if label_path:
                 write_labels(label_path, label_file(result))
             if PREDICTIONS.is_file() and PREDICTIONS.samefile(path):

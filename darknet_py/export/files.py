@@ -1,0 +1,91 @@
+"""Builds an export, checks it, and puts its files in place."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from onnx import ModelProto
+
+from darknet_py.export import checking, variants
+from darknet_py.export.build import OPSET, metadata_of, to_onnx
+from darknet_py.inference.exported.description import DETECTIONS, INPUT
+from darknet_py.runtime.model import Model
+from darknet_py.system.atomic import synced_writer, written_together
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions:
+    """What ``export`` was asked for."""
+
+    raw: bool = False
+    half: bool = False
+    opset: int | None = None
+    nms: bool = False
+    thresh: float = 0.25
+    iou_thresh: float = 0.45
+
+
+class Export(NamedTuple):
+    """The bytes of each file, the ONNX graph behind them, and how far their outputs are from ours."""
+
+    files: dict[Path, bytes]
+    graph: ModelProto
+    error: float
+
+    def write(self) -> None:
+        with written_together(list(self.files)) as partials:
+            for partial, data in zip(partials, self.files.values(), strict=True):
+                with synced_writer(partial) as file:
+                    file.write(data)
+
+
+def exported(model: Model, names: Sequence[str], out: Path, asked: ExportOptions) -> Export:
+    graph, images = to_onnx(model, names, asked.raw), checking.probe_image(model)
+    expected = checking.our_outputs(model, images, asked.raw)
+    tolerance = checking.FLOAT16 if asked.half else checking.FLOAT32
+    if out.suffix.lower() == ".param":
+        from darknet_py.export.ncnn.translate import to_ncnn
+        from darknet_py.inference.exported.ncnn_model import NcnnNet, sealed
+
+        network = to_ncnn(graph, model.architecture, asked.half)
+        layers, weights = network.text, network.weights
+        error = checking.checked(
+            NcnnNet(layers, weights, out).run(images, list(expected)), expected, tolerance, out
+        )
+        return Export(
+            {out.with_suffix(".bin"): weights, out: sealed(layers, weights, metadata_of(graph))}, graph, error
+        )
+    graph = variants.at_opset(graph, OPSET if asked.opset is None else asked.opset)
+    graph = variants.in_float16(graph, model.architecture) if asked.half else graph
+    error = checking.checked(outputs_of(graph, images, out), expected, tolerance, out)
+    return finished(graph, model, out, asked, error)
+
+
+def finished(graph: ModelProto, model: Model, out: Path, asked: ExportOptions, error: float) -> Export:
+    """With the suppression, if that is asked for."""
+    if asked.nms:
+        images, net = checking.probe_image(model), model.signature
+        before = outputs_of(graph, images, out)
+        graph = variants.with_nms(graph, net.size, asked.thresh, asked.iou_thresh)
+        checking.check_suppression(
+            outputs_of(graph, images, out)[DETECTIONS], before, asked.thresh, asked.iou_thresh, out
+        )
+        if net.nms_kind in ("greedynms", "diounms"):
+            log.warning(
+                "ONNX has no form of nms_kind=%s, which spares a box whose centre is far from the better one's. "
+                "The file goes by overlap alone, so it keeps fewer boxes in a crowd.",
+                net.nms_kind,
+            )
+    return Export({out: graph.SerializeToString()}, graph, error)
+
+
+def outputs_of(graph: ModelProto, images: np.ndarray, out: Path) -> dict[str, np.ndarray]:
+    from darknet_py.inference.exported.onnx_model import session_of
+
+    values = session_of(graph.SerializeToString(), out).run(None, {INPUT: images})
+    return dict(zip((each.name for each in graph.graph.output), values, strict=True))

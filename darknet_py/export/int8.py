@@ -1,0 +1,134 @@
+"""Prepares a network for 8 bits, and hands it to ONNX Runtime's quantiser."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+from onnx import ModelProto, NodeProto, helper, numpy_helper
+from onnxruntime import quantization
+
+from darknet_py.export.build import metadata_of, set_metadata
+from darknet_py.export.variants import decoding_nodes
+from darknet_py.inference.exported.description import INPUT
+from darknet_py.inference.exported.onnx_model import session_of
+from darknet_py.layers.architecture import Architecture
+from darknet_py.system.progress import tracked
+
+OPSET = 13  # The first with a scale for each channel.
+_SCALABLE = "Relu", "LeakyRelu"  # A positive factor passes through these.
+_FLOAT_SHARE = 0.05  # Of the weights.
+_FAINTEST = 1 / 64  # A channel's range counts as at least this much of the widest's, as it may be idle.
+
+
+def quantised(
+    model: ModelProto, architecture: Architecture, images: Sequence[np.ndarray]
+) -> tuple[ModelProto, list[str]]:
+    """With the convolutions that stay in float32. ``images`` are NCHW batches of one."""
+    balanced = ModelProto()
+    balanced.CopyFrom(model)
+    _equalise(balanced, images)
+    sensitive, batches = _sensitive(balanced), ({INPUT: each} for each in tracked("Calibrating", images))
+    with TemporaryDirectory(prefix="darknet-py-") as folder, _without_advice():
+        source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        onnx.save(balanced, source)
+        quantization.quantize_static(
+            source,
+            target,
+            SimpleNamespace(get_next=lambda: next(batches, None)),
+            op_types_to_quantize=["Conv"],
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+            nodes_to_exclude=[*sensitive, *decoding_nodes(balanced, architecture)],
+        )
+        result = onnx.load(target)
+    result.producer_name, result.producer_version = model.producer_name, model.producer_version
+    set_metadata(result, metadata_of(model))
+    del result.graph.value_info[:]
+    return result, sensitive
+
+
+def _equalise(model: ModelProto, images: Sequence[np.ndarray]) -> None:
+    """Brings the channels between two convolutions to like ranges, since all must share one scale.
+
+    The first one's filters are divided by what the second one's inputs are multiplied by, so no output changes.
+    """
+    pairs, weights = list(_pairs(model)), {each.name: each for each in model.graph.initializer}
+
+    def scale(node: NodeProto, operand: int, factors: np.ndarray) -> None:
+        values = numpy_helper.to_array(weights[node.input[operand]]) * factors
+        node.input[operand] = name = f"{node.name}_{operand}"  # Small constants may be shared.
+        weights[name] = numpy_helper.from_array(values.astype(np.float32), name)
+
+    for (first, readers), ranges in zip(
+        pairs, _ranges(model, [readers[0].input[0] for _, readers in pairs], images), strict=True
+    ):
+        shares = np.maximum(ranges / (ranges.max() or 1), _FAINTEST)
+        depths = [weights[each.input[1]].dims[1] for each in readers]
+        # A filter over several channels has one scale too, so it takes only half of the unevenness.
+        factors = shares if max(depths) == 1 else np.sqrt(shares)
+        scale(first, 1, 1 / factors[:, None, None, None])
+        scale(first, 2, 1 / factors)
+        for reader, depth in zip(readers, depths, strict=True):
+            by_group, filters = factors.reshape(-1, depth), weights[reader.input[1]].dims[0]
+            scale(reader, 1, by_group.repeat(filters // len(by_group), 0)[..., None, None])
+    used = {name for node in model.graph.node for name in node.input}
+    kept = [
+        numpy_helper.from_array(numpy_helper.to_array(each), name)
+        for name, each in weights.items()
+        if name in used
+    ]
+    del model.graph.initializer[:]
+    model.graph.initializer.extend(kept)
+
+
+def _pairs(model: ModelProto) -> Iterator[tuple[NodeProto, list[NodeProto]]]:
+    """Each convolution that only convolutions read, with those."""
+    readers: dict[str, list[NodeProto]] = defaultdict(list)
+    for node in model.graph.node:
+        for name in node.input:
+            readers[name].append(node)
+    for node in (each for each in model.graph.node if each.op_type == "Conv"):
+        following = readers[node.output[0]]
+        if len(following) == 1 and following[0].op_type in _SCALABLE:
+            following = readers[following[0].output[0]]
+        if {each.op_type for each in following} == {"Conv"}:
+            yield node, following
+
+
+def _ranges(model: ModelProto, values: list[str], images: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The largest size that each channel of each value reaches."""
+    watched = ModelProto()
+    watched.CopyFrom(model)
+    watched.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in values)
+    session, largest = session_of(watched.SerializeToString(), Path("the model")), [np.zeros(1)] * len(values)
+    for image in tracked("Measuring", images if values else ()):
+        found = (np.abs(each).max(axis=(0, 2, 3)) for each in session.run(values, {INPUT: image}))
+        largest = list(map(np.maximum, largest, found))
+    return largest
+
+
+def _sensitive(model: ModelProto) -> list[str]:
+    """The first convolutions: they have few channels to average an error over, and every later layer inherits it."""
+    sizes = {each.name: int(np.prod(each.dims)) for each in model.graph.initializer}
+    convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
+    totals = np.cumsum([sizes[node.input[1]] for node in convolutions])
+    return [node.name for node in convolutions[: max(int(totals.searchsorted(_FLOAT_SHARE * totals[-1])), 1)]]
+
+
+@contextmanager
+def _without_advice() -> Iterator[None]:
+    """The quantiser tells the root logger to fold batch norm first, which is done."""
+    root, quiet = logging.getLogger(), logging.Filter("darknet_py")
+    root.addHandler(placeholder := logging.NullHandler())  # Or its first message would add one that prints.
+    root.addFilter(quiet)
+    try:
+        yield
+    finally:
+        root.removeFilter(quiet)
+        root.removeHandler(placeholder)

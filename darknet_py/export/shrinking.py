@@ -1,0 +1,105 @@
+"""An export in 8 bits, and what that costs and gains."""
+
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from darknet_py.dataset.samples import Sample
+from darknet_py.errors import FileError
+from darknet_py.evaluation.evaluate import Listed
+from darknet_py.evaluation.scoring import Scoring, score
+from darknet_py.export import int8
+from darknet_py.export.checking import difference
+from darknet_py.export.files import Export, ExportOptions, exported, finished
+from darknet_py.export.values import TO_NCHW
+from darknet_py.inference.exported.description import SCORES
+from darknet_py.inference.exported.onnx_model import OnnxModel
+from darknet_py.inference.predictor import Predictor
+from darknet_py.inference.tiles import windows_for
+from darknet_py.runtime.model import Model
+
+_MOST_IMAGES, _MOST_VALUES, _FEWEST_IMAGES = 200, 2**26, 16  # For calibration, which holds them in memory.
+_COMPARED = 16
+_BROKEN = 0.8  # A relative error of the scores. Rounding gives up to about 0.3.
+_TURNS, _TURN_SECONDS = 5, 0.1
+
+
+class Figures(NamedTuple):
+    """How one file does."""
+
+    size: int
+    seconds: float
+    map: float
+
+
+class Shrunk(NamedTuple):
+    """The export in 8 bits, with the figures before and after."""
+
+    export: Export
+    calibrated_on: int
+    in_float: int  # Convolutions.
+    before: Figures
+    after: Figures
+
+
+def in_int8(
+    model: Model,
+    names: Sequence[str],
+    out: Path,
+    asked: ExportOptions,
+    samples: Sequence[Sample],
+    unseen: Listed,
+) -> Shrunk:
+    """Calibrated on ``samples``, and scored on ``unseen``."""
+    if asked.opset is not None and asked.opset < int8.OPSET:
+        raise FileError(out, f"--int8 needs --opset {int8.OPSET} or more, for a scale in each channel.")
+    whole = exported(model, names, out, replace(asked, opset=asked.opset or int8.OPSET, nms=False))
+    original = OnnxModel(whole.files[out], out)
+    images = _inputs(original, samples)
+    graph, in_float = int8.quantised(whole.graph, model.architecture, images)
+    files = whole.files[out], graph.SerializeToString()
+    both = original, OnnxModel(files[1], out)
+    expected, found = (
+        {SCORES: np.stack([each.run(image)[SCORES] for image in images[:_COMPARED]])} for each in both
+    )
+    if (error := difference(found, expected)) > _BROKEN:
+        problem = f"not written: in 8 bits its scores are off by {error:.0%}."
+        raise FileError(
+            out, f"{problem} Calibrate on images like those that it was trained on, or use --half."
+        )
+    maps = (score(each, unseen.samples, unseen.names, Scoring(), unseen.columns).map_present for each in both)
+    figures = map(Figures, map(len, files), _seconds(both, images[0]), maps)
+    return Shrunk(finished(graph, model, out, asked, error), len(images), len(in_float), *figures)
+
+
+def _inputs(model: OnnxModel, samples: Sequence[Sample]) -> list[np.ndarray]:
+    """Evenly spread. Of a model that sees tiles, a tile with an object from each image."""
+    net, predictor = model.signature, Predictor(model, keep_pixels=True)
+    most = max(min(_MOST_IMAGES, _MOST_VALUES // (net.width * net.height * net.channels)), _FEWEST_IMAGES)
+    inputs = []
+    for index in np.unique(np.linspace(0, len(samples) - 1, most).astype(int)):
+        image, boxes = predictor.prepare(samples[index].image), samples[index].boxes
+        if net.tile and image.pixels is not None:
+            centre = (boxes[0, 1:3] if len(boxes) else 0.5) * np.array(image.size)
+            windows = np.array(windows_for(net, image.size))
+            left, top, right, bottom = windows[np.abs(windows - np.tile(centre, 2)).max(axis=1).argmin()]
+            image = predictor.prepare(image.pixels[top:bottom, left:right])
+        inputs.append(np.ascontiguousarray(image.input[None].transpose(TO_NCHW)))
+    return inputs
+
+
+def _seconds(models: Sequence[OnnxModel], image: np.ndarray) -> list[float]:
+    """They take turns, so that a busy machine slows both alike."""
+    times: list[list[float]] = [[] for _ in models]
+    for _ in range(_TURNS):
+        for model, own in zip(models, times, strict=True):
+            end = time.perf_counter() + _TURN_SECONDS
+            while (start := time.perf_counter()) < end:
+                model.run(image)
+                own.append(time.perf_counter() - start)
+    return list(map(statistics.median, times))

@@ -1,0 +1,73 @@
+"""Changes to a finished ONNX model: another opset, float16, and suppression in the file."""
+
+import numpy as np
+from onnx import ModelProto, TensorProto, defs, helper, version_converter
+
+from darknet_py.errors import DarknetError
+from darknet_py.export.build import OPSET, layer_of, metadata_of, set_metadata
+from darknet_py.export.graph import Graph, integers
+from darknet_py.inference.exported.description import BOXES, DETECTIONS, SCORES
+from darknet_py.layers.architecture import Architecture
+
+_FIELDS = 7
+
+
+def at_opset(model: ModelProto, opset: int) -> ModelProto:
+    if not OPSET <= opset <= defs.onnx_opset_version():
+        raise DarknetError(f"--opset must be from {OPSET} to {defs.onnx_opset_version()}, not {opset}.")
+    if opset == model.opset_import[0].version:
+        return model
+    converted = version_converter.convert_version(model, opset)
+    converted.ir_version = helper.find_min_ir_version_for(converted.opset_import)
+    del converted.graph.value_info[:]
+    return converted
+
+
+def decoding_nodes(model: ModelProto, architecture: Architecture) -> list[str]:
+    """Those of the heads and after them, whose small scores and large exponents need float32."""
+    heads = {None, *(node.index for node in architecture.heads)}
+    return [node.name for node in model.graph.node if layer_of(node.name) in heads]
+
+
+def in_float16(model: ModelProto, architecture: Architecture) -> ModelProto:
+    """Its input and its outputs stay float32."""
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    kept = decoding_nodes(model, architecture)
+    converted = OnnxModel(convert_float_to_float16(model, keep_io_types=True, node_block_list=kept))
+    converted.remove_cascaded_cast_nodes()  # It narrows and widens again between any two kept nodes.
+    converted.remove_useless_cast_nodes()
+    converted.topological_sort()
+    del converted.model.graph.value_info[:]
+    return converted.model
+
+
+def with_nms(model: ModelProto, size: tuple[int, int], thresh: float, iou: float) -> ModelProto:
+    """Its one output has a row for each box: image, left, top, right, bottom, confidence and class."""
+    graph, slots = Graph(), model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
+    graph.scope = "nms/"
+    by_class = graph.transposed(SCORES, (0, 2, 1))
+    limits = integers(slots), np.array([iou or 1.0]), np.array([thresh])
+    chosen = graph.node("NonMaxSuppression", BOXES, by_class, *limits, center_point_box=1)
+    boxes = graph.node("GatherND", BOXES, graph.node("Gather", chosen, integers(0, 2), axis=1))
+    centres, sides = (
+        graph.scaled(graph.sliced(boxes, 1, at, at + 2), np.array(size, float)) for at in (0, 2)
+    )
+    corners = [graph.node(kind, centres, graph.scaled(sides, 0.5)) for kind in ("Sub", "Add")]
+    confidence = graph.reshaped(graph.node("GatherND", by_class, chosen), (1, 1))
+    numbers = graph.node("Cast", chosen, to=TensorProto.FLOAT)
+    rows = graph.joined(
+        [graph.sliced(numbers, 1, 0, 1), *corners, confidence, graph.sliced(numbers, 1, 1, 2)], 1
+    )
+    tail, result = graph.finished("nms", {}, {DETECTIONS: (rows, (1, _FIELDS))}), ModelProto()
+    tail.output[0].type.tensor_type.shape.dim[0].dim_param = "found"
+    result.CopyFrom(model)
+    del result.graph.output[:]
+    for field in "node", "initializer", "output":
+        getattr(result.graph, field).extend(getattr(tail, field))
+    metadata = metadata_of(model)
+    set_metadata(
+        result, metadata | {"nms": metadata["nms"] | {"kind": "default", "thresh": thresh, "iou": iou}}
+    )
+    return result

@@ -1,0 +1,50 @@
+"""What an exported file records of itself. Each key of its metadata holds JSON."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from darknet_py.errors import FileError
+from darknet_py.layers.signature import Signature
+
+INPUT, BOXES, SCORES, DETECTIONS = "images", "boxes", "scores", "detections"
+AGAIN = "Export it again with darknet-py export."
+_COLOURS = {1: "grey", 3: "RGB", 4: "RGBA"}
+_NMS_KINDS = "default", "greedynms", "diounms", "cornersnms"
+
+
+class Description(NamedTuple):
+    """A detector's signature and names, and the threshold that its file applies, if any."""
+
+    signature: Signature
+    names: Sequence[str]
+    thresh: float = 0.0
+
+    def metadata(self) -> dict[str, Any]:
+        net = self.signature
+        sizes = {"width": net.width, "height": net.height, "channels": net.channels}
+        pixels = {"color": _COLOURS.get(net.channels), "scale": 1 / 255, "letterbox": net.letterbox}
+        tiles = {"tiles": {"largest_object": net.largest_object}} if net.tile else {}
+        nms = {"kind": net.nms_kind, "beta": net.beta_nms}
+        return {"names": list(self.names), "preprocessing": sizes | pixels, "nms": nms, **tiles}
+
+    @classmethod
+    def of(cls, metadata: Mapping[str, Any], path: Path) -> "Description":
+        if "preprocessing" not in metadata:
+            problem = "darknet-py did not export this model, so its outputs and its classes are unknown."
+            raise FileError(path, f"{problem} Export a cfg and its weights with darknet-py export.")
+        if "heads" in metadata:
+            raise FileError(path, "it was exported with --raw, so it gives no boxes. Export it without.")
+        try:
+            given, nms, names = metadata["preprocessing"], metadata["nms"], metadata["names"]
+            sizes = [int(given[key]) for key in ("width", "height", "channels")]
+            suppression = _NMS_KINDS[_NMS_KINDS.index(nms["kind"])], float(nms["beta"])
+            tiles = "tiles" in metadata, int(metadata.get("tiles", {}).get("largest_object", 0))
+            if min(sizes) < 1 or not isinstance(names, list) or set(map(type, names)) != {str}:
+                raise ValueError
+            signature = Signature(
+                *sizes, len(names), bool(given["letterbox"]), *suppression, *tiles, "iou" in nms
+            )  # type: ignore[arg-type]
+            return cls(signature, names, float(nms.get("thresh", 0)))
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+            raise FileError(path, f"its metadata is damaged. {AGAIN}") from None

@@ -1,0 +1,220 @@
+"""An exported file is a model: it gives its cfg's boxes and mAP, and a damaged one gets a clear error."""
+
+import json
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+
+from darknet_py import DarknetError, Detector, evaluate
+from darknet_py.export import forms
+from darknet_py.layers.architecture import Architecture
+from darknet_py.profiling.stand_in import give_stand_in_weights
+from darknet_py.runtime.model import Model
+from tests.cli.running import run
+from tests.export.test_onnx import REAL
+from tests.inference import toy
+
+FORMATS = "onnx", "param"
+PICTURE = toy.picture(toy.SCENES["a"])[..., ::-1]
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(toy.write_project(tmp_path))
+    return tmp_path
+
+
+def export(*words, **expected):
+    return run("export", "toy.cfg", "toy.weights", *words, **expected)
+
+
+def files_of(real, name):
+    return [real / "models" / name / f"{name}.{suffix}" for suffix in ("cfg", "weights")]
+
+
+def assert_same(found, expected, size=1.0, within=0.002):
+    assert len(found) == len(expected) > 0
+    rows = [
+        np.array([[each.class_id, each.confidence, *np.divide(each.box, size)] for each in side])
+        for side in (found, expected)
+    ]
+    assert np.abs(rows[0][:, None] - rows[1]).max(axis=2).min(axis=0).max() <= within
+    assert {each.name for each in found} == {each.name for each in expected}
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("name", REAL)
+def test_published_models_give_the_same_boxes(name, suffix, real, tmp_path):
+    run("export", *files_of(real, name), out := tmp_path / f"model.{suffix}")
+    photos, both = sorted((real / "images").glob("*.jpg")), (Detector(out), Detector(*files_of(real, name)))
+    thresh = 0.001 if "face" in name else 0.25
+    found, expected = (
+        [one for each in detector.detect_many(photos, thresh) for one in each] for detector in both
+    )
+    assert_same(found, expected, size=500)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", ["m.onnx", "m.param", "m.onnx --opset 18"])
+def test_the_map_is_the_same(words, real, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("export", *files_of(real, REAL[0]), *words.split())
+    assert evaluate(words.split()[0], real / "coco" / "coco.data").map == pytest.approx(0.266720, abs=0.001)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_dense_network_with_stand_in_weights(suffix, tmp_path):
+    model = Model(Architecture.load("yolov4-tiny", (64, 64)), "cpu")
+    give_stand_in_weights(model)
+    model.save(weights := tmp_path / "tiny.weights")
+    run("export", "yolov4-tiny.cfg", weights, out := tmp_path / f"tiny.{suffix}", "--size", "64")
+    both = Detector(out), Detector("yolov4-tiny.cfg", weights, size=64)
+    assert_same(*(each.detect(PICTURE, 0, nms=0, classes=[3]) for each in both), size=64)
+
+
+@pytest.mark.parametrize(
+    "words", ["m.onnx", "m.param", "m.onnx --nms", "m.onnx --half --nms --opset 17", "m.param --half"]
+)
+def test_the_file_has_the_names_and_the_letterbox(words, here):
+    Path("toy.cfg").write_text(toy.CFG.replace("[net]", "[net]\nletter_box=1"))
+    wide = np.pad(PICTURE, [(0, 0), (16, 16), (0, 0)])[16:]
+    expected = Detector("toy.cfg", "toy.weights").detect(wide, 0.3)
+    export(*words.split())
+    Path("toy.names").unlink()
+    detector = pickle.loads(pickle.dumps(Detector(words.split()[0])))
+    for found in detector.detect_many([wide] * 3, 0.3):
+        assert_same(found, expected, size=64, within=0.01 if "--half" in words else 0.002)
+
+
+def test_the_file_remembers_tiles(here):
+    Path("toy.cfg").write_text(toy.CFG.replace("[net]", "[net]\ntile=1\nlargest_object=16"))
+    export("m.onnx")
+    large = np.pad(PICTURE, [(0, 64), (128, 0), (0, 0)])
+    assert_same(Detector("m.onnx").detect(large), Detector("toy.cfg", "toy.weights").detect(large))
+
+
+def test_nms_in_the_file_is_ours(real, tmp_path, caplog):
+    cfg, weights = files_of(real, REAL[0])
+    assert (
+        "ONNX has no form of nms_kind=greedynms"
+        in run("export", cfg, weights, tmp_path / "greedy.onnx", "--nms").stderr
+    )
+    (plain := tmp_path / "plain.cfg").write_text(re.sub(r"nms_kind.*", "", cfg.read_text()))
+    assert not run(
+        "export",
+        plain,
+        weights,
+        out := tmp_path / "m.onnx",
+        "--nms",
+        "--thresh",
+        "0.05",
+        "--iou-thresh",
+        "0.6",
+    ).stderr
+    photo = real / "images" / "horses.jpg"
+    assert_same(
+        Detector(out).detect(photo, 0.05), Detector(plain, weights).detect(photo, 0.05, 0.6), size=500
+    )
+    Detector(out).detect(photo, 0.01)
+    assert "drops boxes up to confidence 0.05" in caplog.text
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_the_commands_take_it(suffix, here):
+    export(name := f"m.{suffix}")
+    export(name)  # It replaces itself.
+    Image.fromarray(PICTURE[..., ::-1]).save("seen.png")
+    (frame,) = json.loads(run("detect", name, "seen.png", "--json", "-").stdout)
+    assert len(frame["objects"]) == 2
+    scores = (
+        json.loads(run("map", *words, "--json", "-").stdout)["map"]
+        for words in ([name, "toy.data"], ["toy.cfg", "toy.data", "toy.weights"])
+    )
+    assert next(scores) == next(scores) > 0
+
+
+@pytest.mark.slow
+def test_int8_is_small_and_keeps_the_map(real, tmp_path):
+    (cfg, weights), out = files_of(real, REAL[0]), tmp_path / "small.onnx"
+    printed = run("export", cfg, weights, out, "--int8", real / "coco" / "coco.data").stdout
+    before, after = map(float, re.findall(r"ms +(0\.\d+)", printed))
+    assert "Calibrated on 50 images" in printed
+    assert after > 0.93 * before > 0.2
+    assert out.stat().st_size < weights.stat().st_size / 2
+    assert len(Detector(out).detect(real / "images" / "dog.jpg")) >= 2
+    run("export", cfg, weights, out)  # It is known as ours.
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_an_export_that_differs_is_not_written(suffix, here, monkeypatch):
+    export(name := f"m.{suffix}")
+    before = {path: path.read_bytes() for path in here.glob("m.*")}
+    monkeypatch.setattr(forms, "precise_logistic", lambda graph, x: graph.node("Tanh", x))
+    assert "differ from ours" in export(name, status=1).stderr
+    assert {path: path.read_bytes() for path in here.glob("*m.*")} == before
+
+
+def test_a_users_bin_file_is_not_replaced(here):
+    Path("m.bin").write_bytes(b"firmware")
+    assert "not replaced" in export("m.param", status=1).stderr
+    assert Path("m.bin").read_bytes() == b"firmware"
+
+
+@pytest.mark.parametrize("name", ["m.onnx", "m.param", "m.bin"])
+def test_a_cut_file_is_named(name, here):
+    export(model := name.replace("bin", "param"))
+    data = Path(name).read_bytes()
+    for size in {0, 5, *range(1, len(data) - 1, len(data) // 23), len(data) - 2}:
+        Path(name).write_bytes(data[:size])
+        with pytest.raises(DarknetError, match=rf"^{name}: .*([Ee]xport|Copy)"):
+            Detector(model).detect(PICTURE)
+
+
+def test_other_line_ends_in_a_param_file(here):
+    export("m.param")
+    Path("m.param").write_bytes(Path("m.param").read_bytes().replace(b"\n", b"\r\n"))
+    assert len(Detector("m.param").detect(PICTURE)) == 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"preprocessing": None}, "did not export this model"),
+        ({"names": '["one"]'}, "size or the classes"),
+        ({"names": "{0: 'one'}"}, "damaged"),
+        ({"nms": "[]"}, "damaged"),
+        (
+            {"preprocessing": '{"width": 32, "height": 32, "channels": 3, "letterbox": false}'},
+            "size or the classes",
+        ),
+        ({"heads": "[]"}, "--raw"),
+    ],
+)
+def test_foreign_and_mismatched_onnx_files(changes, message, here):
+    export("m.onnx")
+    model = onnx.load("m.onnx")
+    props = {each.key: each.value for each in model.metadata_props} | changes
+    onnx.helper.set_model_props(model, {key: value for key, value in props.items() if value})
+    onnx.save(model, "m.onnx")
+    with pytest.raises(DarknetError, match=message):
+        Detector("m.onnx").detect(PICTURE)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"size": 96}, "fixed at 64x64"),
+        ({"weights": "toy.weights"}, "Leave out"),
+        ({"device": "cuda"}, "runs on the CPU"),
+        ({"names": ["a"]}, "1 names"),
+    ],
+)
+def test_what_cannot_be_changed_is_refused(settings, message, here):
+    export("m.onnx")
+    with pytest.raises(DarknetError, match=message):
+        Detector("m.onnx", **settings)
