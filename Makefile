@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PYTEST := .venv/$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo static check test bench gpu-check
+.PHONY: demo static check test test-windows test-arm bench gpu-check
 
 demo: .venv-demo/installed
 	.venv-demo/$(BIN)/darknet-py quickstart
@@ -18,6 +18,13 @@ check: static
 
 test: static
 	$(PYTEST)
+
+# On Linux, in emulation. That is too slow for all of the tests on Arm.
+test-windows:
+	scripts/as_other_system.sh windows --ignore tests/cuda --ignore tests/training/distributed --ignore tests/serving
+
+test-arm:
+	scripts/as_other_system.sh arm tests/test_main_path.py tests/formats tests/cli/test_published_models.py
 
 bench: .venv-bench/installed
 	.venv-bench/$(BIN)/python benchmarks/compare.py

@@ -59,7 +59,12 @@ def pets(tmp_path, monkeypatch):
         shutil.copy("toy.weights", copy)
     shutil.copy("toy.names", "pets.names")
     Image.fromarray(toy.picture(toy.SCENES["a"], cell=104)).save("garden.jpg", quality=100, subsampling=0)
-    run("export", "pets.cfg", "pets.weights", "pets.onnx")
+    video = cv2.VideoWriter("shop.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 10, (416, 416))
+    for _ in range(4):
+        video.write(cv2.imread("garden.jpg"))
+    video.release()
+    for suffix in "onnx", "param":
+        run("export", "pets.cfg", "pets.weights", f"pets.{suffix}")
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -68,5 +73,5 @@ def test_the_example_runs(name, pets, capsys):
     exec(EXAMPLES[name], {})
     printed = capsys.readouterr().out
     assert printed or set(Path().iterdir()) > before
-    if "garden.jpg" in EXAMPLES[name]:
+    if re.search("garden.jpg|shop.mp4", EXAMPLES[name]):
         assert "red" in printed and "blue" in printed and "green" not in printed

@@ -84,7 +84,8 @@ def _check(flags: Flags, out: Path) -> None:
         )
     if out.suffix.lower() == ".onnx":
         require("export", "onnx", "onnx", "onnxruntime")
-        return options.check_output(out, outputs.ONNX)
+        options.check_output(out, outputs.ONNX)
+        return
     if flags.nms or flags.int8 or flags.opset is not None:
         raise click.UsageError("--nms, --int8 and --opset are for ONNX. Leave them out, or write OUT.onnx.")
     require("export to NCNN", "ncnn", "onnx", "ncnn")
@@ -118,7 +119,8 @@ def _tensors(result: "Export") -> Iterator[str]:
 
 
 def _comparison(shrunk: "Shrunk", scored: int) -> Iterator[str]:
-    yield f"Calibrated on {shrunk.calibrated_on} images. The first {shrunk.in_float} convolutions and the decoding stay in float32.\n"
+    kept = f"The first {shrunk.in_float} convolutions and the decoding stay in float32."
+    yield f"Calibrated on {shrunk.calibrated_on} images. {kept}\n"
     rows = [
         [name, f"{each.size / 1e6:.2f} MB", f"{1000 * each.seconds:.1f} ms", f"{each.map:.4f}"]
         for name, each in (("float32", shrunk.before), ("int8", shrunk.after))

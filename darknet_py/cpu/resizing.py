@@ -43,8 +43,8 @@ def _resize(in_bytes: bool) -> Callable[..., None]:
                 if row != even and row != odd:
                     pixels, across = source + row * pitch, scratch + (row & 1) * width
                     for x in range(width):
-                        across[x] = value(pixels, left[x], unit) * left_weight[x]
-                        across[x] += value(pixels, right[x], unit) * right_weight[x]
+                        part = value(pixels, left[x], unit) * left_weight[x]
+                        across[x] = part + value(pixels, right[x], unit) * right_weight[x]
                     even, odd = (even, row) if row & 1 else (row, odd)
             above, below = scratch + (upper[y] & 1) * width, scratch + (lower[y] & 1) * width
             out, first, second = target + y * width, upper_weight[y], lower_weight[y]

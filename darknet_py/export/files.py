@@ -77,8 +77,8 @@ def finished(graph: ModelProto, model: Model, out: Path, asked: ExportOptions, e
         )
         if net.nms_kind in ("greedynms", "diounms"):
             log.warning(
-                "ONNX has no form of nms_kind=%s, which spares a box whose centre is far from the better one's. "
-                "The file goes by overlap alone, so it keeps fewer boxes in a crowd.",
+                "ONNX has no form of nms_kind=%s, which spares a box whose centre is far from the better "
+                "one's. The file goes by overlap alone, so it keeps fewer boxes in a crowd.",
                 net.nms_kind,
             )
     return Export({out: graph.SerializeToString()}, graph, error)

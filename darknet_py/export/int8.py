@@ -56,7 +56,7 @@ def quantised(
 def _equalise(model: ModelProto, images: Sequence[np.ndarray]) -> None:
     """Brings the channels between two convolutions to like ranges, since all must share one scale.
 
-    The first one's filters are divided by what the second one's inputs are multiplied by, so no output changes.
+    The first one's filters are divided by what the second one's are multiplied by, so no output changes.
     """
     pairs, weights = list(_pairs(model)), {each.name: each for each in model.graph.initializer}
 
@@ -114,7 +114,7 @@ def _ranges(model: ModelProto, values: list[str], images: Sequence[np.ndarray]) 
 
 
 def _sensitive(model: ModelProto) -> list[str]:
-    """The first convolutions: they have few channels to average an error over, and every later layer inherits it."""
+    """The first convolutions: they have few channels to average an error over, and all others inherit it."""
     sizes = {each.name: int(np.prod(each.dims)) for each in model.graph.initializer}
     convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
     totals = np.cumsum([sizes[node.input[1]] for node in convolutions])

@@ -1,7 +1,7 @@
 """Changes to a finished ONNX model: another opset, float16, and suppression in the file."""
 
 import numpy as np
-from onnx import ModelProto, TensorProto, defs, helper, version_converter
+from onnx import ModelProto, TensorProto, defs, helper, numpy_helper, version_converter
 
 from darknet_py.errors import DarknetError
 from darknet_py.export.build import OPSET, layer_of, metadata_of, set_metadata
@@ -20,6 +20,12 @@ def at_opset(model: ModelProto, opset: int) -> ModelProto:
     converted = version_converter.convert_version(model, opset)
     converted.ir_version = helper.find_min_ir_version_for(converted.opset_import)
     del converted.graph.value_info[:]
+    graph = converted.graph  # It has turned some attributes into nodes without a name.
+    for node in [each for each in graph.node if each.op_type == "Constant"]:
+        graph.initializer.append(
+            numpy_helper.from_array(numpy_helper.to_array(node.attribute[0].t), node.output[0])
+        )
+        graph.node.remove(node)
     return converted
 
 
@@ -31,16 +37,44 @@ def decoding_nodes(model: ModelProto, architecture: Architecture) -> list[str]:
 
 def in_float16(model: ModelProto, architecture: Architecture) -> ModelProto:
     """Its input and its outputs stay float32."""
-    from onnxruntime.transformers.float16 import convert_float_to_float16
-    from onnxruntime.transformers.onnx_model import OnnxModel
+    result, kept = ModelProto(), set(decoding_nodes(model, architecture))
+    result.CopyFrom(model)
+    graph, nodes = result.graph, list(model.graph.node)
+    constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+    narrow, made = {node.output[0] for node in nodes if node.name not in kept}, set[str]()
+    del graph.node[:], graph.initializer[:]
 
-    kept = decoding_nodes(model, architecture)
-    converted = OnnxModel(convert_float_to_float16(model, keep_io_types=True, node_block_list=kept))
-    converted.remove_cascaded_cast_nodes()  # It narrows and widens again between any two kept nodes.
-    converted.remove_useless_cast_nodes()
-    converted.topological_sort()
-    del converted.model.graph.value_info[:]
-    return converted.model
+    def converted(name: str, half: bool) -> str:
+        if name not in constants and (name in narrow) == half:
+            return name
+        half = half and (name not in constants or constants[name].dtype == np.float32)
+        if (new := f"{name}_float{16 if half else 32}") not in made and name in constants:
+            graph.initializer.append(
+                numpy_helper.from_array(_halved(constants[name]) if half else constants[name], new)
+            )
+        elif new not in made:
+            graph.node.append(
+                helper.make_node(
+                    "Cast", [name], [new], new, to=TensorProto.FLOAT16 if half else TensorProto.FLOAT
+                )
+            )
+        made.add(new)
+        return new
+
+    for node in nodes:
+        data = 1 if node.op_type == "Resize" else len(node.input)  # Its scales are always float32.
+        inputs = [
+            name and converted(name, node.name not in kept and index < data)
+            for index, name in enumerate(node.input)
+        ]
+        graph.node.append(node)
+        graph.node[-1].input[:] = inputs
+    return result
+
+
+def _halved(values: np.ndarray) -> np.ndarray:
+    largest = float(np.finfo(np.float16).max)
+    return values.clip(-largest, largest).astype(np.float16)
 
 
 def with_nms(model: ModelProto, size: tuple[int, int], thresh: float, iou: float) -> ModelProto:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from darknet_py.errors import DarknetError, FileError, raise_all
@@ -73,7 +74,7 @@ class Architecture:
     def input_shape(self) -> Shape:
         return Shape(1, self.net.height, self.net.width, self.net.channels)
 
-    @property
+    @cached_property
     def heads(self) -> list[Node]:
         return [node for node in self.nodes if isinstance(node.layer, Head)]
 
@@ -89,7 +90,7 @@ class Architecture:
             raise FileError(self.path, "this network has no [yolo], [region] or [Gaussian_yolo] head.")
         return self.heads[-1].head
 
-    @property
+    @cached_property
     def signature(self) -> Signature:
         net, head = self.net, self.head
         inputs = net.width, net.height, net.channels

@@ -26,7 +26,7 @@ def test_each_layer_gets_its_times_and_they_add_up(tmp_path):
             < sum(layer[name]["milliseconds"] for layer in facts["layers"])
             <= facts[name]["milliseconds"] * 1.001
         )
-    assert first["detect"]["kernels"][0].startswith("convolve[gathered")
+    assert any(name.startswith("product[") for name in first["detect"]["kernels"])
     assert (
         min(facts["peak_gflops"], facts["peak_gigabytes_per_second"], facts["loader_images_per_second"]) > 0
     )
@@ -36,7 +36,7 @@ def test_a_network_with_no_head_is_timed_without_training(tmp_path):
     lines = run(
         "bench", write_cfg(tmp_path, "bn | plain"), "--device", "cpu", "--seconds", 0, "--kernels"
     ).stdout
-    assert "detect ms" in lines and "convolve[" in lines
+    assert "detect ms" in lines and "product[" in lines
     assert "backward" not in lines and "Loader" not in lines
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import onnx
 import pytest
 
-from darknet_py.cli import export as command
 from darknet_py.export import build
 from tests.cli.running import run
 from tests.export.runtimes import in_onnx_runtime
@@ -24,7 +23,9 @@ def metadata(path):
 
 def test_the_file_finds_the_squares_at_another_size(tmp_path):
     result = run("export", "toy.cfg", "toy.weights", "toy.onnx", "--size", "64x32")
-    assert result.stdout.splitlines() == [
+    *lines, check = result.stdout.splitlines()
+    assert check.startswith("Checked against")
+    assert lines == [
         "Saved toy.onnx",
         "  input   images  [batch, 3, 32, 64]",
         "  output  boxes   [batch, 8, 4]",
@@ -47,7 +48,7 @@ def test_raw_heads_come_with_what_decodes_them(tmp_path):
     (tmp_path / "odd.names").write_text("\n".join(names), encoding="utf-8")
     (tmp_path / "toy.cfg").write_text(toy.CFG.replace("anchors=16,16", "anchors=16.1,9\nscale_x_y=1.05"))
     result = run("export", "toy.cfg", "toy.weights", "toy.ONNX", "--raw", "--names", "odd.names")
-    assert result.stdout.splitlines()[2:] == ["  output  head_2  [batch, 8, 4, 4]"]
+    assert result.stdout.splitlines()[2:-1] == ["  output  head_2  [batch, 8, 4, 4]"]
     found = metadata("toy.ONNX")
     assert found["names"] == names
     assert found["heads"] == [
@@ -70,8 +71,12 @@ def test_a_published_model_by_name(model, mirror):
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
-        ("toy.cfg toy.weights", 2, "Give CFG WEIGHTS OUT.onnx"),
-        ("toy.cfg out.onnx", 2, "Give CFG WEIGHTS OUT.onnx"),
+        ("toy.cfg", 2, "Give CFG WEIGHTS OUT.onnx"),
+        ("toy.cfg out.onnx", 1, "needs its weights"),
+        ("toy.cfg toy.weights out.param --nms", 2, "are for ONNX"),
+        ("toy.cfg toy.weights out.onnx --thresh 0.1", 2, "are for --nms"),
+        ("toy.cfg toy.weights out.onnx --opset 7", 1, "must be from 11"),
+        ("toy.cfg toy.weights out.onnx --half --int8 toy.data", 2, "cannot go with"),
         ("yolov4-tiny toy.weights", 2, "must end in .onnx"),
         ("toy.cfg toy.weights gone/out.onnx", 1, "there is no folder gone"),
         ("toy.cfg gone.weights out.onnx", 1, "gone.weights: no such file"),
@@ -88,7 +93,7 @@ def test_mistakes_change_no_file(words, status, message, tmp_path):
 
 
 def test_without_onnx_it_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(command, "find_spec", lambda name: None)
+    monkeypatch.setattr("darknet_py.system.extras.find_spec", lambda name: None)
     assert 'pip install ".[onnx]"' in run("export", "toy.cfg", "toy.weights", "toy.onnx", status=1).stderr
 
 

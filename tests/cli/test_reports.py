@@ -3,6 +3,7 @@
 import json
 import struct
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -31,6 +32,9 @@ def test_map_takes_cfg_and_data_in_either_order(files):
         "tp": 1,
         "fp": 0,
         "fn": 1,
+        "best_thresh": 0.5,
+        "errors": {"missed": 0.5, "loose_box": 0, "wrong_class": 0, "duplicate": 0, "background": 0},
+        "worst": [ANY],
     }
 
 

@@ -1,8 +1,12 @@
 """Kernels are compiled as one unit, and Numba is left as it was for the user's own functions."""
 
+import re
+from pathlib import Path
+
 import numba
 import numpy as np
 
+from darknet_py import cpu
 from darknet_py.cpu import compiler
 from darknet_py.cpu.pool import KERNEL_TYPE
 from darknet_py.scalar.common import inlined
@@ -24,3 +28,11 @@ def test_one_function_is_exported_and_what_it_called_still_serves_the_users_code
     assert [" internal " in line for line in defined].count(False) == 1
     assert not any("larger_part" in line for line in defined)
     assert numba.njit(lambda number: np.ones(larger_part(number)).sum())(36) == 7
+
+
+def test_no_two_kernels_share_a_name():
+    """The name finds a kernel's code in the cache."""
+    pattern = r"^@Kernel\ndef _?(\w+)|^    def (\w+)\(\s*\w+: int,\s*scratch"
+    sources = (path.read_text() for path in Path(cpu.__file__).parent.rglob("*.py"))
+    names = ["".join(found) for text in sources for found in re.findall(pattern, text, re.MULTILINE)]
+    assert len(set(names)) == len(names) > 40

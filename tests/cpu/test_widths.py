@@ -15,11 +15,12 @@ SCRIPT = """
 import re
 from darknet_py.cpu.target import LANES
 from darknet_py.runtime.devices import open_backend
-from darknet_py.selftest.cases import CASES
+from darknet_py.selftest.half import cases_for
 from darknet_py.selftest.runner import check_case
 
 backend = open_backend("cpu")
-pattern = "conv(?!.*(mish|logistic))|copy|render|batch-stats|norm-act.*mish"
+CASES = cases_for(backend)
+pattern = "conv(?!.*(mish|logistic|many-strips))|bottleneck|copy|render|batch-stats|norm-act.*mish"
 chosen = [name for name in CASES if re.match(pattern, name)]
 failures = [str(result) for name in chosen if not (result := check_case(backend, CASES[name])).passed]
 print(LANES, len(chosen), *failures, sep="\\n")

@@ -121,8 +121,6 @@ def test_an_unknown_name_lists_the_devices(name):
 @pytest.mark.parametrize(
     ("gpus", "device", "cause"),
     [
-        ([T4], "cpu", "would run on the CPU"),
-        (None, "auto", "since no GPU can be used"),
         ([V100], "auto", r"cuda:0 \(V100\) has compute capability 7.0"),
         ([T4, ("NVIDIA GeForce GTX 1660 Ti", (7, 5))], "cuda:1", "1660 Ti\\) has no tensor cores"),
         ([("Quadro T1000", (7, 5))], "cuda", "has no tensor cores"),

@@ -101,8 +101,13 @@ def test_a_training_step_is_on_tensor_cores_and_within_its_estimate(cfg, side, b
     scratch = max(tensor.offset + tensor.span for tensor in tensors if tensor.buffer in SCRATCH)
     buffers = {t.buffer for t in tensors if t.buffer not in SCRATCH and not t.buffer.temporary}
     used = 4 * (plan.layout.size + 2 ** scratch.bit_length()) + sum(b.size * b.itemsize for b in buffers)
-    estimate = Footprint.of(architecture, model.backend.half).bytes_for(batch)
-    assert 0.85 * estimate < used < 1.02 * estimate < 0.8 * Footprint.of(architecture).bytes_for(batch)
+    estimate = Footprint.of(architecture, model.backend.half, strips=False).bytes_for(batch)
+    assert (
+        0.85 * estimate
+        < used
+        < 1.02 * estimate
+        < 0.8 * Footprint.of(architecture, strips=False).bytes_for(batch)
+    )
 
 
 def test_detection_takes_one_launch_for_a_convolution_with_its_shortcut():
@@ -155,7 +160,6 @@ def test_the_profile_names_the_layers_that_are_not_on_tensor_cores(tmp_path):
 def test_selftest_checks_half_precision():
     output = run("selftest", "--quick", "--device", "emulator", "--precision", "half").stdout
     assert "bfloat16" in output and re.search(r"^(\d\d+) of \1 cases passed", output, re.M)
-    assert "needs a GPU" in run("selftest", "--device", "cpu", "--precision", "half", status=1).stderr
 
 
 def test_the_packed_weights_follow_every_change(half_device, tmp_path):

@@ -105,11 +105,12 @@ def test_nms_in_the_file_is_ours(real, tmp_path, caplog):
         in run("export", cfg, weights, tmp_path / "greedy.onnx", "--nms").stderr
     )
     (plain := tmp_path / "plain.cfg").write_text(re.sub(r"nms_kind.*", "", cfg.read_text()))
+    out = tmp_path / "m.onnx"
     assert not run(
         "export",
         plain,
         weights,
-        out := tmp_path / "m.onnx",
+        out,
         "--nms",
         "--thresh",
         "0.05",
@@ -218,3 +219,16 @@ def test_what_cannot_be_changed_is_refused(settings, message, here):
     export("m.onnx")
     with pytest.raises(DarknetError, match=message):
         Detector("m.onnx", **settings)
+
+
+@pytest.mark.parametrize("words", ["m.onnx", "m.onnx --opset 19", "m.param"])
+def test_half_is_about_half_the_size_with_the_same_objects(words, real, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cfg, weights = files_of(real, REAL[1])
+    run("export", cfg, weights, *words.split(), "--half")
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 0.55 * weights.stat().st_size
+    found = (
+        each.detect(real / "images" / "dog.jpg")
+        for each in (Detector(words.split()[0]), Detector(cfg, weights))
+    )
+    assert_same(*found, size=500, within=0.02)

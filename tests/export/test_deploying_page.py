@@ -1,6 +1,7 @@
 """Runs the examples of docs/deploying.md as they stand on the page."""
 
 import re
+import shutil
 from pathlib import Path
 
 import cv2
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from darknet_py import Detector
 from tests.cli.running import run
 from tests.inference import toy
 
@@ -18,7 +20,7 @@ EXAMPLES = dict(
 
 
 def test_each_way_has_an_example():
-    assert list(EXAMPLES) == ["ONNX Runtime", "OpenCV 5", "Moving an OpenCV 4 script"]
+    assert list(EXAMPLES) == ["ONNX Runtime", "OpenCV 5", "NCNN", "Moving an OpenCV 4 script"]
     assert PAGE.count("```python") == len(EXAMPLES)
 
 
@@ -34,8 +36,8 @@ def test_the_example_finds_the_squares(title, squares, tmp_path, monkeypatch, ca
     Image.fromarray(toy.picture(squares, cell=40)).resize((320, 160)).save(
         "garden.jpg", quality=100, subsampling=0
     )
-    (command,) = re.findall(r"^    darknet-py (.*)", PAGE, re.MULTILINE)
-    run(*command.split())
+    for command in re.findall(r"^    darknet-py (.*)", PAGE, re.MULTILINE):
+        run(*command.split())
 
     exec(EXAMPLES[title], {})
 
@@ -45,3 +47,24 @@ def test_the_example_finds_the_squares(title, squares, tmp_path, monkeypatch, ca
         score, *box = map(float, found[toy.NAMES[class_id]])
         assert score > 0.5
         np.testing.assert_allclose(box, [80 * column, 40 * row, 80, 40], atol=1e-3)
+
+
+@pytest.mark.parametrize("title", list(EXAMPLES)[:3])
+def test_the_example_finds_what_the_detector_does(title, real, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    model = real / "models" / "yolo-fastest-1.1" / "yolo-fastest-1.1"
+    cfg, weights = Path("pets.cfg"), f"{model}.weights"
+    cfg.write_text(re.sub(r"nms_kind.*", "", Path(f"{model}.cfg").read_text()))
+    run("export", cfg, weights, "pets.param" if title == "NCNN" else "pets.onnx", "--size", "352x288")
+    detector = Detector(cfg, weights, size=(352, 288))
+    for photo in sorted((real / "images").glob("*.jpg")):
+        shutil.copy(photo, "garden.jpg")
+        exec(EXAMPLES[title], {})
+        found, expected = (
+            [line.rsplit(maxsplit=5) for line in capsys.readouterr().out.splitlines()],
+            detector.detect(photo),
+        )
+        assert [row[0] for row in found] == [each.name for each in expected]
+        for (_, score, *box), each in zip(found, expected, strict=True):
+            assert float(score) == pytest.approx(each.confidence, abs=0.002)
+            np.testing.assert_allclose(np.float32(box), each.box, atol=0.5)

@@ -10,7 +10,7 @@ from tests.export.runtimes import in_ncnn, noise
 from tests.export.test_onnx import HEADED, OTHERS, loaded
 from tests.networks import GOLDEN, random_model, write_cfg
 
-REFUSED = {}
+REFUSED = dict.fromkeys(["maxpool", "uneven depth pool"], r"layer \d+, \[maxpool\], has no form in NCNN")
 
 
 def assert_same_or_refused(name, model, raw=False):

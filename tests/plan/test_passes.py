@@ -12,8 +12,14 @@ from darknet_py.runtime.solver import Solver
 from tests.networks import GOLDEN, NO_PASSES, arrays, random_batch, random_model, worst_error, write_cfg
 
 NAMES = [each.name for each in fields(Passes)]
-CHOICES = {"all": Passes(), **{f"no-{name}": Passes(**{name: False}) for name in NAMES}}
+CHOICES = {"all": Passes(), "strips": Passes(strips=True)}
+CHOICES |= {f"no-{name}": Passes(**{"strips": True, name: False}) for name in NAMES}
+POINT, DEPTH = "bn size=1 filters=8", "bn filters=8 groups=8"
 NETWORKS = {
+    "bottlenecks": (
+        f"{POINT} | {POINT} | {DEPTH} | {POINT} activation=linear | shortcut from=0 | {DEPTH} stride=2"
+        f" | {POINT} | {DEPTH} | route layers=-1,-2 | {POINT} activation=mish | head"
+    ),
     "split-and-joined": (
         "bn | route layers=0 groups=2 group_id=1 | bn | route layers=2,1 | bn | route layers=0,4 | head"
     ),
@@ -71,8 +77,9 @@ def test_no_pass_changes_a_result(cfg):
 
 
 @pytest.mark.parametrize("passes", [Passes(), NO_PASSES], ids=["all", "none"])
-def test_no_back_end_reads_what_the_arena_held(passes, device, tmp_path):
-    cfg = write_cfg(tmp_path, NETWORKS["split-and-joined"], width=4, height=6)
+@pytest.mark.parametrize("name", ["split-and-joined", "bottlenecks"])
+def test_no_back_end_reads_what_the_arena_held(name, passes, device, tmp_path):
+    cfg = write_cfg(tmp_path, NETWORKS[name], width=4, height=6)
     found, expected = behaviour(random_model(cfg, device, passes)), behaviour(random_model(cfg))
     assert worst_error(found[0], expected[0]) < 1e-4
     assert worst_error(found[1], expected[1]) < 1e-3
@@ -81,6 +88,19 @@ def test_no_back_end_reads_what_the_arena_held(passes, device, tmp_path):
 def training_plan(cfg, passes=CHOICES["all"]):
     model = Model(Architecture.load(cfg), "reference", passes=passes)
     return model.plan(Solver(model).request(model.architecture.input_shape))
+
+
+def test_a_cpu_merges_the_layers_of_a_bottleneck():
+    model = Model(Architecture.load("yolo-fastest-1.1"), "cpu")
+    shape, heads = (
+        model.architecture.input_shape,
+        tuple((node.index, "y") for node in model.architecture.heads),
+    )
+    detecting = model.plan(Request(shape, results=heads)).ops
+    assert not [op for op in detecting if isinstance(op, ops.Conv) and op.groups > 1]
+    training = [type(op) for op in model.plan(Solver(model).request(shape)).ops]
+    assert ops.BatchStats not in training
+    assert training.count(ops.NormActGrad) < 5 and training.count(ops.NormAct) < 30
 
 
 def test_routes_that_are_views_have_no_ops(tmp_path):

@@ -19,6 +19,7 @@ def scripted_scores(pets, monkeypatch):
     pets.write_data(saveweights=1000)
     (pets.folder / "train.txt").write_text("images/0.png\nimages/1.png\n")
     monkeypatch.setattr(timetable, "_FEWEST_BETWEEN_SCORES", 2)
+    monkeypatch.setattr(timetable, "_SCORING_SHARE", 1)
     monkeypatch.setattr(Validation, "_score", lambda _, model: SimpleNamespace(map=SCORES[model.iteration]))
 
 

@@ -55,7 +55,7 @@ def test_it_learns_and_its_map_is_that_of_the_saved_weights(pets):
     pets.write_cfg(max_batches=400, learning_rate=0.004, mosaic=0, hue=0)
     result = pets.train(map=True)
     scores = {record.iteration: record.map for record in result.history if record.map is not None}
-    assert list(scores) == [100, 200, 300, 400]
+    assert list(scores) == list(range(40, 401, 40))
     assert result.best_map == max(scores.values()) > 0.7
     assert evaluate(pets.cfg, pets.data, result.paths["best"], device="cpu").map == result.best_map
 

@@ -1,5 +1,6 @@
 """The NCNN layer for each ONNX operator that our graphs use. The numbers are NCNN's keys for its settings."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import permutations
@@ -124,6 +125,8 @@ class _Translation:
             case "Pad", [[_, front, top, left, _, behind, bottom, right], value]:
                 return "Padding", {0: top, 1: bottom, 2: left, 3: right, 5: value, 7: front, 8: behind}
             case "Reshape", [[_, *sides]]:
+                if math.prod(sides) != math.prod(self._shapes[node.input[0]]):
+                    raise _NoForm("it pools across channels")
                 return "Reshape", _shape(sides)
             case "Transpose", _:
                 return "Permute", {

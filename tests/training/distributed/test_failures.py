@@ -90,7 +90,7 @@ def reports(project, cfg, ended):
         "patience": project.call(
             project.variant("still", learning_rate=0, max_batches=90), "still", patience=1
         ),
-        "lost": project.call(plain, "lost", map=True, data=lossy / "pets.data", LOSE=lossy / "images/7.png"),
+        "lost": project.call(plain, "lost", map=True, data=lossy / "pets.data", LOSE=lossy / "valid/7.png"),
     }
     return project.on_ranks(2, calls)
 

@@ -3,7 +3,7 @@
 from darknet_py import ops
 from darknet_py.cpu.kernels.packing import EpilogueOperands, Matrix
 from darknet_py.cpu.kernels.strips.depthwise import Slide, add_depthwise, add_depthwise_weight_grad
-from darknet_py.cpu.kernels.strips.layout import Chain, Lines, Strips, merged_pixels
+from darknet_py.cpu.kernels.strips.layout import Chain, Lines, Strips, Sums, merged_pixels
 from darknet_py.cpu.kernels.strips.product import add_product, add_weight_grad, patches_of
 from darknet_py.cpu.kernels.strips.staging import add_copy, add_gradient, add_padding
 from darknet_py.cpu.kernels.strips.statistics import add_statistics
@@ -40,7 +40,7 @@ class _Input:
         return self.lines
 
 
-def _chain(x: Shape, y: Shape, window: ops.Window, context: Context, sums: bool) -> Chain:
+def _chain(x: Shape, y: Shape, window: ops.Window, context: Context, sums: Sums | None) -> Chain:
     row_size = max(window.stride_y * x.width * x.channels, y.width * y.channels)
     overlap = max((window.height - 1) * window.dilation + 1 - window.stride_y, 0)
     return Chain.over(y, row_size, overlap, context, sums)
@@ -87,7 +87,10 @@ def _add_dense(
 
 def conv_steps(op: ops.Conv, context: Context) -> list[Step]:
     prologue, statistics = getattr(op, "prologue", None), getattr(op, "statistics", None)
-    chain, y = _chain(op.x.shape, op.y.shape, op.window, context, bool(statistics)), Lines.of(op.y)
+    chain, y = (
+        _chain(op.x.shape, op.y.shape, op.window, context, "statistics" if statistics else None),
+        Lines.of(op.y),
+    )
     operands = EpilogueOperands(op.bias, op.norm, op.activation, op.residual)
     if is_depthwise(op):
         merged, pitch = _merging(op.y.shape, op.window, op.y, op.residual)
@@ -112,7 +115,10 @@ def _lower_grads(op: StripConvGrads, context: Context) -> list[Step]:
 
 
 def _pointwise_grads(op: ops.ConvGradInput, whole: StripConvGrads | None, context: Context) -> list[Step]:
-    chain, dx = _chain(op.dy.shape, op.dx.shape, POINTWISE, context, sums=bool(whole)), Lines.of(op.dx)
+    chain, dx = (
+        _chain(op.dy.shape, op.dx.shape, POINTWISE, context, "gradients" if whole else None),
+        Lines.of(op.dx),
+    )
     _, _, width, filters = op.dy.shape
     if whole:
         dz = chain.scratch(chain.output.rows, width, filters)
@@ -140,7 +146,7 @@ def _depthwise_grads(op: ops.ConvGradInput, whole: StripConvGrads | None, contex
     height, width = ((side - 1) * stride + 1 for side, stride in zip(op.dy.shape[1:3], strides, strict=True))
     flipped = ops.Window(*window[:2], 1, 1, top, left, window.dilation)
     spread = shape._replace(height=height, width=width)
-    chain = _chain(spread, shape, flipped, context, sums=bool(whole))
+    chain = _chain(spread, shape, flipped, context, "gradients" if whole else None)
     merged, pitch = _merging(shape, flipped, op.dx, whole and whole.x)
     staged = _Input(chain, spread, shape, flipped, pitch)
     slide = Slide.of(staged.lines, flipped, *shape[2:], merged)
@@ -161,7 +167,7 @@ def _depthwise_grads(op: ops.ConvGradInput, whole: StripConvGrads | None, contex
 
 def weight_grad_steps(op: ops.ConvGradWeights, context: Context) -> list[Step]:
     shape, prologue = op.dy.shape, getattr(op, "prologue", None)
-    chain = _chain(op.x.shape, shape, op.window, context, sums=True)
+    chain = _chain(op.x.shape, shape, op.window, context, "gradients")
     if is_depthwise(op):
         merged, pitch = _merging(shape, op.window, op.dy)
         x = _Input(chain, op.x.shape, shape, op.window, pitch).copy(Lines.of(op.x), prologue)
@@ -185,7 +191,7 @@ def weight_grad_steps(op: ops.ConvGradWeights, context: Context) -> list[Step]:
 def _lower_bottleneck(op: Bottleneck, context: Context) -> list[Step]:
     channels = op.depthwise.weights.shape.channels
     wide, inner = op.x.shape._replace(channels=channels), op.y.shape._replace(channels=channels)
-    chain = _chain(wide, inner, op.window, context, sums=False)
+    chain = _chain(wide, inner, op.window, context, sums=None)
     merged, pitch = _merging(inner, op.window, *(() if op.project else (op.y, op.residual)))
     staged = _Input(chain, wide, inner, op.window, pitch)
     if op.expand:

@@ -1,7 +1,7 @@
 """Which rows a strip has, and where each of its stages finds them."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from darknet_py.cpu.compiler import Kernel
 from darknet_py.cpu.pointers import Floats, cast, given
@@ -15,6 +15,9 @@ from darknet_py.scalar.common import inlined
 _IN_CACHE = 40 * 1024  # Floats in the widest tensor of a strip. Two such stay in L2.
 _FEWEST_ROWS = 4  # Of a strip that shares rows with the next, which are worked on twice.
 _TASKS_PER_THREAD = 4
+_FOR_STATISTICS = 16  # Threads.
+
+Sums = Literal["statistics", "gradients"]  # What a chain adds up over its strips.
 
 
 class Strips(NamedTuple):
@@ -89,10 +92,14 @@ class Chain:
     used: int = 0
 
     @classmethod
-    def over(cls, y: Shape, row_size: int, overlap: int, context: Context, sums: bool) -> "Chain":
+    def over(cls, y: Shape, row_size: int, overlap: int, context: Context, sums: Sums | None) -> "Chain":
         """``row_size`` is the widest tensor's floats for a row of ``y``. Strips share ``overlap`` rows."""
-        # Up to four threads split sums alike, and so give the same bits.
-        threads = max(context.threads, 4) if sums else context.threads
+        # Statistics have the same bits on any number of threads, and gradients on up to four.
+        threads = {
+            None: context.threads,
+            "gradients": max(context.threads, 4),
+            "statistics": _FOR_STATISTICS,
+        }[sums]
         least = _FEWEST_ROWS if overlap else 1
         count = parts(y.height, max(_IN_CACHE // row_size - overlap, least))
         if y.batch < _TASKS_PER_THREAD * threads:

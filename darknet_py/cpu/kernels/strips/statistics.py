@@ -90,6 +90,6 @@ def add_statistics(chain: Chain, op: ops.BatchStats, z: Lines) -> None:
 
 @lowers(ops.BatchStats)
 def _lower_batch_stats(op: ops.BatchStats, context: Context) -> list[Step]:
-    chain = Chain.over(op.z.shape, op.z.shape.width * op.z.shape.channels, 0, context, sums=True)
+    chain = Chain.over(op.z.shape, op.z.shape.width * op.z.shape.channels, 0, context, "statistics")
     add_statistics(chain, op, Lines.of(op.z))
     return chain.steps()
