@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 from darknet_py import ops
 from darknet_py.ops.strips import (
@@ -43,7 +44,7 @@ def with_prologues(
         for op in steps:
             if isinstance(op, ops.Conv | ops.ConvGradWeights) and (before := folded.get(op.x)):
                 kind = StripConv if isinstance(op, ops.Conv) else StripConvGradWeights
-                op = kind(**vars(op) | {"x": before.z}, prologue=_activate(before))
+                op = kind(**vars(replace(op, x=before.z)), prologue=_activate(before))
             if not (isinstance(op, ops.NormAct) and op.y in folded):
                 result.append(op)
         return result
@@ -62,7 +63,7 @@ def with_strip_statistics(steps: list[ops.Op], half: bool) -> list[ops.Op]:
             and op.z == last.y
             and suits_strips(last, half)
         ):
-            fused[-1] = StripConv(**vars(last) | {"statistics": op})
+            fused[-1] = replace(StripConv(**vars(last)), statistics=op)
         else:
             fused.append(op)
     return fused

@@ -5,6 +5,7 @@ import pytest
 
 from darknet_py import ops
 from darknet_py.layers.architecture import Architecture
+from darknet_py.ops.strips import StripConv
 from darknet_py.ops.tensor import Tensor, vector
 from darknet_py.plan.build import Passes, Request
 from darknet_py.runtime.model import Model
@@ -100,7 +101,8 @@ def test_a_cpu_merges_the_layers_of_a_bottleneck():
     assert not [op for op in detecting if isinstance(op, ops.Conv) and op.groups > 1]
     training = [type(op) for op in model.plan(Solver(model).request(shape)).ops]
     assert ops.BatchStats not in training
-    assert training.count(ops.NormActGrad) < 5 and training.count(ops.NormAct) < 30
+    assert training.count(ops.NormActGrad) == 1  # The first layer has no gradient to pass on.
+    assert training.count(ops.NormAct) < training.count(StripConv) / 2
 
 
 def test_routes_that_are_views_have_no_ops(tmp_path):

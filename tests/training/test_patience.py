@@ -20,7 +20,9 @@ def scripted_scores(pets, monkeypatch):
     (pets.folder / "train.txt").write_text("images/0.png\nimages/1.png\n")
     monkeypatch.setattr(timetable, "_FEWEST_BETWEEN_SCORES", 2)
     monkeypatch.setattr(timetable, "_SCORING_SHARE", 1)
-    monkeypatch.setattr(Validation, "_score", lambda _, model: SimpleNamespace(map=SCORES[model.iteration]))
+    monkeypatch.setattr(
+        Validation, "_score", lambda _, model: SimpleNamespace(map=SCORES[model.iteration], coco=None)
+    )
 
 
 def test_it_stops_when_the_map_has_not_risen_and_says_why(pets, caplog):

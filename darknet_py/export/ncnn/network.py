@@ -47,7 +47,7 @@ class Network:
     def text(self) -> str:
         """A blob may be read only once, so a Split follows each that several layers read."""
         readers = Counter(name for layer in self._layers for name in layer.inputs)
-        lines, blobs, copies = [], 0, dict[str, list[str]]()
+        lines, blobs, copies = list[Sequence[object]](), 0, dict[str, list[str]]()
         for kind, inputs, output, settings in self._layers:
             read = [copies[name].pop() if name in copies else name for name in inputs]
             lines.append(
@@ -57,7 +57,7 @@ class Network:
                 copies[output] = [f"{output}_{index}" for index in range(readers[output])]
                 lines.append(["Split", f"{output}_split", 1, readers[output], output, *copies[output]])
             blobs += 1 + len(copies.get(output, ()))
-        return "".join(" ".join(map(str, line)) + "\n" for line in [[_MAGIC], [len(lines), blobs], *lines])
+        return "".join(" ".join(map(str, line)) + "\n" for line in ((_MAGIC,), (len(lines), blobs), *lines))
 
 
 def _written(key: int, value: Setting) -> str:

@@ -37,14 +37,14 @@ class Description(NamedTuple):
             raise FileError(path, "it was exported with --raw, so it gives no boxes. Export it without.")
         try:
             given, nms, names = metadata["preprocessing"], metadata["nms"], metadata["names"]
-            sizes = [int(given[key]) for key in ("width", "height", "channels")]
-            suppression = _NMS_KINDS[_NMS_KINDS.index(nms["kind"])], float(nms["beta"])
-            tiles = "tiles" in metadata, int(metadata.get("tiles", {}).get("largest_object", 0))
-            if min(sizes) < 1 or not isinstance(names, list) or set(map(type, names)) != {str}:
+            width, height, channels = (int(given[key]) for key in ("width", "height", "channels"))
+            if min(width, height, channels) < 1 or nms["kind"] not in _NMS_KINDS:
                 raise ValueError
-            signature = Signature(
-                *sizes, len(names), bool(given["letterbox"]), *suppression, *tiles, "iou" in nms
-            )  # type: ignore[arg-type]
+            if not isinstance(names, list) or set(map(type, names)) != {str}:
+                raise ValueError
+            inputs = width, height, channels, len(names), bool(given["letterbox"])
+            tiles = "tiles" in metadata, int(metadata.get("tiles", {}).get("largest_object", 0))
+            signature = Signature(*inputs, nms["kind"], float(nms["beta"]), *tiles, suppressed="iou" in nms)
             return cls(signature, names, float(nms.get("thresh", 0)))
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             raise FileError(path, f"its metadata is damaged. {AGAIN}") from None

@@ -42,7 +42,7 @@ class ExportedModel(ABC):
         return [self._above(*each, thresh) for each in found]
 
     def _listed(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        start, end = np.split(rows[:, 1:5] / np.tile(np.float32(self.signature.size), 2), 2, axis=1)
+        start, end = np.split(rows[:, 1:5] / np.array(2 * self.signature.size, np.float32), 2, axis=1)
         if rows[:, 6].max(initial=0) >= self.signature.classes:
             raise self.mismatch()
         scores = rows[:, 5:6] * (rows[:, 6:] == np.arange(self.signature.classes))

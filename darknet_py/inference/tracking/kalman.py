@@ -7,7 +7,7 @@ States are (5, boxes, 4): place, speed, the place's variance, their covariance, 
 import numpy as np
 
 # Standard deviations, in the box's own width and height: of a measurement, and of a frame's change.
-_MEASURED = np.array([0.06, 0.06, 0.12, 0.12])
+_MEASURED = 0.06
 _PLACE, _SPEED, _FIRST_SPEED = 0.02, np.array([0.006, 0.006, 0.001, 0.001]), np.array([0.3, 0.3, 0.01, 0.01])
 _SIDES = [2, 3, 2, 3]
 

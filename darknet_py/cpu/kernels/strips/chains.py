@@ -147,7 +147,7 @@ def _depthwise_grads(op: ops.ConvGradInput, whole: StripConvGrads | None, contex
     flipped = ops.Window(*window[:2], 1, 1, top, left, window.dilation)
     spread = shape._replace(height=height, width=width)
     chain = _chain(spread, shape, flipped, context, "gradients" if whole else None)
-    merged, pitch = _merging(shape, flipped, op.dx, whole and whole.x)
+    merged, pitch = _merging(shape, flipped, op.dx, whole.x if whole else None)
     staged = _Input(chain, spread, shape, flipped, pitch)
     slide = Slide.of(staged.lines, flipped, *shape[2:], merged)
     if spread == op.dy.shape:

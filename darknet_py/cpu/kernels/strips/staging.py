@@ -28,9 +28,9 @@ from darknet_py.scalar.common import inlined
 
 
 class Runs(NamedTuple):
-    """How a row is copied: ``count`` runs of ``length`` values, whose table repeats after ``period``."""
+    """How a row is copied: ``number`` runs of ``length`` values, whose table repeats after ``period``."""
 
-    count: int
+    number: int
     length: int
     period: int
     down: int  # The source's rows go to every n-th row,
@@ -62,7 +62,7 @@ def _copying(family: str) -> Callable[..., None]:
         for row in _source_rows(strips, first, end, runs):
             source = line_at(x, scratch, image, first, row)
             target = line_at(y, scratch, image, first, row * runs.down)
-            for _ in range(runs.count):
+            for _ in range(runs.number):
                 column = 0
                 for at in range(0, runs.length, LINE):
                     prefetch(source + at + AHEAD)
@@ -96,7 +96,7 @@ def _unnormalising(family: str) -> Callable[..., None]:
         for row in _source_rows(strips, first, end, runs):
             above, source = line_at(dy, scratch, image, first, row), line_at(z, scratch, image, first, row)
             target = line_at(dz, scratch, image, first, row * runs.down)
-            for _ in range(runs.count):
+            for _ in range(runs.number):
                 column = 0
                 for at in range(0, runs.length, LINE):
                     prefetch(source + at + AHEAD)
