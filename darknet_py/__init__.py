@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from darknet_py.errors import DarknetError
     from darknet_py.evaluation.evaluate import evaluate
     from darknet_py.inference.detector import Detector
-    from darknet_py.inference.pictures import draw
+    from darknet_py.inference.drawing import draw
     from darknet_py.inference.results import Box, Detection, Frame, Track
     from darknet_py.inference.tracking.tracker import Tracker
     from darknet_py.runtime.network import Network
@@ -38,7 +38,7 @@ _HOMES = {
     "Detector": "inference.detector",
     "Network": "runtime.network",
     "Tracker": "inference.tracking.tracker",
-    "draw": "inference.pictures",
+    "draw": "inference.drawing",
     **dict.fromkeys(("Box", "Detection", "Frame", "Track"), "inference.results"),
     "evaluate": "evaluation.evaluate",
     "train": "training.train",

@@ -1,14 +1,16 @@
 """Boxes and their labels, drawn on an image."""
 
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
+from darknet_py.errors import DarknetError
 from darknet_py.inference.fonts import can_show, font_for
+from darknet_py.inference.pictures import Picture, rgb_pixels
 from darknet_py.inference.results import Detection, Track
 
 Colour = tuple[int, int, int]
@@ -25,6 +27,14 @@ def class_colour(class_id: int) -> Colour:
     saturation, value = _SHADES[class_id // 5 % len(_SHADES)]
     red, green, blue = colorsys.hsv_to_rgb((0.15 + class_id * _GOLDEN_TURN) % 1, saturation, value)
     return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def draw(image: Picture, detections: Sequence[Detection | Track], captions: bool = True) -> np.ndarray:
+    """A new BGR array, with the detections or the tracks drawn on it."""
+    found = list(detections) if isinstance(detections, Iterable) else [detections]
+    if not all(isinstance(each, Detection | Track) for each in found):
+        raise DarknetError("draw takes an image, and the list that detect or a Tracker's update gives.")
+    return cv2.cvtColor(draw_detections(rgb_pixels(image), found, captions=captions), cv2.COLOR_RGB2BGR)
 
 
 def draw_detections(

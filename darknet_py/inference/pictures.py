@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,6 @@ from PIL import Image, ImageOps
 from darknet_py.dataset.images import Encoded, pixels_of, read_image
 from darknet_py.errors import DarknetError
 from darknet_py.formats.paths import PathLike, as_path
-from darknet_py.inference.drawing import draw_detections
-from darknet_py.inference.results import Box, Detection, Track
 
 Picture = PathLike | bytes | Image.Image | np.ndarray
 
@@ -58,28 +56,21 @@ def _is_path(data: bytes) -> bool:
     return bool(data) and b"\0" not in data and b"\n" not in data
 
 
-def _rgb(image: object) -> np.ndarray:
+def rgb_pixels(image: object) -> np.ndarray:
     source = as_source(image, 3)
     return source if isinstance(source, np.ndarray) else read_image(source)
 
 
-def draw(image: Picture, detections: Sequence[Detection | Track], captions: bool = True) -> np.ndarray:
-    """A new BGR array, with the detections or the tracks drawn on it."""
-    found = list(detections) if isinstance(detections, Iterable) else [detections]
-    if not all(isinstance(each, Detection | Track) for each in found):
-        raise DarknetError("draw takes an image, and the list that detect or a Tracker's update gives.")
-    return cv2.cvtColor(draw_detections(_rgb(image), found, captions=captions), cv2.COLOR_RGB2BGR)
-
-
-def cropped(image: Any, box: Box) -> Any:
+def cropped(image: Any, corners: Sequence[float]) -> Any:
+    """``corners`` are left, top, right and bottom."""
     if isinstance(image, Image.Image):
         upright = ImageOps.exif_transpose(image)
-        return upright.crop(_whole_pixels(box, *upright.size))
-    pixels = image if isinstance(image, np.ndarray) and image.ndim in (2, 3) else _rgb(image)[..., ::-1]
-    left, top, right, bottom = _whole_pixels(box, pixels.shape[1], pixels.shape[0])
+        return upright.crop(_whole_pixels(corners, upright.size))
+    pixels = image if isinstance(image, np.ndarray) and image.ndim in (2, 3) else rgb_pixels(image)[..., ::-1]
+    left, top, right, bottom = _whole_pixels(corners, pixels.shape[1::-1])
     return pixels[top:bottom, left:right].copy()
 
 
-def _whole_pixels(box: Box, width: int, height: int) -> tuple[int, int, int, int]:
-    left, top, right, bottom = (round(edge, 2) for edge in box.clipped(width, height).xyxy)
+def _whole_pixels(corners: Sequence[float], size: tuple[int, ...]) -> tuple[int, int, int, int]:
+    left, top, right, bottom = np.clip(corners, 0, 2 * size).round(2)
     return math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)

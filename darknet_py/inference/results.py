@@ -32,7 +32,7 @@ class Box(NamedTuple):
         """A copy of the box's pixels: a PIL image from one of those, and else an array in BGR order."""
         from darknet_py.inference.pictures import cropped
 
-        return cropped(image, self)
+        return cropped(image, self.xyxy)
 
 
 class Detection(NamedTuple):

@@ -44,6 +44,17 @@ def foreign_dataset(data: Path) -> Iterator[Joined]:
         yield joined
 
 
+def lists_in(data: Path, files: ModelFiles, *keys: str) -> list[Listed]:
+    """Those of these lists that a .data file or a project has. With none, the first is missed."""
+    findings, path = Findings(), data_of(data)
+    lists = [
+        read_listed(path, files, findings, key=key)
+        for key in [*filter(read_data(path).has, keys)] or keys[:1]
+    ]
+    findings.report()
+    return lists
+
+
 def for_model(joined: Joined, entries: list[Entry], files: ModelFiles, where: Path) -> Listed:
     """By name. Where either side has no names, the ids are taken to be the same."""
     samples = [
@@ -89,10 +100,7 @@ def calibration_images(files: ModelFiles, data: Path) -> Iterator[tuple[list[Sam
             )
             lists = [for_model(joined, entries, files, data) for entries in sides if entries]
         else:
-            findings, path = Findings(), data_of(data)
-            keys = [key for key in ("train", "valid") if read_data(path).has(key)] or ["train"]
-            lists = [read_listed(path, files, findings, key=key) for key in keys]
-            findings.report()
+            lists = lists_in(data, files, "train", "valid")
         first, last = lists[0].samples, lists[-1].samples
         scored = {each.image for each in last}
         if not (first := [each for each in first if each.image not in scored]):

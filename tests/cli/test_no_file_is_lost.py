@@ -45,6 +45,7 @@ OUTPUTS = {
     ("detect", "json_file for video"): (f"detect {MODEL} clips/clip.mp4 --json {{}}", "out.jsonl"),
     ("detect", "out"): (f"detect {MODEL} images clips/clip.mp4 --out {{}}", "out"),
     ("export", "files"): (f"export {MODEL} {{}}", "out.onnx"),
+    ("export", "files for NCNN"): (f"export {MODEL} {{}}", "out.param"),
     ("partial", "out"): (f"partial {MODEL} {{}} 2", "out.conv.2"),
     ("detector", "out"): (f"detector test {DARKNETS} images/a.png -out {{}}", "out.json"),
     ("detector", "out of valid"): (f"detector valid {DARKNETS} -out ../{{}}", "out"),
@@ -56,7 +57,7 @@ OUTPUTS = {
     ("detector", "prefix"): (f"detector demo {DARKNETS} clips/clip.mp4 -prefix {{}}", "out"),
     ("detector", "log_file"): (f"detector recall {DARKNETS} -log {{}}", "out.log"),
 }
-INPUTS = {"cfg", "data", "weights", "names", "datasets", "earlier", "projects", "model", "list_file"}
+INPUTS = {"cfg", "data", "weights", "names", "datasets", "earlier", "projects", "model", "list_file", "int8"}
 THEIRS = [
     "a.png",
     "b.jpg",
@@ -70,6 +71,8 @@ THEIRS = [
     "x.conv.1",
     "x.json",
     "x.onnx",
+    "x.param",
+    "x.bin",
     "x.yaml",
 ]
 

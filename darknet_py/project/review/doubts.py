@@ -9,17 +9,15 @@ import numpy as np
 
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.samples import label_file
-from darknet_py.evaluation.evaluate import Listed, read_listed
+from darknet_py.evaluation.evaluate import Listed
 from darknet_py.evaluation.scoring import detected
 from darknet_py.evaluation.suspects import LOWEST_CONFIDENCE, Kind, find_suspects, rows_of
-from darknet_py.formats.data import read_data
 from darknet_py.formats.labels import LabelReader, label_paths
 from darknet_py.formats.limits import MOST_CHANNELS
 from darknet_py.formats.lists import Locator
-from darknet_py.formats.project import data_of
 from darknet_py.inference.model_files import ModelFiles
 from darknet_py.inference.tiled_predictor import make_predictor
-from darknet_py.project.labelled import for_model, foreign_dataset, is_foreign
+from darknet_py.project.labelled import for_model, foreign_dataset, is_foreign, lists_in
 
 MOST_SHOWN = 1000
 
@@ -79,10 +77,7 @@ def _all_images(files: ModelFiles, data: Path) -> Iterator[tuple[Listed, dict[Pa
             origins = {each.image: each.origin for each in joined.copies if each.origin != each.image}
             yield for_model(joined, list(joined.copies), files, data), origins
         return
-    findings, path = Findings(), data_of(data)
-    keys = [key for key in ("train", "valid", "test") if read_data(path).has(key)] or ["train"]
-    lists = [read_listed(path, files, findings, key=key) for key in keys]
-    findings.report()
+    lists = lists_in(data, files, "train", "valid", "test")
     samples = {sample.image: sample for listed in lists for sample in listed.samples}
     yield lists[0]._replace(samples=list(samples.values())), {}
 
