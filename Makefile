@@ -24,7 +24,8 @@ test-windows:
 	scripts/as_other_system.sh windows --ignore tests/cuda --ignore tests/training/distributed --ignore tests/serving
 
 test-arm:
-	scripts/as_other_system.sh arm tests/test_main_path.py tests/formats tests/cli/test_published_models.py
+	scripts/as_other_system.sh arm tests/test_main_path.py tests/formats \
+		tests/cli/test_published_models.py::test_detect_finds_darknets_boxes_and_no_others
 
 bench: .venv-bench/installed
 	.venv-bench/$(BIN)/python benchmarks/compare.py

@@ -4,6 +4,7 @@ The kinds follow ObjectLab (Tkachenko et al., 2023). A confidence counts against
 for its class, and silence counts only where the model finds most objects of that class and size.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -20,6 +21,8 @@ _LOWEST_SCORE = 0.1
 _MOST_BOXES = 300  # Kept of an image, beyond one for each label.
 _SAME, _NEAR, _TIGHT = 0.5, 0.1, 0.7  # IoUs: of one object, of touching ones, and of a label that is right.
 _SURE = 0.5  # The least that a class's usual confidence is taken to be.
+_FAULTY, _FEW = 0.01, 10  # A doubt counts half after this share of a class's labels, and this many more.
+_BEYOND_USUAL = 0.3  # The power by which a confidence above the usual still adds a little.
 _PEERS = 20  # The labels, of a class and nearest in size, that show what the model can find.
 
 
@@ -56,7 +59,19 @@ def find_suspects(samples: Sequence[Sample], found: Sequence[np.ndarray], classe
     suspects = (
         each for image in zip(samples, found, each_image, strict=True) for each in _in_image(*image, usual)
     )
-    return sorted((each for each in suspects if each.score >= _LOWEST_SCORE), key=lambda each: -each.score)
+    likely = [each for each in suspects if each.score >= _LOWEST_SCORE]
+    counts = np.bincount(labels[:, 0].astype(int), minlength=classes)
+    return sorted(_discounted(likely, counts), key=lambda each: -each.score)
+
+
+def _discounted(suspects: list[Suspect], counts: np.ndarray) -> Iterator[Suspect]:
+    """Faults are rare. So a doubt that a class gets often is more likely the model's own weakness."""
+    groups: dict[tuple[Kind, int], list[Suspect]] = defaultdict(list)
+    for each in sorted(suspects, key=lambda each: -each.score):
+        groups[each.kind, int((each.label if each.found is None else each.found)[0])].append(each)  # type: ignore[index]
+    for (_, class_id), members in groups.items():
+        for place, each in enumerate(members):
+            yield each._replace(score=each.score / (1 + place / (_FAULTY * counts[class_id] + _FEW)))
 
 
 def _support(labels: np.ndarray, rows: np.ndarray, iou: float) -> np.ndarray:
@@ -69,7 +84,7 @@ def _in_image(sample: Sample, rows: np.ndarray, findable: np.ndarray, usual: np.
     labels, confidence = sample.boxes, rows[:, 5]
     iou, same = pairwise_iou(labels[:, 1:], rows[:, 1:5]), labels[:, :1] == rows[:, 0]
     firmness, explained = (
-        np.minimum(confidence / usual[rows[:, 0].astype(int)], 1),
+        confidence / np.maximum(usual[rows[:, 0].astype(int)], confidence**_BEYOND_USUAL),
         (iou * same).max(0, initial=0),
     )
 
