@@ -21,7 +21,8 @@ test: static
 
 # On Linux, in emulation. That is too slow for all of the tests on Arm.
 test-windows:
-	scripts/as_other_system.sh windows --ignore tests/cuda --ignore tests/training/distributed --ignore tests/serving
+	scripts/as_other_system.sh windows -k "not emulator" --ignore tests/cuda --ignore tests/serving \
+		--ignore tests/training/distributed --ignore tests/cpu/test_widths.py
 
 test-arm:
 	scripts/as_other_system.sh arm tests/test_main_path.py tests/formats \

@@ -21,7 +21,7 @@ if [ ! "$home/installed" -nt pyproject.toml ]; then
     CONDA_OVERRIDE_GLIBC=2.28 micromamba create -q -y -p "$home/env" -c conda-forge python=3.12 "${conda[@]}"
     # pip follows this machine's markers, so it leaves out colorama, which click needs on Windows.
     python3 -m pip install -q --python-version 3.12 --only-binary=:all: "${wheels[@]}" --target "$site" \
-        ".[onnx,ncnn,serve]" pytest hypothesis pycocotools colorama
+        ".[onnx,ncnn,serve]" pytest hypothesis pycocotools selenium colorama
     rm -rf "$site/darknet_py"
     touch "$home/installed"
 fi

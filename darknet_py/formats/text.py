@@ -1,5 +1,6 @@
 """The one place where users' files are opened and their bytes become lines."""
 
+import errno
 import os
 import re
 from contextlib import suppress
@@ -30,7 +31,7 @@ class Line(NamedTuple):
 
 
 def unreadable(path: Path, error: OSError) -> FileError:
-    if isinstance(error, FileNotFoundError):
+    if isinstance(error, FileNotFoundError) or error.errno == errno.EINVAL:  # Windows, of a name like "a?".
         return FileError(path, "no such file. Check the path and the current folder.")
     if os.path.isdir(path):  # noqa: PTH112  (pathlib's raises if the name is too long)
         return FileError(path, "this is a folder, but a file is needed here.")

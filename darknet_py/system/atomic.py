@@ -129,4 +129,5 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise FileError(path, f"cannot be written: {error.strerror or error}.") from None
+        cause = "it is a folder" if os.path.isdir(path) else error.strerror or error  # noqa: PTH112
+        raise FileError(path, f"cannot be written: {cause}.") from None

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 SUFFIX = re.compile(r"[0-9]{1,20}|last|best|ema|final")
 LOCK_NAME = ".darknet-py.lock"
+_LONGEST_NAME = 255
 _FIX = "Choose another with backup = in the .data file, or with --backup."
 
 
@@ -62,6 +63,8 @@ class Backup:
 
     def check(self) -> None:
         """Refuse a folder that plainly cannot be used, without making it."""
+        if any(len(part) > _LONGEST_NAME for part in self.folder.parts):
+            raise FileError(self.folder, f"cannot be the backup folder: its name is too long. {_FIX}")
         with self._errors():
             nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
         if not nearest.is_dir():

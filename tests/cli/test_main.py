@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -64,7 +65,8 @@ def test_usage_errors_say_what_was_meant(words, message):
     ],
 )
 def test_flags_may_be_spelt_as_in_either_darknet(flags):
-    assert run("detect", *MODEL, *flags, "images/a.png").stdout == "images/a.png: 1 object\nred: 100%\n"
+    image = Path("images/a.png")
+    assert run("detect", *MODEL, *flags, image).stdout == f"{image}: 1 object\nred: 100%\n"
 
 
 def test_darknets_gpu_flag_may_come_before_the_command():

@@ -37,7 +37,9 @@ def test_plain_lines_go_to_standard_error_and_the_results_to_standard_output(pet
 
 def test_a_terminal_gets_a_bar(pets):
     result = train(pets.cfg, pets.data, "--map", terminal=True)
-    assert re.search(r"━.* 1/6 loss \d+\.\d+", result.stderr) and re.search(r"━.* 1/2 Scoring", result.stderr)
+    assert re.search(r"(━|--).* 1/6 loss \d+\.\d+", result.stderr) and re.search(
+        r"(━|--).* 1/2 Scoring", result.stderr
+    )
     assert re.search(r"6/6  loss \d+\.\d+  [\d.]+ images/s  0:00:00 left", result.stderr)
     assert result.stderr.count("\x1b[?25l") == result.stderr.count("\x1b[?25h") > 0, "the cursor comes back"
 

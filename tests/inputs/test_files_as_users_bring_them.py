@@ -125,7 +125,7 @@ CASES = {
     "impossible-names": refuse(
         edit("toy.data", "train =", f"backup = {'b' * 300}\ntrain ="),
         use(weights="w" * 300),
-        says=("bbb: cannot be", "www: cannot be read"),
+        says=("bbb: cannot be", "www: (cannot be read|no such file)"),
         tasks=TRAINING,
     ),
     "missing-list": refuse(remove("list.txt"), says=r"toy\.data:\d: \w+ = list\.txt is not a file"),

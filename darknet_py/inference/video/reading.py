@@ -165,7 +165,7 @@ def _cannot_open(source: Input) -> FileError:
         return FileError(str(source), f"no video comes from it. {camera if source.camera else stream}")
     try:
         if not source.is_fifo():
-            if not source.stat().st_size:
+            if not source.stat().st_size and not source.is_dir():  # On Windows a folder has no size.
                 return FileError(source, f"this video is empty (0 bytes). {_AGAIN}")
             if containers.is_cut(source):
                 return FileError(source, f"this video is cut short, and no frame can be read. {_AGAIN}")

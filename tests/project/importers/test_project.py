@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -135,9 +136,9 @@ def test_a_project_is_a_dataset_too_but_not_for_itself(imported, tmp_path):
 
 def test_links_are_read_through_but_never_written_through(imported, tmp_path):
     source = save(tmp_path / "source", {"classes.txt": "ant\nbee\ncow"})
-    try:
-        (source / "photos").symlink_to(save(tmp_path / "disk", labelimg(PHOTOS, NAMES)) / "photos")
-    except OSError:
+    with suppress(OSError):
+        (source / "photos").symlink_to(save(tmp_path / "disk", labelimg(PHOTOS, NAMES)) / "photos", True)
+    if not (source / "photos").is_symlink():  # Wine makes none, and does not say so.
         pytest.skip("needs the right to make symbolic links")
     (source / "loop").symlink_to(tmp_path)
     result = imported({})

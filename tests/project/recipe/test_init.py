@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import cv2
@@ -56,7 +57,8 @@ def test_it_says_what_it_chose(pets):
     printed = run("init", pets.folder, "--out", "my project", "--device", "cpu").stdout
     topics = [line.split()[0] for line in printed.splitlines() if line]
     assert {"Images", "Classes", "Model", "Size", "Anchors", "Length", "Rate", "Batch", "Start"} < set(topics)
-    assert "darknet-py train 'my project' --device cpu" in printed
+    quote = '"' if os.name == "nt" else "'"
+    assert f"darknet-py train {quote}my project{quote} --device cpu" in printed
 
 
 def test_a_named_model_is_downloaded_by_train_and_only_once(pets, mirror):
