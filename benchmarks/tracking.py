@@ -38,12 +38,10 @@ def centred(boxes: list) -> np.ndarray:
 def score(detections: str, labels: str) -> None:
     import motmetrics
 
-    found, truth, tracker, tally = (
-        by_frame(detections),
-        by_frame(labels),
-        Tracker(),
-        motmetrics.MOTAccumulator(),
-    )
+    found = by_frame(detections)
+    truth = by_frame(labels)
+    tracker = Tracker()
+    tally = motmetrics.MOTAccumulator()
     for frame in range(1, max(truth) + 1):
         tracks = tracker.update(Detection(0, "person", row[6], Box(*row[2:6])) for row in found[frame])
         iou = pairwise_iou(

@@ -30,11 +30,9 @@ def scenes(count: int) -> Iterator[np.ndarray]:
     """A pan over a textured ground with moving discs, so that every frame has something to decode."""
     rng = np.random.default_rng(0)
     ground = cv2.resize(rng.integers(0, 256, (90, 200, 3), np.uint8), (WIDTH + 320, HEIGHT))
-    starts, speeds, colours = (
-        rng.random((12, 2)),
-        rng.normal(0, 0.004, (12, 2)),
-        rng.integers(0, 256, (12, 3)),
-    )
+    starts = rng.random((12, 2))
+    speeds = rng.normal(0, 0.004, (12, 2))
+    colours = rng.integers(0, 256, (12, 3))
     for index in range(count):
         left = abs(index % 640 - 320)
         frame = ground[:, left : left + WIDTH].copy()

@@ -83,10 +83,8 @@ def _support(labels: np.ndarray, rows: np.ndarray, iou: float) -> np.ndarray:
 def _in_image(sample: Sample, rows: np.ndarray, findable: np.ndarray, usual: np.ndarray) -> Iterator[Suspect]:
     labels, confidence = sample.boxes, rows[:, 5]
     iou, same = pairwise_iou(labels[:, 1:], rows[:, 1:5]), labels[:, :1] == rows[:, 0]
-    firmness, explained = (
-        confidence / np.maximum(usual[rows[:, 0].astype(int)], confidence**_BEYOND_USUAL),
-        (iou * same).max(0, initial=0),
-    )
+    firmness = confidence / np.maximum(usual[rows[:, 0].astype(int)], confidence**_BEYOND_USUAL)
+    explained = (iou * same).max(0, initial=0)
 
     def unrivalled(overlap: float) -> np.ndarray:
         return np.maximum(1 - _support(labels, rows, overlap)[:, None] / confidence, 0)

@@ -130,10 +130,8 @@ class Head(Layer):
     def forward(self, ctx: LayerContext) -> list[ops.Op]:
         steps = self.decode(ctx, ctx.y)
         if ctx.truth:
-            delta, totals = (
-                ctx.temporary("delta", ctx.y.shape),
-                ctx.temporary("totals", vector(len(ops.Total))),
-            )
+            delta = ctx.temporary("delta", ctx.y.shape)
+            totals = ctx.temporary("totals", vector(len(ops.Total)))
             steps.append(self.loss(ctx, ctx.truth, delta, totals))
         return steps
 

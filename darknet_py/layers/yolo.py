@@ -147,10 +147,8 @@ class Yolo(_Anchored):
     def cost(self, totals: np.ndarray) -> float:
         if self.iou_loss == "mse" or not self.show_details:
             return super().cost(totals)
-        count, overlap = (
-            totals[ops.Total.COUNT],
-            totals[ops.Total.GIOU if self.iou_loss == "giou" else ops.Total.IOU],
-        )
+        count = totals[ops.Total.COUNT]
+        overlap = totals[ops.Total.GIOU if self.iou_loss == "giou" else ops.Total.IOU]
         misfit = 1 - overlap / count if count else 0.0
         return float(self.iou_normalizer * misfit + self.obj_normalizer * totals[ops.Total.CLASS_SQUARES])
 

@@ -162,10 +162,8 @@ def build_plan(
     if half:
         forward, backward, results = half.narrowed(forward, backward, images, results, passes.fuse)
     if strips:
-        forward, backward = (
-            with_strip_statistics(forward, bool(half)),
-            with_merged_gradients(backward, bool(half)),
-        )
+        forward = with_strip_statistics(forward, bool(half))
+        backward = with_merged_gradients(backward, bool(half))
     steps = forward + backward
     lasting = [truth] if truth else []  # So that a program can be run again on the same labels.
     layout = lay_out(steps, [images, *lasting], [*results, *lasting]) if passes.arena else Layout({}, 0)

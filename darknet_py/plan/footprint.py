@@ -36,10 +36,8 @@ class Footprint:
     @classmethod
     def of(cls, architecture: Architecture, half: DType | None = None, strips: bool = True) -> "Footprint":
         """At the cfg's own size, once every ``stopbackward=N`` has let go. ``strips`` is for the CPU."""
-        parameters, request = (
-            Parameters(architecture),
-            training_request(architecture, architecture.input_shape),
-        )
+        parameters = Parameters(architecture)
+        request = training_request(architecture, architecture.input_shape)
         precision = HalfPrecision.of(parameters, half, not strips) if half else None
         plan = build_plan(
             architecture, parameters, ops.Clock.new(), request, Passes(strips=strips), precision

@@ -58,10 +58,8 @@ class HalfPrecision:
         self, forward: list[ops.Op], backward: list[ops.Op], images: Tensor, results: list[Tensor], fuse: bool
     ) -> tuple[list[ops.Op], list[ops.Op], list[Tensor]]:
         """The two passes and the results, with the activations and their gradients in 16 bits."""
-        steps, copies = (
-            forward + self._scaled(forward, backward),
-            self.weights.copies if self.weights else None,
-        )
+        steps = forward + self._scaled(forward, backward)
+        copies = self.weights.copies if self.weights else None
         logits = {op.x.buffer for op in forward if isinstance(op, ops.Decode)}
         logits |= {op.z.buffer for op in forward if isinstance(op, ops.NormAct) and op.y.buffer in logits}
         narrow = narrowable(steps, copies) - logits - {images.buffer}

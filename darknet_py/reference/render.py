@@ -74,9 +74,7 @@ def render(op: ops.Render, memory: Memory) -> None:
             draws = draw(piece["noise"], np.arange(view.size, dtype=np.uint32)).reshape(view.shape)
             view = np.minimum(view + memory.vector(scene.noise)[draws >> 20], 255)
         (left, top), (width, height), (x, y) = piece["place"], piece["count"], piece["first"]
-        place, part = (
-            images[image, top : top + height, left : left + width],
-            view[y : y + height, x : x + width],
-        )
+        place = images[image, top : top + height, left : left + width]
+        part = view[y : y + height, x : x + width]
         place[...] = _nearest(place + part, 2) if piece["blend"] else part
     memory.store(op.y, images[..., : op.y.shape.channels])

@@ -214,10 +214,8 @@ def yolo_slot(slot: Slot, rules: YoloRules) -> None:
         assigned = turn < 0 or (turn == only if rules.neighbors else _is_assigned(slot, truth, rules))
         if label < 0 or not assigned:
             continue
-        multiplier, score = (
-            slot.classes[rules.classes + label],
-            slot.output[slot.output_at + entries + 1 + label],
-        )
+        multiplier = slot.classes[rules.classes + label]
+        score = slot.output[slot.output_at + entries + 1 + label]
         _box_step(slot, box, truth, multiplier, rules)
         _class_step(slot, label, rules)
         if turn >= 0:

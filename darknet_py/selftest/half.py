@@ -157,10 +157,8 @@ def _chunked() -> Iterator[Case]:
             yield case(f"norm-act-grad-{ending}", partial(normalization.norm_act_grad, layer), quick=quick)
     for (name, (x, y, window)), accumulate in product(pooling.POOLS.items(), (False, True)):
         pool = x._replace(channels=16), y._replace(channels=16), window
-        make, quick = (
-            partial(pooling.max_pool_training, pool, accumulate),
-            name == "3-stride-2" and accumulate,
-        )
+        make = partial(pooling.max_pool_training, pool, accumulate)
+        quick = name == "3-stride-2" and accumulate
         yield case(f"max-pool-and-grad-{name}-chunked{flags(accumulate=accumulate)}", make, quick=quick)
     yield case("add-chunked", partial(elementwise.add, CHUNKED), quick=True)
     yield case("conv-first-layer", first_layer)

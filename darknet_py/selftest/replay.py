@@ -12,11 +12,9 @@ _RUNS = 6
 
 def replay_problem(backend: Backend) -> str | None:
     x = Tensor.new("x", vector(_LENGTH))
-    tail, y, total = (
-        x.window(_LENGTH - 4, vector(4)),
-        Tensor.new("y", vector(4)),
-        Tensor.new("sum", vector(4)),
-    )
+    tail = x.window(_LENGTH - 4, vector(4))
+    y = Tensor.new("y", vector(4))
+    total = Tensor.new("sum", vector(4))
     program = backend.compile([ops.Copy(tail, y), ops.Copy(tail, total, accumulate=True)])
     for run in range(1, _RUNS + 1):
         (result,) = backend.exchange(program, {x: np.full(_LENGTH, run, np.float32)}, [y])

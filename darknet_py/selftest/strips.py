@@ -55,10 +55,8 @@ def bottleneck(shapes: Geometry, before: int, after: int, rig: Rig) -> ops.Op:
 
 def between_batch_norms(shapes: Geometry, activation: str, rig: Rig) -> list[ops.Op]:
     conv, gradient = convolution.forward(shapes, Epilogue(), rig), convolution.weight_gradient(shapes, rig)
-    statistics, prologue = (
-        normalization.batch_stats(vector(shapes.y.channels), rig),
-        _activate(rig, shapes.x.channels, activation),
-    )
+    statistics = normalization.batch_stats(vector(shapes.y.channels), rig)
+    prologue = _activate(rig, shapes.x.channels, activation)
     assert isinstance(statistics, ops.BatchStats)
     return [
         StripConv(**vars(conv), prologue=prologue, statistics=replace(statistics, z=conv.writes()[0])),
@@ -68,10 +66,8 @@ def between_batch_norms(shapes: Geometry, activation: str, rig: Rig) -> list[ops
 
 def whole_backward(shapes: Geometry, activation: str, accumulate: bool, rig: Rig) -> ops.Op:
     first = normalization.norm_act_grad(normalization.Layer(activation, shapes.y), rig)
-    second, third = (
-        convolution.weight_gradient(shapes, rig),
-        convolution.input_gradient(shapes, accumulate, rig),
-    )
+    second = convolution.weight_gradient(shapes, rig)
+    third = convolution.input_gradient(shapes, accumulate, rig)
     prologue = None if accumulate else _activate(rig, shapes.x.channels, activation)
     return replace(StripConvGrads.of(first, second, third), prologue=prologue)  # type: ignore[arg-type]
 

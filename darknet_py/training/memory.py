@@ -80,10 +80,8 @@ class MemoryNeed:
     def _loaded_image(self) -> int:
         """For each image of the whole batch."""
         architecture = self.step.architecture
-        size, whole = (
-            _staged_image(architecture.net) + 20 * architecture.head.max,
-            architecture.net.subdivisions,
-        )
+        size = _staged_image(architecture.net) + 20 * architecture.head.max
+        whole = architecture.net.subdivisions
         return _BATCHES_IN_FLIGHT * size * (self.subdivisions or whole) // whole
 
 

@@ -51,10 +51,8 @@ def test_a_training_step_matches_the_reference(tmp_path):
     ours, reference = tiny("cpu"), tiny("reference")
     ours.save(tmp_path / "start")
     start = stored_arrays(ours.architecture, tmp_path / "start")
-    (loss, found), (expected_loss, expected) = (
-        trained(ours, tmp_path / "ours"),
-        trained(reference, tmp_path / "reference"),
-    )
+    (loss, found) = trained(ours, tmp_path / "ours")
+    (expected_loss, expected) = trained(reference, tmp_path / "reference")
     assert loss == pytest.approx(expected_loss, rel=1e-4)
     for key, before in start.items():
         assert relative_error(found[key] - before, expected[key] - before) < 1e-3, key

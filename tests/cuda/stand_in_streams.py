@@ -83,10 +83,8 @@ class Streams:
         self.cuEventRecordWithFlags(event, stream, 0)
 
     def cuEventRecordWithFlags(self, event, stream, flags):
-        stream, external = (
-            self._stream(stream),
-            flags == binding.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL,
-        )
+        stream = self._stream(stream)
+        external = flags == binding.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL
         if external != (stream.graph is not None):  # A plain record in a graph is of no use to the host.
             raise Failure(Result.CUDA_ERROR_ILLEGAL_STATE)
         if external:

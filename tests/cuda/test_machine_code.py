@@ -109,11 +109,9 @@ def test_the_last_blocks_of_yolov4s_largest_layer_reach_the_right_elements(monke
     weights, rows = Tensor.constant("weights", rng.normal(size=(3, 3, 3, 32))), rng.normal(size=2 * 608 * 3)
 
     def last_pixels(device, shape):
-        backend, x, y = (
-            open_backend(device),
-            Tensor.new("x", shape),
-            Tensor.new("y", shape._replace(channels=32)),
-        )
+        backend = open_backend(device)
+        x = Tensor.new("x", shape)
+        y = Tensor.new("y", shape._replace(channels=32))
         backend.upload(x.buffer, shape.size - rows.size, rows)
         backend.compile([ops.Conv(x, weights, y, ops.Window(3, 3, top=1, left=1), activation="mish")]).run()
         return backend.download(y.buffer, y.shape.size - 64 * 32, 64 * 32)

@@ -23,10 +23,8 @@ def test_generated_boxes_score_as_in_pycocotools(seed):
     tally, labels, detections = CocoTally(3), [], []
     sides = [0, 24, 32, 40, 80, 96, 112][: rng.integers(3, 8)]
     for image in range(4):
-        count, shown = (
-            rng.choice([0, 1, 12]),
-            330 if (image, seed % 5) == (0, 0) else rng.integers(image == 0, 30),
-        )
+        count = rng.choice([0, 1, 12])
+        shown = 330 if (image, seed % 5) == (0, 0) else rng.integers(image == 0, 30)
         spots = np.hstack([8 * rng.integers(0, 3, (12, 2)), rng.choice(sides, (12, 2))])
         boxes = (spots[rng.integers(12, size=shown)] + 4 * rng.integers(-1, 2, (shown, 4))).clip(0)
         scores = (rng.integers(1, 9, (shown, 3)) / 8 * (rng.random((shown, 3)) < 0.5)).astype(np.float32)

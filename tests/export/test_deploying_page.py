@@ -60,10 +60,8 @@ def test_the_example_finds_what_the_detector_does(title, real, tmp_path, monkeyp
     for photo in sorted((real / "images").glob("*.jpg")):
         shutil.copy(photo, "garden.jpg")
         exec(EXAMPLES[title], {})
-        found, expected = (
-            [line.rsplit(maxsplit=5) for line in capsys.readouterr().out.splitlines()],
-            detector.detect(photo),
-        )
+        found = [line.rsplit(maxsplit=5) for line in capsys.readouterr().out.splitlines()]
+        expected = detector.detect(photo)
         assert [row[0] for row in found] == [each.name for each in expected]
         for (_, score, *box), each in zip(found, expected, strict=True):
             assert float(score) == pytest.approx(each.confidence, abs=0.002)

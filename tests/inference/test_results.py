@@ -56,10 +56,8 @@ def test_an_unknown_class_is_refused(detector):
 
 
 def test_agnostic_suppression_leaves_one_class_of_one_box(detector):
-    boxes, scores = (
-        np.float32([[0.5, 0.5, 0.2, 0.2], [0.51, 0.5, 0.2, 0.2]]),
-        np.float32([[0.6, 0], [0.7, 0.8]]),
-    )
+    boxes = np.float32([[0.5, 0.5, 0.2, 0.2], [0.51, 0.5, 0.2, 0.2]])
+    scores = np.float32([[0.6, 0], [0.7, 0.8]])
     order, kept = suppress_across_classes(boxes, scores, 0.45, "default", 0.6)
     assert kept[order.argsort()].tolist() == [[0, 0], [0, np.float32(0.8)]]
     yellow = toy.picture([(0, 1, 1)]) + toy.picture([(1, 1, 1)])

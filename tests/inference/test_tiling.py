@@ -119,10 +119,8 @@ def test_objects_that_are_known_to_be_small_need_tiles_of_one_size(left, top, si
 def test_a_cfg_that_asks_for_tiles_is_followed(tmp_path):
     toy.write_project(tmp_path)
     (tmp_path / "toy.cfg").write_text(toy.CFG.replace("[net]", "[net]\ntile=1\nlargest_object=16"))
-    detector, image = (
-        Detector(tmp_path / "toy.cfg", tmp_path / "toy.weights"),
-        np.zeros((256, 256, 3), np.uint8),
-    )
+    detector = Detector(tmp_path / "toy.cfg", tmp_path / "toy.weights")
+    image = np.zeros((256, 256, 3), np.uint8)
     image[4:12, 4:12] = 0, 0, 255
     assert [each.box for each in detector.detect(image)] == [(0, 0, 16, 16)]
     assert [each.box for each in detector.detect(image, tile=False)] == [(0, 0, 64, 64)]

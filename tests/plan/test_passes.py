@@ -93,10 +93,8 @@ def training_plan(cfg, passes=CHOICES["all"]):
 
 def test_a_cpu_merges_the_layers_of_a_bottleneck():
     model = Model(Architecture.load("yolo-fastest-1.1"), "cpu")
-    shape, heads = (
-        model.architecture.input_shape,
-        tuple((node.index, "y") for node in model.architecture.heads),
-    )
+    shape = model.architecture.input_shape
+    heads = tuple((node.index, "y") for node in model.architecture.heads)
     detecting = model.plan(Request(shape, results=heads)).ops
     assert not [op for op in detecting if isinstance(op, ops.Conv) and op.groups > 1]
     training = [type(op) for op in model.plan(Solver(model).request(shape)).ops]

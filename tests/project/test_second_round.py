@@ -63,10 +63,8 @@ def test_classes_carry_over_by_name_and_a_new_one_starts_quiet(caplog):
     run("init", dataset("more", ["pink", "blue", "RED"], range(10)), "--from", "pets", "--out", "next")
     before, after = (Architecture.load(f"{name}/model.cfg") for name in ("pets", "next"))
     assert (after.input_shape, after.head.anchors) == (before.input_shape, before.head.anchors)
-    old, new = (
-        Detector("pets").detect("more/0.png"),
-        Detector("next", "next/start.weights").detect("more/0.png"),
-    )
+    old = Detector("pets").detect("more/0.png")
+    new = Detector("next", "next/start.weights").detect("more/0.png")
     assert [(each.name.lower(), *each[2:]) for each in new] == [
         each[1:] for each in old if each.name != "green"
     ]

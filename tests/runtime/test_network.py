@@ -39,10 +39,8 @@ def test_forward_follows_training_and_the_saved_file_agrees(cfg, device, tmp_pat
     (before,) = network.forward(IMAGES)
     network.train_step(IMAGES, TRUTH)
     network.save(tmp_path / "net.weights")
-    (after,), (reloaded,) = (
-        network.forward(IMAGES),
-        Network(cfg, tmp_path / "net.weights", device).forward(IMAGES),
-    )
+    (after,) = network.forward(IMAGES)
+    (reloaded,) = Network(cfg, tmp_path / "net.weights", device).forward(IMAGES)
     np.testing.assert_allclose(after, reloaded, atol=1e-6)
     assert np.abs(after - before).max() > 1e-3
 

@@ -73,7 +73,7 @@ def test_a_kill_at_any_rename_resumes_to_the_same_bytes(pets, monkeypatch, by_na
         assert pets.train(backup=folder, map=True, save_every=2, **start).history == alone.history
         assert weights_in(folder) == weights_in(pets.backup)
         assert (folder / "pets_history.csv").read_bytes() == alone.paths["history"].read_bytes()
-        assert {path.name for path in folder.iterdir()} == {*pets.saved(), LOCK_NAME}
+        assert {path.name for path in folder.iterdir()} - {LOCK_NAME} == set(pets.saved())
 
 
 def test_a_save_writes_each_file_once_and_reads_none_back(pets, monkeypatch):

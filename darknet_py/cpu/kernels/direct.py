@@ -82,10 +82,8 @@ def _kernel(shape: TileShape, family: str) -> Callable[..., None]:
                 weights = packed + (group * all_panels + panel) * size
                 sums, soon = full(cells, 0), weights + size + tile * taps * depth * share
                 for tap in range(taps):
-                    inputs, factors = (
-                        listed_rows(rows, entry + (2 + tap) * pitch),
-                        weights + tap * depth * width,
-                    )
+                    inputs = listed_rows(rows, entry + (2 + tap) * pitch)
+                    factors = weights + tap * depth * width
                     ahead = soon + tap * depth * share
                     sums = multiply(sums, inputs, group * depth, 1, factors, width, depth, ahead, share)
                 gain = repeat(rows, load(epilogue.table.data + GAIN * epilogue.table.pitch + column, width))

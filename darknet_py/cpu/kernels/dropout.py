@@ -33,10 +33,8 @@ def _dropout(
     image, row = divmod(task, x.height)
     key = image_key(counters, image, stream)
     for column in range(x.width):
-        source, target = (
-            x.data + (task * x.width + column) * x.pitch,
-            y.data + (task * x.width + column) * y.pitch,
-        )
+        source = x.data + (task * x.width + column) * x.pitch
+        target = y.data + (task * x.width + column) * y.pitch
         first = (row * down * x.width + column * across) * x.channels
         for channel in range(x.channels):
             kept = source[channel] * scale
@@ -95,17 +93,13 @@ def _lower_draw_blocks(op: ops.DrawBlocks, context: Context) -> Iterator[Step]:
 def _drop_block(task: int, scratch: Floats, x: View, blocks: Floats, y: View, accumulate: int) -> None:
     image, row = divmod(task, x.height)
     table = blocks + image * 4 * x.channels
-    lefts, tops, sides = (
-        table + BLOCK_LEFT * x.channels,
-        table + BLOCK_TOP * x.channels,
-        table + BLOCK_SIDE * x.channels,
-    )
+    lefts = table + BLOCK_LEFT * x.channels
+    tops = table + BLOCK_TOP * x.channels
+    sides = table + BLOCK_SIDE * x.channels
     scale = table[BLOCK_SCALE * x.channels]
     for column in range(x.width):
-        source, target = (
-            x.data + (task * x.width + column) * x.pitch,
-            y.data + (task * x.width + column) * y.pitch,
-        )
+        source = x.data + (task * x.width + column) * x.pitch
+        target = y.data + (task * x.width + column) * y.pitch
         for channel in range(x.channels):
             across, down, kept = F(column) - lefts[channel], F(row) - tops[channel], source[channel] * scale
             value = ZERO if (min(across, down) >= ZERO) & (max(across, down) < sides[channel]) else kept

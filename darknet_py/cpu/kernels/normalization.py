@@ -163,10 +163,8 @@ def _parameter_grads(
         if given(dbias):
             dbias[channel] += plain
         if given(dscale):
-            inverse, gain = (
-                1 / (channels.variance[channel] + EPSILON),
-                table.data[GAIN * table.pitch + channel],
-            )
+            inverse = 1 / (channels.variance[channel] + EPSILON)
+            gain = table.data[GAIN * table.pitch + channel]
             dscale[channel] += weighted * math.sqrt(inverse)
             for at in range(channel, sweep.width, channels.size):
                 table.data[TILT * table.pitch + at] = -gain * inverse * weighted / pixels

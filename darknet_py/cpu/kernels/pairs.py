@@ -52,10 +52,8 @@ def _gather(
     done = -start
     while done < end - first:
         row, column = top + u * walks.down.spacing, left + v * walks.across.spacing
-        source, stop = (
-            x.data + ((image * x.height + row) * x.width + column) * x.pitch,
-            min(tap_size, end - first - done),
-        )
+        source = x.data + ((image * x.height + row) * x.width + column) * x.pitch
+        stop = min(tap_size, end - first - done)
         if 0 <= row < x.height and 0 <= column < x.width:
             for at in range(start, stop, LINE):
                 copy_line(target + done + at, source + at)
@@ -73,20 +71,16 @@ def _pack_pairs(
     panel: int, scratch: Floats, matrix: Matrix, depth: int, packed: Floats, zeros: Floats
 ) -> None:
     """To [panel][pair of the depth][column][2]. A tap with an odd number of channels gets one of zeros."""
-    start, taps, tap_size = (
-        as_halves(packed) + panel * depth * SIDE,
-        matrix.taps_down * matrix.taps_across,
-        (matrix.depth + 1) & -2,
-    )
+    start = as_halves(packed) + panel * depth * SIDE
+    taps = matrix.taps_down * matrix.taps_across
+    tap_size = (matrix.depth + 1) & -2
     for first in range(0, matrix.depth, _PACKED_ROWS):
         count = min(_PACKED_ROWS, matrix.depth - first)
         pack_panel(matrix, panel, SIDE, first, count, scratch)
         for tap in range(taps):
             for row in range(0, count, 2):
-                source, target = (
-                    scratch + (tap * count + row) * SIDE,
-                    start + (tap * tap_size + first + row) * SIDE,
-                )
+                source = scratch + (tap * count + row) * SIDE
+                target = start + (tap * tap_size + first + row) * SIDE
                 for at in range(0, SIDE, LINE):
                     pair_lines(target + 2 * at, source + at, source + SIDE + at if row + 1 < count else zeros)
     for at in range(taps * tap_size * SIDE, depth * SIDE, LINE):
@@ -109,17 +103,13 @@ def _forward(form: HalfForm, family: str) -> Callable[..., None]:
         zeros: Floats,
         epilogue: Epilogue,
     ) -> None:
-        all_panels, residual, tap_size = (
-            (y.channels + SIDE - 1) // SIDE,
-            epilogue.residual,
-            (x.channels + 1) & -2,
-        )
+        all_panels = (y.channels + SIDE - 1) // SIDE
+        residual = epilogue.residual
+        tap_size = (x.channels + 1) & -2
         block, part = divmod(task, (all_panels + blocks.panels - 1) // blocks.panels)
-        first, first_panel, size = (
-            block * blocks.pixels,
-            part * blocks.panels,
-            reads.down.taps * reads.across.taps * tap_size,
-        )
+        first = block * blocks.pixels
+        first_panel = part * blocks.panels
+        size = reads.down.taps * reads.across.taps * tap_size
         count = min(blocks.pixels, x.batch * reads.down.steps * reads.across.steps - first)
         panels = min(blocks.panels, all_panels - first_panel)
         sums = Rows(scratch, odd_pitch(blocks.panels * SIDE))
@@ -133,10 +123,8 @@ def _forward(form: HalfForm, family: str) -> Callable[..., None]:
         for panel in range(panels):
             weights = as_halves(packed) + (first_panel + panel) * blocks.depth * SIDE
             for pixel in range(0, count, SIDE):
-                target, inputs = (
-                    sums.data + pixel * sums.pitch + panel * SIDE,
-                    patches.data + pixel * patches.pitch,
-                )
+                target = sums.data + pixel * sums.pitch + panel * SIDE
+                inputs = patches.data + pixel * patches.pitch
                 multiply(target, sums.pitch, inputs, patches.pitch, weights, blocks.depth, True)
         finish()
         for pixel in range(count):
@@ -162,10 +150,8 @@ def pair_steps(
     context: Context,
 ) -> Iterator[Step]:
     depth = round_up(matrix.taps * round_up(matrix.depth, 2), DEPTH_STEP[half_form()])
-    panels, tiles = (
-        parts(matrix.columns, SIDE),
-        parts(x.shape.batch * reads.down.steps * reads.across.steps, SIDE),
-    )
+    panels = parts(matrix.columns, SIDE)
+    tiles = parts(x.shape.batch * reads.down.steps * reads.across.steps, SIDE)
     packed, zeros = context.derived(max(panels * depth * SIDE // 2, 1)), context.zero_row(LINE)
     family, epilogue, filling = operands.prepared(y.shape.channels, context)
     yield filling
@@ -196,11 +182,9 @@ def _weight_grad(form: HalfForm) -> Callable[..., None]:
         sums = Rows(scratch, odd_pitch(shares.columns))
         patches = Rows(as_halves(scratch + shares.rows * sums.pitch), 2 * odd_pitch(shares.rows // 2))
         a = Rows(patches.data + SIDE * patches.pitch, 2 * odd_pitch(_GRAD_DEPTH // 2))
-        b, start, end = (
-            a.data + shares.rows * a.pitch,
-            copy * shares.depth,
-            min((copy + 1) * shares.depth, pixels),
-        )
+        b = a.data + shares.rows * a.pitch
+        start = copy * shares.depth
+        end = min((copy + 1) * shares.depth, pixels)
         begin()
         for first in range(start, end, _GRAD_DEPTH):
             depth = (min(_GRAD_DEPTH, end - first) + SIDE - 1) // SIDE * SIDE
@@ -215,11 +199,9 @@ def _weight_grad(form: HalfForm) -> Callable[..., None]:
                         a.data + (at * a.pitch + pixel + 1 - SIDE), a.pitch, patches.data + at, patches.pitch
                     )
             for pixel in range(0, depth, 2):
-                upper, lower, blank = (
-                    dy.data + (first + pixel) * dy.pitch + column,
-                    first + pixel + 1 < end,
-                    cast(zeros, dy.data),
-                )
+                upper = dy.data + (first + pixel) * dy.pitch + column
+                lower = first + pixel + 1 < end
+                blank = cast(zeros, dy.data)
                 for at in range(0, columns, LINE):
                     target = b + (at // SIDE * _GRAD_DEPTH + pixel) * SIDE + at % SIDE * 2
                     pair_lines(
@@ -249,10 +231,8 @@ def _weight_grad(form: HalfForm) -> Callable[..., None]:
 
 def pair_weight_grad_steps(op: ops.ConvGradWeights, context: Context) -> Iterator[Step]:
     all_rows, filters, pixels = op.dweights.shape.pixels, op.dy.shape.channels, op.dy.shape.pixels
-    rows, columns = (
-        round_up(even_size(all_rows, _GRAD_ROWS), SIDE),
-        round_up(even_size(filters, _GRAD_COLUMNS), SIDE),
-    )
+    rows = round_up(even_size(all_rows, _GRAD_ROWS), SIDE)
+    columns = round_up(even_size(filters, _GRAD_COLUMNS), SIDE)
     pieces = parts(all_rows, rows) * parts(filters, columns)
     each, target, accumulate, summing = split_depth(pixels, _GRAD_DEPTH, pieces, op.dweights, context)
     scratch = (

@@ -95,10 +95,8 @@ def _backward(kind: str) -> Callable[..., None]:
                             tap = (row - top) * window.width + column - left
                             value = where(load(_pixel(winners, image, i, j) + at, LINE) == tap, value, ZERO)
                         if mean:
-                            down, across = (
-                                _inside(top, window.height, dx.height),
-                                _inside(left, window.width, dx.width),
-                            )
+                            down = _inside(top, window.height, dx.height)
+                            across = _inside(left, window.width, dx.width)
                             value /= (down[1] - down[0]) * (across[1] - across[0])
                         total += value
                 put(_pixel(dx, image, row, column) + at, total * scale, dx.channels - at, accumulate)

@@ -252,10 +252,8 @@ def render_piece(
     def resolve(kind: Any, value: Any) -> Any:
         return value if kind not in POINTERS else 0 if value is None else value.ctypes.data
 
-    words, scratch = (
-        np.array([*step.kernel.words(step.arguments, resolve)]),
-        np.empty(step.scratch, np.float32),
-    )
+    words = np.array([*step.kernel.words(step.arguments, resolve)])
+    scratch = np.empty(step.scratch, np.float32)
     run, addresses = KERNEL_TYPE(step.kernel.address), (scratch.ctypes.data, words.ctypes.data)
     for task in range(step.tasks):
         run(task, *addresses)

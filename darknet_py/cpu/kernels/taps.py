@@ -64,10 +64,8 @@ def _list_run(
             return cgutils.alloca_once_value(builder, terms), each(builder.mul(step, I64(_AT_ONCE)))
 
         start = builder.ptrtoint(builder.gep(line, [builder.mul(first, pitch)]), I64)
-        columns, addresses = (
-            series(first, stride),
-            series(start, builder.mul(builder.mul(stride, pitch), I64(4))),
-        )
+        columns = series(first, stride)
+        addresses = series(start, builder.mul(builder.mul(stride, pitch), I64(4)))
         with cgutils.for_range_slice(builder, I64(0), count, I64(_AT_ONCE)) as (index, _):
             inside = builder.icmp_unsigned("<", builder.load(columns[0]), each(width))
             chosen = builder.select(inside, builder.load(addresses[0]), each(builder.ptrtoint(zeros, I64)))

@@ -38,11 +38,9 @@ def _update(
 ) -> None:
     if counters[_ITERATION] < segment.wait:
         return
-    rate, first, end = (
-        values[_RATE] * segment.rate,
-        segment.start + task * SMALL_TASK,
-        segment.start + segment.length,
-    )
+    rate = values[_RATE] * segment.rate
+    first = segment.start + task * SMALL_TASK
+    end = segment.start + segment.length
     for at in range(first, min(first + SMALL_TASK, end), LINE):
         weight, velocity = load(state.parameters + at, LINE), load(state.velocity + at, LINE)
         d = load(state.gradients + at, LINE) - segment.decay * state.batch * weight

@@ -147,11 +147,9 @@ def _dense(shape: TileShape) -> Callable[..., None]:
 
 
 def dense_steps(op: ops.ConvGradWeights, context: Context) -> Iterator[Step]:
-    all_rows, filters, pixels = (
-        op.dweights.shape.pixels,
-        op.dy.shape.channels // op.groups,
-        op.dy.shape.pixels,
-    )
+    all_rows = op.dweights.shape.pixels
+    filters = op.dy.shape.channels // op.groups
+    pixels = op.dy.shape.pixels
     shape = tile_for(filters)
     rows = round_up(even_size(all_rows, _MOST_ROWS), shape.rows)
     columns = round_up(even_size(filters, _MOST_COLUMNS), shape.columns)

@@ -91,11 +91,9 @@ def _convolution(shape: TileShape, family: str) -> Callable[..., None]:
         block, part = divmod(task, (all_panels + blocks.panels - 1) // blocks.panels)
         first, first_panel = block * blocks.patches, part * blocks.panels
         count = min(blocks.patches, y.batch * ((y.height + 3) // 4) * ((y.width + 3) // 4) - first)
-        panels, table, stage = (
-            min(blocks.panels, all_panels - first_panel),
-            as_table(scratch, x.data),
-            scratch + _TABLE,
-        )
+        panels = min(blocks.panels, all_panels - first_panel)
+        table = as_table(scratch, x.data)
+        stage = scratch + _TABLE
         in_pitch, out_pitch = (x.channels + LINE - 1) // LINE * LINE, panels * width
         inputs = Rows(stage + STAGE, odd_pitch(blocks.patches * in_pitch))
         products = Rows(inputs.data + POINTS * inputs.pitch, odd_pitch(blocks.patches * out_pitch))
@@ -109,10 +107,8 @@ def _convolution(shape: TileShape, family: str) -> Callable[..., None]:
         size, tiles = x.channels * width, (count + rows - 1) // rows
         ahead = (width + tiles - 1) // tiles  # Each tile prefetches its share of the next panel.
         for point in range(POINTS):
-            plane, results = (
-                weights.data + point * weights.pitch + first_panel * size,
-                products.data + point * products.pitch,
-            )
+            plane = weights.data + point * weights.pitch + first_panel * size
+            results = products.data + point * products.pitch
             for panel in range(panels):
                 following = plane + ((panel + 1) * size if panel + 1 < panels else weights.pitch)
                 for tile in range(tiles):
@@ -231,10 +227,8 @@ def _weight_grad(shape: TileShape) -> Callable[..., None]:
                         line = spread_output(load_spaced(4, stage + j * LINE, 6 * LINE))
                         store_spaced(target + j * deltas.pitch, 6 * deltas.pitch, line)
             for point in range(POINTS):
-                a, b = (
-                    Rows(inputs.data + point * inputs.pitch, in_pitch),
-                    Rows(deltas.data + point * deltas.pitch, panel_size),
-                )
+                a = Rows(inputs.data + point * inputs.pitch, in_pitch)
+                b = Rows(deltas.data + point * deltas.pitch, panel_size)
                 add_outer_product(
                     Rows(sums.data + point * sums.pitch, sum_pitch), a, height, b, panels, count, turn == 0
                 )

@@ -44,11 +44,9 @@ class Tracker:
             if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
                 raise DarknetError(f"{name} must be a whole number above 0, not {value!r}.")
         self._thresh, self._confirm, self._patience = as_fraction("thresh", thresh), confirm, patience
-        self._states, self._facts, self._unseen = (
-            kalman.started(np.zeros((0, 4))),
-            np.zeros((0, 4), int),
-            np.zeros(0),
-        )
+        self._states = kalman.started(np.zeros((0, 4)))
+        self._facts = np.zeros((0, 4), int)
+        self._unseen = np.zeros(0)
         self._last_id, self._first = 0, True
         self._names: dict[int, str] = {}
 
@@ -101,11 +99,9 @@ class Tracker:
         shown, self._first = (rows >= 0) & (facts[:, _ID] > 0), False
         result = Tracked(rows[shown], facts[shown, _ID], facts[shown, _CLASS], self._states[0, shown])
         if not (alive := self._unseen <= np.where(facts[:, _ID] > 0, self._patience, frames)).all():
-            self._states, self._facts, self._unseen = (
-                self._states[:, alive],
-                facts[alive],
-                self._unseen[alive],
-            )
+            self._states = self._states[:, alive]
+            self._facts = facts[alive]
+            self._unseen = self._unseen[alive]
         return result
 
     def _matches(
@@ -156,10 +152,8 @@ class Tracker:
         facts = np.ones((len(new), 4), int)
         facts[:, _ID], facts[:, _CLASS] = 0, classes[new]
         self._states = np.concatenate([self._states, kalman.started(boxes[new].astype(float))], axis=1)
-        self._facts, self._unseen = (
-            np.vstack([self._facts, facts]),
-            np.append(self._unseen, np.zeros(len(new))),
-        )
+        self._facts = np.vstack([self._facts, facts])
+        self._unseen = np.append(self._unseen, np.zeros(len(new)))
         return new
 
 

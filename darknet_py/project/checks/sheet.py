@@ -29,10 +29,8 @@ def draw_sheet(
     width, height = (max(round(side * scale), 32) for side in (net.width, net.height))
     net = replace(net, width=width, height=height, batch=_ROWS * _COLUMNS, subdivisions=1)
     rows = 0 if architecture.states_max else truth_rows(samples, net)
-    augmenter, backend = (
-        Augmenter(samples, architecture.head, MultiScale(net, 0, seed), rows),
-        open_backend("cpu"),
-    )
+    augmenter = Augmenter(samples, architecture.head, MultiScale(net, 0, seed), rows)
+    backend = open_backend("cpu")
     (batch,) = Loader(augmenter, backend, Need()).batches([1])
     sheet = np.full((_ROWS * (height + _GAP) + _GAP, _COLUMNS * (width + _GAP) + _GAP, 3), 255, np.uint8)
     for index, (pixels, truth) in enumerate(zip(backend.render(batch.images), batch.truth, strict=True)):

@@ -115,10 +115,8 @@ class _CocoFile:
         entries = []
         for done, (key, record) in enumerate(self._images.items(), 1):
             if found := self._find(record.get("file_name"), key):
-                size, boxes = (
-                    declared_size(record.get("width"), record.get("height")),
-                    np.reshape(rows[key], (-1, 5)),
-                )
+                size = declared_size(record.get("width"), record.get("height"))
+                boxes = np.reshape(rows[key], (-1, 5))
                 entries.append(
                     Entry(found, self._path, boxes, declared_size=size, upright=self._by_label_studio)
                 )

@@ -172,10 +172,8 @@ def _split_by_image_sets(tree: Tree, dataset: Dataset) -> bool:
     for path in tree.ending(".txt"):
         above = [folded(part) for part in path.parent.parts[-2:]]
         if above == ["imagesets", "main"] or "imagesets" in above[1:]:
-            home, (prefix, _, name) = (
-                path.parents[1 + (above[1] == "main")],
-                folded(path.stem).rpartition("_"),
-            )
+            home = path.parents[1 + (above[1] == "main")]
+            (prefix, _, name) = folded(path.stem).rpartition("_")
             if split_named(name, strictly=True) and path.stat().st_size:
                 (by_class if prefix else whole)[home].append((name, path))
     entries = {entry.image: entry for entry in dataset.entries}

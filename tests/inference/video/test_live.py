@@ -79,10 +79,8 @@ def test_a_lost_stream_is_tried_again_ever_more_slowly(monkeypatch, caplog):
             send_mjpeg(handler, (frame(1, (32, 32)) for _ in count()))
 
     with serving(answer) as host:
-        video, deadline = (
-            Video(as_input(f"http://{host}/"), lambda pixels, _: pixels.copy()),
-            time.monotonic() + 30,
-        )
+        video = Video(as_input(f"http://{host}/"), lambda pixels, _: pixels.copy())
+        deadline = time.monotonic() + 30
         with closing(video.frames(lambda: time.monotonic() > deadline)) as frames:
             assert next(number for number, pixels in frames if pixels.shape == (32, 32, 3)) > 5
     assert len(times) == 5 and times[4] - times[3] >= 0.15

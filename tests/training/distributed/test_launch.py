@@ -160,11 +160,9 @@ def test_a_statistic_of_two_layers_is_shrunk_twice_in_any_precision(tmp_path, mo
 
 
 def test_a_warning_of_any_rank_is_said_once(caplog):
-    log, first, second = (
-        logging.getLogger("darknet_py.dataset"),
-        LogRelay(speaks=True),
-        LogRelay(speaks=False),
-    )
+    log = logging.getLogger("darknet_py.dataset")
+    first = LogRelay(speaks=True)
+    second = LogRelay(speaks=False)
     with second.alone():
         for text in "common", "lost", "own":
             log.warning(text)

@@ -87,10 +87,8 @@ def _add_dense(
 
 def conv_steps(op: ops.Conv, context: Context) -> list[Step]:
     prologue, statistics = getattr(op, "prologue", None), getattr(op, "statistics", None)
-    chain, y = (
-        _chain(op.x.shape, op.y.shape, op.window, context, "statistics" if statistics else None),
-        Lines.of(op.y),
-    )
+    chain = _chain(op.x.shape, op.y.shape, op.window, context, "statistics" if statistics else None)
+    y = Lines.of(op.y)
     operands = EpilogueOperands(op.bias, op.norm, op.activation, op.residual)
     if is_depthwise(op):
         merged, pitch = _merging(op.y.shape, op.window, op.y, op.residual)
@@ -115,10 +113,8 @@ def _lower_grads(op: StripConvGrads, context: Context) -> list[Step]:
 
 
 def _pointwise_grads(op: ops.ConvGradInput, whole: StripConvGrads | None, context: Context) -> list[Step]:
-    chain, dx = (
-        _chain(op.dy.shape, op.dx.shape, POINTWISE, context, "gradients" if whole else None),
-        Lines.of(op.dx),
-    )
+    chain = _chain(op.dy.shape, op.dx.shape, POINTWISE, context, "gradients" if whole else None)
+    dx = Lines.of(op.dx)
     _, _, width, filters = op.dy.shape
     if whole:
         dz = chain.scratch(chain.output.rows, width, filters)
@@ -129,10 +125,8 @@ def _pointwise_grads(op: ops.ConvGradInput, whole: StripConvGrads | None, contex
         )
     else:
         dz = _as_floats(chain, chain.output, op.dy)
-    matrix, operands = (
-        Matrix.of(op.weights, 1, range(1), range(1), True),
-        EpilogueOperands(residual=op.dx if op.accumulate else None),
-    )
+    matrix = Matrix.of(op.weights, 1, range(1), range(1), True)
+    operands = EpilogueOperands(residual=op.dx if op.accumulate else None)
     add_product(chain, chain.output, dz, dx, patches_of(dz, dx, width, 1, filters, (1, 1)), matrix, operands)
     return chain.steps()
 

@@ -118,10 +118,8 @@ def _forward(height: int, width: int, family: str) -> Callable[..., None]:
         residual, table = epilogue.residual, epilogue.table
         step, added_step = slide.merged * y.pitch, slide.merged * residual.pitch
         for row in range(first, end):
-            source, target = (
-                scratch + x.offset + (row - first) * slide.down,
-                line_at(y, scratch, image, first, row),
-            )
+            source = scratch + x.offset + (row - first) * slide.down
+            target = line_at(y, scratch, image, first, row)
             added = residual.data + (image * strips.height + row) * slide.width * added_step
             for at in range(0, slide.channels, LANES):
                 factors = _load_window(height, width, weights.data + at, width * weights.pitch, weights.pitch)
@@ -184,10 +182,8 @@ def _weight_grad(height: int, width: int) -> Callable[..., None]:
         image, first, end = rows_in(strips, strip)
         targets = spaced_rows(taps, sums.data + strip // sums.each * sums.size, sums.pitch, taps)
         for row in range(first, end):
-            source, above = (
-                scratch + x.offset + (row - first) * slide.down,
-                line_at(dy, scratch, image, first, row),
-            )
+            source = scratch + x.offset + (row - first) * slide.down
+            above = line_at(dy, scratch, image, first, row)
             for at in range(0, slide.channels, LANES):
                 totals = repeat(taps, full(LANES, 0))
                 for pixel in range(slide.width):

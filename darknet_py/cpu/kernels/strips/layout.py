@@ -59,10 +59,8 @@ class Lines(NamedTuple):
 def rows_in(strips: Strips, strip: int) -> tuple[int, int, int]:
     """The image, the first row and the end."""
     image, index = divmod(strip, strips.per_image)
-    first, count = (
-        index * strips.rows * strips.stride + strips.origin,
-        min(strips.rows, strips.outputs - index * strips.rows),
-    )
+    first = index * strips.rows * strips.stride + strips.origin
+    count = min(strips.rows, strips.outputs - index * strips.rows)
     return image, first, first + (count - 1) * strips.stride + strips.span
 
 
@@ -115,10 +113,8 @@ class Chain:
 
     def scratch(self, rows: int, width: int, pitch: int) -> Lines:
         """With room for what is read past the end: a window's next column, and a tile's spare vectors."""
-        start, self.used = (
-            self.used,
-            self.used + round_up((rows * width + MOST_REACH) * pitch, LINE) + 5 * LINE,
-        )
+        start = self.used
+        self.used = self.used + round_up((rows * width + MOST_REACH) * pitch, LINE) + 5 * LINE
         return Lines(None, start, 0, width * pitch, pitch)
 
     def add(self, kernel: Kernel, *arguments: object) -> None:

@@ -62,19 +62,15 @@ def _forward(shape: TileShape, family: str) -> Callable[..., None]:
         epilogue: Epilogue,
     ) -> None:
         image, first, end = rows_in(strips, strip)
-        top, bottom, residual, table = (
-            max(first, 0),
-            min(end, strips.height),
-            epilogue.residual,
-            epilogue.table,
-        )
+        top = max(first, 0)
+        bottom = min(end, strips.height)
+        residual = epilogue.residual
+        table = epilogue.table
         pixels, size = patches.width * (bottom - top if patches.joined else 1), patches.runs * patches.depth
         block = max(_IN_L1 // (size * rows), 1) * rows
         for row in range(top, min(top + 1, bottom) if patches.joined else bottom):
-            source, target = (
-                line_at(x, scratch, image, first, top) + (row - top) * patches.down,
-                line_at(y, scratch, image, first, row),
-            )
+            source = line_at(x, scratch, image, first, top) + (row - top) * patches.down
+            target = line_at(y, scratch, image, first, row)
             added = residual.data + (image * strips.height + row) * patches.width * residual.pitch
             for start in range(0, pixels, block):
                 for column in range(0, columns, width):
@@ -152,10 +148,8 @@ def _weight_grad(shape: TileShape) -> Callable[..., None]:
         image, first, end = rows_in(strips, strip)
         pixels = patches.width * (end - first if patches.joined else 1)
         totals, starts = sums.data + strip // sums.each * sums.size, as_table(scratch + table, a.data)
-        corner, block = (
-            line_at(a, scratch, image, first, first),
-            max(_IN_L1 // (patches.across + b.pitch), 64),
-        )
+        corner = line_at(a, scratch, image, first, first)
+        block = max(_IN_L1 // (patches.across + b.pitch), 64)
         for index in range(sums.rows + rows):
             run, at = divmod(min(index, sums.rows - 1), patches.depth)
             starts[index] = corner + run * a.line_step + at
@@ -216,10 +210,8 @@ def add_weight_grad(chain: Chain, x: Lines, dy: Lines, patches: Patches, dweight
         x, dy, rows, columns, target, step = dy, x, columns, rows, Rows(dweights, 1), columns
     shape = tile_for(columns, fitted=True)
     room = round_up(rows, shape.rows), round_up(columns, shape.columns)
-    sums, table = (
-        partial_sums(chain, (rows, columns), room, 1, target, step),
-        chain.scratch(1, rows + shape.rows, 2),
-    )
+    sums = partial_sums(chain, (rows, columns), room, 1, target, step)
+    table = chain.scratch(1, rows + shape.rows, 2)
     chain.add(_weight_grad(shape), chain.output, x, dy, patches, table.offset, sums)
 
 

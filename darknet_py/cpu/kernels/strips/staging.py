@@ -101,10 +101,8 @@ def _unnormalising(family: str) -> Callable[..., None]:
                 for at in range(0, runs.length, LINE):
                     prefetch(source + at + AHEAD)
                     prefetch(above + at + AHEAD)
-                    centred, gain = (
-                        load(source + at, LINE) - get(table, MEAN, column),
-                        get(table, GAIN, column),
-                    )
+                    centred = load(source + at, LINE) - get(table, MEAN, column)
+                    gain = get(table, GAIN, column)
                     inner = load(above + at, LINE) * slope(centred * gain + get(table, BIAS, column), below)
                     value = inner * gain + (centred * get(table, TILT, column) + get(table, SHIFT, column))
                     store_first(target + at, value, runs.length - at)
@@ -149,10 +147,8 @@ def add_copy(
     every: tuple[int, int] = (1, 1),
 ) -> None:
     """``shape`` is the width and the channels. ``every`` spreads the pixels out, down and across."""
-    runs, (family, below) = (
-        Runs.of((x, y), shape, every, True),
-        family_of(prologue.activation if prologue else "linear"),
-    )
+    runs = Runs.of((x, y), shape, every, True)
+    (family, below) = family_of(prologue.activation if prologue else "linear")
     table = Rows(chain.context.temporary(5 * runs.period) if prologue else None, runs.period)
     if prologue:
         channels = Channels.of(shape[1], prologue.bias, prologue.norm)

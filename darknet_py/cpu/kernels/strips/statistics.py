@@ -34,10 +34,8 @@ def _moments(
     """Merged pixels count as one, of as many more channels."""
     image, first, end = rows_in(strips, strip)
     source, pixels = line_at(z, scratch, image, first, first), (end - first) * width
-    sums, block = (
-        Rows(partials.data + strip // each * _SIZE * partials.pitch, partials.pitch),
-        max(_IN_L1 // step, _FEWEST),
-    )
+    sums = Rows(partials.data + strip // each * _SIZE * partials.pitch, partials.pitch)
+    block = max(_IN_L1 // step, _FEWEST)
     for at in range(0, 0 if strip % each else channels, LINE):
         store(sums.data + at, load(source + pixels * 5 // 11 * step + at, LINE))
         for row in range(_OFFSETS, _SIZE):

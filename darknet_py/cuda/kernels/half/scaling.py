@@ -76,11 +76,9 @@ def judged(op: HalfUpdate, scratch: Scratch) -> Generator[Launch, None, Tensor]:
     start = min(segment.start for segment in op.segments)
     size = max(segment.start + segment.length for segment in op.segments) - start
     searchers = min(_SEARCHERS, -(-size // _IN_FLIGHT))
-    partial, found, verdict = (
-        take_parts(scratch, searchers, 1),
-        scratch.take(vector(1)),
-        scratch.take(vector(2)),
-    )
+    partial = take_parts(scratch, searchers, 1)
+    found = scratch.take(vector(1))
+    verdict = scratch.take(vector(2))
     yield find_overflow.over(searchers, op.gradients.window(start, vector(size)), size, partial)
     yield from epilogue(partial, found, scratch, accumulate=False)
     yield adjust_scale.over(1, found, op.loss_scale, op.rule, verdict)
