@@ -57,6 +57,7 @@ def reports(project, cfg, ended):
         shutil.copy(folder / name, other)
     (other / "images/2.txt").write_text("1 0.5 0.5 0.2 0.2\n")
     lossy = shutil.copytree(other, folder / "lossy")
+    shutil.copytree(folder / "valid", lossy / "valid")
     (other / "start.weights").write_bytes(project.start.read_bytes()[:-4] + bytes(4))
     shutil.copytree(folder / "first killed", folder / "apart/hidden")
     shutil.copytree(folder / "first killed", other / "with best")
