@@ -56,7 +56,8 @@ def cost(cfg: str = "yolov4-tiny") -> None:
     """Objects that drift across the image and are replaced, tracked between the passes of a network."""
     model, rng = Model(Architecture.load(cfg), "cpu"), np.random.default_rng(0)
     give_stand_in_weights(model)
-    predictor, image = Predictor(model), rng.integers(0, 256, (720, 1280, 3), np.uint8)
+    predictor = Predictor(model, thresh=1.0)  # Stand-in weights would flood NMS, and flatter the tracker.
+    image = rng.integers(0, 256, (720, 1280, 3), np.uint8)
     scene = Scene(Tracking(0.25, [np.array([(0.5, 0), (0.5, 1)])]), ["a"] * 80, 25, 1)
     starts, speeds = rng.random((OBJECTS, 2)), rng.uniform(-0.004, 0.004, (OBJECTS, 2))
     scores, times, memory = np.float32(0.8) * np.eye(80, dtype=np.float32)[[0] * OBJECTS], [], []
