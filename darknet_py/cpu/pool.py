@@ -23,7 +23,7 @@ from darknet_py.cpu.compiler import Kernel
 from darknet_py.cpu.memory import allocate
 from darknet_py.cpu.pointers import FLOATS, I32, WORDS, Floats, Words, emitter
 from darknet_py.cpu.simd import call
-from darknet_py.cpu.target import IS_X86
+from darknet_py.cpu.target import IS_X86, LINE
 from darknet_py.system.locks import fork_safe_lock
 
 KERNEL_TYPE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
@@ -31,6 +31,7 @@ _SPACING = 8  # Words between two counters, so that each has its own cache line.
 _SPINS = 4000  # Some 100 microseconds. Then a waiting thread naps, and leaves its core to the others.
 _NAP = 0 if sys.platform == "win32" else 10  # In microseconds; Windows has no nap under a millisecond.
 _FLUSH_DENORMALS = 0x8040
+FOLLOWS = -1  # Where a scratch says whether its thread has just done the task or the strip before this one.
 
 
 @intrinsic
@@ -87,7 +88,7 @@ def run_steps(
     for step in range(count):
         function, words, tasks = steps[3 * step], steps[3 * step + 1], steps[3 * step + 2]
         finished, mine = counters + step * (threads + 1) * _SPACING, 0
-        shares = min(threads, tasks)
+        shares, following = min(threads, tasks), -1
         for turn in range(shares):
             share = (thread + turn) % shares
             first, end = tasks * share // shares, tasks * (share + 1) // shares
@@ -95,8 +96,9 @@ def run_steps(
             while first + _read(taken) < end:
                 task = first + _add(taken, 1)
                 if task < end:
+                    scratch[FOLLOWS] = task == following
                     _call(function, task, scratch, words)
-                    mine += 1
+                    mine, following = mine + 1, task + 1
         if mine:
             _add(finished, mine)
         spins = 0
@@ -114,6 +116,7 @@ def in_turn(task: int, scratch: Floats, stages: Words, count: int, each: int, to
     for strip in range(task * each, min((task + 1) * each, total)):
         for stage in range(count):
             _call(stages[3 * stage], strip, scratch, stages[3 * stage + 1])
+        scratch[FOLLOWS] = True
 
 
 class _Job(NamedTuple):
@@ -135,7 +138,7 @@ class Pool:
     def __init__(self) -> None:
         self._lock = fork_safe_lock()
         self._helpers: list[SimpleQueue[_Job]] = []
-        self._scratch = [allocate(0)]
+        self._scratch = [_new_scratch(0)]
         if sys.platform == "win32":
             nap = ctypes.windll.kernel32.Sleep
         else:
@@ -161,11 +164,15 @@ class Pool:
     def _grow(self, threads: int, scratch: int) -> None:
         if len(self._scratch) < threads or len(self._scratch[0]) < scratch:
             size = max(scratch, len(self._scratch[0]))
-            self._scratch = [allocate(size) for _ in range(max(threads, len(self._scratch)))]
+            self._scratch = [_new_scratch(size) for _ in range(max(threads, len(self._scratch)))]
         while len(self._helpers) < threads - 1:
             jobs: SimpleQueue[_Job] = SimpleQueue()
             threading.Thread(target=_help, args=(len(self._helpers) + 1, jobs), daemon=True).start()
             self._helpers.append(jobs)
+
+
+def _new_scratch(size: int) -> np.ndarray:
+    return allocate(LINE + size)[LINE:]
 
 
 def _help(thread: int, jobs: SimpleQueue[_Job]) -> None:

@@ -19,6 +19,7 @@ from darknet_py.cpu.pointers import I32, I64, emitter
 from darknet_py.cpu.target import LANES
 from darknet_py.scalar.common import where
 
+_PIECE = 4  # Registers: enough to hide one another's latency.
 AHEAD = 768  # Values between a pass through memory and what it prefetches.
 
 
@@ -198,6 +199,29 @@ def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
         result = lanewise(builder, "fmuladd", result, rest, constant(1 / math.factorial(power)))
     scale = builder.shl(builder.bitcast(shifted, integers), integers([23] * kind.count))
     return builder.fmul(result, builder.bitcast(scale, kind))
+
+
+def piecewise(function: Callable) -> Callable:
+    """``function`` on a few of a tile's registers at a time, which leaves room for its own values."""
+
+    @intrinsic
+    def apply(typer: Any, tile: Vector) -> tuple:
+        count = math.gcd(tile.ir.count, _PIECE)
+        piece, callee = Vector(count * tile.span, tile.span), typer.resolve_value_type(function)
+        form = typer.resolve_function_type(callee, (piece,), {})
+
+        def generate(context: Any, builder: ir.IRBuilder, _: Any, values: list) -> ir.Value:
+            inputs, emit = registers(builder, values[0]), context.get_function(callee, form)
+            pieces = (
+                cgutils.pack_array(builder, inputs[at : at + count]) for at in range(0, len(inputs), count)
+            )
+            return cgutils.pack_array(
+                builder, [y for x in pieces for y in registers(builder, emit(builder, [x]))]
+            )
+
+        return tile(tile), generate
+
+    return apply
 
 
 def _define(function: Callable, arity: int, result: type[_Registers], emit: Callable[..., ir.Value]) -> None:

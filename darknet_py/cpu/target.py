@@ -30,7 +30,6 @@ def _lanes() -> int:
 
 
 LANES = _lanes()
-REGISTERS = 16 if LANES == 8 or (IS_X86 and LANES == 4) else 32
 LINE = 16  # Floats in a cache line, and a whole number of vectors on every target.
 
 

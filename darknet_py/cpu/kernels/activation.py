@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from darknet_py.cpu.simd import piecewise
 from darknet_py.scalar.activations import ACTIVATIONS, RECTIFIERS, rectified, rectified_slope
 from darknet_py.scalar.common import Real, inlined
 
@@ -22,5 +23,5 @@ def family_of(activation: str) -> tuple[str, float]:
 def functions_of(family: str) -> Functions:
     if family == "rectifier":
         return Functions(rectified, rectified_slope)
-    value, slope = ACTIVATIONS[family]
+    value, slope = map(piecewise, ACTIVATIONS[family])
     return Functions(inlined(lambda x, _: value(x)), inlined(lambda x, _: slope(x)))

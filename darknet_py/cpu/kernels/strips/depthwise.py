@@ -5,7 +5,6 @@ A window's weights, or their sums, stay in registers for a whole row. Pixels of 
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -21,12 +20,14 @@ from darknet_py.cpu.kernels.strips.layout import Chain, Lines, Strips, line_at, 
 from darknet_py.cpu.kernels.strips.product import Partials, partial_sums
 from darknet_py.cpu.kernels.sweep import Rows
 from darknet_py.cpu.pointers import FLOATS, I64, Floats, emitter, given
-from darknet_py.cpu.simd import Vector, full, lanewise, load, load_registers, registers, store, store_first
+from darknet_py.cpu.simd import Vector, full, lanewise, load, load_registers, registers
 from darknet_py.cpu.steps import Step, round_up
-from darknet_py.cpu.target import LANES, LINE, REGISTERS
+from darknet_py.cpu.target import LANES, LINE
 from darknet_py.cpu.tile import load_tile, repeat, spaced_rows, store_tile
 from darknet_py.ops import Window
 from darknet_py.ops.tensor import Tensor, vector
+
+_PIXELS = 4  # At a time.
 
 
 class Slide(NamedTuple):
@@ -62,33 +63,26 @@ def _load_window(typer: Any, height: Any, width: Any, corner: Any, down: Any, ac
 
 
 @intrinsic(prefer_literal=True)
-def _slid(typer: Any, height: Any, window: Vector, column: Any, down: Any) -> tuple:
-    """The window one pixel on: only its last column is read."""
-    rows = height.literal_value
+def _dots(
+    typer: Any, width: Any, corners: Any, down: Any, across: Any, weights: Vector, bias: Vector
+) -> tuple:
+    """The bias plus the weighted sum of the window at each corner. Their chains overlap."""
 
-    def emit(builder: ir.IRBuilder, _: Any, old: ir.Value, at: ir.Value, below: ir.Value) -> ir.Value:
-        kept, width, result = registers(builder, old), old.type.count // rows, []
-        for u in range(rows):
-            new = load_registers(builder, builder.gep(at, [builder.mul(below, I64(u))]), LANES)
-            result += kept[u * width + 1 : (u + 1) * width] + new
-        return cgutils.pack_array(builder, result)
+    def emit(builder: ir.IRBuilder, _: Any, *values: ir.Value) -> ir.Value:
+        starts, below, beside, factors, start = values
+        starts, sums = cgutils.unpack_tuple(builder, starts), registers(builder, start) * len(corners)
+        for tap, factor in enumerate(registers(builder, factors)):
+            u, v = divmod(tap, width.literal_value)
+            offset = builder.add(builder.mul(below, I64(u)), builder.mul(beside, I64(v)))
+            inputs = (load_registers(builder, builder.gep(at, [offset]), LANES)[0] for at in starts)
+            sums = [
+                lanewise(builder, "fmuladd", x, factor, total) for x, total in zip(inputs, sums, strict=True)
+            ]
+        return cgutils.pack_array(builder, sums)
 
-    return emitter(window, (height, window, FLOATS, types.int64), emit)
-
-
-@intrinsic
-def _dot(typer: Any, values: Vector, weights: Vector, bias: Vector) -> tuple:
-    """The bias plus the registers' products, in two chains, which are short enough to overlap."""
-
-    def emit(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, start: ir.Value) -> ir.Value:
-        def chained(total: ir.Value, pairs: list) -> ir.Value:
-            return reduce(lambda total, pair: lanewise(builder, "fmuladd", *pair, total), pairs, total)
-
-        first, *rest = zip(registers(builder, a), registers(builder, b), strict=True)
-        sums = chained(builder.fmul(*first), rest[1::2]), chained(registers(builder, start)[0], rest[::2])
-        return cgutils.pack_array(builder, [builder.fadd(*sums)])
-
-    return emitter(bias, (values, weights, bias), emit)
+    return emitter(
+        Vector(len(corners) * LANES), (width, corners, types.int64, types.int64, weights, bias), emit
+    )
 
 
 @Kernel
@@ -102,7 +96,7 @@ def _spread_weights(task: int, scratch: Floats, weights: Rows, taps: int, flippe
 
 @specialised
 def _forward(height: int, width: int, family: str) -> Callable[..., None]:
-    activate, slides = functions_of(family).value, 2 * height * width + 4 <= REGISTERS
+    activate = functions_of(family).value
 
     def depthwise(
         strip: int,
@@ -123,28 +117,17 @@ def _forward(height: int, width: int, family: str) -> Callable[..., None]:
             added = residual.data + (image * strips.height + row) * slide.width * added_step
             for at in range(0, slide.channels, LANES):
                 factors = _load_window(height, width, weights.data + at, width * weights.pitch, weights.pitch)
-                bias, plain = load(table.data + BIAS * table.pitch + at, LANES), 0
-                if (
-                    slides
-                    and slide.across == slide.tap_across
-                    and slide.channels - at >= LANES
-                    and not given(residual.data)
-                ):
-                    plain, ahead = slide.width, source + width * slide.across + at
-                    values = _load_window(height, width, source + at, slide.tap_down, slide.across)
-                    for pixel in range(plain):
-                        store(
-                            target + pixel * step + at, activate(_dot(values, factors, bias), epilogue.below)
-                        )
-                        values = _slid(height, values, ahead + pixel * slide.across, slide.tap_down)
-                for pixel in range(plain, slide.width):
-                    values = _load_window(
-                        height, width, source + pixel * slide.across + at, slide.tap_down, slide.tap_across
-                    )
-                    result = activate(_dot(values, factors, bias), epilogue.below)
+                bias = load(table.data + BIAS * table.pitch + at, LANES)
+                for pixel in range(0, slide.width, _PIXELS):
+                    left = slide.width - pixel
+                    corners = spaced_rows(_PIXELS, source + pixel * slide.across + at, slide.across, left)
+                    sums = _dots(width, corners, slide.tap_down, slide.tap_across, factors, bias)
+                    result = activate(sums, epilogue.below)
                     if given(residual.data):
-                        result += load(added + pixel * added_step + at, LANES)
-                    store_first(target + pixel * step + at, result, slide.channels - at)
+                        others = spaced_rows(_PIXELS, added + pixel * added_step, added_step, left)
+                        result += load_tile(others, at, LANES)
+                    outputs = spaced_rows(_PIXELS, target + pixel * step, step, left)
+                    store_tile(outputs, at, result, slide.channels - at)
 
     return depthwise
 

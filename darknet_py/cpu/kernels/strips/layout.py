@@ -5,15 +5,15 @@ from typing import Literal, NamedTuple
 
 from darknet_py.cpu.compiler import Kernel
 from darknet_py.cpu.pointers import Floats, cast, given
-from darknet_py.cpu.pool import in_turn
+from darknet_py.cpu.pool import FOLLOWS, in_turn
 from darknet_py.cpu.steps import Context, Step, even_size, parts, round_up
 from darknet_py.cpu.target import LINE
 from darknet_py.ops.strips import MOST_REACH
 from darknet_py.ops.tensor import Shape, Tensor
 from darknet_py.scalar.common import inlined
 
-_IN_CACHE = 40 * 1024  # Floats in the widest tensor of a strip. Two such stay in L2.
-_FEWEST_ROWS = 4  # Of a strip that shares rows with the next, which are worked on twice.
+_IN_CACHE = 20 * 1024  # Floats in the widest tensor of a strip.
+_FEWEST_ROWS = 3  # Of a strip that shares rows with the next, which are copied or worked on twice.
 _TASKS_PER_THREAD = 4
 _FOR_STATISTICS = 16  # Threads.
 
@@ -62,6 +62,12 @@ def rows_in(strips: Strips, strip: int) -> tuple[int, int, int]:
     first = index * strips.rows * strips.stride + strips.origin
     count = min(strips.rows, strips.outputs - index * strips.rows)
     return image, first, first + (count - 1) * strips.stride + strips.span
+
+
+@inlined
+def rows_taken_over(strips: Strips, strip: int, scratch: Floats) -> int:
+    """Those that a strip shares with the one before, if that is still in this thread's scratch."""
+    return max(strips.span - strips.stride, 0) if scratch[FOLLOWS] and strip % strips.per_image else 0
 
 
 @inlined

@@ -7,7 +7,7 @@ from darknet_py.cpu.compiler import Kernel, specialised
 from darknet_py.cpu.kernels.activation import functions_of
 from darknet_py.cpu.kernels.normalization import BIAS
 from darknet_py.cpu.kernels.packing import Epilogue, EpilogueOperands, Matrix, fold_gain, pack
-from darknet_py.cpu.kernels.strips.layout import Chain, Lines, Strips, line_at, rows_in
+from darknet_py.cpu.kernels.strips.layout import Chain, Lines, Strips, line_at, rows_in, rows_taken_over
 from darknet_py.cpu.kernels.sweep import Rows
 from darknet_py.cpu.pointers import Floats, as_table, given
 from darknet_py.cpu.simd import full, load
@@ -62,7 +62,7 @@ def _forward(shape: TileShape, family: str) -> Callable[..., None]:
         epilogue: Epilogue,
     ) -> None:
         image, first, end = rows_in(strips, strip)
-        top = max(first, 0)
+        top = max(first + rows_taken_over(strips, strip, scratch), 0)
         bottom = min(end, strips.height)
         residual = epilogue.residual
         table = epilogue.table

@@ -16,7 +16,7 @@ from darknet_py.cpu.kernels.normalization import (
     fill_table,
     gradient_table,
 )
-from darknet_py.cpu.kernels.strips.layout import Chain, Lines, Strips, line_at, rows_in
+from darknet_py.cpu.kernels.strips.layout import Chain, Lines, Strips, line_at, rows_in, rows_taken_over
 from darknet_py.cpu.kernels.sweep import Rows, get
 from darknet_py.cpu.pointers import Floats, given
 from darknet_py.cpu.simd import AHEAD, full, load, prefetch, store, store_first
@@ -59,7 +59,7 @@ def _copying(family: str) -> Callable[..., None]:
         strip: int, scratch: Floats, strips: Strips, x: Lines, y: Lines, runs: Runs, table: Rows, below: float
     ) -> None:
         image, first, end = rows_in(strips, strip)
-        for row in _source_rows(strips, first, end, runs):
+        for row in _source_rows(strips, first + rows_taken_over(strips, strip, scratch), end, runs):
             source = line_at(x, scratch, image, first, row)
             target = line_at(y, scratch, image, first, row * runs.down)
             for _ in range(runs.number):
@@ -93,7 +93,7 @@ def _unnormalising(family: str) -> Callable[..., None]:
         below: float,
     ) -> None:
         image, first, end = rows_in(strips, strip)
-        for row in _source_rows(strips, first, end, runs):
+        for row in _source_rows(strips, first + rows_taken_over(strips, strip, scratch), end, runs):
             above, source = line_at(dy, scratch, image, first, row), line_at(z, scratch, image, first, row)
             target = line_at(dz, scratch, image, first, row * runs.down)
             for _ in range(runs.number):
@@ -122,11 +122,23 @@ def _clear(target: Floats, count: int) -> None:
         store_first(target, full(LINE, 0), count)
 
 
+@inlined
+def _move(source: Floats, target: Floats, count: int) -> None:
+    """To an earlier place, which may overlap."""
+    for at in range(0, count, LINE):
+        store_first(target + at, load(source + at, LINE), count - at)
+
+
 @Kernel
 def _pad(strip: int, scratch: Floats, strips: Strips, y: Lines, left: int, right: int) -> None:
-    """Clears the rows outside the image, and in the others what is before ``left`` or from ``right`` on."""
+    """Moves up the rows that a strip takes over, and clears the padding of its new ones.
+
+    That is a whole row outside the image, and inside it what is before ``left`` or from ``right`` on.
+    """
     image, first, end = rows_in(strips, strip)
-    for row in range(first, end):
+    kept, start = rows_taken_over(strips, strip, scratch), scratch + y.offset
+    _move(start + strips.rows * strips.stride * y.line_step, start, kept * y.line_step)
+    for row in range(first + kept, end):
         line = line_at(y, scratch, image, first, row)
         _clear(line, left if 0 <= row < strips.height else right)
         _clear(line + right, y.line_step - right)
