@@ -47,6 +47,16 @@ def test_a_frame_gives_what_it_gives_as_an_image(flags):
     assert image["objects"] and image["objects"] == video["objects"]
 
 
+def test_a_phones_video_is_turned_as_its_header_says():
+    cv2.imwrite("a.png", np.rot90(read_clip(write_clip("a.mp4", frames=1, first=6))[0][0], -1))
+    stored, level = Path("a.mp4").read_bytes(), struct.pack(">5i", 1 << 16, 0, 0, 0, 1 << 16)
+    header = stored.rindex(b"tkhd")  # The track's, which has the matrix.
+    turned = stored[header:].replace(level, struct.pack(">5i", 0, 1 << 16, 0, -1 << 16, 0), 1)
+    Path("turned.mp4").write_bytes(stored[:header] + turned)
+    image, video, sideways = json_lines(run(*DETECT, "a.png", "turned.mp4", "a.mp4", "--json", "-").stdout)
+    assert image["objects"] == video["objects"] != sideways["objects"]
+
+
 def test_with_json_alone_nothing_is_drawn_and_with_nothing_the_video_is():
     assert len(json_lines(run(*DETECT, write_clip("a.avi"), "--json", "-").stdout)) == 21
     assert not list(Path().glob("predictions*"))
