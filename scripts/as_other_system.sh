@@ -19,9 +19,9 @@ fi
 if [ ! "$home/installed" -nt pyproject.toml ]; then
     rm -rf "$home" && mkdir -p "$home"
     CONDA_OVERRIDE_GLIBC=2.28 micromamba create -q -y -p "$home/env" -c conda-forge python=3.12 "${conda[@]}"
-    # pip follows this machine's markers, so it leaves out colorama, which click needs on Windows.
+    # pip follows this machine's markers, so it leaves out what click and selenium need on Windows alone.
     python3 -m pip install -q --python-version 3.12 --only-binary=:all: "${wheels[@]}" --target "$site" \
-        ".[onnx,ncnn,serve]" pytest hypothesis pycocotools selenium colorama
+        ".[onnx,ncnn,serve]" pytest hypothesis pycocotools selenium colorama cffi
     rm -rf "$site/darknet_py"
     touch "$home/installed"
 fi
