@@ -36,15 +36,14 @@ def review(
 
     A project's folder stands for all three files. No label is changed.
     """
-    from darknet_py.inference.model_files import ModelFiles
-    from darknet_py.project.review.doubts import in_words, place_of, reviewing
+    from darknet_py.project.review.doubts import in_words, place_of, reviewers, reviewing
     from darknet_py.project.review.page import PAGE, review_page
 
     cfg, data, weights = options.model_and_data(cfg, data, weights)
-    files = ModelFiles.read(cfg, weights, size)
+    models = reviewers(cfg, weights, size)
     page = options.result_in(out, "review.html", PAGE, json_file)
     options.check_output(json_file, Kind.report("review", "images", "suspects"))
-    with reviewing(files, data, device, precision) as (images, doubts):
+    with reviewing(models, data, device, precision) as (images, doubts):
         if page:
             write_bytes(page, review_page(doubts, images))
     rows = [(f"{each.score:.2f}", place_of(each), in_words(each)) for each in doubts[:_PRINTED]]

@@ -6,6 +6,8 @@ for its class, and silence counts only where the model finds most objects of tha
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -62,6 +64,33 @@ def find_suspects(samples: Sequence[Sample], found: Sequence[np.ndarray], classe
     likely = [each for each in suspects if each.score >= _LOWEST_SCORE]
     counts = np.bincount(labels[:, 0].astype(int), minlength=classes)
     return sorted(_discounted(likely, counts), key=lambda each: -each.score)
+
+
+def averaged(opinions: Sequence[Sequence[Suspect]]) -> list[Suspect]:
+    """Several models' suspects as one list, by their mean score. The surest model says what is wrong."""
+    images: dict[Path, list[list[Suspect]]] = defaultdict(list)
+    for suspects in opinions:
+        unmatched = {image: list(groups) for image, groups in images.items()}
+        for each in suspects:
+            earlier = unmatched.get(each.sample.image, [])
+            place = next((place for place, group in enumerate(earlier) if _alike(group[0], each)), None)
+            if place is None:
+                images[each.sample.image].append([each])
+            else:
+                earlier.pop(place).append(each)
+    means = [
+        max(group, key=lambda each: each.score)._replace(score=sum(s.score for s in group) / len(opinions))
+        for group in chain(*images.values())
+    ]
+    return sorted(means, key=lambda each: -each.score)
+
+
+def _alike(first: Suspect, second: Suspect) -> bool:
+    """Whether they doubt one label, or miss one object."""
+    match first.label, second.label, first.found, second.found:
+        case None, None, np.ndarray() as one, np.ndarray() as other:
+            return bool(pairwise_iou(one[None, 1:5], other[None, 1:5])[0, 0] > _SAME)
+    return np.array_equal(first.label, second.label)  # type: ignore[arg-type]
 
 
 def _discounted(suspects: list[Suspect], counts: np.ndarray) -> Iterator[Suspect]:

@@ -39,6 +39,8 @@ class Timetable:
             due.append(str(iteration))
         if self.last_every and iteration % self.last_every == 0:
             due += ["last", "ema"] if averaging else ["last"]
+        if iteration == self.net.save_early:
+            due.append("early")
         if iteration == self.net.max_batches:
             due.append("final")
         return due

@@ -47,6 +47,22 @@ def test_each_kind_of_fault_is_found_with_its_line_and_nothing_is_changed(faulty
     assert len(suspects) == 4 and contents(Path("pets")) == before
 
 
+def test_the_early_weights_have_an_equal_say_unless_weights_are_named(faulty):
+    def scores(*weights):
+        suspects = json.loads(run("review", "pets", *weights, "--json", "-").stdout)["suspects"]
+        return {(Path(each["file"]).name, each["kind"]): each["score"] for each in suspects}
+
+    best, early = (Path(f"pets/backup/model_{suffix}.weights") for suffix in ("best", "early"))
+    alone = scores()
+    early.write_bytes(best.read_bytes())
+    assert scores() == alone, "what both doubt is listed once"
+    best.write_bytes(
+        best.read_bytes()[:-96] + bytes(96)
+    )  # With no filters it sees nothing, and doubts nothing.
+    assert scores() == pytest.approx({key: score / 2 for key, score in alone.items()}, abs=1e-4)
+    assert not scores(best)
+
+
 def test_the_page_shows_names_as_text_and_needs_no_other_file(faulty):
     run("review", "pets", "--out", "out")
     pixels = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)

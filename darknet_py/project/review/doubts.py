@@ -11,11 +11,14 @@ from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.samples import label_file
 from darknet_py.evaluation.evaluate import Listed
 from darknet_py.evaluation.scoring import detected
-from darknet_py.evaluation.suspects import LOWEST_CONFIDENCE, Kind, find_suspects, rows_of
+from darknet_py.evaluation.suspects import LOWEST_CONFIDENCE, Kind, Suspect, averaged, find_suspects, rows_of
 from darknet_py.formats.labels import LabelReader, label_paths
 from darknet_py.formats.limits import MOST_CHANNELS
 from darknet_py.formats.lists import Locator
+from darknet_py.formats.project import Project
+from darknet_py.inference.arguments import Size
 from darknet_py.inference.model_files import ModelFiles
+from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.tiled_predictor import make_predictor
 from darknet_py.project.labelled import for_model, foreign_dataset, is_foreign, lists_in
 
@@ -44,21 +47,25 @@ class Doubt:
     line: int | None
 
 
+def reviewers(cfg: Path, weights: Path | None, size: Size | None) -> list[ModelFiles]:
+    """A project's trained model has learnt its labels by heart, so its early weights get a say too."""
+    models = [ModelFiles.read(cfg, weights, size)]
+    project = None if weights else Project.named_by(cfg)
+    if project and (early := project.run_file("early.weights")).is_file():
+        models.append(ModelFiles.read(cfg, early, size))
+    return models
+
+
 @contextmanager
 def reviewing(
-    files: ModelFiles, data: Path, device: str, precision: str
+    models: Sequence[ModelFiles], data: Path, device: str, precision: str
 ) -> Iterator[tuple[int, list[Doubt]]]:
     """The number of images, and the doubts, likeliest first. The images can be read until the block ends."""
-    predictor = make_predictor(files.load(device, precision), thresh=LOWEST_CONFIDENCE)
-    with _all_images(files, data) as (listed, origins):
-        findings, columns, found = Findings(), listed.columns or slice(None), []
-        for sample, result in detected(predictor, listed.samples, findings.problems.append):
-            found.append(rows_of(replace(result, scores=result.scores[:, columns]), len(sample.boxes)))
-        findings.report()
+    predictors = [make_predictor(each.load(device, precision), thresh=LOWEST_CONFIDENCE) for each in models]
+    with _all_images(models[0], data) as (listed, origins):
+        suspects = averaged([_suspects(each, listed) for each in predictors])
         locator, reader, doubts = Locator(), LabelReader(MOST_CHANNELS), []
-        for sample, kind, score, label, box in find_suspects(listed.samples, found, len(listed.names))[
-            :MOST_SHOWN
-        ]:
+        for sample, kind, score, label, box in suspects[:MOST_SHOWN]:
             path = origins.get(sample.image) or label_file(sample.image, locator)
             line = None
             if path and label is not None and path.suffix.lower() == ".txt":
@@ -67,6 +74,14 @@ def reviewing(
             where = path or label_paths(sample.image)[0]
             doubts.append(Doubt(str(sample.image), kind, round(score, 4), *boxes, str(where), line))
         yield len(listed.samples), doubts
+
+
+def _suspects(predictor: Predictor, listed: Listed) -> list[Suspect]:
+    findings, columns, found = Findings(), listed.columns or slice(None), []
+    for sample, result in detected(predictor, listed.samples, findings.problems.append):
+        found.append(rows_of(replace(result, scores=result.scores[:, columns]), len(sample.boxes)))
+    findings.report()
+    return find_suspects(listed.samples, found, len(listed.names))[:MOST_SHOWN]
 
 
 @contextmanager

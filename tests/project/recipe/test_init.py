@@ -10,7 +10,7 @@ from darknet_py import Detector
 from darknet_py.cli.init import Duration
 from darknet_py.formats.shipped import shipped
 from darknet_py.layers.architecture import Architecture
-from darknet_py.project.recipe import budget
+from darknet_py.project.recipe import budget, learning
 from darknet_py.project.recipe.pace import Pace
 from darknet_py.training.memory import MemoryNeed
 from darknet_py.training.timetable import ScoringIntervals
@@ -164,6 +164,21 @@ def test_only_a_run_of_many_passes_mixes_images(pets, monkeypatch, time, letter_
         init(write_boxes(np.full((10, 2), 0.2)), "--model", pets.cfg, "--time", time)["cfg"]
     ).net
     assert (net.mosaic, net.mixup) == (mosaic, mixup)
+
+
+@pytest.mark.parametrize(("time", "early"), [("4m", 0), ("20m", 200)])
+def test_only_a_long_run_keeps_early_weights(pets, monkeypatch, time, early):
+    monkeypatch.setattr(budget, "measure_pace", lambda *_: Pace(0, 1, 0))
+    pets.write_cfg(save_early=3)
+    assert (
+        Architecture.load(init(pets.folder, "--model", pets.cfg, "--time", time)["cfg"]).net.save_early
+        == early
+    )
+
+
+def test_the_early_weights_are_those_of_twelve_passes():
+    assert learning.early_iteration(iterations=1000, passes=40) == 300
+    assert learning.early_iteration(iterations=1000, passes=15) is None
 
 
 @pytest.mark.parametrize(
