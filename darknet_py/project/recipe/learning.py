@@ -28,7 +28,7 @@ _DECAY = 0.0005
 _WARM_SHARE, _LONGEST_WARM_UP = 0.05, 1000
 _PASSES, _FEWEST_PASSES = 60, 20
 _FEWEST_IMAGES, _PLENTY_OF_IMAGES = 8_000, 640_000
-_EARLY_PASSES, _EARLIEST, _LATEST_SHARE = 12, 200, 0.6
+_EARLY_PASSES, _EARLIEST, _LATEST_SHARE = 5, 100, 0.6
 _FROZEN_STRIDE = 4
 _TIGHT_BOXES: Keys = {
     **{"iou_loss": "ciou", "iou_gradient": 2, "iou_objectness": 1, "objectness_smooth": None},
