@@ -66,7 +66,7 @@ class NetOptions(Options):
     shuffle: bool = trained(False)  # Ours. Each pass shows every image once.
     cpu_half: bool = trained(False)  # Ours. On a CPU, precision auto trains in half.
     tight_best: bool = trained(False)  # Ours. The best weights are also judged by how tight their boxes are.
-    save_early: int = trained(0, minimum=0)  # Ours. The iteration whose weights are kept for review.
+    save_early: tuple[int, ...] = trained((), minimum=1)  # Ours. Iterations whose weights review also runs.
     resize_step: int = trained(32, minimum=1)
     max_chart_loss: float = trained(20.0, above=0)
 

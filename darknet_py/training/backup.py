@@ -16,7 +16,7 @@ from darknet_py.system.atomic import remove_partials
 
 log = logging.getLogger(__name__)
 
-SUFFIX = re.compile(r"[0-9]{1,20}|last|best|ema|early|final")
+SUFFIX = re.compile(r"[0-9]{1,20}|last|best|ema|final")
 LOCK_NAME = ".darknet-py.lock"
 _LONGEST_NAME = 255
 _FIX = "Choose another with backup = in the .data file, or with --backup."

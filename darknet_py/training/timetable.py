@@ -35,12 +35,10 @@ class Timetable:
     def checkpoints(self, iteration: int, averaging: bool) -> list[str]:
         """The suffixes of the weights files that are due, other than ``best``."""
         due = []
-        if iteration % self.numbered_every == 0:
+        if iteration % self.numbered_every == 0 or iteration in self.net.save_early:
             due.append(str(iteration))
         if self.last_every and iteration % self.last_every == 0:
             due += ["last", "ema"] if averaging else ["last"]
-        if iteration == self.net.save_early:
-            due.append("early")
         if iteration == self.net.max_batches:
             due.append("final")
         return due

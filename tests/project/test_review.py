@@ -52,13 +52,12 @@ def test_the_early_weights_have_an_equal_say_unless_weights_are_named(faulty):
         suspects = json.loads(run("review", "pets", *weights, "--json", "-").stdout)["suspects"]
         return {(Path(each["file"]).name, each["kind"]): each["score"] for each in suspects}
 
-    best, early = (Path(f"pets/backup/model_{suffix}.weights") for suffix in ("best", "early"))
+    best, early = (Path(f"pets/backup/model_{suffix}.weights") for suffix in ("best", 2))
+    Path("pets/model.cfg").write_text(toy.CFG.replace("[net]", "[net]\nsave_early=2,3"))
     alone = scores()
     early.write_bytes(best.read_bytes())
     assert scores() == alone, "what both doubt is listed once"
-    best.write_bytes(
-        best.read_bytes()[:-96] + bytes(96)
-    )  # With no filters it sees nothing, and doubts nothing.
+    best.write_bytes(best.read_bytes()[:-96] + bytes(96))  # With no filters, it doubts nothing.
     assert scores() == pytest.approx({key: score / 2 for key, score in alone.items()}, abs=1e-4)
     assert not scores(best)
 

@@ -137,14 +137,12 @@ def test_darknets_own_checkpoints_resume_as_in_darknet(pets, caplog):
     assert re.search(r"Resuming as Darknet does, at iteration 4: .*pets_4\.weights", caplog.text)
 
 
-def test_the_early_weights_outlast_a_resume_and_go_aside_with_their_run(pets):
-    pets.write_cfg(save_early=2)
-    pets.write_data(saveweights=2)
+def test_early_weights_are_saved_on_both_sides_of_a_resume(pets):
+    pets.write_cfg(save_early="2,5")
     pets.train_until(4)
     paths = pets.train(resume=True).paths
-    assert paths["early"].read_bytes() == paths["2"].read_bytes()
-    assert "early" not in pets.train(iterations=1).paths
-    assert (pets.backup / "pets_earlier_1/pets_early.weights").is_file()
+    assert [suffix for suffix in paths if suffix.isdigit()] == ["2", "5"]
+    assert 5 * seen(paths["2"]) == 2 * seen(paths["5"]) > 0
 
 
 def test_a_run_that_darknet_took_further_is_not_wound_back(pets):

@@ -69,7 +69,7 @@ class Draft:
     def schedule(self, iterations: int, why: str) -> None:
         passes, keys = self.passes(iterations), learning.net_keys(self._model, iterations)
         mixing, why_mixing = augmentation.choose_mixing(self._model, self._pictures, passes)
-        self._net |= keys | mixing | {"save_early": learning.early_iteration(iterations, passes)}
+        self._net |= keys | mixing | learning.early_keys(iterations, passes)
         over = "objects" if self.view.tile else "images"
         self.choices["Length"] = (
             f"{iterations} iterations, or {passes:.{passes < 10:d}f} passes over the {over}: {why}"

@@ -28,7 +28,7 @@ _DECAY = 0.0005
 _WARM_SHARE, _LONGEST_WARM_UP = 0.05, 1000
 _PASSES, _FEWEST_PASSES = 60, 20
 _FEWEST_IMAGES, _PLENTY_OF_IMAGES = 8_000, 640_000
-_EARLY_PASSES, _EARLIEST, _LATEST_SHARE = 5, 100, 0.6
+_EARLY_PASSES, _EARLIEST, _LATEST_SHARE = 3, 50, 0.6
 _FROZEN_STRIDE = 4
 _TIGHT_BOXES: Keys = {
     **{"iou_loss": "ciou", "iou_gradient": 2, "iou_objectness": 1, "objectness_smooth": None},
@@ -70,10 +70,11 @@ def net_keys(base: Architecture, iterations: int) -> Keys:
     return dict.fromkeys(_UNSET) | optimiser | schedule | {"shuffle": 1, "tight_best": 1}
 
 
-def early_iteration(iterations: int, passes: float) -> int | None:
-    """When a model knows the objects, and not yet each label by heart. None if the run ends about then."""
-    early = max(round(_EARLY_PASSES * iterations / passes), _EARLIEST)
-    return early if early <= _LATEST_SHARE * iterations else None
+def early_keys(iterations: int, passes: float) -> Keys:
+    """Saves while the model learns the objects, and not yet each label. Any one of them may be poor."""
+    first = max(round(_EARLY_PASSES * iterations / passes), _EARLIEST)
+    early = [each for each in (first, 2 * first, 4 * first) if each <= _LATEST_SHARE * iterations]
+    return {"save_early": ",".join(map(str, early)) or None}
 
 
 def class_counters(base: Architecture, pictures: Sequence[Picture], classes: int) -> list[int] | None:

@@ -17,8 +17,8 @@ from darknet_py.formats.limits import MOST_CHANNELS
 from darknet_py.formats.lists import Locator
 from darknet_py.formats.project import Project
 from darknet_py.inference.arguments import Size
-from darknet_py.inference.model_files import ModelFiles
-from darknet_py.inference.predictor import Predictor
+from darknet_py.inference.model_files import DarknetFiles, ModelFiles
+from darknet_py.inference.predictor import Detecting
 from darknet_py.inference.tiled_predictor import make_predictor
 from darknet_py.project.labelled import for_model, foreign_dataset, is_foreign, lists_in
 
@@ -49,11 +49,11 @@ class Doubt:
 
 def reviewers(cfg: Path, weights: Path | None, size: Size | None) -> list[ModelFiles]:
     """A project's trained model has learnt its labels by heart, so its early weights get a say too."""
-    models = [ModelFiles.read(cfg, weights, size)]
-    project = None if weights else Project.named_by(cfg)
-    if project and (early := project.run_file("early.weights")).is_file():
-        models.append(ModelFiles.read(cfg, early, size))
-    return models
+    if weights or not (project := Project.named_by(cfg)):
+        return [ModelFiles.read(cfg, weights, size)]
+    trained = DarknetFiles.read(cfg, None, size)
+    early = (project.run_file(f"{each}.weights") for each in trained.architecture.net.save_early)
+    return [trained, *(DarknetFiles(trained.architecture, path) for path in early if path.is_file())]
 
 
 @contextmanager
@@ -61,9 +61,8 @@ def reviewing(
     models: Sequence[ModelFiles], data: Path, device: str, precision: str
 ) -> Iterator[tuple[int, list[Doubt]]]:
     """The number of images, and the doubts, likeliest first. The images can be read until the block ends."""
-    predictors = [make_predictor(each.load(device, precision), thresh=LOWEST_CONFIDENCE) for each in models]
     with _all_images(models[0], data) as (listed, origins):
-        suspects = averaged([_suspects(each, listed) for each in predictors])
+        suspects = averaged([_suspects(each.load(device, precision), listed) for each in models])
         locator, reader, doubts = Locator(), LabelReader(MOST_CHANNELS), []
         for sample, kind, score, label, box in suspects[:MOST_SHOWN]:
             path = origins.get(sample.image) or label_file(sample.image, locator)
@@ -76,7 +75,8 @@ def reviewing(
         yield len(listed.samples), doubts
 
 
-def _suspects(predictor: Predictor, listed: Listed) -> list[Suspect]:
+def _suspects(model: Detecting, listed: Listed) -> list[Suspect]:
+    predictor = make_predictor(model, thresh=LOWEST_CONFIDENCE)
     findings, columns, found = Findings(), listed.columns or slice(None), []
     for sample, result in detected(predictor, listed.samples, findings.problems.append):
         found.append(rows_of(replace(result, scores=result.scores[:, columns]), len(sample.boxes)))

@@ -166,7 +166,7 @@ def test_only_a_run_of_many_passes_mixes_images(pets, monkeypatch, time, letter_
     assert (net.mosaic, net.mixup) == (mosaic, mixup)
 
 
-@pytest.mark.parametrize(("time", "early"), [("2m", 0), ("20m", 100)])
+@pytest.mark.parametrize(("time", "early"), [("1m", ()), ("3m", (50, 100)), ("20m", (50, 100, 200))])
 def test_only_a_long_run_keeps_early_weights(pets, monkeypatch, time, early):
     monkeypatch.setattr(budget, "measure_pace", lambda *_: Pace(0, 1, 0))
     pets.write_cfg(save_early=3)
@@ -176,9 +176,8 @@ def test_only_a_long_run_keeps_early_weights(pets, monkeypatch, time, early):
     )
 
 
-def test_the_early_weights_are_those_of_five_passes():
-    assert learning.early_iteration(iterations=1000, passes=40) == 125
-    assert learning.early_iteration(iterations=1000, passes=8) is None
+def test_the_early_weights_go_by_passes():
+    assert learning.early_keys(iterations=1000, passes=40) == {"save_early": "75,150,300"}
 
 
 @pytest.mark.parametrize(
