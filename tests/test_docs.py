@@ -39,7 +39,8 @@ def test_links_lead_to_files_and_headings(page):
 def test_the_source_names_only_pages_that_exist():
     named = {
         page
-        for path in ROOT.glob("[db]*/**/*.py")
+        for folder in ("darknet_py", "benchmarks")
+        for path in (ROOT / folder).rglob("*.py")
         for page in re.findall(r"docs/[\w-]+\.md", path.read_text("utf-8"))
     }
     assert named and all((ROOT / page).is_file() for page in named)
