@@ -172,7 +172,7 @@ class Pool:
 
 
 def _new_scratch(size: int) -> np.ndarray:
-    return allocate(LINE + size)[LINE:]
+    return allocate(LINE + max(size, 1))[LINE:]  # An empty slice would not start past the line of FOLLOWS.
 
 
 def _help(thread: int, jobs: SimpleQueue[_Job]) -> None:
