@@ -14,8 +14,8 @@ from darknet_py.formats import outputs
 from darknet_py.system.extras import require
 
 if TYPE_CHECKING:
-    from darknet_py.export.files import Export
-    from darknet_py.export.shrinking import Shrunk
+    from darknet_py.conversion.files import Export
+    from darknet_py.conversion.shrinking import Shrunk
 
 
 @click.command()
@@ -51,7 +51,7 @@ def export(cfg: Path, files: tuple[Path, ...], **given: Any) -> None:
             f"The last argument is the file to write, and must end in .onnx or .param: {str(out)!r} does not."
         )
     _check(flags, out)
-    from darknet_py.export.files import ExportOptions, exported
+    from darknet_py.conversion.files import ExportOptions, exported
 
     source = DarknetFiles.read(cfg, files[0] if len(files) == 2 else None, flags.size)
     names = source.names(flags.names)
@@ -61,7 +61,7 @@ def export(cfg: Path, files: tuple[Path, ...], **given: Any) -> None:
         **{key: value for key, value in given.items() if hasattr(ExportOptions, key) and value is not None}
     )
     if flags.int8:
-        from darknet_py.export.shrinking import in_int8
+        from darknet_py.conversion.shrinking import in_int8
         from darknet_py.project.labelled import calibration_images
 
         with calibration_images(source, flags.int8) as (samples, unseen):

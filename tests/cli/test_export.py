@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
-from darknet_py.export import build
+from darknet_py.conversion import build
 from tests.cli.running import run
-from tests.export.runtimes import in_onnx_runtime
+from tests.conversion.runtimes import in_onnx_runtime
 from tests.inference import toy
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from darknet_py import DarknetError, dnn
 from darknet_py.compat import opencv_net
-from darknet_py.export.build import to_onnx
+from darknet_py.conversion.build import to_onnx
 from darknet_py.layers.architecture import Architecture
 from darknet_py.profiling.stand_in import give_stand_in_weights
 from darknet_py.runtime.model import Model

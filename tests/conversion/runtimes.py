@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from darknet_py.export.build import to_onnx
-from darknet_py.export.checking import our_outputs
-from darknet_py.export.ncnn.translate import to_ncnn
+from darknet_py.conversion.build import to_onnx
+from darknet_py.conversion.checking import our_outputs
+from darknet_py.conversion.ncnn.translate import to_ncnn
 from darknet_py.inference.exported.ncnn_model import NcnnNet
 from tests.support import relative_error
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from darknet_py.conversion.build import raw_name
+from darknet_py.conversion.values import TO_NCHW, TO_NHWC
 from darknet_py.errors import FileError
-from darknet_py.export.build import raw_name
-from darknet_py.export.values import TO_NCHW, TO_NHWC
 from darknet_py.inference.exported.description import BOXES, SCORES
 from darknet_py.inference.nms import suppress
 from darknet_py.runtime.model import Model

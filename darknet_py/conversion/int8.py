@@ -13,8 +13,8 @@ import onnx
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 from onnxruntime import quantization
 
-from darknet_py.export.build import metadata_of, set_metadata
-from darknet_py.export.variants import decoding_nodes
+from darknet_py.conversion.build import metadata_of, set_metadata
+from darknet_py.conversion.variants import decoding_nodes
 from darknet_py.inference.exported.description import INPUT
 from darknet_py.inference.exported.onnx_model import session_of
 from darknet_py.layers.architecture import Architecture

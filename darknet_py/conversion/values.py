@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from darknet_py.export.graph import Graph
+from darknet_py.conversion.graph import Graph
 from darknet_py.ops.backend import Backend
 from darknet_py.ops.tensor import Buffer, Shape, Tensor
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from onnx import ModelProto
 
-from darknet_py.export import checking, variants
-from darknet_py.export.build import OPSET, metadata_of, to_onnx
+from darknet_py.conversion import checking, variants
+from darknet_py.conversion.build import OPSET, metadata_of, to_onnx
 from darknet_py.inference.exported.description import DETECTIONS, INPUT
 from darknet_py.runtime.model import Model
 from darknet_py.system.atomic import synced_writer, written_together
@@ -49,7 +49,7 @@ def exported(model: Model, names: Sequence[str], out: Path, asked: ExportOptions
     expected = checking.our_outputs(model, images, asked.raw)
     tolerance = checking.FLOAT16 if asked.half else checking.FLOAT32
     if out.suffix.lower() == ".param":
-        from darknet_py.export.ncnn.translate import to_ncnn
+        from darknet_py.conversion.ncnn.translate import to_ncnn
         from darknet_py.inference.exported.ncnn_model import NcnnNet, sealed
 
         network = to_ncnn(graph, model.architecture, asked.half)

@@ -9,11 +9,11 @@ from onnx import ModelProto, helper
 
 from darknet_py import ops
 from darknet_py._version import __version__
+from darknet_py.conversion.forms import FORMS
+from darknet_py.conversion.graph import Graph
+from darknet_py.conversion.heads import boxes_and_scores, slot_count
+from darknet_py.conversion.values import Values, nchw
 from darknet_py.errors import FileError
-from darknet_py.export.forms import FORMS
-from darknet_py.export.graph import Graph
-from darknet_py.export.heads import boxes_and_scores, slot_count
-from darknet_py.export.values import Values, nchw
 from darknet_py.inference.exported.description import BOXES, INPUT, SCORES, Description
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.nodes import Node

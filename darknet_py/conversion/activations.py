@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from darknet_py.export.graph import Graph
+from darknet_py.conversion.graph import Graph
 from darknet_py.reference.activations import GELU_CUBIC, GELU_LINEAR, SELU_ALPHA, SELU_SCALE
 
 

@@ -2,12 +2,12 @@
 
 import pytest
 
+from darknet_py.conversion.activations import ACTIVATIONS
+from darknet_py.conversion.build import to_onnx
+from darknet_py.conversion.ncnn.translate import to_ncnn
 from darknet_py.errors import FileError
-from darknet_py.export.activations import ACTIVATIONS
-from darknet_py.export.build import to_onnx
-from darknet_py.export.ncnn.translate import to_ncnn
-from tests.export.runtimes import in_ncnn, noise
-from tests.export.test_onnx import HEADED, OTHERS, loaded
+from tests.conversion.runtimes import in_ncnn, noise
+from tests.conversion.test_onnx import HEADED, OTHERS, loaded
 from tests.networks import GOLDEN, random_model, write_cfg
 
 REFUSED = dict.fromkeys(["maxpool", "uneven depth pool"], r"layer \d+, \[maxpool\], has no form in NCNN")

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from darknet_py.conversion import int8
+from darknet_py.conversion.checking import difference
+from darknet_py.conversion.files import Export, ExportOptions, exported, finished
+from darknet_py.conversion.values import TO_NCHW
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
 from darknet_py.evaluation.evaluate import Listed
 from darknet_py.evaluation.scoring import Scoring, score
-from darknet_py.export import int8
-from darknet_py.export.checking import difference
-from darknet_py.export.files import Export, ExportOptions, exported, finished
-from darknet_py.export.values import TO_NCHW
 from darknet_py.inference.exported.description import SCORES
 from darknet_py.inference.exported.onnx_model import OnnxModel
 from darknet_py.inference.predictor import Predictor

@@ -11,12 +11,12 @@ import pytest
 from PIL import Image
 
 from darknet_py import DarknetError, Detector, evaluate
-from darknet_py.export import forms
+from darknet_py.conversion import forms
 from darknet_py.layers.architecture import Architecture
 from darknet_py.profiling.stand_in import give_stand_in_weights
 from darknet_py.runtime.model import Model
 from tests.cli.running import run
-from tests.export.test_onnx import REAL
+from tests.conversion.test_onnx import REAL
 from tests.inference import toy
 
 FORMATS = "onnx", "param"

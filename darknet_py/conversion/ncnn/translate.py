@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, helper, numpy_helper, shape_inference
 
+from darknet_py.conversion.build import layer_of
+from darknet_py.conversion.ncnn.network import Network, Setting
 from darknet_py.errors import FileError
-from darknet_py.export.build import layer_of
-from darknet_py.export.ncnn.network import Network, Setting
 from darknet_py.inference.exported.description import INPUT
 from darknet_py.layers.architecture import Architecture
 

@@ -8,9 +8,9 @@ from typing import Any, get_type_hints
 import numpy as np
 
 from darknet_py import ops
-from darknet_py.export.activations import ACTIVATIONS, precise_logistic
-from darknet_py.export.graph import Graph, Operand
-from darknet_py.export.values import TO_NCHW, TO_NHWC, Values
+from darknet_py.conversion.activations import ACTIVATIONS, precise_logistic
+from darknet_py.conversion.graph import Graph, Operand
+from darknet_py.conversion.values import TO_NCHW, TO_NHWC, Values
 from darknet_py.layers.convolutional import FILTERS_FIRST, LARGEST_FLOAT
 from darknet_py.ops.normalization import EPSILON
 from darknet_py.ops.tensor import Shape

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from darknet_py.export.activations import precise_logistic
-from darknet_py.export.graph import Graph
-from darknet_py.export.values import TO_NHWC
+from darknet_py.conversion.activations import precise_logistic
+from darknet_py.conversion.graph import Graph
+from darknet_py.conversion.values import TO_NHWC
 from darknet_py.layers.head import relative
 from darknet_py.layers.nodes import Node
 from darknet_py.layers.region import Region

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from darknet_py import ops
-from darknet_py.export.activations import ACTIVATIONS
-from darknet_py.export.build import to_onnx
-from darknet_py.export.forms import FORMS
+from darknet_py.conversion.activations import ACTIVATIONS
+from darknet_py.conversion.build import to_onnx
+from darknet_py.conversion.forms import FORMS
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.registry import LAYERS
 from darknet_py.profiling.stand_in import give_stand_in_weights
 from darknet_py.runtime.model import Model
-from tests.export.runtimes import assert_same_elsewhere, noise
+from tests.conversion.runtimes import assert_same_elsewhere, noise
 from tests.networks import GOLDEN, cfg_text, random_model, write_cfg
 
 HEADED = sorted(

@@ -3,9 +3,9 @@
 import numpy as np
 from onnx import ModelProto, TensorProto, defs, helper, numpy_helper, version_converter
 
+from darknet_py.conversion.build import OPSET, layer_of, metadata_of, set_metadata
+from darknet_py.conversion.graph import Graph, integers
 from darknet_py.errors import DarknetError
-from darknet_py.export.build import OPSET, layer_of, metadata_of, set_metadata
-from darknet_py.export.graph import Graph, integers
 from darknet_py.inference.exported.description import BOXES, DETECTIONS, SCORES
 from darknet_py.layers.architecture import Architecture
 
