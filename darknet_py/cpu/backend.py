@@ -54,7 +54,10 @@ class CpuBackend(Backend):
         return available_bytes()
 
     def workspace(self, size: int) -> np.ndarray:
-        """Working memory of at least this size. Programs can share it, as the pool runs one at a time."""
+        """Return working memory of at least this size.
+
+        Programs can share it, since the pool runs one at a time.
+        """
         in_use = dict(self._workspaces)
         size = max([size, *in_use])
         return in_use[size] if size in in_use else self._workspaces.setdefault(size, allocate(size))
@@ -77,7 +80,7 @@ _ALWAYS_FITS = 1 << 24
 
 
 def _compiled_steps(ops: Sequence[Op], context: Context) -> list[list[Step]]:
-    """For each op."""
+    """Lower each op to its list of steps, and compile the kernels that are missing."""
     lowered = []
     for op in ops:
         context.used = 0

@@ -15,7 +15,7 @@ I16, I32 = ir.IntType(16), ir.IntType(32)
 
 
 class HalfPointer(types.Type):
-    """What a kernel gets in the place of ``Floats`` for a tensor of 16 bits. Its source stays the same."""
+    """The pointer that a kernel gets instead of ``Floats`` for a 16-bit tensor, so one source serves both."""
 
     def __init__(self) -> None:
         super().__init__(name="HalfPointer")
@@ -26,7 +26,7 @@ HALF_POINTER = HalfPointer()
 
 @register_model(HalfPointer)
 class _Model(models.PrimitiveModel):
-    """Tells Numba how it is held in LLVM."""
+    """Tells Numba how a ``HalfPointer`` is held in LLVM."""
 
     def __init__(self, manager: Any, kind: HalfPointer) -> None:
         super().__init__(manager, kind, I16.as_pointer())
@@ -43,7 +43,7 @@ def shaped(element: ir.Type, like: ir.Type) -> ir.Type:
 def assembly(
     builder: ir.IRBuilder, text: str, constraints: str, result: ir.Type, *arguments: ir.Value
 ) -> ir.Value:
-    """For instructions that llvmlite has no types for. One without a result is kept for its effect."""
+    """Emit an instruction that llvmlite has no types for. One without a result is kept for its effect."""
     llvmlite.binding.initialize_native_asmparser()
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.asm(kind, text, constraints, arguments, side_effect=result == ir.VoidType())
@@ -55,7 +55,7 @@ def widened(builder: ir.IRBuilder, bits: ir.Value) -> ir.Value:
 
 
 def narrowed(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-    """To the nearest, and to the even one on a tie."""
+    """Round float32 to the nearest bfloat16, with ties going to the even one."""
     words, halves = shaped(I32, value.type), shaped(I16, value.type)
     if half_form() != "widening" and getattr(words, "count", 1) >= 8:
         return assembly(builder, "vcvtneps2bf16 $1, $0", "=v,v", halves, value)

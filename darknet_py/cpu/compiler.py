@@ -42,7 +42,7 @@ class Kernel:
         factory: str | None = None,
         halves: tuple[int, ...] = (),
     ) -> None:
-        """``halves`` are the places, among its pointers, of those to bfloat16."""
+        """``halves`` says which of the kernel's pointers, by position, point to bfloat16."""
         self.function, self._halves = function, halves
         self._typed: Callable[[tuple[int, ...]], Kernel] = cache(partial(Kernel, function, variant, factory))
         self._origin = function.__module__, factory or function.__name__, variant if factory else None, halves
@@ -64,7 +64,7 @@ class Kernel:
         return self._typed(halves) if halves else self
 
     def words(self, arguments: Sequence[Any], resolve: Callable[[Any, Any], Any]) -> Iterator[int]:
-        """``resolve(kind, value)`` turns a tensor into an address, or into a tuple that holds one."""
+        """Pack the arguments into words. ``resolve`` turns a tensor into an address, or a tuple with one."""
         return _words(self.kinds, arguments, resolve)
 
     @property
@@ -110,12 +110,12 @@ class Kernel:
 
 
 def specialised(factory: Callable[..., Callable[..., None]]) -> Callable[..., Kernel]:
-    """For a function that makes a kernel's function from a few constants: one ``Kernel`` for each set."""
+    """Decorate a factory of kernel functions, so that it gives one ``Kernel`` for each set of constants."""
     return cache(lambda *variant: Kernel(factory(*variant), variant, factory.__name__))
 
 
 def compile_missing(kernels: Iterable[Kernel]) -> None:
-    """On all cores."""
+    """Compile the kernels that the disk cache lacks, using all cores."""
     loads = {kernel.name: partial(getattr, kernel, "address") for kernel in set(kernels) if kernel.missing}
     compile_all((Job(name, load, load) for name, load in loads.items()), cpu_folder())
 
@@ -155,7 +155,7 @@ def _words(kinds: Sequence[Any], values: Sequence[Any], resolve: Callable[[Any, 
 
 
 def _tensors(kinds: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
-    """What each pointer stands for, in order."""
+    """Yield the tensor behind each pointer argument, in order."""
     for kind, value in zip(kinds, values, strict=True):
         if kind in POINTERS or kind is View:
             yield value

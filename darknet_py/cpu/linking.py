@@ -1,4 +1,4 @@
-"""Has Numba optimise a kernel, and make its machine code, once.
+"""Makes Numba optimise a kernel and generate its machine code only once.
 
 Left alone, it does both for every function that a kernel calls, and again for each caller up the chain,
 though only the outermost copy ever runs. That is half of its time.
@@ -39,13 +39,13 @@ class _Part(JITCodeLibrary):
 
     @cached_property
     def codegen(self) -> Any:
-        """With no machine code, there is no variable in which to store the function's Python environment."""
+        """Return a stub, since without machine code there is no variable for the Python environment."""
         return SimpleNamespace(set_env=lambda name, environment: None)
 
 
 @contextmanager
 def as_one_unit(name: str) -> Iterator[None]:
-    """For compiling the ``cfunc`` of this qualified name."""
+    """Compile the ``cfunc`` of this qualified name, and all that it calls, as one unit inside the block."""
     context = cpu_target.target_context
     codegen = context.codegen()
     with global_compiler_lock:

@@ -33,7 +33,7 @@ def as_halves(typer: Any, memory: Any) -> tuple:
 
 
 def _line(builder: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
-    """The bits of a line of bfloat16, from either type."""
+    """Load a line of bfloat16 or of float32, and return it as the bits of bfloat16."""
     values = builder.load(register_at(builder, pointer, 0, LINE), align=2)
     return values if holds_halves(pointer) else narrowed(builder, values)
 
@@ -72,7 +72,7 @@ def pair_lines(typer: Any, target: Any, first: Any, second: Any) -> tuple:
 
 @intrinsic
 def transpose(typer: Any, target: Any, target_pitch: Any, source: Any, source_pitch: Any) -> tuple:
-    """From 32 rows of 16 values to 16 rows of 32."""
+    """Transpose 32 rows of 16 values into 16 rows of 32."""
 
     def emit(builder: ir.IRBuilder, to: ir.Value, to_pitch: ir.Value, at: ir.Value, pitch: ir.Value) -> None:
         lines = [builder.gep(at, [builder.mul(pitch, I64(row))]) for row in range(2 * LINE)]
@@ -89,7 +89,7 @@ def transpose(typer: Any, target: Any, target_pitch: Any, source: Any, source_pi
 def emit_amx(
     builder: ir.IRBuilder, c: Any, c_pitch: Any, a: Any, a_pitch: Any, b: Any, depth: Any, fresh: Any
 ) -> None:
-    """Registers 0 to 3 hold the sums, 4 and 5 rows of ``a``, and 6 and 7 columns of ``b``."""
+    """Emit AMX's product. Registers 0-3 hold the sums, 4-5 rows of ``a``, and 6-7 columns of ``b``."""
 
     def run(text: str, *operands: ir.Value) -> None:
         assembly(builder, text, ",".join(["r"] * len(operands) + ["~{memory}"]), _VOID, *operands)
@@ -178,7 +178,7 @@ def emit_end(builder: ir.IRBuilder, form: HalfForm) -> None:
 
 
 def pair_tile(form: HalfForm) -> tuple[Callable[..., None], ...]:
-    """A task's first call, the product ``(c, c_pitch, a, a_pitch, b, depth, fresh)``, and its last call."""
+    """Return a task's first call, the product ``(c, c_pitch, a, a_pitch, b, depth, fresh)``, and its last."""
     number = types.int64
     kinds = FLOATS, number, HALF_POINTER, number, HALF_POINTER, number, types.boolean
     return (

@@ -70,7 +70,7 @@ def emitter(result: types.Type, arguments: tuple, emit: Callable[..., ir.Value |
 
 @intrinsic
 def as_table(typer: Any, memory: Pointer, like: Any) -> tuple:
-    """The same memory, for holding pointers of the type of ``like``; each takes the room of two floats."""
+    """View memory as a table of pointers of the type of ``like``. Each takes the room of two floats."""
     return emitter(
         Pointer(like),
         (memory, like),
@@ -86,7 +86,7 @@ def cast(typer: Any, memory: Any, like: Any) -> tuple:
 
 @intrinsic
 def given(typer: Any, pointer: Pointer) -> tuple:
-    """False for an argument that was None."""
+    """Whether a pointer is not null. An argument that was None arrives as a null pointer."""
     return emitter(
         types.boolean,
         (pointer,),

@@ -36,7 +36,7 @@ FOLLOWS = -1  # Where a scratch says whether its thread has just done the task o
 
 @intrinsic
 def _add(typer: Any, counter: Any, amount: Any) -> tuple:
-    """Returns the value before."""
+    """Add to a counter atomically, and return its earlier value."""
     return emitter(
         types.int64, (WORDS, types.int64), lambda builder, at, n: builder.atomic_rmw("add", at, n, "acq_rel")
     )
@@ -133,8 +133,6 @@ class _Job(NamedTuple):
 
 
 class Pool:
-    """The threads that run a program's steps."""
-
     def __init__(self) -> None:
         self._lock = fork_safe_lock()
         self._helpers: list[SimpleQueue[_Job]] = []
@@ -148,7 +146,7 @@ class Pool:
             os.register_at_fork(after_in_child=self._helpers.clear)
 
     def run(self, steps: np.ndarray, threads: int, scratch: int) -> None:
-        """``steps`` has a row for each: the kernel's address, its words' address, and its tasks."""
+        """Run ``steps``, whose rows hold a kernel's address, its arguments' address and its task count."""
         run = KERNEL_TYPE(run_steps.address)
         counters = np.zeros(len(steps) * (threads + 1) * _SPACING, np.int64)
         words = np.array([steps.ctypes.data, len(steps), counters.ctypes.data, threads, self._nap], np.int64)

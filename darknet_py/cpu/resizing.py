@@ -36,7 +36,10 @@ def _resize(in_bytes: bool) -> Callable[..., None]:
         width: int,
         height: int,
     ) -> None:
-        """``scratch`` holds two source rows, already blended across: an even one and an odd one."""
+        """Resize one plane.
+
+        ``scratch`` keeps an even and an odd source row that are already blended across.
+        """
         even = odd = -1
         for y in range(height):
             for row in (upper[y], lower[y]):
@@ -55,7 +58,7 @@ def _resize(in_bytes: bool) -> Callable[..., None]:
 
 
 def resize_rows(source: np.ndarray, columns: Sequence[np.ndarray], rows: Sequence[np.ndarray]) -> np.ndarray:
-    """Rows of uint8 or float32, as float32 in 0..1. A table is two int64 positions and their weights."""
+    """Resize uint8 or float32 rows to float32 in 0..1. A table has two int64 positions and their weights."""
     in_bytes = source.dtype == np.uint8
     source = np.ascontiguousarray(source, np.uint8 if in_bytes else np.float32)
     height, width = len(rows[0]), len(columns[0])

@@ -29,7 +29,7 @@ class _Registers(types.Type):
     element: ir.Type
 
     def __init__(self, lanes: int, span: int = 0) -> None:
-        """``span`` is the lanes of each register."""
+        """``span`` is the number of lanes in each register."""
         self.lanes, self.span = lanes, span or min(lanes, LANES)
         self.ir = ir.ArrayType(ir.VectorType(self.element, self.span), lanes // self.span)
         super().__init__(name=f"{type(self).__name__}{lanes}by{self.span}")
@@ -104,7 +104,7 @@ def emit_store(builder: ir.IRBuilder, pointer: ir.Value, vector: ir.Value) -> No
 def emit_store_rows(
     builder: ir.IRBuilder, pointers: list[ir.Value], vector: ir.Value, count: ir.Value
 ) -> None:
-    """A row of the vector at each pointer, up to ``count`` lanes."""
+    """Store one row of the vector at each pointer, up to ``count`` lanes."""
     values, width = _as_stored(builder, pointers[0], vector), vector.type.count // len(pointers)
     span = values[0].type.count
     targets = [register_at(builder, pointer, index, span) for pointer in pointers for index in range(width)]
@@ -119,7 +119,7 @@ def emit_store_rows(
 
 
 def _store_column(builder: ir.IRBuilder, targets: list, values: list, count: ir.Value) -> None:
-    """A whole register, half of one and none each get a plain store: a masked one is slow."""
+    """Store ``count`` lanes. A whole register, half of one and none avoid the masked store, which is slow."""
     span, element = values[0].type.count, "f32" if values[0].type.element == ir.FloatType() else "i16"
     limit = call(builder, "llvm.smin.i64", I64, call(builder, "llvm.smax.i64", I64, count, I64(0)), I64(span))
     masked, done = builder.append_basic_block(), builder.append_basic_block()
@@ -154,7 +154,7 @@ def store(typer: Any, pointer: Any, vector: Vector) -> tuple:
 
 @intrinsic
 def store_first(typer: Any, pointer: Any, vector: Vector, count: Any) -> tuple:
-    """Stores ``count`` lanes, or all if that is fewer."""
+    """Store the first ``count`` lanes, or the whole vector if it has fewer."""
 
     def emit(builder: ir.IRBuilder, at: ir.Value, value: ir.Value, wanted: ir.Value) -> None:
         emit_store_rows(builder, [at], value, wanted)
@@ -183,7 +183,7 @@ def full(typer: Any, lanes: Any, value: Any) -> tuple:
 
 
 def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    """2**n * exp(r), with |r| <= ln(2) / 2 and a polynomial for exp(r). For x from -87 to 88."""
+    """Emit exp(x) for x from -87 to 88, as 2**n * exp(r) with |r| <= ln(2) / 2 and a polynomial in r."""
     kind, integers = x.type, ir.VectorType(I32, x.type.count)
 
     def constant(value: float) -> ir.Value:
@@ -202,7 +202,7 @@ def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
 
 
 def piecewise(function: Callable) -> Callable:
-    """``function`` on a few of a tile's registers at a time, which leaves room for its own values."""
+    """Apply ``function`` to a few of a tile's registers at a time, which leaves registers for its own use."""
 
     @intrinsic
     def apply(typer: Any, tile: Vector) -> tuple:

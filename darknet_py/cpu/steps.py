@@ -47,7 +47,10 @@ class Context:
         return self._part(self.workspace, start, size)
 
     def derived(self, size: int) -> Tensor:
-        """Room for something made from the weights, which lasts if they are constant."""
+        """Reserve room for values made from the weights.
+
+        It lasts between runs if the weights are constant.
+        """
         return Tensor.new("derived", vector(size)) if self.constant_weights else self.temporary(size)
 
     def zero_row(self, size: int) -> Tensor:

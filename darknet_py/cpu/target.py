@@ -19,7 +19,7 @@ _ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA = 158, 0x1023, 18
 
 
 def _lanes() -> int:
-    """Floats in a vector register. LLVM can split or widen any of these, so tests may choose."""
+    """Return the floats in a vector register. LLVM can compile for any width, so tests may choose one."""
     features = FEATURES.split(",")
     chosen = os.environ.get("DARKNET_PY_LANES")
     if chosen is None:
@@ -35,7 +35,7 @@ LINE = 16  # Floats in a cache line, and a whole number of vectors on every targ
 
 @cache
 def half_forms() -> tuple[HalfForm, ...]:
-    """Those that can run here. Linux must grant a process AMX's registers, and may refuse."""
+    """Return the bfloat16 forms that can run here. Linux may refuse a process the use of AMX's registers."""
     features = FEATURES.split(",")
     if LANES < 16 or "+avx512bf16" not in features:
         return ("widening",)

@@ -65,7 +65,10 @@ def _moved(builder: ir.IRBuilder, rows: ir.Value, offset: ir.Value) -> list[ir.V
 
 @intrinsic(prefer_literal=True)
 def spaced_rows(typer: Any, rows: Any, first: Any, step: Any, count: Any) -> tuple:
-    """``rows`` pointers, ``step`` apart. Those past ``count`` repeat the last, and so do its work again."""
+    """Return ``rows`` pointers, ``step`` apart.
+
+    Those past ``count`` repeat the last, and so redo its work.
+    """
 
     def emit(builder: ir.IRBuilder, _: ir.Value, at: ir.Value, apart: ir.Value, valid: ir.Value) -> ir.Value:
         pointers = [at]

@@ -13,7 +13,7 @@ from darknet_py.system.compiling import Job, compile_all
 def compile_for(
     capability: tuple[int, int], kernels: Iterable[Kernel], load: Callable[[Kernel], object]
 ) -> None:
-    """``load`` compiles one in this process."""
+    """Compile the kernels that the disk cache lacks, on all cores. ``load`` compiles one in this process."""
     jobs = [
         Job(kernel.name, partial(load, kernel), partial(_save, kernel, capability))
         for kernel in kernels
@@ -23,7 +23,7 @@ def compile_for(
 
 
 def _save(kernel: Kernel, capability: tuple[int, int]) -> None:
-    """A context would take hundreds of MB of the GPU's memory, and numba-cuda needs only its capability."""
+    """Compile a kernel to disk with no CUDA context, which would take hundreds of MB of the GPU's memory."""
     device = SimpleNamespace(compute_capability=capability)
     with (
         patch("numba.cuda.dispatcher.get_current_device", lambda: device),

@@ -64,7 +64,7 @@ class CudaProgram(Program):
             self._replay()
 
     def split(self, results: Sequence[Tensor]) -> tuple[list[Call], list[Call]]:
-        """The calls up to the last op that writes one of these, and the rest."""
+        """Split the calls after the last op that writes one of ``results``."""
         writers = (
             index
             for index, written in enumerate(self.writes)
@@ -87,8 +87,6 @@ class CudaProgram(Program):
 
 
 class CudaBackend(Backend):
-    """The back end for a GPU, real or emulated."""
-
     def __init__(self, driver: Driver, half: DType | None = None, check: Check | None = None) -> None:
         self.driver, self.name, self.half = driver, driver.name, half
         self._check = check
@@ -163,7 +161,7 @@ class CudaBackend(Backend):
 
     @contextmanager
     def lent(self, tensor: Tensor) -> Iterator[Pointer]:
-        """For another library, which may queue work on the driver's stream inside the block."""
+        """Lend a tensor's memory to another library, which may queue work on our stream inside the block."""
         with self._lock:
             self._allocate([tensor.buffer])
             yield _pointer(self._memory[tensor.buffer], tensor, True)
@@ -193,12 +191,12 @@ class CudaBackend(Backend):
                 self._kernels |= new
 
     def _scratch_of(self, size: int) -> Buffer:
-        """Sizes are powers of two, so that the programs of multi-scale training end up sharing a few."""
+        """Return a scratch buffer. Its size is a power of two, so that multi-scale programs share a few."""
         size = max([1 << size.bit_length(), *self._scratch])
         return self._scratch.setdefault(size, Buffer("scratch", size))
 
     def _allocate(self, buffers: Iterable[Buffer]) -> None:
-        """All or none, so that a failure reports the whole need and leaves the memory free."""
+        """Allocate all the buffers or none, so a failure reports the whole need and keeps no memory."""
         homes = {buffer: buffer.within or buffer for buffer in buffers}
         missing = [buffer for buffer in dict.fromkeys(homes.values()) if buffer not in self._memory]
         fresh: dict[Buffer, Memory] = {}

@@ -39,11 +39,11 @@ class Driver(ABC):
 
     @abstractmethod
     def address(self, pointer: Pointer) -> int:
-        """For such a library."""
+        """Return the device address of a pointer, for use by another library."""
 
     @abstractmethod
     def allocate(self, size: int, zeroed: bool) -> Memory:
-        """Raises ``OutOfMemory``."""
+        """Allocate ``size`` bytes on the device, or raise ``OutOfMemory``."""
 
     @abstractmethod
     def upload(self, memory: Memory, start: int, data: np.ndarray) -> None:
@@ -55,13 +55,13 @@ class Driver(ABC):
 
     @abstractmethod
     def compile(self, kernels: Iterable[Kernel]) -> None:
-        """Those that the disk cache lacks, on all cores."""
+        """Compile the kernels that the disk cache lacks, using all cores."""
 
     @abstractmethod
     def prepare(
         self, kernel: Kernel, grid: tuple[int, int, int], arguments: Sequence[Pointer | float]
     ) -> Call:
-        """A launch for ``launch``, with the kernel compiled. The caller keeps the memory alive."""
+        """Compile the kernel, and return a call for ``launch``. The caller keeps the memory alive."""
 
     @abstractmethod
     def launch(self, calls: Sequence[Call]) -> None:
@@ -69,18 +69,18 @@ class Driver(ABC):
 
     @abstractmethod
     def capture(self, calls: Sequence[Call]) -> Call:
-        """One graph in the place of the calls, which are not run. The caller keeps the memory alive.
+        """Record the calls as one graph, without running them. The caller keeps the memory alive.
 
         They may launch kernels, ``copy`` and ``record``, and their arguments are frozen.
         """
 
     @abstractmethod
     def pin(self, size: int) -> Memory:
-        """Host memory that the device copies by itself. Raises ``OutOfMemory``."""
+        """Allocate host memory that the device can copy by itself, or raise ``OutOfMemory``."""
 
     @abstractmethod
     def host(self, pinned: Memory) -> np.ndarray:
-        """Its bytes, which must be left alone until the copies that use it are known to be done."""
+        """Return the bytes of pinned memory. Leave them alone until the copies that use them are done."""
 
     @abstractmethod
     def copy(self, target: Pointer, source: Pointer) -> None:
@@ -107,4 +107,4 @@ class Driver(ABC):
 
     @abstractmethod
     def free_bytes(self) -> int | None:
-        """None where the device has no memory of its own."""
+        """Return the device's free memory, or None if it has no memory of its own."""

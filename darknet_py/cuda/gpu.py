@@ -87,7 +87,7 @@ class GpuDriver(Driver):
 
     @contextmanager
     def _context(self) -> Iterator[Any]:
-        """Each thread has its own current device."""
+        """Make this GPU the calling thread's current device, and turn CUDA's errors into ``DeviceError``."""
         try:
             with cuda.gpus[self._index]:
                 yield cuda.current_context()

@@ -90,7 +90,7 @@ class Kernel:
         resident: int = 0,
         half: DType | None = None,
     ) -> None:
-        """``resident`` blocks are to fit on one multiprocessor, which limits a thread's registers."""
+        """``resident`` blocks must fit on one multiprocessor, which limits a thread's registers."""
         self.function, self.threads, self.name = function, threads, name or function.__name__
         self.half = half  # If it is only for the GPUs that work in this 16-bit type.
         function.__qualname__ = function.__name__ = self.name
@@ -118,7 +118,7 @@ class Kernel:
         return self.on((-(-count // self.threads), 1, 1), count, *arguments)
 
     def nest(self, flat: Iterable[int | float]) -> tuple:
-        """Flat arguments, grouped into tuples as the signature is."""
+        """Group flat arguments into the tuples of the kernel's signature."""
         values = iter(flat)
 
         def take(kind: Any) -> Any:

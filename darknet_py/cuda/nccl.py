@@ -26,7 +26,7 @@ def load() -> Any:
 
 
 def new_name(library: Any, backend: CudaBackend) -> Any:
-    """One rank makes this, and every rank of the group needs it."""
+    """Make a group's unique id. One rank makes it, and every rank of the group needs it."""
     with _calling(backend):
         return library.get_unique_id()
 
@@ -40,7 +40,7 @@ class Group:
             self._communicator = library.Communicator.init(size, rank, name)
 
     def allreduce(self, tensor: Tensor) -> None:
-        """In place, after the work so far and before any that follows. It does not wait."""
+        """Queue a sum over the ranks, in place, in order with the stream's other work. This does not wait."""
         assert tensor.contiguous and tensor.buffer.dtype == "float32"
         driver = self._backend.driver
         with self._backend.lent(tensor) as pointer, _calling(self._backend):

@@ -26,8 +26,6 @@ _NO_TENSOR_CORES = re.compile(
 
 
 class Gpu(NamedTuple):
-    """A GPU's name and compute capability."""
-
     name: str
     capability: tuple[int, int]
 
@@ -79,7 +77,7 @@ def survey() -> Survey:
 
 
 def absence() -> str:
-    """Why there is no GPU at all."""
+    """Explain why there is no GPU at all."""
     driver, _, error = survey()
     if error:
         return f"The NVIDIA driver does not start (CUDA error {error}). Check nvidia-smi, or reboot."
@@ -89,7 +87,7 @@ def absence() -> str:
 
 
 def tensor_core_obstacle(gpu: Gpu) -> str | None:
-    """Why this GPU cannot work in half precision; None if it can."""
+    """Explain why this GPU cannot work in half precision, or return None if it can."""
     if gpu.capability < (7, 5):
         return f"has compute capability {gpu.capability[0]}.{gpu.capability[1]}, and the kernels need 7.5"
     return "has no tensor cores" if gpu.capability == (7, 5) and _NO_TENSOR_CORES.search(gpu.name) else None
@@ -131,13 +129,13 @@ def _compiler_problem() -> str | None:
 
 
 def compiler_obstacle() -> str | None:
-    """Why kernels cannot be compiled and linked, with the fix; None if they can."""
+    """Explain why kernels cannot be compiled and linked, with the fix, or return None if they can."""
     problem = _compiler_problem()
     return problem and f"{problem} {_install(_installed_release() or min(_OLDEST_GPU))}"
 
 
 def obstacle(gpu: Gpu) -> str | None:
-    """Why this GPU cannot be used, with the fix; None if it can."""
+    """Explain why this GPU cannot be used, with the fix, or return None if it can."""
     driver = survey().driver
     assert driver is not None
     if gpu.capability < min(_OLDEST_GPU.values()):

@@ -1,4 +1,4 @@
-"""Running with no waiting: launches that replay as a graph, and the pinned memory that feeds them."""
+"""Launches that replay as a CUDA graph, and the pinned memory that feeds them without waiting."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -42,12 +42,12 @@ class Staging:
 
 
 def packed_size(parts: Sequence[Pointer]) -> int:
-    """The bytes that these take in a staging area."""
+    """The bytes that these tensors take in a staging area."""
     return _Parcel(parts).size
 
 
 class Exchange:
-    """A program with its inputs and results, the second copied out as soon as they are final.
+    """A program with its inputs and its results, which are copied out as soon as they are final.
 
     In training that is before the backward pass. While it runs, the host reads the loss, queues the update
     and sends the next images. They wait in the landing area, since a program may still need the last ones.
@@ -75,7 +75,7 @@ class Exchange:
         return self._inputs.split(self._driver.host(self._staging.outbox))
 
     def run(self) -> list[np.ndarray]:
-        """The bytes of the results, which last until the next run of any exchange."""
+        """Run the program, and return the results' bytes, which last until the next run of any exchange."""
         self._driver.send(self._staging.landing, self._staging.outbox, self._inputs.size)
         self._replay()
         self._driver.wait(self._staging.ready)

@@ -42,7 +42,7 @@ class Toolkit(NamedTuple):
 
 @cache
 def toolkit() -> Toolkit:
-    """The compiler's libraries. Raises if one is missing."""
+    """Return the releases of the compiler's libraries, or raise if a library is missing."""
     release = re.findall(r"release (\d+)\.(\d+)", _empty_kernel("75"))[0]
     return Toolkit(tuple(map(int, release)), tuple(nvjitlink.version()), list(nvrtc.get_supported_ccs()))
 
@@ -61,7 +61,7 @@ def builds_for(capability: tuple[int, int]) -> bool:
 
 @cache
 def _empty_kernel(target: str) -> str:
-    """Its PTX. Numba's front end is left out, since every start on a GPU pays for this."""
+    """Return an empty kernel's PTX. Numba's front end is skipped, since every start on a GPU runs this."""
     module = ir.Module()
     module.triple, module.data_layout = "nvptx64-nvidia-cuda", nvvm.NVVM().data_layout
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), []), "empty")

@@ -1,4 +1,4 @@
-"""What a back end must do. ``devices.py`` picks one."""
+"""What a back end must do. ``runtime.devices`` picks one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ class Program(ABC):
 
     @abstractmethod
     def profile(self) -> list[float]:
-        """As ``run``, and return the seconds that each op took."""
+        """Run all the ops, and return the seconds that each took."""
 
     def refresh(self) -> None:  # noqa: B027
         """Tell a program compiled with ``constant_weights`` that the weights have changed."""
@@ -37,7 +37,10 @@ class Backend(ABC):
 
     @abstractmethod
     def compile(self, ops: Sequence[Op], constant_weights: bool = False) -> Program:
-        """With ``constant_weights``, what a ``Conv`` derives from its parameters may be kept between runs."""
+        """Prepare the ops.
+
+        With ``constant_weights``, what a ``Conv`` derives from its weights may be kept.
+        """
 
     @abstractmethod
     def upload(self, buffer: Buffer, start: int, values: np.ndarray) -> None:
@@ -64,7 +67,7 @@ class Backend(ABC):
         return [self.read(result) for result in results]
 
     def render(self, images: Scenes, first: int = 0) -> np.ndarray:
-        """The bytes of the mini-batch that starts with image ``first``."""
+        """Render the mini-batch that starts with image ``first``, and return its bytes."""
         y = Tensor.new("images", images.mini_batch, "uint8")
         return self.exchange(self.compile([Render(images.scene, y)]), images.inputs(first), [y])[0]
 

@@ -49,7 +49,7 @@ class Op(Operands):
         return [tensor for name, tensor in self.tensors() if name in self.outputs]
 
     def reads(self) -> list[Tensor]:
-        """Its inputs, not counting an output that it adds to."""
+        """The op's inputs, not counting an output that it adds to."""
         return [tensor for name, tensor in self.tensors() if name not in self.outputs]
 
 

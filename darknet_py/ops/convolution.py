@@ -16,7 +16,7 @@ class Product(Op):
     """What the convolution and its gradients share."""
 
     def takes_half(self, name: str) -> bool:
-        """With several groups, only the depthwise kernels take 16 bits."""
+        """Whether this field may have 16 bits. With several groups, only the depthwise kernels allow that."""
         fields = vars(self)
         depthwise = fields["weights" if "weights" in fields else "dweights"].shape.width == 1
         return name in self.half_fields and (fields["groups"] == 1 or depthwise)
@@ -41,8 +41,6 @@ class Conv(Product):
 
 @dataclass(frozen=True)
 class ConvGradInput(Product):
-    """The gradient of a convolution's input."""
-
     outputs = ("dx",)
     half_fields = ("dy", "dx")
     dy: Tensor

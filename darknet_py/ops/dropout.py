@@ -19,7 +19,10 @@ BLOCK_LEFT, BLOCK_TOP, BLOCK_SIDE, BLOCK_SCALE = range(4)
 
 @dataclass(frozen=True)
 class Dropout(Op):
-    """``y = 0`` where the draw is under ``threshold``, else ``x / (1 - probability)``. Its own gradient."""
+    """``y = 0`` where the draw is under ``threshold``, else ``x / (1 - probability)``.
+
+    It is its own gradient.
+    """
 
     outputs = ("y",)
     half_fields = ("x", "y")
@@ -64,7 +67,7 @@ class DrawBlocks(Op):
 
 @dataclass(frozen=True)
 class DropBlock(Op):
-    """``y = 0`` inside the blocks, else ``x`` times the image's scale. Its own gradient."""
+    """``y = 0`` inside the blocks, else ``x`` times the image's scale. The same op computes the gradient."""
 
     outputs = ("y",)
     half_fields = ("x", "y")

@@ -9,8 +9,6 @@ from darknet_py.ops.tensor import Tensor
 
 @dataclass(frozen=True)
 class Fill(Op):
-    """Sets every element to one value."""
-
     outputs = ("y",)
     half_fields = ("y",)
     y: Tensor
@@ -41,8 +39,6 @@ class Copy(Op):
 
 @dataclass(frozen=True)
 class Add(Op):
-    """The sum of two tensors."""
-
     outputs = ("y",)
     half_fields = ("a", "b", "y")
     a: Tensor
@@ -114,7 +110,7 @@ ShareRule = Literal[
 
 @dataclass(frozen=True)
 class ShortcutWeights(Op):
-    """``weights`` (1, 1, inputs, C or 1) to ``shares`` (1, 1, inputs, C). Both are contiguous."""
+    """Turns ``weights`` (1, 1, inputs, C or 1) into ``shares`` (1, 1, inputs, C). Both are contiguous."""
 
     outputs = ("shares",)
     weights: Tensor

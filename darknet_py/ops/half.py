@@ -22,7 +22,7 @@ def padded(channels: int) -> int:
 
 
 def in_chunks(x: Tensor) -> bool:
-    """Whether it has 16 bits, and each of its pixels is a whole number of aligned chunks."""
+    """Whether ``x`` has 16 bits, and each of its pixels is a whole number of aligned chunks."""
     return x.buffer.dtype in HALVES and not (x.offset | x.pitch | x.shape.channels) % CHUNK
 
 
@@ -55,7 +55,10 @@ class PackWeights(Op):
 
 @dataclass(frozen=True)
 class Pad(Op):
-    """``y``, which is in chunks, is ``x`` and then zeros. A uint8 ``x`` is divided by 255."""
+    """Copies ``x`` to ``y``, padded with zeros to whole chunks of channels.
+
+    A uint8 ``x`` is divided by 255.
+    """
 
     outputs = ("y",)
     x: Tensor
@@ -76,8 +79,6 @@ class TensorConv(Conv):
 
 @dataclass(frozen=True, kw_only=True)
 class TensorConvGradInput(ConvGradInput):
-    """The gradient of a convolution's input, on tensor cores."""
-
     packed: Tensor  # The second copy.
 
 
@@ -102,7 +103,7 @@ class ScaledCopy(Copy):
 
 @dataclass(frozen=True, kw_only=True)
 class ScaledClamp(Clamp):
-    """A clamp whose limit is multiplied by the loss scale. What is not finite stays."""
+    """A clamp whose limit is multiplied by the loss scale. Values that are not finite pass unchanged."""
 
     loss_scale: Tensor
 

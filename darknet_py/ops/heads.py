@@ -70,7 +70,8 @@ class YoloRules(NamedTuple):
 
 @dataclass(frozen=True)
 class YoloLoss(Op):
-    """From the head's decoded ``output`` to its ``delta``, shaped alike, and its ``totals``.
+    """Computes a head's ``delta`` and ``totals`` from its decoded ``output``, which is shaped like
+    ``delta``.
 
     ``mask`` lists this head's anchors, each once. ``classes`` is (1, 1, 3, K). Row 0 renumbers a label's
     class; rows 1 and 2, indexed by the new number, hold the class's multiplier, and the factor of its
@@ -105,7 +106,10 @@ class RegionRules(NamedTuple):
 
 @dataclass(frozen=True)
 class RegionLoss(Op):
-    """As ``YoloLoss``, for ``[region]``, whose ``output`` has raw boxes. ``classes`` is row 0 alone."""
+    """Does the work of ``YoloLoss`` for ``[region]``.
+
+    ``output`` has raw boxes, and ``classes`` only row 0.
+    """
 
     outputs = ("delta", "totals")
     output: Tensor

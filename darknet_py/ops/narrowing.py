@@ -21,7 +21,7 @@ class PackedWeights:
 
     @classmethod
     def of(cls, parameters: Tensor, tensors: Iterable[Tensor], dtype: DType) -> "PackedWeights":
-        """``tensors`` are weights that lie among the ``parameters``."""
+        """Plan the copies of ``tensors``, which are weights that lie among the ``parameters``."""
         packings, size = {}, 0
         for tensor in dict.fromkeys(tensors):
             packings[tensor] = Packing(tensor.offset - parameters.offset, tensor.shape, size)
@@ -52,7 +52,7 @@ def retyped(tensor: Tensor, twins: Mapping[Buffer, Buffer]) -> Tensor:
 
 
 def on_tensor_cores(steps: Sequence[ops.Op], copies: Copies, dtype: DType) -> Iterator[list[ops.Op]]:
-    """For each op, those that take its place. An operand is padded once, for all that read it."""
+    """Yield the ops that replace each op on tensor cores. An operand is padded once for all its readers."""
     wide: dict[Tensor, Tensor] = {}
     bytes_of = {op.y: op.x for op in steps if isinstance(op, ops.LoadImage)}
     for op in steps:
@@ -91,7 +91,7 @@ def with_statistics(steps: Iterable[ops.Op]) -> list[ops.Op]:
 
 
 def _fits(op: ops.Op, copies: Copies) -> bool:
-    """Whether it is a product for tensor cores: it has one group, and its weights are packed."""
+    """Whether tensor cores can run this op, which needs one group and packed weights."""
     if not isinstance(op, Product) or vars(op)["groups"] > 1:
         return False
     return all(tensor in copies for name, tensor in op.tensors() if name == "weights")

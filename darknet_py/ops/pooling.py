@@ -7,7 +7,7 @@ from darknet_py.ops.tensor import Tensor
 
 
 def _is_exact(name: str, window: Window) -> bool:
-    """bfloat16 holds whole numbers only up to 256."""
+    """Whether this field is exact in bfloat16, which holds whole numbers only up to 256."""
     return name != "winners" or window.height * window.width <= 256
 
 
@@ -31,8 +31,6 @@ class MaxPool(Op):
 
 @dataclass(frozen=True)
 class MaxPoolGrad(Op):
-    """The gradient of ``MaxPool``."""
-
     outputs = ("dx",)
     half_fields = ("dy", "winners", "dx")
     dy: Tensor
@@ -58,8 +56,6 @@ class AvgPool(Op):
 
 @dataclass(frozen=True)
 class AvgPoolGrad(Op):
-    """The gradient of ``AvgPool``."""
-
     outputs = ("dx",)
     half_fields = ("dy", "dx")
     dy: Tensor

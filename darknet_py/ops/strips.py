@@ -25,7 +25,7 @@ def is_depthwise(op: Conv | ConvGradInput | ConvGradWeights) -> bool:
 
 
 def suits_strips(op: Conv | ConvGradInput | ConvGradWeights, half: bool = False) -> bool:
-    """Depthwise layers, first layers and small pointwise ones. Never a matter of the image's size."""
+    """Whether this is a depthwise, first or small pointwise layer. The image's size never matters."""
     window, (height, width, channels, _) = op.window, weights_of(op).shape
     modest = height * width <= _MOST_TAPS and max(window[2:]) <= MOST_REACH
     if op.groups > 1 or weights_of(op).shape.size > _MOST_WEIGHTS:
@@ -68,7 +68,7 @@ class Bottleneck(Op):
     residual: Tensor | None = None
 
     def convolutions(self) -> list[Conv]:
-        """The ops that it stands for, with new tensors between them."""
+        """The ops that this one merges, with new tensors between them."""
         channels, steps = self.depthwise.weights.shape.channels, list[Conv]()
         for layer in self.expand, self.depthwise, self.project:
             if layer:
@@ -137,7 +137,7 @@ class StripConvGrads(Op):
         )
 
     def parts(self) -> tuple[NormActGrad, StripConvGradWeights, ConvGradInput]:
-        """The ops that it stands for, with a new tensor between them."""
+        """The ops that this one merges, with a new tensor between them."""
         dz, geometry = Tensor.new("between", self.z.shape), (self.window, self.groups)
         return (
             NormActGrad(self.dy, self.z, dz, **vars(self.epilogue), dbias=self.dbias, dscale=self.dscale),

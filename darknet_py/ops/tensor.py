@@ -73,7 +73,7 @@ class Tensor:
 
     @property
     def span(self) -> int:
-        """Elements from the first to the last, the gaps between pixels included."""
+        """The number of elements from the first to the last, including the gaps between pixels."""
         return (self.shape.pixels - 1) * self.pitch + self.shape.channels
 
     def channels(self, first: int, count: int) -> Tensor:
@@ -101,12 +101,12 @@ def vector(length: int) -> Shape:
 
 
 def stored_type(dtype: DType) -> np.dtype:
-    """NumPy has no bfloat16, so the host handles both 16-bit types as bits."""
+    """Return the NumPy type for ``dtype``. NumPy has no bfloat16, so both 16-bit types are held as bits."""
     return np.dtype(np.uint16 if dtype in HALVES else dtype)
 
 
 def to_stored(values: np.ndarray, dtype: DType) -> np.ndarray:
-    """A contiguous array of ``stored_type``, rounded to the nearest, and to the even one on a tie."""
+    """Convert to a contiguous array of ``stored_type``, rounding to the nearest with ties to even."""
     if dtype == "float16":
         with np.errstate(over="ignore"):
             return np.ascontiguousarray(values, np.float16).view(np.uint16)
@@ -117,7 +117,7 @@ def to_stored(values: np.ndarray, dtype: DType) -> np.ndarray:
 
 
 def from_stored(stored: np.ndarray, dtype: DType) -> np.ndarray:
-    """Values of 16 bits become float32."""
+    """Convert stored 16-bit values to float32, and return other types unchanged."""
     if dtype == "float16":
         return stored.view(np.float16).astype(np.float32)
     return (stored.astype(np.uint32) << 16).view(np.float32) if dtype == "bfloat16" else stored

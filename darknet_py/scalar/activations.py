@@ -1,4 +1,4 @@
-"""Each activation and its slope, both as functions of its input. No input overflows, and a NaN stays."""
+"""Each activation and its slope, as functions of its input. No input overflows, and NaN gives NaN."""
 
 import math
 from collections.abc import Callable
@@ -11,15 +11,13 @@ GELU_LINEAR, GELU_CUBIC = F(0.797885), F(0.035677)
 
 
 class Activation(NamedTuple):
-    """An activation and its slope."""
-
     value: Callable[[Real], Real]
     slope: Callable[[Real], Real]
 
 
 @inlined
 def _exp(x: Real) -> Real:
-    """Held where neither it nor its square leaves float32's normal range."""
+    """Return exp(x), with x clamped so that neither the result nor its square leaves the normal range."""
     return math.exp(clamp(x, F(-40), F(40)))
 
 
@@ -84,7 +82,7 @@ def _plse(x: Real) -> Real:
 
 @inlined
 def _floor(x: Real) -> Real:
-    """``math.floor`` gives an integer. Adding 1.5 * 2**23 instead rounds away the fraction of a float32."""
+    """Round down by adding 1.5 * 2**23, which drops a float32's fraction. ``math.floor`` gives an integer."""
     nearest = where(abs(x) < F(2**22), (x + F(1.5 * 2**23)) - F(1.5 * 2**23), x)
     return where(nearest > x, nearest - ONE, nearest)
 

@@ -1,4 +1,4 @@
-"""How two boxes overlap, and Darknet's idea of the way to make them overlap more."""
+"""Measures of how two boxes overlap, and Darknet's deltas that make them overlap more."""
 
 import math
 from typing import NamedTuple

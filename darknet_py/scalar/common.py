@@ -1,4 +1,4 @@
-"""The decorator and the few words that the shared formulas are written in."""
+"""The decorator and the few helpers that the shared formulas are written with."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -17,23 +17,23 @@ LARGEST = np.finfo(F).max
 
 
 def inlined(function: Function) -> Function:
-    """Callable from any kernel, and always merged into it. Division by zero gives an infinity."""
+    """Make a function callable from any kernel, and always inlined. Division by zero gives an infinity."""
     return register_jitable(forceinline=True, error_model="numpy")(function)
 
 
 @inlined
 def where(condition: Any, chosen: Real, otherwise: Real) -> Real:
-    """A choice that also works lane by lane: ``cpu.simd`` gives it a form for vectors."""
+    """Choose between two values. This also works lane by lane, since ``cpu.simd`` defines it for vectors."""
     return chosen if condition else otherwise
 
 
 @inlined
 def clamp(x: Real, low: Real, high: Real) -> Real:
-    """Unlike ``min`` and ``max``, this keeps a NaN."""
+    """Hold ``x`` between ``low`` and ``high``. Unlike ``min`` and ``max``, this keeps a NaN."""
     return where(x < low, low, where(x > high, high, x))
 
 
 @inlined
 def clamp_finite(x: Real, limit: Real) -> Real:
-    """As ``clamp`` about zero, but a NaN or an infinity becomes zero."""
+    """Hold ``x`` between ``-limit`` and ``limit``, and turn a NaN or an infinity into zero."""
     return where(abs(x) <= LARGEST, clamp(x, -limit, limit), ZERO)

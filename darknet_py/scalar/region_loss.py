@@ -64,7 +64,7 @@ def _is_assigned(slot: Slot, truth: Box, rules: RegionRules) -> bool:
 
 @inlined
 def region_slot(slot: Slot, rules: RegionRules, prior: bool) -> None:
-    """``prior`` is true until the network has seen ``PRIOR_IMAGES``."""
+    """Compute one slot's delta. ``prior`` is true until the network has seen ``PRIOR_IMAGES``."""
     output, at, delta = slot.output, slot.output_at, slot.delta
     objectness = output[at + 4]
     slope = objectness * (ONE - objectness)

@@ -62,13 +62,13 @@ def rounded(sums: Sums) -> U:
 
 @inlined
 def between(first: U, second: U, share: U) -> U:
-    """``share`` of the way from one pixel to another, in 1/256."""
+    """Blend two pixels, going ``share`` / 256 of the way from the first to the second."""
     return rounded(weighed(weighed(Sums(U(0), U(0)), first, U(PIXEL - share)), second, share))
 
 
 @inlined
 def _ratio(top: int, bottom: int) -> int:
-    """Rounded, and 0 for 0 / 0. For numbers this small, IEEE division cannot cross a half."""
+    """Divide and round, giving 0 for 0 / 0. For numbers this small, IEEE division cannot cross a half."""
     return S(F(S(top)) / F(max(bottom, S(1))) + HALF)
 
 
@@ -79,7 +79,7 @@ def _scaled(value: int, scale: int) -> int:
 
 @inlined
 def _channel(value: int, chroma: int, hue: int) -> U:
-    """``hue`` is below 360, and counts from where this channel starts to fade."""
+    """Compute one RGB channel. ``hue`` is below 360, and counts from where this channel starts to fade."""
     hue = S(hue - 180) if hue >= S(180) else hue
     faded = max(min(hue, S(120 - hue), S(30)), S(0))
     return U(value - (S(chroma * faded + 2048) >> 12))
@@ -105,7 +105,7 @@ def recoloured(pixel: U, shift: int, saturation: int, exposure: int) -> U:
 
 @inlined
 def noisy(pixel: U, amounts: Memory, key: U, index: int) -> U:
-    """``index`` counts the view's pixels."""
+    """Add noise to a pixel. ``index`` is the pixel's number within the view."""
     result = U(0)
     for byte in range(4):
         amount = amounts[draw(key, 4 * index + byte) >> U(20)]

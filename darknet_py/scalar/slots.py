@@ -57,7 +57,7 @@ def truth_box(slot: Slot, index: int) -> Box:
 
 @inlined
 def truth_class(slot: Slot, index: int, classes: int) -> int:
-    """After renumbering, or -1 for a class out of range."""
+    """Return a truth's class after renumbering, or -1 if the class is out of range."""
     label = slot.truth[slot.truth_at + 5 * index]
     return int(slot.classes[int(label)]) if ZERO <= label < F(classes) else -1
 
@@ -75,7 +75,7 @@ def holds_point(slot: Slot, x: Real, y: Real) -> bool:
 
 @inlined
 def best_truth(slot: Slot, box: Box, truths: int, classes: int) -> tuple[Real, int]:
-    """The highest IoU of ``box`` with any truth, and which that is; -1 if it overlaps none."""
+    """Return the highest IoU of ``box`` with any truth, and that truth's index, or -1 if none overlaps."""
     highest, best = ZERO, -1
     for index in range(truths):
         overlap = iou(box, truth_box(slot, index))

@@ -7,7 +7,7 @@ from darknet_py.scalar.common import ONE, Real, clamp, inlined
 
 @inlined
 def sgd(d: Real, velocity: Real, momentum: Real, nesterov: int, limit: Real) -> tuple[Real, Real]:
-    """The step before the rate, and the new velocity."""
+    """Return the step, not yet multiplied by the learning rate, and the new velocity."""
     total = clamp(velocity + d, -limit, limit)
     return (d + momentum * total if nesterov else total), momentum * total
 

@@ -64,7 +64,7 @@ def _size_target(growth: Real, rules: YoloRules) -> Real:
 
 @inlined
 def _errors(slot: Slot, truth: Box, rules: YoloRules) -> Box:
-    """What the raw values lack to give the truth."""
+    """Return the raw values that would give the truth, minus the slot's own."""
     raw, anchor = _raw_box(slot, rules), anchor_box(slot, slot.anchor)
     return Box(
         (truth.x + _corner(rules) * truth.w) * F(slot.width) - F(slot.column) - raw.x,
@@ -149,7 +149,7 @@ def _names_a_class(slot: Slot, rules: YoloRules) -> bool:
 
 @inlined
 def _cells_away(place: Real, cell: int, cells: int) -> int:
-    """Along one axis: 0 for the cell that holds the place, 1 for its nearer neighbour, and 2 for others."""
+    """Return 0 for the cell that holds ``place``, 1 for its nearer neighbour, and 2 for any other."""
     scaled = place * F(cells)
     own = min(max(int(scaled), 0), cells - 1)
     return 0 if cell == own else 1 if cell == (own - 1 if scaled < F(own) + HALF else own + 1) else 2

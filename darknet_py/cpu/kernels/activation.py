@@ -16,7 +16,7 @@ class Functions(NamedTuple):
 
 
 def family_of(activation: str) -> tuple[str, float]:
-    """The variant, and the number to pass to its functions after their input."""
+    """Return the activation's kernel variant, and the number that its functions take after their input."""
     return ("rectifier", RECTIFIERS[activation]) if activation in RECTIFIERS else (activation, 0.0)
 
 

@@ -25,9 +25,11 @@ _FEW_PATCHES = 16  # So few that reading the transformed weights takes longer th
 
 
 def _suits_winograd(op: Product, context: Context) -> bool:
-    """It saves three quarters of the multiplications, but in float32, and its weights are four times as many.
+    """Whether Winograd's method is the faster one for this convolution.
 
-    In float32 this is never a matter of the image's size, so that another size compiles nothing.
+    It saves three quarters of the multiplications, but works in float32 and has four times as many
+    weights. In float32 the choice never depends on the image's size, so that another size compiles
+    nothing.
     """
     plain = op.window[:4] == (3, 3, 1, 1) and op.window.dilation == 1 and op.groups == 1
     if context.half and half_form() != "widening":
@@ -37,7 +39,7 @@ def _suits_winograd(op: Product, context: Context) -> bool:
 
 
 def _in_float32(op: Product, context: Context) -> Iterable[Step]:
-    """A grouped layer that no kernel takes in 16 bits, such as a depthwise one with a huge window."""
+    """Run a grouped layer in float32 where no 16-bit kernel takes it, as with a huge depthwise window."""
     before: list[Step] = []
     after: list[Step] = []
 

@@ -77,7 +77,7 @@ def _multiply(
     single: int,
     accumulate: int,
 ) -> None:
-    """A row of ``b`` serves ``every`` rows of ``a``, and has a ``single`` value or one for each channel."""
+    """Multiply ``every`` rows of ``a`` by a row of ``b``, which is a ``single`` value or one a channel."""
     for row in rows_of(sweep, task):
         factors = b.data + row // every * b.pitch
         for at in range(0, sweep.width, LINE):

@@ -60,7 +60,7 @@ def _lower_sum_products(op: ops.SumProducts, context: Context) -> Iterator[Step]
 
 @inlined
 def _channel_shares(x: Floats, shares: Floats, channels: int, rule: int) -> tuple[Real, int]:
-    """Fills ``shares``. Returns what they were divided by, and the channel with the largest x."""
+    """Fill ``shares``, and return what they were divided by and the channel with the largest x."""
     largest = 0
     for channel in range(channels):
         largest = channel if x[channel] > x[largest] else largest

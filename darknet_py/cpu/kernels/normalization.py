@@ -60,7 +60,7 @@ def _table(op: ops.NormAct | ops.NormActGrad, sweep: Sweep, context: Context) ->
 
 
 def _sums(sweep: Sweep, context: Context) -> tuple[Tensor, Rows, Step]:
-    """Room for two sums of each column from each task, for their totals, and the step in between."""
+    """Return room for each task's two sums of each column, room for their totals, and the step that adds."""
     pitch = round_up(sweep.width, LINE)
     partials, totals = context.temporary(sweep.tasks * 2 * pitch), context.temporary(2 * pitch)
     return partials, Rows(totals, pitch), sum_partials(partials, sweep.tasks, totals)
@@ -129,7 +129,7 @@ def _backward(family: str) -> Callable[..., None]:
         below: float,
         partials: Floats,
     ) -> None:
-        """With ``partials`` it is the first pass, which only sums."""
+        """Compute ``dz``. Given ``partials``, run the first pass instead, which only sums."""
         sums = _cleared_sums(partials, task, sweep.width) if given(partials) else table
         for row in rows_of(sweep, task):
             for at in range(0, sweep.width, LINE):
@@ -172,7 +172,7 @@ def _parameter_grads(
 
 
 def gradient_table(op: ops.NormActGrad, context: Context) -> tuple[Sweep, Rows, list[Step]]:
-    """The first pass: it adds to the parameters' gradients, and completes the table that gives ``dz``."""
+    """Build the first pass, which adds to the parameters' gradients and completes the table for ``dz``."""
     sweep, (family, below) = Sweep.over(op.dy, op.z, op.dz), family_of(op.activation)
     table, channels, filling = _table(op, sweep, context)
     if not (op.dbias or op.dscale):

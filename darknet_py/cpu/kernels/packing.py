@@ -37,7 +37,7 @@ class Matrix(NamedTuple):
 
     @classmethod
     def of(cls, weights: Tensor, groups: int, down: range, across: range, transposed: bool) -> "Matrix":
-        """These taps of the weights, as input channels by filters or, for the input gradient, the reverse."""
+        """View these taps as input channels by filters, or as the reverse for the input gradient."""
         _, width, channels, filters = weights.shape
         tap = channels * filters
         first = (down.start * width + across.start) * tap
@@ -64,7 +64,7 @@ class EpilogueOperands(NamedTuple):
     residual: Tensor | None = None
 
     def prepared(self, channels: int, context: Context, merged: int = 1) -> tuple[str, Epilogue, Step]:
-        """The kernel's variant, its argument, and the step that fills the table, for so many pixels."""
+        """Return the kernel's variant, its argument, and the step that fills its table."""
         pitch, (family, below) = round_up(merged * channels, LINE), family_of(self.activation)
         table = Rows(context.derived(5 * pitch), pitch)
         filling = Step(
@@ -79,7 +79,7 @@ class EpilogueOperands(NamedTuple):
 
 @inlined
 def pack_panel(matrix: Matrix, panel: int, width: int, first: int, depth: int, target: Floats) -> None:
-    """``depth`` rows from ``first`` on, of each tap. Columns that the matrix lacks are zero."""
+    """Pack ``depth`` rows of each tap, from row ``first`` on. Columns that the matrix lacks are zero."""
     group, index = divmod(panel, (matrix.columns + width - 1) // width)
     columns = min(width, matrix.columns - index * width)
     corner = (

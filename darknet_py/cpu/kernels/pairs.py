@@ -35,7 +35,7 @@ class Blocks(NamedTuple):
 
 @inlined
 def _locate(walks: Walks, pixel: int) -> tuple[int, int, int]:
-    """The image, row and column of its first tap."""
+    """Return the image, row and column of a pixel's first tap."""
     line, j = divmod(pixel, walks.across.steps)
     image, i = divmod(line, walks.down.steps)
     return image, walks.down.origin + i * walks.down.stride, walks.across.origin + j * walks.across.stride
@@ -45,7 +45,10 @@ def _locate(walks: Walks, pixel: int) -> tuple[int, int, int]:
 def _gather(
     target: Floats, x: View, walks: Walks, pixel: int, tap_size: int, first: int, end: int, zeros: Floats
 ) -> None:
-    """Entries ``first`` to ``end`` of a pixel's patch, [tap][channel]. A line may spill past them."""
+    """Copy entries ``first`` to ``end`` of a pixel's patch, [tap][channel].
+
+    The last line may write past them.
+    """
     image, top, left = _locate(walks, pixel)
     tap, start = divmod(first, tap_size)
     u, v = divmod(tap, walks.across.taps)
@@ -70,7 +73,7 @@ def _gather(
 def _pack_pairs(
     panel: int, scratch: Floats, matrix: Matrix, depth: int, packed: Floats, zeros: Floats
 ) -> None:
-    """To [panel][pair of the depth][column][2]. A tap with an odd number of channels gets one of zeros."""
+    """Pack the weights as [panel][pair of the depth][column][2]. Zeros fill up an odd number of channels."""
     start = as_halves(packed) + panel * depth * SIDE
     taps = matrix.taps_down * matrix.taps_across
     tap_size = (matrix.depth + 1) & -2
@@ -173,7 +176,10 @@ def _weight_grad(form: HalfForm) -> Callable[..., None]:
     def pairs_weight_grad(
         task: int, scratch: Floats, x: View, dy: View, walks: Walks, zeros: Floats, shares: Shares
     ) -> None:
-        """Here the pixels are the depth, so the patches are transposed."""
+        """Compute the weights' gradient.
+
+        The pixels are the product's depth, so the patches are transposed.
+        """
         all_rows, pixels = walks.down.taps * walks.across.taps * x.channels, dy.batch * dy.height * dy.width
         rest, column = divmod(task, (dy.channels + shares.columns - 1) // shares.columns)
         copy, row = divmod(rest, (all_rows + shares.rows - 1) // shares.rows)

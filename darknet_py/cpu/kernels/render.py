@@ -28,8 +28,6 @@ _NO_ROW = 2**32 - 1
 
 
 class _Canvas(NamedTuple):
-    """The images to draw on."""
-
     data: Bytes
     height: int
     width: int
@@ -73,13 +71,13 @@ def _prefetch(typer: Any, memory: Any) -> tuple:
 
 @inlined
 def _padded(count: int) -> int:
-    """Rows are sampled in whole vectors, since a scalar tail would take as long as the rest."""
+    """Round up to whole vectors, since a scalar tail would take as long as the rest of the row."""
     return (count + _RUN - 1) // _RUN * _RUN
 
 
 @inlined
 def _across(pixels: Counters, ahead: int, rows: Counters, count: int, out: Counters) -> None:
-    """A row of the source, interpolated across. The row that is ``ahead`` words on is wanted soon."""
+    """Interpolate a row of the source horizontally, and prefetch the row that is ``ahead`` words on."""
     taps = rows + count
     for x in range(count):
         left = pixels + (rows[x] >> U(8))  # The word after the last is read too, with a weight of 0.
@@ -91,7 +89,7 @@ def _across(pixels: Counters, ahead: int, rows: Counters, count: int, out: Count
 
 @inlined
 def _sample(sources: Counters, piece: Counters, row: int, rows: Counters, count: int, out: Counters) -> None:
-    """One row of the view.
+    """Sample one row of the view from its source.
 
     ``rows`` holds the columns' positions, room for their taps, the last even and odd rows that were
     interpolated across, and the numbers of those two.
@@ -120,7 +118,7 @@ def _sample(sources: Counters, piece: Counters, row: int, rows: Counters, count:
 
 @inlined
 def _blur(x: Counters, stride: int, weights: Counters, taps: int, count: int, rows: Counters) -> None:
-    """Into the first of three rows. ``x`` may be that row."""
+    """Blur ``x`` along one axis into the first of three ``rows``. ``x`` may be that row."""
     even, odd = rows + count, rows + 2 * count
     for at in range(2 * count):
         even[at] = 0
@@ -136,7 +134,7 @@ def _blur(x: Counters, stride: int, weights: Counters, taps: int, count: int, ro
 def _blurred(
     strip: Counters, piece: Counters, index: int, row: int, effects: _Effects, rows: Counters
 ) -> Counters:
-    """A row of piece number ``index``. ``strip`` is the first sampled row that its blur reads."""
+    """Return a blurred row of piece ``index``. ``strip`` is the first sampled row that the blur reads."""
     radius, first, count = S(piece[r.RADIUS]), S(piece[r.FIRST]), Wide(piece[r.COUNT])
     wide, weights = _padded(count + 2 * radius), effects.gaussians + radius * effects.taps
     line, sharp = rows + wide, strip + (radius * wide + radius)

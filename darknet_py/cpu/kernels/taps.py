@@ -30,8 +30,6 @@ class Walk(NamedTuple):
 
 
 class Walks(NamedTuple):
-    """The taps down and across."""
-
     down: Walk
     across: Walk
 
@@ -45,7 +43,7 @@ class Walks(NamedTuple):
 def _list_run(
     typer: Any, table: Any, count: Any, line: Any, pitch: Any, first: Any, stride: Any, width: Any, zeros: Any
 ) -> tuple:
-    """``table[i]`` is the pixel in column ``first + i * stride``, or ``zeros`` if that is outside."""
+    """Set ``table[i]`` to the pixel in column ``first + i * stride``, or to ``zeros`` if that is outside."""
     words, number = ir.VectorType(I64, _AT_ONCE), types.int64
 
     def emit(builder: ir.IRBuilder, *values: ir.Value) -> None:
@@ -80,7 +78,7 @@ def _list_run(
 def list_taps(
     table: Floats, pitch: int, view: View, walks: Walks, zeros: Floats, first: int, count: int
 ) -> None:
-    """``table[tap * pitch + pixel]``, for ``count`` pixels from ``first`` on."""
+    """Fill ``table[tap * pitch + pixel]`` with addresses, for ``count`` pixels from ``first`` on."""
     down, across = walks
     line, j = divmod(first, across.steps)
     image, i = divmod(line, down.steps)

@@ -37,7 +37,10 @@ class Shares(NamedTuple):
 def split_depth(
     depth: int, least: int, pieces: int, dweights: Tensor, context: Context
 ) -> tuple[int, Rows, bool, list[Step]]:
-    """For a result already in ``pieces``: the last fields of ``Shares``, and a step to sum the copies."""
+    """Share the depth among tasks, for a result that is already cut into ``pieces``.
+
+    Returns the last fields of ``Shares``, and the step that sums the tasks' copies, if there are several.
+    """
     # Up to four threads split alike, and so give the same bits.
     each = max(parts(depth, parts(max(8, 2 * context.threads), pieces)), least)
     copies, size = parts(depth, each), dweights.shape.size
@@ -80,7 +83,7 @@ def outer_product(shape: TileShape) -> Callable[..., None]:
 def _pack_patches(
     a: Rows, table: Floats, count: int, row: int, height: int, channels: int, offset: int
 ) -> None:
-    """Entries ``row`` on of the patch [tap][channel] of each pixel. A vector may spill past its tap."""
+    """Pack each pixel's patch, [tap][channel], from entry ``row`` on. A vector may write past its tap."""
     for tap in range(row // channels, (row + height - 1) // channels + 1):
         first, end = max(row - tap * channels, 0), min(row + height - tap * channels, channels)
         target, entry = a.data + (tap * channels - row), table + tap * _TABLE_PITCH
@@ -92,7 +95,7 @@ def _pack_patches(
 
 @inlined
 def odd_pitch(width: int) -> int:
-    """Room for ``width`` and a spare vector, in an odd number of cache lines: rows then use all the sets."""
+    """Pad ``width`` and a spare vector to an odd number of cache lines, so that rows use every cache set."""
     return ((width + 2 * LINE - 1) // LINE | 1) * LINE
 
 

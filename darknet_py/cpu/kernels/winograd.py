@@ -57,7 +57,7 @@ def patch_count(y: Shape) -> int:
 
 @Kernel
 def _transform_weights(task: int, scratch: Floats, matrix: Matrix, width: int, planes: Rows) -> None:
-    """To [point][panel][depth][a tile's columns]."""
+    """Transform the weights, and store them as [point][panel][depth][a tile's columns]."""
     panel, block = divmod(task, (matrix.depth + _WEIGHT_ROWS - 1) // _WEIGHT_ROWS)
     first, taps = block * _WEIGHT_ROWS, scratch + STAGE
     depth = min(_WEIGHT_ROWS, matrix.depth - first)

@@ -53,35 +53,35 @@ def store_spaced(typer: Any, first: Any, step: Any, lines: Any) -> tuple:
 
 @inlined
 def spread_input(d: tuple) -> tuple:
-    """Bt: 6 to 6."""
+    """Multiply six values by Bt, which gives six."""
     p, q, r, s = d[4] - 4 * d[2], d[3] - 4 * d[1], d[4] - d[2], d[3] - d[1]
     return 4 * d[0] + (d[4] - 5 * d[2]), p + q, p - q, r + 2 * s, r - 2 * s, 4 * d[1] + (d[5] - 5 * d[3])
 
 
 @inlined
 def spread_weights(g: tuple) -> tuple:
-    """G: 3 to 6."""
+    """Multiply three values by G, which gives six."""
     p, q = (g[0] + g[2]) * (-1 / 6), g[0] * (1 / 24) + g[2] * (1 / 6)
     return g[0] * 0.25, p - g[1] * (1 / 6), p + g[1] * (1 / 6), q + g[1] * (1 / 12), q - g[1] * (1 / 12), g[2]
 
 
 @inlined
 def gather_output(m: tuple) -> tuple:
-    """At: 6 to 4."""
+    """Multiply six values by At, which gives four."""
     p, q, r, s = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
     return m[0] + p + r, q + 2 * s, p + 4 * r, q + 8 * s + m[5]
 
 
 @inlined
 def spread_output(y: tuple) -> tuple:
-    """A: 4 to 6."""
+    """Multiply four values by A, which gives six."""
     p, q, r, s = y[0] + y[2], y[1] + y[3], y[0] + 4 * y[2], y[1] + 4 * y[3]
     return y[0], p + q, p - q, r + 2 * s, r - 2 * s, y[3]
 
 
 @inlined
 def gather_weights(m: tuple) -> tuple:
-    """Gt: 6 to 3."""
+    """Multiply six values by Gt, which gives three."""
     p, q, r, s = m[1] + m[2], m[2] - m[1], m[3] + m[4], m[3] - m[4]
     return m[0] * 0.25 - p * (1 / 6) + r * (1 / 24), q * (1 / 6) + s * (1 / 12), (r - p) * (1 / 6) + m[5]
 
@@ -90,7 +90,7 @@ def gather_weights(m: tuple) -> tuple:
 def list_patch(
     table: Floats, view: View, image: int, top: int, left: int, side: int, outside: Floats
 ) -> None:
-    """Where each pixel of a square patch lies, row after row."""
+    """Fill ``table`` with the address of each pixel of a square patch, row after row."""
     for i in range(side):
         line = view.data + ((image * view.height + top + i) * view.width + left) * view.pitch
         for j in range(side):
@@ -108,7 +108,7 @@ def locate_patch(y: View, patch: int) -> tuple[int, int, int]:
 
 @inlined
 def spread_patch(table: Floats, at: int, stage: Floats, target: Floats, plane: int) -> None:
-    """One line of channels of the 6x6 inputs in ``table``, to the 36 planes."""
+    """Transform one line of channels of the 6x6 inputs in ``table`` into the 36 planes."""
     for i in range(6):
         store_spaced(stage + i * 6 * LINE, LINE, spread_input(load_listed(6, table + 6 * i, at)))
     for j in range(6):

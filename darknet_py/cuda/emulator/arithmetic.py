@@ -29,7 +29,7 @@ def _divide(a: Value, b: Value) -> Value:
 
 
 def _exactly(function: Callable[[Value], Value]) -> Callable[[Value], Value]:
-    """Rounded once from float64, so that the result does not depend on the CPU's vector routines."""
+    """Compute in float64 and round once, so that the CPU's vector routines cannot change the result."""
     return lambda a: function(a.astype(np.float64)).astype(a.dtype)
 
 

@@ -94,7 +94,7 @@ class Decoder:
         return np.uint64(bits % 2**64).astype(f"u{dtype.itemsize}").view(dtype)
 
     def _into(self, register: str, dtype: np.dtype) -> Callable[[Value], Value] | None:
-        """What a result must go through to be kept in this register."""
+        """Return the conversion that a result needs to be kept in this register, or None if it needs none."""
         declared = self.declared(register)
         if declared is None:
             raise Fault(f"not modelled: {register}")
@@ -126,7 +126,7 @@ class Decoder:
         return {2: binary, 3: ternary}.get(len(readers), general)
 
     def _move(self, instruction: Instruction) -> Step:
-        """With three operands, it joins the low and high halves of a word, or parts them."""
+        """Decode ``mov``. With three operands, it joins the low and high halves of a word, or splits them."""
         if len(instruction.operands) != 3 or instruction.modifiers != ("b32",):
             return self._arithmetic(instruction)
         first, second, third = instruction.operands

@@ -23,7 +23,7 @@ SM = 80  # A test may set another, before it opens the emulator.
 
 
 def ptx_of(kernel: Kernel, sm: int = SM) -> str:
-    """From the disk cache, where a file starts with the digest of the rest so that damage shows."""
+    """Return a kernel's PTX, cached on disk under a first line whose digest reveals any damage."""
     path = _path(kernel, sm)
     with suppress(OSError):
         heading, _, code = path.read_bytes().partition(b"\n")
@@ -76,8 +76,6 @@ def _copy(pair: Sequence[Pointer]) -> None:
 
 
 class EmulatedDriver(Driver):
-    """A driver whose device is the emulator."""
-
     name = "emulator"
     description = f"the kernels' PTX for sm_{SM}, run on the CPU"
 

@@ -61,7 +61,7 @@ def build(listing: Listing, decoder: Decoder) -> list[Stretch]:
 
 
 def _without_guards(statements: list[Instruction | str]) -> Iterator[Instruction | str]:
-    """A guard on anything but a jump becomes a jump over it."""
+    """Replace the guard on each instruction other than a jump with a jump over that instruction."""
     for place, statement in enumerate(statements):
         if isinstance(statement, str) or not statement.guard or statement.name in ("bra", "ret"):
             yield statement

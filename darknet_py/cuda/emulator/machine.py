@@ -36,7 +36,10 @@ class Machine:
         memory: GlobalMemory,
         first_block: int = 0,
     ) -> None:
-        """``arguments`` has a number for each parameter; the pointers are addresses in ``memory``."""
+        """Run the kernel.
+
+        ``arguments`` has a number for each parameter, and pointers are addresses in ``memory``.
+        """
         thread = np.arange(block, dtype=np.int32)[None]
         common: Registers = self._unset | {"%tid.x": thread, "%ntid.x": np.int32(block)}
         for (name, dtype), value in zip(self._listing.parameters.items(), arguments, strict=True):

@@ -52,7 +52,7 @@ def check_races(reads: Sequence[Access], writes: Sequence[Access], size: int, sp
 
 
 def within(offset: Value, active: Value, size: int, limit: int) -> Value | None:
-    """The byte offsets, with 0 for idle threads; None if an active thread is out of bounds."""
+    """Return the byte offsets, with 0 for idle threads, or None if an active thread is out of bounds."""
     if active is not EVERYONE:
         offset = np.where(active, offset, 0)
     return offset if int(offset.view(f"u{offset.itemsize}").max()) + size <= limit else None
@@ -152,7 +152,7 @@ class GlobalMemory:
     def _locate(
         self, address: Value, dtype: np.dtype, count: int, active: Value
     ) -> Iterator[tuple[Region, Value, Value]]:
-        """Each region that is touched, the threads' indices in it, and which threads touch it."""
+        """Yield each region that is touched, the threads' indices in it, and which threads touch it."""
         size = dtype.itemsize * count
         highest = (address if active is EVERYONE else np.where(active, address, 0)).max()
         region = self.regions.get(int(highest) >> _REGION_BITS)

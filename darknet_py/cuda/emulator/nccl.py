@@ -14,7 +14,7 @@ _SUM = object()
 
 
 def stand_in(allreduce: Callable[[np.ndarray], None]) -> Any:
-    """``allreduce`` sums a host array over the ranks."""
+    """Build a stand-in for ``nccl.core``. ``allreduce`` sums a host array over the ranks."""
 
     def get_unique_id() -> bytes:
         return secrets.token_bytes(16)
@@ -41,7 +41,7 @@ def stand_in(allreduce: Callable[[np.ndarray], None]) -> Any:
             stream.submit(run, (), late=True)
 
         def destroy(self) -> None:
-            """It holds nothing."""
+            """Do nothing, since this communicator holds no resources."""
 
     return SimpleNamespace(get_unique_id=get_unique_id, Communicator=Communicator, SUM=_SUM)
 

@@ -25,8 +25,6 @@ class Fault(Exception):
 
 @dataclass(frozen=True)
 class Instruction:
-    """One PTX instruction, split into its parts."""
-
     name: str
     modifiers: tuple[str, ...]
     operands: tuple[str, ...]  # With the braces of vectors removed.
@@ -38,8 +36,6 @@ class Instruction:
 
 @dataclass(frozen=True)
 class Listing:
-    """A parsed PTX kernel."""
-
     parameters: dict[str, np.dtype]
     registers: dict[str, np.dtype]  # By name, or by the prefix of a numbered family.
     shared: dict[str, int]  # The address of each shared array.

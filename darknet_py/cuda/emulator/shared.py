@@ -57,7 +57,10 @@ class SharedMemory:
         return word
 
     def start_copy(self, address: Value, values: Sequence[Value], active: Value) -> None:
-        """It may arrive at any time until it is waited for, so it counts as a write both now and then."""
+        """Start a copy.
+
+        It may arrive at any time until its wait, so it counts as a write now and again then.
+        """
         word = self.store(address, [_IN_FLIGHT] * len(values), active)
         self._copies.append(_Copy(word, values, self._groups, active))
 
@@ -65,7 +68,7 @@ class SharedMemory:
         self._groups = self._groups + active
 
     def wait(self, spared: int, active: Value) -> None:
-        """For all but the latest ``spared`` groups."""
+        """Complete the copies of all groups but the latest ``spared``."""
         copies, self._copies = self._copies, []
         for copy in copies:
             due = copy.active & active & (copy.group < self._groups - spared)
@@ -119,7 +122,10 @@ class SharedMemory:
 
 
 def _extra_turns(words: np.ndarray, count: int) -> int:
-    """Lanes that together ask for 128 bytes are served at once, unless they want two words of one bank."""
+    """Count the extra turns that bank conflicts cost.
+
+    Lanes that together ask for 128 bytes are served at once, unless they want two words of one bank.
+    """
     extra = 0
     for together in words.reshape(-1, _BANKS // count):
         wanted = np.unique(together[together >= 0])

@@ -15,8 +15,6 @@ from darknet_py.cuda.emulator.ptx import Fault
 
 
 class Work(NamedTuple):
-    """One piece of queued work."""
-
     function: Callable[[Sequence[Any]], None]
     arguments: tuple[Any, ...]
 

@@ -31,7 +31,10 @@ def check_whole(active: Value) -> None:
 
 
 def deal_matrices(rows: Value, transposed: bool) -> Value:
-    """Lane ``8 * matrix + row`` has named a row, whose four words are ``rows[:, block, thread]``."""
+    """Deal out matrices.
+
+    Lane ``8 * matrix + row`` named a row, whose words are ``rows[:, block, thread]``.
+    """
     words = rows.reshape(4, -1, 4, 8).transpose(2, 1, 3, 0)  # matrix, warp, row, pair
     if transposed:
         values = np.ascontiguousarray(words).view(np.uint16)
@@ -40,7 +43,7 @@ def deal_matrices(rows: Value, transposed: bool) -> Value:
 
 
 def deal_sums(products: Value, shape: tuple[int, ...]) -> Value:
-    """From each warp's 16x8 to four registers: a lane's two columns in the upper half, then in the lower."""
+    """Deal a warp's 16x8 sums to four registers: a lane's two columns in the upper half, then the lower."""
     return products.reshape(-1, 2, 32, 2).transpose(1, 3, 0, 2).astype(np.float32, "C").reshape(4, *shape)
 
 
@@ -53,7 +56,7 @@ class Factors:
     def matrix(
         self, registers: dict[str, Value], names: tuple[str, ...], dtype: DType, shape: tuple, left: bool
     ) -> np.ndarray:
-        """For each warp, 16 x depth on the left and depth x 8 on the right."""
+        """Assemble each warp's factor, which is 16 x depth on the left and depth x 8 on the right."""
         words, known = [registers[name] for name in names], self._known.get((names, left))
         if known and all(old is new for old, new in zip(known[0], words, strict=True)):
             return known[1]

@@ -33,7 +33,7 @@ def _term(x: Real, shift: Real, rule: Rule) -> Real:
 
 @inlined
 def _survey(x: AnyView, pixel: int, channels: int, rule: Rule) -> tuple[int, Real, Real]:
-    """The channel whose value is subtracted from all (or -1), that value, and the denominator."""
+    """Return the channel whose value is subtracted from all (or -1), that value, and the denominator."""
     largest, shift = -1, ZERO
     if rule.below_largest:
         for channel in range(channels):

@@ -21,8 +21,6 @@ _SHALLOWEST_PART = 64
 
 @dataclass(frozen=True)
 class _Product:
-    """The operands of one matrix product."""
-
     image: Tensor
     down: Slide
     across: Slide
@@ -40,7 +38,7 @@ class _Product:
 
     @property
     def tile(self) -> Tile:
-        """The one that wastes least, if a narrow tile is charged for fetching the patches more often."""
+        """The tile that wastes least, counting that a narrow tile fetches the patches more often."""
         return min(TILES, key=lambda tile: -(-self.columns // tile.columns) * (tile.columns + 16))
 
     @property
@@ -114,9 +112,10 @@ def _conv_grad_weights(op: ops.ConvGradWeights, scratch: Scratch) -> Launches:
 
 
 def phases(slide: Slide) -> Iterator[tuple[int, range, Slide]]:
-    """Inputs that are a stride apart are read by the same taps, so their gradient is a convolution of dy.
+    """Yield the first input, the taps and the slide over dy of each phase along one axis.
 
-    For each such set: its first input, those taps, and the slide over dy. No work is spent on other taps.
+    Inputs that are a stride apart are read by the same taps, so their gradient is a convolution of dy. No
+    work is spent on other taps.
     """
     common = gcd(slide.stride, slide.dilation)
     for phase in range(min(slide.stride, slide.inputs)):

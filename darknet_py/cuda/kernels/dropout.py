@@ -65,7 +65,10 @@ def _draw_at(maps: _Maps, key: np.uint32, position: int, channel: int) -> np.uin
 
 @Kernel
 def find_smallest_draws(count: int, maps: _Maps, run: int, positions: WordsOut) -> None:
-    """Each thread searches one ``run`` of the positions of one map."""
+    """Find the position of the smallest draw.
+
+    Each thread searches one ``run`` of the positions of one map.
+    """
     if thread() < count:
         part, image, channel = place_of(thread(), maps.shape.batch, maps.shape.channels)
         key, best = image_key(maps.counters, image, maps.stream), part * run

@@ -31,7 +31,7 @@ def split(index: int, size: int) -> tuple[int, int]:
 
 @inlined
 def place_of(pixel: int, height: int, width: int) -> tuple[int, int, int]:
-    """Image, row and column."""
+    """Return a pixel's image, row and column."""
     line, column = split(pixel, width)
     image, row = split(line, height)
     return image, row, column
@@ -87,7 +87,7 @@ class Slide(NamedTuple):
 
 
 def slides(window: Window, x: Shape, y: Shape) -> tuple[Slide, Slide]:
-    """Down, and across."""
+    """Return the window's vertical and horizontal slides."""
     return (
         Slide(window.height, window.stride_y, window.top, window.dilation, x.height, y.height),
         Slide(window.width, window.stride_x, window.left, window.dilation, x.width, y.width),
@@ -133,7 +133,7 @@ def outputs_over(slide: Slide, position: int) -> tuple[int, int]:
 
 @inlined
 def tap_on(slide: Slide, output: int, position: int) -> int:
-    """The tap of one of those outputs that reads this input, or -1 if dilation steps over it."""
+    """Return the tap of this output that reads this input, or -1 if dilation steps over the input."""
     distance = int32(position - input_at(slide, output, 0))
     if slide.dilation == 1:
         return distance

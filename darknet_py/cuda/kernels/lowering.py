@@ -1,4 +1,4 @@
-"""From an op to its launches. This touches no device, so a network of any size can be checked anywhere."""
+"""Turns an op into launches. This touches no device, so a network of any size can be checked anywhere."""
 
 from collections.abc import Iterator
 from functools import singledispatch

@@ -100,7 +100,7 @@ def _norm_act(op: ops.NormAct, scratch: Scratch) -> Launches:
 
 @inlined
 def _rough_mean(z: AnyView, pixels: int, channel: int) -> Real:
-    """Moments are taken about this. About zero, a large mean would swamp the variance in float32."""
+    """Estimate the mean. Moments are taken about it, or a large mean would swamp the variance in float32."""
     first, rest = load(z, 0, channel), ZERO
     for sample in range(1, _SAMPLES):
         rest += load(z, sample * pixels // _SAMPLES, channel) - first

@@ -83,7 +83,7 @@ def pool_grad(
     across: Slide,
     accumulate: bool,
 ) -> None:
-    """Of a maximum if there are ``winners``, else of an average."""
+    """Gather the gradient of a max pool if there are ``winners``, and of an average pool otherwise."""
     if thread() < count:
         pixel, channel = split(thread(), channels)
         image, row, column = place_of(pixel, down.inputs, across.inputs)

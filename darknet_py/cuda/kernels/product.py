@@ -43,8 +43,6 @@ class Patches(NamedTuple):
 
 
 class Sizes(NamedTuple):
-    """The dimensions of a product."""
-
     rows: int
     columns: int  # In one group.
     depth: int
@@ -62,7 +60,7 @@ class Placement(NamedTuple):
 
 @inlined
 def _pixel(patches: Patches, index: int, count: int) -> tuple[int, int, int]:
-    """An element's row, column and offset in the image are each a pixel's share plus a tap's."""
+    """Return a pixel's share of an element's row, column and offset in the image. A tap adds the rest."""
     image, i, j = place_of(index, patches.down.outputs, patches.across.outputs)
     row, column = input_at(patches.down, i, 0), input_at(patches.across, j, 0)
     offset = int32((image * patches.down.inputs + row) * patches.across.inputs + column) * patches.image.pitch
@@ -79,7 +77,10 @@ def _tap(patches: Patches, index: int, count: int) -> tuple[int, int, int]:
 
 
 def _make(tile: Tile, transposed: bool) -> Kernel:
-    """``patches @ matrix``, or ``patches.T @ matrix``. The grid is (rows, groups x columns, parts)."""
+    """Make a kernel for ``patches @ matrix`` or ``patches.T @ matrix``.
+
+    The grid is (rows, groups x columns, parts).
+    """
     rows, columns, own_rows, own_columns = tile
     threads_across = columns // own_columns
     threads = threads_across * rows // own_rows

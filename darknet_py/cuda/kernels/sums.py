@@ -103,7 +103,7 @@ def epilogue(partial: Tensor, y: Tensor, scratch: Scratch, accumulate: bool, sca
 def sum_down(
     a: Tensor, b: Tensor | None, y: Tensor, scratch: Scratch, accumulate: bool, scale: float = 1.0
 ) -> Launches:
-    """``y`` is shaped as in ``ops.SumProducts``."""
+    """Sum ``a``, or ``a * b``, down to ``y``, which is shaped as in ``ops.SumProducts``."""
     columns = y.shape.size
     rows = a.shape.size // columns
 

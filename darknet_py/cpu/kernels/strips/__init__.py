@@ -1,1 +1,1 @@
-"""Small layers: a thread takes a strip of rows through several kernels in its cache."""
+"""Kernels for small layers, in which a thread takes a strip of rows through several stages in its cache."""

@@ -47,7 +47,7 @@ def _chain(x: Shape, y: Shape, window: ops.Window, context: Context, sums: Sums 
 
 
 def _as_floats(chain: Chain, strips: Strips, x: Tensor, prologue: Activate | None = None) -> Lines:
-    """The tensor itself, if it needs no change."""
+    """Stage ``x`` as float32 through its prologue, or return the tensor itself if it needs no change."""
     if not prologue and x.buffer.dtype == "float32":
         return Lines.of(x)
     staged = chain.scratch(strips.most, x.shape.width, x.shape.channels)
@@ -62,7 +62,7 @@ def _for_product(chain: Chain, x: Tensor, y: Shape, window: ops.Window, prologue
 
 
 def _merging(y: Shape, window: ops.Window, *others: Tensor | None) -> tuple[int, int]:
-    """The pixels in a vector of a depthwise layer, and the pitch of its strip."""
+    """Return how many pixels share a vector in a depthwise layer, and the pitch of its strip."""
     can = window.stride_x == 1 and all(each is None or each.pitch == y.channels for each in others)
     merged = merged_pixels(y.channels, y.width) if can else 1
     return merged, y.channels if merged > 1 or LINE % y.channels == 0 else round_up(y.channels, LINE)
@@ -132,7 +132,11 @@ def _pointwise_grads(op: ops.ConvGradInput, whole: StripConvGrads | None, contex
 
 
 def _depthwise_grads(op: ops.ConvGradInput, whole: StripConvGrads | None, context: Context) -> list[Step]:
-    """Both slide a flipped window over ``dy``, which has zeros between its pixels if there was a stride."""
+    """Lower both gradients of a depthwise layer.
+
+    Each slides a flipped window over ``dy``, which gets zeros between its pixels if the layer has a
+    stride.
+    """
     window, shape, strides = op.window, op.dx.shape, op.window[2:4]
     top, left = (
         (size - 1) * window.dilation - start for size, start in zip(window[:2], window[4:6], strict=True)
@@ -211,7 +215,11 @@ def _lower_bottleneck(op: Bottleneck, context: Context) -> list[Step]:
 
 
 def _add_expansion(chain: Chain, x: Tensor, stage: Stage, staged: _Input) -> None:
-    """Straight into the padded strip, unless its rows are so short that a tile's spare pixels cost more."""
+    """Add the stage that expands the channels of a bottleneck.
+
+    It writes straight into the padded strip, unless the rows are so short that a tile's spare pixels cost
+    more than a copy.
+    """
     source, width = _as_floats(chain, staged.strips, x), x.shape.width
     spare = round_up(width, tile_for(staged.shape.channels, fitted=True).rows) / width - 1
     if spare * x.shape.channels > _COPY_COSTS:

@@ -31,7 +31,7 @@ _PIXELS = 4  # At a time.
 
 
 class Slide(NamedTuple):
-    """How a window moves along a strip. Merged pixels count as one, of as many more channels."""
+    """How a window moves along a strip. Merged pixels count as one pixel with all their channels."""
 
     width: int
     channels: int
@@ -66,7 +66,7 @@ def _load_window(typer: Any, height: Any, width: Any, corner: Any, down: Any, ac
 def _dots(
     typer: Any, width: Any, corners: Any, down: Any, across: Any, weights: Vector, bias: Vector
 ) -> tuple:
-    """The bias plus the weighted sum of the window at each corner. Their chains overlap."""
+    """Return the bias plus the window's weighted sum at each corner. The sums overlap in the pipeline."""
 
     def emit(builder: ir.IRBuilder, _: Any, *values: ir.Value) -> ir.Value:
         starts, below, beside, factors, start = values

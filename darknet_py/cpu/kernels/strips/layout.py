@@ -57,7 +57,7 @@ class Lines(NamedTuple):
 
 @inlined
 def rows_in(strips: Strips, strip: int) -> tuple[int, int, int]:
-    """The image, the first row and the end."""
+    """Return a strip's image, its first row and the row after its last."""
     image, index = divmod(strip, strips.per_image)
     first = index * strips.rows * strips.stride + strips.origin
     count = min(strips.rows, strips.outputs - index * strips.rows)
@@ -66,7 +66,7 @@ def rows_in(strips: Strips, strip: int) -> tuple[int, int, int]:
 
 @inlined
 def rows_taken_over(strips: Strips, strip: int, scratch: Floats) -> int:
-    """Those that a strip shares with the one before, if that is still in this thread's scratch."""
+    """Count the rows that a strip shares with the one before, if that is still in this thread's scratch."""
     return max(strips.span - strips.stride, 0) if scratch[FOLLOWS] and strip % strips.per_image else 0
 
 
@@ -84,7 +84,7 @@ def merged_pixels(channels: int, width: int) -> int:
 
 @dataclass
 class Chain:
-    """One op's stages, in the making."""
+    """Collects the stages of one op while the op is lowered."""
 
     context: Context
     output: Strips
@@ -97,7 +97,11 @@ class Chain:
 
     @classmethod
     def over(cls, y: Shape, row_size: int, overlap: int, context: Context, sums: Sums | None) -> "Chain":
-        """``row_size`` is the widest tensor's floats for a row of ``y``. Strips share ``overlap`` rows."""
+        """Start a chain that writes ``y``.
+
+        ``row_size`` is the floats that the widest tensor has for one row of ``y``, and neighbouring strips
+        share ``overlap`` rows.
+        """
         # Statistics have the same bits on any number of threads, and gradients on up to four.
         threads = {
             None: context.threads,
@@ -118,7 +122,7 @@ class Chain:
         return parts(self.total, self.each)
 
     def scratch(self, rows: int, width: int, pitch: int) -> Lines:
-        """With room for what is read past the end: a window's next column, and a tile's spare vectors."""
+        """Reserve rows of scratch, with room for reads past the end by a window or a tile's spare vectors."""
         start = self.used
         self.used = self.used + round_up((rows * width + MOST_REACH) * pitch, LINE) + 5 * LINE
         return Lines(None, start, 0, width * pitch, pitch)

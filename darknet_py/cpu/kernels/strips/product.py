@@ -107,7 +107,7 @@ def add_product(
     matrix: Matrix,
     operands: EpilogueOperands,
 ) -> None:
-    """``strips`` are those of the output."""
+    """Add the stage that multiplies patches of ``x`` by the weights. ``strips`` are those of the output."""
     shape = tile_for(matrix.columns, fitted=True)
     panels = parts(matrix.columns, shape.columns)
     packed = chain.context.derived(panels * matrix.taps * matrix.depth * shape.columns)
@@ -144,7 +144,10 @@ def _weight_grad(shape: TileShape) -> Callable[..., None]:
         table: int,
         sums: Partials,
     ) -> None:
-        """The patches of ``a`` give the rows, and the channels of ``b`` the columns."""
+        """Add a strip's outer products to its sums.
+
+        ``a``'s patches are the rows, ``b``'s channels the columns.
+        """
         image, first, end = rows_in(strips, strip)
         pixels = patches.width * (end - first if patches.joined else 1)
         totals, starts = sums.data + strip // sums.each * sums.size, as_table(scratch + table, a.data)
@@ -175,7 +178,7 @@ def _weight_grad(shape: TileShape) -> Callable[..., None]:
 def _gather_sums(
     row: int, scratch: Floats, sums: Partials, tasks: int, folds: int, target: Rows, column_step: int
 ) -> None:
-    """Adds a row of every task's sums to the weights' gradient. Merged pixels have left ``folds`` of it."""
+    """Add a row of every task's sums to the weights' gradient. Merged pixels leave it in ``folds`` parts."""
     for at in range(sums.columns * folds):
         scratch[at] = 0
     for task in range(tasks):
@@ -189,7 +192,7 @@ def _gather_sums(
 def partial_sums(
     chain: Chain, size: tuple[int, int], room: tuple[int, int], folds: int, target: Rows, step: int
 ) -> Partials:
-    """``size`` is the rows and columns that count, and ``room`` those that are written."""
+    """Reserve each task's sums. Of the rows and columns in ``room`` that are written, ``size`` count."""
     each = room[0] * room[1]
     sums = Partials(chain.context.temporary(chain.tasks * each), chain.each, each, *size, room[1])
     chain.after.append(Step(_gather_sums, size[0], (sums, chain.tasks, folds, target, step), room[1]))

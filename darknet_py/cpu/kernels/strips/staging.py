@@ -124,7 +124,7 @@ def _clear(target: Floats, count: int) -> None:
 
 @inlined
 def _move(source: Floats, target: Floats, count: int) -> None:
-    """To an earlier place, which may overlap."""
+    """Move values to an earlier address. The source and the target may overlap."""
     for at in range(0, count, LINE):
         store_first(target + at, load(source + at, LINE), count - at)
 
@@ -145,7 +145,7 @@ def _pad(strip: int, scratch: Floats, strips: Strips, y: Lines, left: int, right
 
 
 def add_padding(chain: Chain, strips: Strips, y: Lines, left: int, width: int) -> None:
-    """Around the ``width`` pixels from ``left`` on."""
+    """Add the stage that clears the padding around the ``width`` pixels from ``left`` on."""
     chain.add(_pad, strips, y, left * y.pitch, (left + width) * y.pitch)
 
 
@@ -158,7 +158,10 @@ def add_copy(
     prologue: Activate | None = None,
     every: tuple[int, int] = (1, 1),
 ) -> None:
-    """``shape`` is the width and the channels. ``every`` spreads the pixels out, down and across."""
+    """Add the stage that copies ``x`` to ``y`` through a prologue.
+
+    ``shape`` is the width and the channels. ``every`` spreads the pixels out, down and across.
+    """
     runs = Runs.of((x, y), shape, every, True)
     (family, below) = family_of(prologue.activation if prologue else "linear")
     table = Rows(chain.context.temporary(5 * runs.period) if prologue else None, runs.period)
@@ -171,7 +174,7 @@ def add_copy(
 def add_gradient(
     chain: Chain, strips: Strips, op: NormActGrad, dz: Lines, every: tuple[int, int] = (1, 1)
 ) -> None:
-    """The op's ``dz``, a strip at a time."""
+    """Add the stage that computes the op's ``dz``, a strip at a time."""
     (sweep, table, steps), (family, below) = gradient_table(op, chain.context), family_of(op.activation)
     lines = Lines.of(op.dy), Lines.of(op.z), dz
     chain.before += steps

@@ -31,7 +31,7 @@ def _moments(
     each: int,
     partials: Rows,
 ) -> None:
-    """Merged pixels count as one, of as many more channels."""
+    """Add a strip to its task's moments. Merged pixels count as one pixel with all their channels."""
     image, first, end = rows_in(strips, strip)
     source, pixels = line_at(z, scratch, image, first, first), (end - first) * width
     sums = Rows(partials.data + strip // each * _SIZE * partials.pitch, partials.pitch)

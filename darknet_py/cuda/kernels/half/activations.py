@@ -48,7 +48,7 @@ def inverse_deviation(epilogue: Epilogue, channel: int) -> Real:
 
 @inlined
 def fold(epilogue: Epilogue, first: int, wanted: bool, lines: Array) -> None:
-    """For a chunk of channels, the activation's input becomes ``lines[0] * z + lines[1]``."""
+    """Fold batch norm and bias into ``lines[0] * z + lines[1]``, for a chunk of channels."""
     for i in range(CHUNK):
         lines[0, i], lines[1, i] = ONE, ZERO
         unroll()
@@ -77,7 +77,7 @@ def _mish_parts(x: Real) -> tuple[Real, Real, Real]:
 
 @inlined
 def activate(values: Array, epilogue: Epilogue, lines: Array) -> None:
-    """From z to the layer's output, in place."""
+    """Turn z into the layer's output, in place."""
     if epilogue.kind == _RECTIFIER:
         for i in range(CHUNK):
             values[i] = rectified(lines[0, i] * values[i] + lines[1, i], epilogue.below)
@@ -97,7 +97,7 @@ def activate(values: Array, epilogue: Epilogue, lines: Array) -> None:
 
 @inlined
 def apply_slopes(deltas: Array, z: Array, epilogue: Epilogue, lines: Array) -> None:
-    """From the gradient after the activation to that before it, in place."""
+    """Turn the gradient after the activation into the gradient before it, in place."""
     if epilogue.kind == _RECTIFIER:
         for i in range(CHUNK):
             deltas[i] *= rectified_slope(lines[0, i] * z[i] + lines[1, i], epilogue.below)

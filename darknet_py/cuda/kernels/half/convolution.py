@@ -31,8 +31,6 @@ _NO_OUTPUT = Output(None, NO_FINISH, None, None)  # type: ignore[arg-type]
 
 @dataclass(frozen=True)
 class _Product:
-    """The operands of one matrix product on tensor cores."""
-
     image: Tensor
     down: Slide
     across: Slide
@@ -57,7 +55,9 @@ class _Product:
 
     @cached_property
     def tile(self) -> Tile:
-        """The one with which the busiest processor has least to do. Fetching the patches costs 64 columns.
+        """The tile that leaves the busiest processor least to do.
+
+        Fetching the patches counts as 64 columns.
 
         A transposed product keeps all processors busy anyway, by sharing out its terms.
         """
@@ -66,7 +66,7 @@ class _Product:
 
     @cached_property
     def parts(self) -> int:
-        """Among how many blocks each sum is shared out."""
+        """The number of blocks that share each sum."""
         form, blocks, depth = format_of(self.image), self.blocks(self.tile), self.extents[1]
         if not self.transposed:  # Parts cost it a second launch, so they only fill idle processors.
             return max(1, min(form.processors // blocks, depth // _COST_OF_A_PART))
@@ -87,7 +87,7 @@ class _Product:
 
 
 def _placement(y: Shape, row: int = 0, column: int = 0, down: int = 1, across: int = 1) -> Placement:
-    """Of a product that gives the pixels from (row, column) on, these strides apart."""
+    """Place a product that gives the pixels from (row, column) on, ``down`` and ``across`` apart."""
     return Placement(row * y.width + column, y.pixels, y.height * y.width, down * y.width, across)
 
 
@@ -170,7 +170,7 @@ def _conv_grad_input(op: TensorConvGradInput, scratch: Scratch) -> Launches:
 
 @Kernel
 def add_weight_parts(count: int, raw: In, parts: int, dweights: FloatsOut, shape: Shape, room: Shape) -> None:
-    """A part has the ``room`` of the weights with their padding."""
+    """Add the parts to the weights' gradient. Each part has the shape ``room``, which includes padding."""
     if thread() < count:
         tap, channel, f = place_of(thread(), shape.width, shape.channels)
         at = int32((tap * room.width + channel) * room.channels + f)

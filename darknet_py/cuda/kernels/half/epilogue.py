@@ -24,7 +24,10 @@ _MOST_ITEMS = 4  # The chunks that a thread finishes for each 16 of its warp's r
 
 
 class Placement(NamedTuple):
-    """Which pixel of the result a row is: the first's, and the steps. Parts are whole results apart."""
+    """Maps a product's rows to the result's pixels, by the first pixel and the steps.
+
+    The parts of a shared sum lie a whole result apart.
+    """
 
     first: int
     part: int
@@ -57,7 +60,7 @@ def plain_row(patches: Patches, steps: Placement, row: int) -> int:
 def raw_store(locate: Callable[..., int]) -> Callable[..., None]:
     @inlined
     def store(patches: Patches, steps: Placement, sizes: Sizes, place: Place, sums: Array, out: View) -> None:
-        """As float32, straight from the registers, for another kernel to add up and finish."""
+        """Store the sums as float32, straight from the registers, for another kernel to add up and finish."""
         column = int32(place.first_column + place.warp_column + 2 * (place.me & 3))
         for half in range(2 * sums.shape[0]):
             row = int32(place.first_row + place.warp_row + 8 * half + (place.me >> 2 & 7))
@@ -75,14 +78,14 @@ def raw_store(locate: Callable[..., int]) -> Callable[..., None]:
 
 @inlined
 def _staged(shared: int, columns: int, row: int, column: int) -> int:
-    """A float's address. Its group of four is moved so that neither writers nor readers share a bank."""
+    """Return a float's shared address, with its group of four moved so that no access has a bank conflict."""
     group = (row * columns + column) >> 2
     return int32(shared + 16 * (group ^ (row & 3) << 1 ^ group >> 3 & 1) + 4 * (column & 3))
 
 
 @inlined
 def _stage_first_rows(sums: Array, shared: int, columns: int, row: int, column: int) -> None:
-    """The other rows then move up, so that the loop around this need not be unrolled."""
+    """Stage a warp's first 16 rows and move the others up, so that the caller's loop need not be unrolled."""
     for j in range(sums.shape[1]):
         for half in range(2):
             address = _staged(shared, columns, row + 8 * half, column + 8 * j)
@@ -109,7 +112,7 @@ def finished_store(form: Format) -> Callable[..., None]:
         shared: int,
         columns: int,
     ) -> None:
-        """Through shared memory, 16 rows of each warp at a time, so that each thread gets whole chunks."""
+        """Store the sums through shared memory, 16 rows a warp at a time, so threads get whole chunks."""
         me, own_rows, chunks = place.me, 16 * sums.shape[0], columns // CHUNK
         items = ROWS // sums.shape[0] * chunks // THREADS
         column = int32(place.first_column + me % chunks * CHUNK)

@@ -1,4 +1,6 @@
-"""The two kinds of GPU. From sm_80 on: bfloat16, and copies that pass no register. On sm_75: float16.
+"""The 16-bit formats of the two kinds of GPU.
+
+From sm_80 on, kernels use bfloat16, and copies that bypass the registers. On sm_75 they use float16.
 
 A chunk is eight 16-bit values, held as four words. A kernel computes on an array of eight floats.
 """
@@ -22,7 +24,7 @@ Array = Any  # A local array. Every index of it is known when compiled, so it li
 
 @inlined
 def load_chunk(x: View, pixel: int, channel: int, wanted: bool) -> Chunk:
-    """Zeros unless it is ``wanted``."""
+    """Load a chunk if it is ``wanted``, and return zeros if it is not."""
     return ptx.load_global_if(ptx.half_address(x.data, pixel * x.pitch + channel), wanted)
 
 

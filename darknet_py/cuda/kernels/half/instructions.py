@@ -1,4 +1,4 @@
-"""The PTX that Numba has no words for. Addresses in shared memory are 32-bit numbers."""
+"""PTX instructions that Numba does not offer. Addresses in shared memory are 32-bit numbers."""
 
 from darknet_py.cuda.toolchain import assembly
 

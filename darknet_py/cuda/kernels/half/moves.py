@@ -27,7 +27,7 @@ def add(form: Format) -> Callable[..., None]:
     narrow, widen = form.narrow, form.widen
 
     def kernel(count: int, a: HalfIn, scale: float, b: HalfIn, y: HalfOut, channels: int) -> None:
-        """``scale * a + b``, where b may be absent, or be y."""
+        """Compute ``y = scale * a + b``, where ``b`` may be absent or may be ``y``."""
         if thread() < count:
             pixel, channel = own_chunk(channels)
             values, others = cuda.local.array(CHUNK, float32), cuda.local.array(CHUNK, float32)
@@ -63,7 +63,7 @@ def pad(form: Format) -> Callable[..., None]:
     narrow = form.narrow
 
     def kernel(count: int, x: AnyIn, image: Bytes, known: int, y: HalfOut, channels: int) -> None:
-        """The first ``known`` channels are from x, or else from the image."""
+        """Fill the first ``known`` channels from ``x`` or from the image, and the rest with zeros."""
         if thread() < count:
             pixel, first = own_chunk(channels)
             values = cuda.local.array(CHUNK, float32)

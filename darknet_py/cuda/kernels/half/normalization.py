@@ -82,7 +82,7 @@ def sum_deltas(form: Format) -> Callable[..., None]:
     widen, exchange = form.widen, shared_memory(exchange_bytes(THREADS, CHUNKS))
 
     def kernel(strips: Strips, dy: HalfIn, z: HalfIn, epilogue: Epilogue, partial: Out) -> None:
-        """The sums of the gradient before the activation, and of that times z."""
+        """Sum the gradient before the activation, and that gradient times z."""
         channel, pixel, end, step = own_pixels(strips)
         lines, sums = cuda.local.array((2, CHUNK), float32), cuda.local.array(SUMS, float32)
         deltas, values = cuda.local.array(CHUNK, float32), cuda.local.array(CHUNK, float32)
@@ -115,7 +115,10 @@ def _finish_deltas(
     dscale: FloatsOut,
     pull: FloatsOut,
 ) -> None:
-    """The statistics add ``pull[2 * channel] * z + pull[2 * channel + 1]`` to the gradient of z."""
+    """Add to the parameters' gradients, and fill ``pull``.
+
+    The batch's statistics add ``pull[2 * channel] * z + pull[2 * channel + 1]`` to the gradient of z.
+    """
     channel, plain, weighted = add_parts(partial, parts)
     if channel >= 0 and present(dbias):
         dbias[channel] += plain

@@ -62,7 +62,11 @@ class Patches(NamedTuple):
 
 
 class Matrix(NamedTuple):
-    """Weights, whose pitch is between columns, or if transposed a gradient, with a term for each pixel."""
+    """A product's second factor.
+
+    It is the weights, whose pitch is between columns, or in a transposed product a gradient, with a term
+    for each pixel.
+    """
 
     values: HalfIn
     down: int  # The steps between the weights' taps.
@@ -70,8 +74,6 @@ class Matrix(NamedTuple):
 
 
 class Sizes(NamedTuple):
-    """The dimensions of a product."""
-
     rows: int
     columns: int
     depth: int
@@ -112,7 +114,7 @@ def _pixel(patches: Patches, matrix: Matrix, index: int, count: int) -> tuple[in
 
 @inlined
 def _tap(patches: Patches, matrix: Matrix, index: int, count: int) -> tuple[int, int, int, int]:
-    """The same, of a tap and channel."""
+    """A tap and channel's share of the four numbers that ``_pixel`` returns."""
     tap, channel = divide(index, patches.channels)
     u, v = divide(tap, patches.taps)
     row, column = int32(u * patches.down.dilation), int32(v * patches.across.dilation)
@@ -139,7 +141,7 @@ def main_loop(form: Format, transposed: bool) -> Callable[..., None]:
 
     @inlined
     def matrix_slot(across: int, along: int, line: int) -> int:
-        """Of a line of the 8x8 matrix that is ``across`` the rows or columns, and ``along`` the terms."""
+        """Locate a line of the 8x8 matrix that is ``across`` the rows or columns, and ``along`` the terms."""
         first, chunk = (along, across & 3) if transposed else (across & 3, along)
         return int32((across >> 2) * PANEL + _slot(CHUNK * first + line, chunk))
 

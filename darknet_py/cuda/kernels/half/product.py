@@ -55,7 +55,10 @@ TILES = (Tile(128, 64, 64, 2), Tile(64, 64, 32, 3), Tile(32, 32, 32, 4))
 
 @inlined
 def _begin(sizes: Sizes, columns: int, sums: Array) -> Place:
-    """Blocks that read the same patches are next to each other in the grid, so they run together."""
+    """Clear the sums and locate the thread.
+
+    Blocks that read the same patches are adjacent, to run together.
+    """
     for i in range(sums.shape[0]):
         for k in range(4 * sums.shape[1]):
             sums[i, k >> 2, k & 3] = ZERO
@@ -69,7 +72,7 @@ def _begin(sizes: Sizes, columns: int, sums: Array) -> Place:
 
 
 def _make(form: Format, tile: Tile, transposed: bool) -> Kernel:
-    """``patches @ matrix``, or ``patches.T @ matrix``. The grid is (tiles, parts, 1)."""
+    """Make the kernel for ``patches @ matrix`` or ``patches.T @ matrix``. The grid is (tiles, parts, 1)."""
     columns, panels = tile.columns, LEFT_PANELS + tile.columns // SIDE
     blocks_down, blocks_across = tile.own_rows // 16, tile.own_columns // 8
     left_words, right_words = tile.own_rows * form.terms // 64, tile.own_columns * form.terms // 64

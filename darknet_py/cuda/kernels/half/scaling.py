@@ -47,7 +47,7 @@ def _scaled(op: ScaledCopy | ScaledClamp, scratch: Scratch) -> Launches:
 
 @Kernel
 def find_overflow(count: int, gradients: Floats, size: int, found: FloatsOut) -> None:
-    """Each thread leaves 0, or NaN if it has met a value that is not finite."""
+    """Search the gradients. Each thread writes 0, or NaN if it has met a value that is not finite."""
     if thread() < count:
         at, result = thread(), ZERO
         while at < size:
@@ -72,7 +72,7 @@ def adjust_scale(
 
 
 def judged(op: HalfUpdate, scratch: Scratch) -> Generator[Launch, None, Tensor]:
-    """Looks through the gradients, moves the scale, and returns the verdict."""
+    """Check the gradients for overflow, adjust the loss scale, and return the tensor with the verdict."""
     start = min(segment.start for segment in op.segments)
     size = max(segment.start + segment.length for segment in op.segments) - start
     searchers = min(_SEARCHERS, -(-size // _IN_FLIGHT))

@@ -22,8 +22,6 @@ _BLOCKS_EACH = 12  # For one processor: a whole number of rounds, whether 2, 3, 
 
 
 class Strips(NamedTuple):
-    """The strips of pixels that blocks take."""
-
     pixels: int
     channels: int
     across: int

@@ -41,7 +41,10 @@ def clear(values: Array) -> None:
 def write_part(
     sums: Array, shared: int, me: int, threads: int, chunks: int, partial: View, part: int, first: int
 ) -> None:
-    """Thread ``me`` has the ``sums`` of some pixels for chunk ``first + me % chunks``."""
+    """Write a block's part.
+
+    Thread ``me`` has the ``sums`` of some pixels for chunk ``first + me % chunks``.
+    """
     pitch = 4 * (threads + chunks)  # The padding spreads the readers over the banks.
     for i in range(SUMS):
         ptx.store_shared_float(shared + i * pitch + 4 * me, sums[i])
@@ -61,7 +64,7 @@ def write_part(
 
 @inlined
 def add_parts(partial: View, parts: int) -> tuple[int, Real, Real]:
-    """A channel of this block's chunk, and its two totals. All but the first eight threads get -1."""
+    """Return a channel of this block's chunk and its two totals. All but the first eight threads get -1."""
     lanes = cuda.shared.array(ADDERS, float32)
     me = int32(cuda.threadIdx.x & (ADDERS - 1))
     column, part, result = int32(cuda.blockIdx.x * SUMS + me % SUMS), int32(me // SUMS), ZERO

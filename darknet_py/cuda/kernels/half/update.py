@@ -28,7 +28,7 @@ _NOT_PACKED = 2**32 - 1
 
 @inlined
 def _pass_over(gradients: Floats, at: int, step: int, count: int, factor: Real) -> None:
-    """For parameters that take no step: their finite gradients are multiplied, and the rest cleared."""
+    """Multiply the finite gradients of parameters that take no step by ``factor``, and clear the rest."""
     for _ in range(count):
         gradients[at] = gradients[at] * factor if abs(gradients[at]) <= LARGEST else ZERO
         at = int32(at + step)
@@ -41,7 +41,10 @@ def update_and_pack(form: Format) -> Callable[..., None]:
     def kernel(
         optimiser: Optimiser, blocks: Words, segments: Words, packed: HalfOut, verdict: Floats
     ) -> None:
-        """With no gradients, it only packs. ``blocks`` has each one's segment and first item."""
+        """Update and pack the weights, or only pack them if there are no gradients.
+
+        ``blocks`` has each block's segment and first item.
+        """
         segment, item = blocks[2 * cuda.blockIdx.x], int32(blocks[2 * cuda.blockIdx.x + 1] + cuda.threadIdx.x)
         row, gradients = _COLUMNS * segment, optimiser.gradients
         taps, channels = int32(segments[row + _TAPS]), int32(segments[row + _CHANNELS])
@@ -87,7 +90,7 @@ def update_and_pack(form: Format) -> Callable[..., None]:
 def _launch(
     optimiser: Optimiser, pieces: Sequence[tuple[Packing, int]], packed: Tensor, verdict: Tensor | None
 ) -> Launch:
-    """Each piece is a segment and its wait."""
+    """Build the launch. Each of the ``pieces`` is a segment and its wait."""
     segments, blocks = [], list[tuple[int, int]]()
     for number, ((start, (height, width, channels, filters), packed_start), wait) in enumerate(pieces):
         segments.append((start, height * width, channels, filters, packed_start, wait))
