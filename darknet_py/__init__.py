@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from darknet_py.inference.drawing import draw
     from darknet_py.inference.results import Box, Detection, Frame, Track
     from darknet_py.inference.tracking.tracker import Tracker
+    from darknet_py.project.exporting import export
     from darknet_py.runtime.network import Network
     from darknet_py.training.train import train
 
@@ -29,6 +30,7 @@ __all__ = [
     "dnn",
     "draw",
     "evaluate",
+    "export",
     "train",
 ]
 
@@ -41,6 +43,7 @@ _HOMES = {
     "draw": "inference.drawing",
     **dict.fromkeys(("Box", "Detection", "Frame", "Track"), "inference.results"),
     "evaluate": "evaluation.evaluate",
+    "export": "project.exporting",
     "train": "training.train",
 }
 

@@ -14,6 +14,10 @@ class DarknetError(Exception):
     """A problem with the user's files, arguments or machine. The message gives the cause and the fix."""
 
 
+class ArgumentError(DarknetError):
+    """The arguments of a command or a function do not go together."""
+
+
 class FileError(DarknetError):
     """A problem in one file, and at one line of it where that is known."""
 

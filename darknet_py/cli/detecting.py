@@ -25,10 +25,10 @@ from darknet_py.inference.records import (
     result_lines,
 )
 from darknet_py.inference.results import Result
-from darknet_py.inference.sources import make_folder
 from darknet_py.inference.tracking.scene import Tracking
 from darknet_py.project.labelling.frames import FrameSaver
 from darknet_py.project.labelling.writer import LabelWriter
+from darknet_py.system.atomic import make_folder
 from darknet_py.system.progress import report as report_progress
 from darknet_py.training.interrupts import KILLED_BY, StopRequest
 

@@ -2,20 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from types import SimpleNamespace as Flags
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from darknet_py.cli import options
 from darknet_py.cli.console import aligned, echo
-from darknet_py.errors import FileError
-from darknet_py.formats import outputs
-from darknet_py.system.extras import require
 
 if TYPE_CHECKING:
-    from darknet_py.conversion.files import Export
-    from darknet_py.conversion.shrinking import Shrunk
+    from darknet_py.conversion.shrinking import Int8Report
 
 
 @click.command()
@@ -37,92 +32,32 @@ def export(cfg: Path, files: tuple[Path, ...], **given: Any) -> None:
 
     CFG needs no WEIGHTS if it is a project's folder or a published model's name, such as yolov4-tiny.
     """
-    from darknet_py.inference.model_files import EXPORTED, DarknetFiles
-    from darknet_py.runtime.model import Model
-    from darknet_py.runtime.pretrained import find_weights
+    from darknet_py.project import exporting
 
     if len(files) not in (1, 2):
         raise click.UsageError(
             "Give CFG WEIGHTS OUT.onnx, or a project or a published model's name and OUT.onnx."
         )
-    flags, out = Flags(**given), files[-1]
-    if out.suffix.lower() not in EXPORTED:  # Or a forgotten argument could cost somebody their weights.
-        raise click.UsageError(
-            f"The last argument is the file to write, and must end in .onnx or .param: {str(out)!r} does not."
-        )
-    _check(flags, out)
-    from darknet_py.conversion.files import ExportOptions, exported
-
-    source = DarknetFiles.read(cfg, files[0] if len(files) == 2 else None, flags.size)
-    names = source.names(flags.names)
-    model = Model(source.architecture, "reference")  # This device needs no compiler.
-    model.load(find_weights(source.weights))
-    asked = ExportOptions(
-        **{key: value for key, value in given.items() if hasattr(ExportOptions, key) and value is not None}
-    )
-    if flags.int8:
-        from darknet_py.conversion.shrinking import in_int8
-        from darknet_py.project.labelled import calibration_images
-
-        with calibration_images(source, flags.int8) as (samples, unseen):
-            shrunk = in_int8(model, names, out, asked, samples, unseen)
-        result, notes = shrunk.export, list(_comparison(shrunk, len(unseen.samples)))
+    result = exporting.export(cfg, *files[:-1], out=files[-1], **given)
+    echo(f"Saved {' and '.join(map(str, result.files))}")
+    rows = [
+        [f"  {role}", name, f"[{', '.join(map(str, shape))}]"]
+        for role, shapes in (("input", result.inputs), ("output", result.outputs))
+        for name, shape in shapes.items()
+    ]
+    echo("\n".join(aligned(rows, "<<<")))
+    if result.int8:
+        echo("\n".join(_int8_lines(result.int8)))
     else:
-        result = exported(model, names, out, asked)
-        notes = [f"Checked against darknet-py's own outputs: they differ by {result.error:.0e}."]
-    result.write()
-    echo("\n".join([f"Saved {' and '.join(map(str, reversed(result.files)))}", *_tensors(result), *notes]))
+        echo(f"Checked against darknet-py's own outputs: they differ by {result.error:.0e}.")
 
 
-def _check(flags: Flags, out: Path) -> None:
-    for first, second in ("raw", "nms"), ("raw", "int8"), ("half", "int8"):
-        if getattr(flags, first) and getattr(flags, second):
-            raise click.UsageError(f"--{first} cannot go with --{second}.")
-    if not flags.nms and (flags.thresh, flags.iou_thresh) != (None, None):
-        raise click.UsageError(
-            "--thresh and --iou-thresh are for --nms. Without it, the file gives every box."
-        )
-    if out.suffix.lower() == ".onnx":
-        require("export", "onnx", "onnx", "onnxruntime")
-        options.check_output(out, outputs.ONNX)
-        return
-    if flags.nms or flags.int8 or flags.opset is not None:
-        raise click.UsageError("--nms, --int8 and --opset are for ONNX. Leave them out, or write OUT.onnx.")
-    require("export to NCNN", "ncnn", "onnx", "ncnn")
-    options.check_output(out, outputs.NCNN)
-    if (weights := out.with_suffix(".bin")).exists() and not (
-        out.is_file() and weights.is_file() and _ours(out, weights)
-    ):
-        raise FileError(
-            weights,
-            "this is not from an earlier export, so it is not replaced. Move it, or give another name.",
-        )
-
-
-def _ours(layers: Path, weights: Path) -> bool:
-    from hashlib import sha256
-
-    from darknet_py.formats.text import read_bytes
-
-    return sha256(read_bytes(weights)).hexdigest().encode() in read_bytes(layers)
-
-
-def _tensors(result: "Export") -> Iterator[str]:
-    rows, first = [], len(result.files) - 1  # NCNN has no batch.
-    for role, described in ("input", result.graph.graph.input), ("output", result.graph.graph.output):
-        for each in described:
-            sides = (
-                side.dim_param or str(side.dim_value) for side in each.type.tensor_type.shape.dim[first:]
-            )
-            rows.append([role, each.name, f"[{', '.join(sides)}]"])
-    return (f"  {line}" for line in aligned(rows, "<<<"))
-
-
-def _comparison(shrunk: "Shrunk", scored: int) -> Iterator[str]:
-    kept = f"The first {shrunk.in_float} convolutions and the decoding stay in float32."
-    yield f"Calibrated on {shrunk.calibrated_on} images. {kept}\n"
+def _int8_lines(report: "Int8Report") -> Iterator[str]:
+    kept = f"The first {report.float_convolutions} convolutions and the decoding stay in float32."
+    yield f"Calibrated on {report.calibration_images} images. {kept}\n"
     rows = [
         [name, f"{each.size / 1e6:.2f} MB", f"{1000 * each.seconds:.1f} ms", f"{each.map:.4f}"]
-        for name, each in (("float32", shrunk.before), ("int8", shrunk.after))
+        for name, each in (("float32", report.before), ("int8", report.after))
     ]
-    yield from aligned([["", "size", "time here", f"mAP@0.5 on {scored} other images"], *rows], "<>>>")
+    heading = ["", "size", "time here", f"mAP@0.5 on {report.scored_images} other images"]
+    yield from aligned([heading, *rows], "<>>>")

@@ -17,7 +17,7 @@ from darknet_py._version import __version__
 from darknet_py.cli.console import echo, showing_log
 from darknet_py.cli.flags import after_the_command, respelt
 from darknet_py.cli.ranks import refuse_together
-from darknet_py.errors import DarknetError, suggestion, without_secrets
+from darknet_py.errors import ArgumentError, DarknetError, suggestion, without_secrets
 
 # The command ``name`` is the function ``name`` in cli/name.py, imported only when it is asked for.
 COMMANDS = {
@@ -87,6 +87,8 @@ class _Program(click.Group):
     def _invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except ArgumentError as error:
+            raise click.UsageError(without_secrets(str(error))) from None
         except click.UsageError as error:
             vars(error)["message"] = without_secrets(error.message)
             if ctx.meta.get(_TRAINS):

@@ -54,8 +54,8 @@ def map(
     from darknet_py.evaluation.evaluate import score_files
     from darknet_py.evaluation.scoring import Scoring
     from darknet_py.inference.model_files import ModelFiles
-    from darknet_py.inference.sources import make_folder
     from darknet_py.project.labelled import is_foreign, score_dataset
+    from darknet_py.system.atomic import make_folder
 
     cfg, data, weights = options.model_and_data(cfg, data, weights)
     out, how = settings["out"], Scoring(**settings)

@@ -14,9 +14,10 @@ import click
 
 from darknet_py.cli.console import echo
 from darknet_py.errors import FileError
-from darknet_py.formats.outputs import Kind, check_replaceable
+from darknet_py.formats import outputs
+from darknet_py.formats.outputs import Kind
 from darknet_py.formats.paths import named_as_weights
-from darknet_py.system.atomic import atomic_writer, write_text
+from darknet_py.system.atomic import atomic_writer, make_folder, write_text
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -101,9 +102,7 @@ tile_option = click.option(
     default=None,
     help="Search overlapping tiles of large images. The default follows the model.",
 )
-nms_option = click.option(
-    "--nms", type=Fraction(), default=0.45, help="Overlap above which a box is suppressed (0.45)."
-)
+nms_option = click.option("--nms", type=Fraction(), help="Overlap above which a box is suppressed (0.45).")
 letterbox_option = click.option(
     "--letterbox",
     flag_value=True,
@@ -187,22 +186,12 @@ def model_and_data(cfg: Path, data: Path | None, weights: Path | None) -> tuple[
 
 
 def check_output(path: Path | None, kind: Kind, inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse, before any work is done, a result file that cannot be written, or whose place is taken."""
-    if path is None or path == STANDARD_OUTPUT:
-        return
-    if path.is_dir():
-        raise FileError(path, "this is a folder, but a file to write is needed here.")
-    if not path.parent.is_dir():
-        raise FileError(path, f"cannot be written: there is no folder {path.parent}. Create it first.")
-    if path.is_file() and any(each and each.is_file() and path.samefile(each) for each in inputs):
-        raise FileError(path, "this is one of the inputs. Write the result to another file.")
-    check_replaceable(path, kind)
+    if path and path != STANDARD_OUTPUT:
+        outputs.check_output(path, kind, inputs)
 
 
 def result_in(folder: Path | None, name: str, kind: Kind, json_file: Path | None) -> Path | None:
     """The checked place of a result in the folder that --out gives, which is made."""
-    from darknet_py.inference.sources import make_folder
-
     if folder is None:
         return None
     if json_file and json_file.resolve() == (folder / name).resolve():

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions:
-    """What ``export`` was asked for."""
+    """The form that an exported file is to take."""
 
     raw: bool = False
     half: bool = False
@@ -30,7 +30,7 @@ class ExportOptions:
     iou_thresh: float = 0.45
 
 
-class Export(NamedTuple):
+class Converted(NamedTuple):
     """The bytes of each file, the ONNX graph behind them, and how far their outputs are from ours."""
 
     files: dict[Path, bytes]
@@ -42,38 +42,55 @@ class Export(NamedTuple):
             for partial, data in zip(partials, self.files.values(), strict=True):
                 with synced_writer(partial) as file:
                     file.write(data)
+            # A .bin file is known by its .param file. After a kill, none may lie beside the wrong one.
+            for weights in list(self.files)[1:]:
+                weights.resolve().unlink(missing_ok=True)
+
+    def shapes(self) -> tuple[dict[str, list[int | str]], dict[str, list[int | str]]]:
+        """Return the shapes of the inputs and of the outputs, by name. NCNN's have no batch axis."""
+        first = int(len(self.files) > 1)
+        inputs, outputs = (
+            {
+                each.name: [
+                    side.dim_param or side.dim_value for side in each.type.tensor_type.shape.dim[first:]
+                ]
+                for each in tensors
+            }
+            for tensors in (self.graph.graph.input, self.graph.graph.output)
+        )
+        return inputs, outputs
 
 
-def exported(model: Model, names: Sequence[str], out: Path, asked: ExportOptions) -> Export:
-    graph, images = to_onnx(model, names, asked.raw), checking.probe_image(model)
-    expected = checking.our_outputs(model, images, asked.raw)
-    tolerance = checking.FLOAT16 if asked.half else checking.FLOAT32
+def convert(model: Model, names: Sequence[str], out: Path, options: ExportOptions) -> Converted:
+    graph, images = to_onnx(model, names, options.raw), checking.probe_image(model)
+    expected = checking.our_outputs(model, images, options.raw)
+    tolerance = checking.FLOAT16 if options.half else checking.FLOAT32
     if out.suffix.lower() == ".param":
         from darknet_py.conversion.ncnn.translate import to_ncnn
         from darknet_py.inference.exported.ncnn_model import NcnnNet, sealed
 
-        network = to_ncnn(graph, model.architecture, asked.half)
+        network = to_ncnn(graph, model.architecture, options.half)
         layers, weights = network.text, network.weights
         error = checking.checked(
             NcnnNet(layers, weights, out).run(images, list(expected)), expected, tolerance, out
         )
-        return Export(
-            {out.with_suffix(".bin"): weights, out: sealed(layers, weights, metadata_of(graph))}, graph, error
+        return Converted(
+            {out: sealed(layers, weights, metadata_of(graph)), out.with_suffix(".bin"): weights}, graph, error
         )
-    graph = variants.at_opset(graph, OPSET if asked.opset is None else asked.opset)
-    graph = variants.in_float16(graph, model.architecture) if asked.half else graph
+    graph = variants.at_opset(graph, OPSET if options.opset is None else options.opset)
+    graph = variants.in_float16(graph, model.architecture) if options.half else graph
     error = checking.checked(outputs_of(graph, images, out), expected, tolerance, out)
-    return finished(graph, model, out, asked, error)
+    return finish(graph, model, out, options, error)
 
 
-def finished(graph: ModelProto, model: Model, out: Path, asked: ExportOptions, error: float) -> Export:
-    """With the suppression, if that is asked for."""
-    if asked.nms:
+def finish(graph: ModelProto, model: Model, out: Path, options: ExportOptions, error: float) -> Converted:
+    """Add NMS to the graph if the options ask for it, check that, and serialise the graph."""
+    if options.nms:
         images, net = checking.probe_image(model), model.signature
         before = outputs_of(graph, images, out)
-        graph = variants.with_nms(graph, net.size, asked.thresh, asked.iou_thresh)
+        graph = variants.with_nms(graph, net.size, options.thresh, options.iou_thresh)
         checking.check_suppression(
-            outputs_of(graph, images, out)[DETECTIONS], before, asked.thresh, asked.iou_thresh, out
+            outputs_of(graph, images, out)[DETECTIONS], before, options.thresh, options.iou_thresh, out
         )
         if net.nms_kind in ("greedynms", "diounms"):
             log.warning(
@@ -81,7 +98,7 @@ def finished(graph: ModelProto, model: Model, out: Path, asked: ExportOptions, e
                 "one's. The file goes by overlap alone, so it keeps fewer boxes in a crowd.",
                 net.nms_kind,
             )
-    return Export({out: graph.SerializeToString()}, graph, error)
+    return Converted({out: graph.SerializeToString()}, graph, error)
 
 
 def outputs_of(graph: ModelProto, images: np.ndarray, out: Path) -> dict[str, np.ndarray]:

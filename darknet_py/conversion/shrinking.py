@@ -1,4 +1,4 @@
-"""An export in 8 bits, and what that costs and gains."""
+"""Exports a model in int8, and measures what that costs and gains."""
 
 import statistics
 import time
@@ -11,7 +11,7 @@ import numpy as np
 
 from darknet_py.conversion import int8
 from darknet_py.conversion.checking import difference
-from darknet_py.conversion.files import Export, ExportOptions, exported, finished
+from darknet_py.conversion.files import Converted, ExportOptions, convert, finish
 from darknet_py.conversion.values import TO_NCHW
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
@@ -30,35 +30,35 @@ _TURNS, _TURN_SECONDS = 5, 0.1
 
 
 class Figures(NamedTuple):
-    """How one file does."""
+    """One file's size in bytes, its time for an image, and its mAP@0.5."""
 
     size: int
     seconds: float
     map: float
 
 
-class Shrunk(NamedTuple):
-    """The export in 8 bits, with the figures before and after."""
+class Int8Report(NamedTuple):
+    """How an export was quantised, with its figures in float32 and in int8."""
 
-    export: Export
-    calibrated_on: int
-    in_float: int  # Convolutions.
+    calibration_images: int
+    scored_images: int
+    float_convolutions: int
     before: Figures
     after: Figures
 
 
-def in_int8(
+def convert_to_int8(
     model: Model,
     names: Sequence[str],
     out: Path,
-    asked: ExportOptions,
+    options: ExportOptions,
     samples: Sequence[Sample],
     unseen: Listed,
-) -> Shrunk:
-    """Calibrated on ``samples``, and scored on ``unseen``."""
-    if asked.opset is not None and asked.opset < int8.OPSET:
+) -> tuple[Converted, Int8Report]:
+    """Quantise a model, calibrating on ``samples``, and score both forms on ``unseen``."""
+    if options.opset is not None and options.opset < int8.OPSET:
         raise FileError(out, f"--int8 needs --opset {int8.OPSET} or more, for a scale in each channel.")
-    whole = exported(model, names, out, replace(asked, opset=asked.opset or int8.OPSET, nms=False))
+    whole = convert(model, names, out, replace(options, opset=options.opset or int8.OPSET, nms=False))
     original = OnnxModel(whole.files[out], out)
     images = _inputs(original, samples)
     graph, in_float = int8.quantised(whole.graph, model.architecture, images)
@@ -74,11 +74,12 @@ def in_int8(
         )
     maps = (score(each, unseen.samples, unseen.names, Scoring(), unseen.columns).map_present for each in both)
     figures = map(Figures, map(len, files), _seconds(both, images[0]), maps)
-    return Shrunk(finished(graph, model, out, asked, error), len(images), len(in_float), *figures)
+    report = Int8Report(len(images), len(unseen.samples), len(in_float), *figures)
+    return finish(graph, model, out, options, error), report
 
 
 def _inputs(model: OnnxModel, samples: Sequence[Sample]) -> list[np.ndarray]:
-    """Evenly spread. Of a model that sees tiles, a tile with an object from each image."""
+    """Pick evenly spread calibration inputs. A tiled model gets a tile with an object from each image."""
     net, predictor = model.signature, Predictor(model, keep_pixels=True)
     most = max(min(_MOST_IMAGES, _MOST_VALUES // (net.width * net.height * net.channels)), _FEWEST_IMAGES)
     inputs = []
@@ -94,7 +95,7 @@ def _inputs(model: OnnxModel, samples: Sequence[Sample]) -> list[np.ndarray]:
 
 
 def _seconds(models: Sequence[OnnxModel], image: np.ndarray) -> list[float]:
-    """They take turns, so that a busy machine slows both alike."""
+    """Time the models in turns, so that a busy machine slows both alike."""
     times: list[list[float]] = [[] for _ in models]
     for _ in range(_TURNS):
         for model, own in zip(models, times, strict=True):

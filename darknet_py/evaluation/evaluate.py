@@ -44,7 +44,7 @@ def evaluate(
     coco: bool = False,
     out: PathLike | None = None,
     size: Size | None = None,
-    nms: float = 0.45,
+    nms: float | None = None,
     tile: bool | None = None,
     letterbox: bool | None = None,
     device: str = "auto",

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from darknet_py.evaluation import plots
 from darknet_py.evaluation.curves import Curve
-from darknet_py.evaluation.folder import WORST, WORST_BY_CLASS, ReportFolder
 from darknet_py.evaluation.marking import draw_marked
 from darknet_py.evaluation.metrics import Evaluation, Tally
 from darknet_py.evaluation.mistakes import BACKGROUND, Marked, Mistakes
+from darknet_py.formats.outputs import WORST, WORST_BY_CLASS, ReportFolder
 
 Row = Sequence[object]
 

@@ -35,13 +35,13 @@ class Scoring:
     thresh: float = 0.25
     coco: bool = False
     out: Path | None = None
-    nms: float = 0.45
+    nms: float | None = None
     tile: bool | None = None
     letterbox: bool | None = None
     as_darknet: bool = False  # Files are found, labels read and boxes counted as Darknet does it.
 
     def __post_init__(self) -> None:
-        for name in "iou_thresh", "thresh", "nms":
+        for name in ["iou_thresh", "thresh"] + ["nms"] * (self.nms is not None):
             object.__setattr__(self, name, as_fraction(name, getattr(self, name)))
         if not isinstance(self.points, Integral) or self.points == 1 or not 0 <= self.points <= _MOST_POINTS:
             choices = f"0 for the whole curve, or from 2 to {_MOST_POINTS:,} (COCO uses 101)"

@@ -12,6 +12,7 @@ from darknet_py.layers.architecture import Architecture
 from darknet_py.runtime.pretrained import PUBLISHED
 
 Size = int | tuple[int, int]
+Names = PathLike | Iterable[str] | None
 
 
 def as_fraction(name: str, value: object) -> float:

@@ -68,7 +68,7 @@ class Detector:
         self,
         image: Picture,
         thresh: Thresholds = 0.25,
-        nms: float = 0.45,
+        nms: float | None = None,
         tile: bool | None = None,
         classes: Classes = None,
         agnostic: bool = False,
@@ -86,7 +86,7 @@ class Detector:
         self,
         images: Iterable[Picture] | PathLike,
         thresh: Thresholds = 0.25,
-        nms: float = 0.45,
+        nms: float | None = None,
         tile: bool | None = None,
         classes: Classes = None,
         agnostic: bool = False,
@@ -107,7 +107,7 @@ class Detector:
         self,
         source: PathLike | int,
         thresh: Thresholds = 0.25,
-        nms: float = 0.45,
+        nms: float | None = None,
         tile: bool | None = None,
         classes: Classes = None,
         agnostic: bool = False,
@@ -128,7 +128,7 @@ class Detector:
                 yield Frame(number - 1, result.seconds or 0.0, image, result.detections(self.names))
 
     def _predictor(
-        self, thresh: Thresholds, nms: float, tile: bool | None, classes: Classes, agnostic: bool
+        self, thresh: Thresholds, nms: float | None, tile: bool | None, classes: Classes, agnostic: bool
     ) -> Predictor:
         if not isinstance(agnostic, bool | np.bool_):
             raise DarknetError(f"agnostic must be True or False, not {agnostic!r}.")
@@ -138,7 +138,7 @@ class Detector:
             self._model,
             tile,
             thresh=class_thresholds(thresh, self.names),
-            nms=as_fraction("nms", nms),
+            nms=None if nms is None else as_fraction("nms", nms),
             letterbox=self._letterbox,
             classes=None if classes is None else class_ids(classes, self.names),
             agnostic=agnostic,

@@ -9,8 +9,7 @@ from darknet_py.errors import FileError
 from darknet_py.formats.labels import label_paths
 from darknet_py.formats.lists import Locator, existing_file
 from darknet_py.formats.text import read_bytes
-from darknet_py.inference.sources import make_folder
-from darknet_py.system.atomic import keep_copy, write_text
+from darknet_py.system.atomic import keep_copy, make_folder, write_text
 
 
 class LabelTargets:

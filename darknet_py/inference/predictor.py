@@ -12,7 +12,7 @@ import numpy as np
 
 from darknet_py.dataset.images import File, read_image
 from darknet_py.dataset.resize import letterbox_image, resize_image
-from darknet_py.errors import FileError
+from darknet_py.errors import DarknetError, FileError
 from darknet_py.inference.boxes import undo_letterbox
 from darknet_py.inference.nms import suppress, suppress_across_classes
 from darknet_py.inference.results import Result
@@ -27,6 +27,7 @@ from darknet_py.system.threads import thread_count
 
 Source = File | np.ndarray  # A file, or uint8 (H, W, C) pixels in RGB order with the network's channels.
 
+_DEFAULT_NMS = 0.45
 _LARGEST_BATCH = 4  # Whole source images wait in memory, two batches' worth of them.
 _BATCH_PIXELS = 1 << 20
 _IMAGE_COPIES = 3  # Of one input at a time: resized, letterboxed, and in its batch.
@@ -79,12 +80,26 @@ class Predictor:
 
     model: Detecting
     thresh: float | tuple[float, ...] = 0.25  # One, or one for each class.
-    nms: float = 0.45  # As in Darknet, 0 turns suppression off.
+    nms: float | None = None  # None follows the model. As in Darknet, 0 turns suppression off.
     letterbox: bool | None = None  # None follows the cfg.
     keep_pixels: bool = False
     nms_in_pixels: bool = False  # DIoU depends on the aspect ratio, and `detector valid` measures it so.
     classes: tuple[int, ...] | None = None  # The only ones to report.
     agnostic: bool = False  # A box suppresses those of every class.
+
+    def __post_init__(self) -> None:
+        inside = self.model.signature.nms_inside
+        if inside and not 0 < self.nms_iou <= inside:
+            raise DarknetError(
+                f"--nms {self.nms_iou:g} cannot be applied: this exported file already drops boxes that "
+                f"overlap by {inside:g}. Export it with --iou-thresh {self.nms_iou:g}, or without --nms."
+            )
+
+    @property
+    def nms_iou(self) -> float:
+        """The overlap that suppresses a box: the one given, or an exported file's own, or 0.45."""
+        inside = self.model.signature.nms_inside
+        return (_DEFAULT_NMS if inside is None else inside) if self.nms is None else self.nms
 
     def find(self, source: Source) -> Result:
         return self.predict([self.prepare(source)])[0]
@@ -181,8 +196,8 @@ class Predictor:
 
     def suppressed(self, result: Result, boxes: np.ndarray) -> Result:
         """``boxes`` are the result's, in the units in which their overlaps count."""
-        if not self.nms or (self.model.signature.suppressed and not self.agnostic):
+        if not self.nms_iou or (self.nms_iou == self.model.signature.nms_inside and not self.agnostic):
             return result
         net, method = self.model.signature, suppress_across_classes if self.agnostic else suppress
-        order, scores = method(boxes, result.scores, self.nms, net.nms_kind, net.beta_nms)
+        order, scores = method(boxes, result.scores, self.nms_iou, net.nms_kind, net.beta_nms)
         return replace(result, boxes=result.boxes[order], objectness=result.objectness[order], scores=scores)

@@ -116,10 +116,3 @@ def refuse_overwriting(inputs: Sequence[Path], outputs: Sequence[Path], fix: str
 def _identity(path: Path) -> object:
     found = path.stat()
     return (found.st_dev, found.st_ino) if found.st_ino else path.resolve()
-
-
-def make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(folder, f"this folder cannot be made: {error.strerror}.") from None

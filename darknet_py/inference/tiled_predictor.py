@@ -43,7 +43,7 @@ class TiledPredictor(Predictor):
         assert pixels is not None
         tiles = (pixels[top:bottom, left:right] for left, top, right, bottom in windows)
         result = joined(
-            windows, list(self._plain(keep_pixels=False).find_all(tiles, self.tile_readers)), self.nms
+            windows, list(self._plain(keep_pixels=False).find_all(tiles, self.tile_readers)), self.nms_iou
         )
         result = self.suppressed(result, result.boxes) if self.agnostic else result
         return replace(result, pixels=pixels if self.keep_pixels else None, seconds=image.seconds)

@@ -15,7 +15,7 @@ class Signature(NamedTuple):
     beta_nms: float
     tile: bool
     largest_object: int
-    suppressed: bool = False  # Its boxes have been through NMS already.
+    nms_inside: float | None = None  # The IoU threshold of the NMS that an exported file applies itself.
 
     @property
     def size(self) -> tuple[int, int]:

@@ -102,6 +102,13 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FileError(folder, f"this folder cannot be made: {error.strerror}.") from None
+
+
 def write_bytes(path: Path, data: bytes) -> None:
     with atomic_writer(path) as file:
         file.write(data)

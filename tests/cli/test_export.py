@@ -1,11 +1,13 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
+from darknet_py import DarknetError, Detector, export
 from darknet_py.conversion import build
 from tests.cli.running import run
 from tests.conversion.runtimes import in_onnx_runtime
@@ -107,3 +109,41 @@ def test_numba_is_never_loaded(tmp_path):
     script = f"{blocked}; sys.path[:] = {sys.path!r}; from darknet_py.cli.main import main; main()"
     subprocess.run([sys.executable, "-c", script, "export", "toy.cfg", "toy.weights", "toy.onnx"], check=True)
     assert (tmp_path / "toy.onnx").is_file()
+
+
+def test_export_from_python(tmp_path):
+    result = export("toy.cfg", "toy.weights", out="m.param", size=(64, 32), names=["a", "b", "c"])
+    assert repr(result) == "<Export m.param and m.bin: boxes, scores>"
+    assert (result.inputs, result.outputs["scores"]) == ({"images": [3, 32, 64]}, [8, 3])
+    assert Detector("m.param").names == ["a", "b", "c"]
+    for keywords in {"nms": 0.3}, {"nms": True, "thresh": 2}, {"opset": "13"}, {"raw": True, "nms": True}:
+        with pytest.raises(DarknetError):
+            export("toy.cfg", "toy.weights", out="m.onnx", **keywords)
+
+
+@pytest.mark.parametrize("renames", [0, 1])
+def test_an_ncnn_export_that_is_stopped_between_its_files_can_be_repeated(renames, monkeypatch):
+    export("toy.cfg", "toy.weights", out="m.param")
+    allowed, replace = iter(range(renames)), Path.replace
+    with monkeypatch.context() as patch, pytest.raises((RuntimeError, StopIteration)):
+        patch.setattr(Path, "replace", lambda *paths: [next(allowed), replace(*paths)])
+        export("toy.cfg", "toy.weights", out="m.param", half=True)
+    export("toy.cfg", "toy.weights", out="m.param")
+    assert Detector("m.param").detect("images/b.png")
+
+
+def test_nms_flag_is_not_ignored_for_an_export_with_nms():
+    Path("toy.cfg").write_text(toy.CFG.replace("anchors=16,16", "anchors=32,32"))
+    red = np.full((64, 64, 3), (0, 0, 255), np.uint8)
+    export("toy.cfg", "toy.weights", out="m.onnx", nms=True, iou_thresh=0.4)
+    exported, own = Detector("m.onnx"), Detector("toy.cfg", "toy.weights")
+    assert (
+        len(exported.detect(red)) == 16 > len(exported.detect(red, nms=0.1)) == len(own.detect(red, nms=0.1))
+    )
+    run("map", "m.onnx", "toy.data")
+    for words in (
+        "detect m.onnx images --nms 0.6",
+        "detect m.onnx images --nms 0",
+        "map m.onnx toy.data --nms 0.6",
+    ):
+        assert "cannot be applied" in run(*words.split(), status=1).stderr

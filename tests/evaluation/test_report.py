@@ -10,9 +10,10 @@ from PIL import Image
 
 from darknet_py import DarknetError, evaluate
 from darknet_py.dataset.samples import Sample
-from darknet_py.evaluation import folder, plots
+from darknet_py.evaluation import plots
 from darknet_py.evaluation.metrics import Tally
 from darknet_py.evaluation.mistakes import BACKGROUND, Mistakes
+from darknet_py.formats import outputs
 from darknet_py.inference.results import Result
 from tests.cli.running import run
 from tests.inference import toy
@@ -124,14 +125,14 @@ def test_a_file_of_the_users_is_never_replaced(project, no_plots, name):
 
 
 def test_a_report_that_was_cut_short_can_be_written_again(tmp_path, monkeypatch):
-    folder.ReportFolder(tmp_path, "ab").replace({"a": b"1", "b": b"1"})
+    outputs.ReportFolder(tmp_path, "ab").replace({"a": b"1", "b": b"1"})
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
         calls = iter([None])
-        report = folder.ReportFolder(tmp_path, "ab")
-        patch.setattr(folder, "make_folder", lambda _: next(calls))
+        report = outputs.ReportFolder(tmp_path, "ab")
+        patch.setattr(outputs, "make_folder", lambda _: next(calls))
         report.replace({"a": b"2", "b": b"2"})
     assert [(tmp_path / name).read_text() for name in "ab"] == ["2", "1"]
-    folder.ReportFolder(tmp_path, "ab").replace({"a": b"3", "b": b"3"})
+    outputs.ReportFolder(tmp_path, "ab").replace({"a": b"3", "b": b"3"})
     assert [(tmp_path / name).read_text() for name in "ab"] == ["3", "3"]
 
 

@@ -11,7 +11,7 @@ from darknet_py.inference.feeds import Input
 from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.records import demo_lines, json_frame
 from darknet_py.inference.results import Result
-from darknet_py.inference.sources import make_folder
+from darknet_py.system.atomic import make_folder
 
 
 def play_demo(predictor: Predictor, names: list[str], source: Input, flags: Flags) -> None:

@@ -30,11 +30,11 @@ from darknet_py.inference.feeds import Feed, Input
 from darknet_py.inference.labelling import LabelTargets
 from darknet_py.inference.predictor import Predictor, load_model
 from darknet_py.inference.results import Result
-from darknet_py.inference.sources import listed_images, make_folder
+from darknet_py.inference.sources import listed_images
 from darknet_py.inference.tiled_predictor import make_predictor
 from darknet_py.inference.video.writing import check_video_name
 from darknet_py.runtime.model import Model
-from darknet_py.system.atomic import write_text
+from darknet_py.system.atomic import make_folder, write_text
 from darknet_py.system.progress import tracked
 
 

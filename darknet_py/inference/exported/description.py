@@ -44,7 +44,8 @@ class Description(NamedTuple):
                 raise ValueError
             inputs = width, height, channels, len(names), bool(given["letterbox"])
             tiles = "tiles" in metadata, int(metadata.get("tiles", {}).get("largest_object", 0))
-            signature = Signature(*inputs, nms["kind"], float(nms["beta"]), *tiles, suppressed="iou" in nms)
+            inside = float(nms["iou"]) if "iou" in nms else None
+            signature = Signature(*inputs, nms["kind"], float(nms["beta"]), *tiles, nms_inside=inside)
             return cls(signature, names, float(nms.get("thresh", 0)))
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             raise FileError(path, f"its metadata is damaged. {AGAIN}") from None

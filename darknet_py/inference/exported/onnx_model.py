@@ -44,7 +44,7 @@ class OnnxModel(ExportedModel):
             raise FileError(path, f"its metadata is damaged. {AGAIN}") from None
         super().__init__(path, Description.of(metadata, path))
         net = self.signature
-        self._outputs = [DETECTIONS] if net.suppressed else [BOXES, SCORES]
+        self._outputs = [BOXES, SCORES] if net.nms_inside is None else [DETECTIONS]
         inputs = {each.name: (each.type, each.shape[1:]) for each in session.get_inputs()}
         outputs = {each.name for each in session.get_outputs()}
         if inputs != {

@@ -12,11 +12,10 @@ from darknet_py.errors import FileError
 from darknet_py.formats.data import read_data
 from darknet_py.formats.names import read_names, shared_classes
 from darknet_py.formats.text import read_text
-from darknet_py.inference.sources import make_folder
 from darknet_py.project.importers.class_lists import CLASS_LISTS, disagree
 from darknet_py.project.importers.naming import split_named
 from darknet_py.project.importers.ultralytics import is_dataset_yaml, yaml_names
-from darknet_py.system.atomic import keep_copy, write_text
+from darknet_py.system.atomic import keep_copy, make_folder, write_text
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,8 @@ from darknet_py.errors import FileError
 from darknet_py.formats.text import read_bytes
 from darknet_py.inference.boxes import pairwise_iou
 from darknet_py.inference.results import Result
-from darknet_py.inference.sources import make_folder
 from darknet_py.project.labelling.writer import LabelWriter
-from darknet_py.system.atomic import write_bytes
+from darknet_py.system.atomic import make_folder, write_bytes
 
 _REMEMBERED = 8  # Saved frames.
 _SURE, _MOVED = 0.5, 0.3  # A box this confident is news if it overlaps none of a saved frame's by this much.
