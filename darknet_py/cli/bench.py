@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.console import aligned, status
+from darknet_py.cli.console import status
 from darknet_py.formats.outputs import Kind
 from darknet_py.formats.project import cfg_of, data_of
+from darknet_py.system.display import Table
 
 if TYPE_CHECKING:
     from darknet_py.layers.architecture import Architecture
@@ -141,7 +142,7 @@ def _table(architecture: "Architecture", facts: dict[str, Any], kernels: bool) -
         output = f"{node.shape.width}x{node.shape.height}x{node.shape.channels}"
         rows.append((str(node.index), f"{node.name} {node.detail}", output, *cells(layer), " ".join(names)))
     rows.append(("", "all", "", *cells(facts), ""))
-    return aligned(rows, "><>" + ">>>" * len(passes) + "<")
+    return Table(rows, "><>" + ">>>" * len(passes) + "<").lines()
 
 
 def _totals(facts: dict[str, Any]) -> Iterator[str]:

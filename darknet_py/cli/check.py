@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.console import aligned
 from darknet_py.cli.options import PATH
 from darknet_py.formats.outputs import DRAWING, Kind, check_replaceable
+from darknet_py.system.display import Table
 
 if TYPE_CHECKING:
     from darknet_py.project.checks.audit import Audit
@@ -59,7 +59,7 @@ def _lines(report: "Audit") -> Iterator[str]:
         heading = ("id", "class", "train", "valid", "test")[: 5 if report.test_images else 4]
         rows = [tuple(map(str, asdict(each).values()))[: len(heading)] for each in report.classes]
         yield ""
-        yield from aligned([heading, *rows], "><>>>"[: len(heading)])
+        yield from Table([heading, *rows], "><>>>"[: len(heading)]).lines()
     if report.box_sizes:
         yield from _size_lines(report.box_sizes)
     if report.sheet:
@@ -75,8 +75,8 @@ def _size_lines(sizes: "BoxSizes") -> Iterator[str]:
     yield "\nTraining boxes, in pixels of the {}x{} input:".format(*sizes.input)
     sides = {"width": sizes.widths, "height": sizes.heights}
     rows = [(side, *(f"{value:.0f}" for value in values)) for side, values in sides.items()]
-    yield from aligned([("", "least", "5%", "median", "95%", "most"), *rows], "<>>>>>")
+    yield from Table([("", "least", "5%", "median", "95%", "most"), *rows], "<>>>>>").lines()
     yield f"{sizes.below_stride} are smaller than a cell of the finest grid, {sizes.finest_stride} pixels.\n"
     rows = [(f"{each.width:g}x{each.height:g}", str(each.layer), str(each.boxes)) for each in sizes.anchors]
-    yield from aligned([("anchor", "layer", "boxes"), *rows], ">>>")
+    yield from Table([("anchor", "layer", "boxes"), *rows], ">>>").lines()
     yield f"Mean IoU of each box with its best anchor: {sizes.average_iou:.2f}"

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.console import aligned, echo
+from darknet_py.cli.console import echo
 from darknet_py.cli.options import PATH
 from darknet_py.formats import outputs
 from darknet_py.system.atomic import write_bytes
+from darknet_py.system.display import Table
 
 if TYPE_CHECKING:
     from darknet_py.project.comparison import Comparison
@@ -57,7 +58,7 @@ def _lines(result: "Comparison") -> Iterator[str]:
         ["ms an image", *(f"{run.milliseconds:.1f}" for run in runs)],
         ["MB of weights", *(f"{run.weights_bytes / 1e6:.1f}" for run in runs)],
     ]
-    yield from aligned(rows, "<" + ">" * len(runs))
+    yield from Table(rows, "<" + ">" * len(runs)).lines()
     yield ""
     for each in result.differences:
         verdict = (

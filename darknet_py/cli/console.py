@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -110,14 +110,6 @@ def copying_output(path: Path) -> Iterator[None]:
             yield
         finally:
             _copies.remove(file)
-
-
-def aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
-    """The lines of a table. ``sides`` has a < or a > for each column."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = zip(row, sides, widths, strict=True)
-        yield "  ".join(f"{text:{side}{width}}" for text, side, width in cells).rstrip()
 
 
 def status(text: str) -> None:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.console import aligned, echo
+from darknet_py.cli.console import echo
+from darknet_py.system.display import Table
 
 if TYPE_CHECKING:
     from darknet_py.conversion.shrinking import Int8Report
@@ -45,7 +46,7 @@ def export(cfg: Path, files: tuple[Path, ...], **given: Any) -> None:
         for role, shapes in (("input", result.inputs), ("output", result.outputs))
         for name, shape in shapes.items()
     ]
-    echo("\n".join(aligned(rows, "<<<")))
+    echo("\n".join(Table(rows, "<<<").lines()))
     if result.int8:
         echo("\n".join(_int8_lines(result.int8)))
     else:
@@ -60,4 +61,4 @@ def _int8_lines(report: "Int8Report") -> Iterator[str]:
         for name, each in (("float32", report.before), ("int8", report.after))
     ]
     heading = ["", "size", "time here", f"mAP@0.5 on {report.scored_images} other images"]
-    yield from aligned([heading, *rows], "<>>>")
+    yield from Table([heading, *rows], "<>>>").lines()

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.console import aligned, echo
+from darknet_py.cli.console import echo
 from darknet_py.cli.options import PATH
 from darknet_py.formats.outputs import Kind
 from darknet_py.formats.project import CFG
+from darknet_py.system.display import Table
 
 if TYPE_CHECKING:
     from darknet_py.project.recipe.create import Created
@@ -95,5 +96,5 @@ def _summary(project: "Created", train: list[str | Path]) -> Iterator[str]:
     )
     listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
     facts = {"Images": ", ".join(counts), "Classes": f"{len(names)}: {listed}", **project.choices}
-    yield from aligned(list(facts.items()), "<<")
+    yield from Table(list(facts.items()), "<<").lines()
     yield f"\nTo train:\n{command_line(*train)}"

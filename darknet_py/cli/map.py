@@ -1,23 +1,18 @@
 """``darknet-py map``: scores weights on labelled images."""
 
-import shlex
 from collections.abc import Iterator
-from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.console import aligned, echo
+from darknet_py.cli.console import echo
 from darknet_py.cli.options import PATH
 from darknet_py.formats.outputs import Kind
 
 if TYPE_CHECKING:
-    from darknet_py.evaluation.coco import CocoScores
     from darknet_py.evaluation.metrics import Evaluation
-
-_WEAKEST = 10  # The classes whose losses are printed.
 
 
 @click.command()
@@ -70,76 +65,9 @@ def map(
         raise click.UsageError("--list goes with a .data file or a project, whose classes its labels have.")
     else:
         result = score_dataset(ModelFiles.read(cfg, weights, size), data, how, device, precision)
-    options.report(_table(result), asdict(result), json_file)
+    options.report(result.lines(), result.as_dict(), json_file)
     if out:
         echo(f"Tables, plots and the worst images are in {out}.", err=True)
-
-
-def _table(result: "Evaluation") -> Iterator[str]:
-    width = max(len("class"), *(len(each.name) for each in result.classes))
-    yield f"  id  {'class':{width}}  labels      AP      TP      FP      FN"
-    for each in result.classes:
-        ap = f"{each.ap:.4f}" if each.truths else "-"
-        yield f"{each.class_id:4}  {each.name:{width}}{each.truths:8}{ap:>8}{each.tp:8}{each.fp:8}{each.fn:8}"
-    yield f"\n{result.images} images, {result.truths} labels"
-    yield (
-        f"Above confidence {result.thresh:g}: TP {result.tp}, FP {result.fp}, FN {result.fn}, "
-        f"precision {result.precision:.3f}, recall {result.recall:.3f}, F1 {result.f1:.3f}"
-    )
-    if result.best_thresh is not None:
-        best = f"{result.best_thresh}, for F1 {result.best_f1:.3f}"
-        yield f"Best confidence to detect with: {best}"
-        own = [each for each in result.classes if each.best_thresh is not None]
-        if 1 < len(own) <= _WEAKEST:
-            named = (f"{each.name}={each.best_thresh}" for each in own)
-            yield f"For each class: --thresh {shlex.quote(','.join(named))}"
-    line = f"mAP@{result.iou_thresh:g} = {result.map:.4f}"
-    if result.points:
-        line += f" with {result.points} recall points"
-    if (present := sum(each.truths > 0 for each in result.classes)) < len(result.classes):
-        line += f" ({result.map_present:.4f} over the {present} classes that have labels)"
-    yield line
-    if result.coco:
-        yield from _coco_table(result.coco)
-    yield from _error_table(result)
-    if result.advice:
-        yield "\n".join(["\nTo try:", *(f"- {each}" for each in result.advice)])
-
-
-def _error_table(result: "Evaluation") -> Iterator[str]:
-    present = sorted((each for each in result.classes if each.truths), key=lambda each: each.ap)[:_WEAKEST]
-    lines = [
-        ("all", result.errors, ""),
-        *((f"{size} objects", each, "") for size, each in (result.errors_by_size or {}).items()),
-    ]
-    lines += [
-        (each.name, each.errors, ", ".join(Path(image).name for image in each.worst)) for each in present
-    ]
-    rows = [
-        [name, *(f"{value:.3f}" for value in astuple(errors)), worst]
-        for name, errors, worst in lines
-        if errors
-    ]
-    heading = ["AP lost to", "missed", "loose box", "wrong class", "duplicate", "background", "worst images"]
-    yield ""
-    yield from aligned([heading, *rows], "<>>>>><")
-
-
-def _coco_table(coco: "CocoScores") -> Iterator[str]:
-    def shown(*values: float | None) -> list[str]:
-        return ["-" if value is None else f"{value:.4f}" for value in values]
-
-    rows = [
-        ["COCO", "all", "small", "medium", "large"],
-        ["AP@[.5:.95]", *shown(coco.ap, coco.ap_small, coco.ap_medium, coco.ap_large)],
-        ["AP50", *shown(coco.ap50), "", "", ""],
-        ["AP75", *shown(coco.ap75), "", "", ""],
-        ["AR1", *shown(coco.ar1), "", "", ""],
-        ["AR10", *shown(coco.ar10), "", "", ""],
-        ["AR100", *shown(coco.ar100, coco.ar_small, coco.ar_medium, coco.ar_large)],
-    ]
-    yield ""
-    yield from aligned(rows, "<>>>>")
 
 
 def darknet_report(result: "Evaluation") -> Iterator[str]:

@@ -6,10 +6,11 @@ from pathlib import Path
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.console import aligned, echo
+from darknet_py.cli.console import echo
 from darknet_py.cli.options import PATH
 from darknet_py.formats.outputs import Kind
 from darknet_py.system.atomic import write_bytes
+from darknet_py.system.display import Table
 
 _PRINTED = 20
 
@@ -48,6 +49,6 @@ def review(
             write_bytes(page, review_page(doubts, images))
     rows = [(f"{each.score:.2f}", place_of(each), in_words(each)) for each in doubts[:_PRINTED]]
     total = f"{len(doubts)} suspects in {len({each.image for each in doubts})} of {images} images."
-    lines = [*aligned([("score", "to mend", ""), *rows], "><<"), total] if doubts else [total]
+    lines = [*Table([("score", "to mend", ""), *rows], "><<").lines(), total] if doubts else [total]
     options.report(lines, {"images": images, "suspects": list(map(asdict, doubts))}, json_file)
     echo(f"They are shown in {page}." if page else "--out DIR writes a page that shows them.", err=True)

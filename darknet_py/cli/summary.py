@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from darknet_py.cli import options
-from darknet_py.cli.console import aligned
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.outputs import Kind
 from darknet_py.formats.project import cfg_of, weights_of
+from darknet_py.system.display import Table
 
 if TYPE_CHECKING:
     from darknet_py.layers.architecture import Architecture
@@ -86,7 +86,7 @@ def _table(architecture: "Architecture", facts: dict[str, Any]) -> Iterator[str]
             f"{node.flops / 1e9:.3f}" * bool(node.flops),
         )
         rows.append((str(node.index), node.name, sources, node.detail, shape, *costs))
-    yield from aligned(rows, "><<<>>>")
+    yield from Table(rows, "><<<>>>").lines()
     yield (
         "\nInput {width} x {height} x {channels}: {parameters:,} parameters, {bflops:.3f} BFLOPs, "
         "{weights_bytes:,} bytes of weights."

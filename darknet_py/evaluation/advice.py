@@ -1,4 +1,4 @@
-"""The one or two things to try next, from where the AP is lost."""
+"""Suggests the one or two things to try next, from where the AP is lost."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -6,14 +6,14 @@ from dataclasses import asdict
 from darknet_py.evaluation.metrics import Evaluation
 from darknet_py.evaluation.mistakes import BACKGROUND
 
-_WORTH_A_WORD, _MOST = 0.01, 2
+_LEAST_LOSS, _MOST = 0.01, 2
 
 
 def advice_for(result: Evaluation, confusion: Mapping[tuple[int, int], int], tiled: bool) -> tuple[str, ...]:
     assert result.errors and result.errors_by_size
     lost, sentences = asdict(result.errors), []
     for cause in sorted(lost, key=lambda cause: -lost[cause])[:_MOST]:
-        if lost[cause] < _WORTH_A_WORD:
+        if lost[cause] < _LEAST_LOSS:
             break
         weakest = max(result.classes, key=lambda each: getattr(each.errors, cause)).name
         if (

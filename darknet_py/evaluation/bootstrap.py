@@ -5,29 +5,27 @@ from collections.abc import Sequence
 import numpy as np
 
 from darknet_py.evaluation.curves import by_class
-from darknet_py.evaluation.matching import claims, first_claims
-from darknet_py.inference.results import Result
+from darknet_py.evaluation.matching import Matching
 
 _DRAWS, _AT_A_TIME = 2000, 50
 
 
-class Matches:
-    """One model's detections on a list of images, and which of them are right."""
+class Bootstrap:
+    """Collects one model's hits image by image, so that its mAP can be taken on resampled sets of images."""
 
     def __init__(self, classes: int) -> None:
         self._classes = classes
         self._truths: list[np.ndarray] = []
         self._parts: list[tuple[np.ndarray, ...]] = []
 
-    def add(self, result: Result, truth: np.ndarray) -> None:
-        rows, classes = result.scores.nonzero()
-        scores, claimed = result.scores[rows, classes], claims(result.boxes[rows], classes, truth, 0.5)[0]
-        hits = first_claims(claimed, np.argsort(-scores, kind="stable"))
-        self._parts.append((np.full(len(rows), len(self._truths)), classes, scores, hits))
-        self._truths.append(np.bincount(truth[:, 0].astype(np.intp), minlength=self._classes))
+    def add(self, matching: Matching) -> None:
+        images = np.full(len(matching.hits), len(self._truths))
+        columns = images, matching.classes, matching.scores, matching.hits
+        self._parts.append(tuple(each[matching.counted] for each in columns))
+        self._truths.append(np.bincount(matching.label_classes, minlength=self._classes))
 
     def resampled_maps(self) -> np.ndarray:
-        """Every model gets the same draws, so that an easy set of images is easy for all."""
+        """Return the mAP of each draw. All models get the same draws, so an easy one is easy for all."""
         images, classes, scores, hits = map(np.concatenate, zip(*self._parts, strict=True))
         rng, count, maps = np.random.default_rng(0), len(self._truths), []
         # What comes after a class's last hit changes nothing.
@@ -44,13 +42,13 @@ class Matches:
 
 
 def _area(weights: np.ndarray, hits: np.ndarray) -> np.ndarray:
-    """Under the envelope of the precision, in labels, for each row of ``weights``."""
+    """Return AP times the number of labels, for each row of ``weights``, which counts each detection."""
     found = weights[:, hits]
     precision = found.cumsum(axis=1) / weights.cumsum(axis=1)[:, hits].clip(1)
     return (np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1] * found).sum(axis=1)
 
 
 def interval(differences: Sequence[float] | np.ndarray, comparisons: int) -> tuple[float, float]:
-    """Wide enough that all the intervals of one comparison hold together 19 times in 20."""
+    """Return an interval so wide that all ``comparisons`` of them hold together 19 times in 20."""
     low, high = np.quantile(differences, [0.025 / comparisons, 1 - 0.025 / comparisons])
     return float(low), float(high)

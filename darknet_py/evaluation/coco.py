@@ -18,10 +18,7 @@ _CASES = len(_AREAS), len(_IOUS)
 
 @dataclass(frozen=True)
 class CocoScores:
-    """COCO's AP and AR.
-
-    Means over the classes that have labels of that size, and None if none has.
-    """
+    """COCO's AP and AR. Each is the mean over the classes that have labels of that size, or None."""
 
     ap: float | None
     ap50: float | None
@@ -46,7 +43,7 @@ class CocoTally:
         self.add(Result.empty(classes), np.zeros((0, 5)))
 
     def add(self, result: Result, truth: np.ndarray, difficult: np.ndarray | None = None) -> None:
-        """A ``difficult`` box is treated as a label of another size is: its detection does not count."""
+        """Add an image. A detection of a ``difficult`` box does not count, like one of another size."""
         rows, classes, ranks = _best_of_each_class(result.scores)
         pixels = np.array([result.width, result.height] * 2, np.float64)
         labels = truth if difficult is None else np.concatenate([truth, difficult])
@@ -92,7 +89,7 @@ class CocoTally:
 
 
 def _best_of_each_class(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows, classes and ranks within the class: by class, then best first."""
+    """Return the row, class and rank in its class of each detection, sorted by class and then by score."""
     rows, classes = scores.nonzero()
     order = np.lexsort((-scores[rows, classes], classes))
     rows, classes = rows[order], classes[order]
@@ -107,7 +104,7 @@ def _in_range(boxes: np.ndarray) -> np.ndarray:
 
 
 def _match(iou: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each detection, size range and IoU: whether it took a wanted label, and whether it took any."""
+    """Return whether each detection took a wanted label, and whether it took any, by size range and IoU."""
     hits, matched = np.zeros((2, len(iou), *_CASES), bool)
     free = np.ones((len(wanted), *_CASES), bool)
     near = iou >= _IOUS[0]

@@ -8,7 +8,7 @@ LOWEST_SCORE = 0.005  # Darknet's mAP sees no box below this.
 
 
 class Curve(NamedTuple):
-    """A precision-recall curve, as its detections, best first."""
+    """A precision-recall curve, kept as its detections in order of confidence."""
 
     scores: np.ndarray
     hits: np.ndarray
@@ -35,18 +35,18 @@ class Curve(NamedTuple):
         return np.append(self.envelope, 0)[np.searchsorted(self.recall, recalls)]
 
     def best_f1(self) -> tuple[float | None, float]:
-        """The threshold and its F1. There is none if no detection is right."""
+        """Return the best threshold and its F1. The threshold is None if no detection is right."""
         if not self.hits.any():
             return None, 0.0
         f1 = self.f1
-        f1[:-1][self.scores[1:] == self.scores[:-1]] = 0  # No threshold parts equal scores.
+        f1[:-1][self.scores[1:] == self.scores[:-1]] = 0  # No threshold separates equal scores.
         last = int(f1.argmax())
         below = self.scores[last + 1] if last + 1 < len(f1) else LOWEST_SCORE
         return _short_number(float(below), float(self.scores[last])), float(f1[last])
 
 
 def average_precision(curve: Curve, points: int = 0) -> float:
-    """0 points means the whole curve."""
+    """Return the mean precision at this many recall points, or with 0 the area under the whole curve."""
     if not curve.truths:
         return 0.0
     if not points:
@@ -56,12 +56,12 @@ def average_precision(curve: Curve, points: int = 0) -> float:
 
 
 def by_class(classes: np.ndarray, scores: np.ndarray, count: int) -> list[np.ndarray]:
-    """For each class, the places of its detections: best first, and equals in the order given."""
+    """Return the indices of each class's detections: best first, and equals in the order given."""
     return np.split(np.lexsort((-scores, classes)), np.bincount(classes, minlength=count).cumsum()[:-1])
 
 
 def _short_number(low: float, high: float) -> float:
-    """One that is easy to type, and parts these two float32 scores."""
+    """Return a number with few digits that lies between two float32 scores."""
     for digits in range(2, 10):
         if low < np.float32(number := round((low + high) / 2, digits)) < high:
             return number

@@ -8,12 +8,10 @@ from statistics import fmean
 import numpy as np
 
 from darknet_py.evaluation.curves import Curve, average_precision, by_class
-from darknet_py.evaluation.matching import claims, first_claims
-from darknet_py.inference.boxes import pairwise_iou
-from darknet_py.inference.results import Result
+from darknet_py.evaluation.matching import Matching
 
 SIZES = "small", "medium", "large"
-_SIDES = 32, 96  # Where those part, in pixels of the network's input.
+_SIDES = 32, 96  # The sides at which one size ends and the next begins, in pixels of the input.
 _NEAR = 0.1  # The IoU below which a box is on no object.
 _HIT = -1
 
@@ -45,34 +43,22 @@ class Errors:
 class ErrorTally:
     """Accumulates the cause of each mistake, image by image."""
 
-    def __init__(self, classes: int, iou_thresh: float, points: int) -> None:
-        self._iou_thresh, self._points = iou_thresh, points
+    def __init__(self, classes: int, points: int) -> None:
+        self._points = points
         self._truths = np.zeros(classes, np.int64)
         self._missed = np.zeros((classes, len(SIZES)), np.int64)
         self._rows = [np.zeros(0, _DETECTION)]
 
-    def add(
-        self, result: Result, truth: np.ndarray, difficult: np.ndarray | None, scale: Sequence[int]
-    ) -> None:
-        """``scale`` is the width and height of the image as the network sees it."""
-        places, classes = result.scores.nonzero()
-        order = np.argsort(-result.scores[places, classes], kind="stable")
-        places, classes = places[order], classes[order]
-        boxes, labels = result.boxes[places], truth[:, 0].astype(np.intp)
-        claimed, _ = claims(boxes, classes, truth, self._iou_thresh)
-        hits = first_claims(claimed, np.arange(len(claimed)))
-        rows = np.zeros(len(boxes), _DETECTION)
-        rows["class"], rows["score"], rows["size"] = (
-            classes,
-            result.scores[places, classes],
-            _size(boxes, scale),
-        )
-        rows["cause"], target = self._causes(
-            pairwise_iou(boxes, truth[:, 1:]), classes[:, None] == labels, claimed
-        )
+    def add(self, matching: Matching, scale: Sequence[int]) -> None:
+        """Add an image. ``scale`` is its width and height as the network sees it."""
+        labels, hits = matching.label_classes, matching.hits
+        rows = np.zeros(len(hits), _DETECTION)
+        rows["class"], rows["score"] = matching.classes, matching.scores
+        rows["size"] = _size(matching.boxes, scale)
+        rows["cause"], target = _causes(matching)
         rows["cause"][hits], rows["label"] = _HIT, -1
-        label_sizes, unfound = _size(truth[:, 1:], scale), np.ones(len(truth), bool)
-        unfound[claimed[hits]] = False
+        label_sizes, unfound = _size(matching.labels[:, 1:], scale), np.ones(len(labels), bool)
+        unfound[matching.claimed[hits]] = False
         aimed = np.flatnonzero(target >= 0)
         rows["size"][aimed] = label_sizes[target[aimed]]
         # The best mistake that is aimed at an unfound label would find it. The others would only go away.
@@ -81,23 +67,10 @@ class ErrorTally:
         rows["label"][best], unfound[target[best]] = labels[target[best]], False
         np.add.at(self._truths, labels, 1)
         np.add.at(self._missed, (labels[unfound], label_sizes[unfound]), 1)
-        if difficult is not None:
-            rows = rows[(claimed >= 0) | (claims(boxes, classes, difficult, self._iou_thresh)[0] < 0)]
-        self._rows.append(rows)
-
-    def _causes(
-        self, iou: np.ndarray, same: np.ndarray, claimed: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Of each box if it is no hit, and the label that it was aimed at, or -1."""
-        if not iou.size:
-            return np.full(len(iou), Cause.BACKGROUND), np.full(len(iou), -1)
-        own, other = iou * same, iou * ~same
-        cases = [claimed >= 0, other.max(axis=1) > self._iou_thresh, own.max(axis=1) >= _NEAR]
-        causes = np.select(cases, [Cause.DUPLICATE, Cause.WRONG_CLASS, Cause.LOOSE_BOX], Cause.BACKGROUND)
-        return causes, np.select(cases, [-1, other.argmax(axis=1), own.argmax(axis=1)], -1)
+        self._rows.append(rows[matching.counted])
 
     def by_class(self, size: int | None = None) -> list[Errors]:
-        """With ``size``, only the mistakes about objects of that size are mended."""
+        """Return each class's errors. With ``size``, only mistakes about objects of that size count."""
         self._rows = [np.concatenate(self._rows)]
         rows = self._rows[0]
         before = list(self._average_precisions(rows, self._truths))
@@ -121,6 +94,17 @@ class ErrorTally:
 
 def mean_errors(errors: Sequence[Errors]) -> Errors:
     return Errors(*map(fmean, zip(*map(astuple, errors), strict=True)))
+
+
+def _causes(matching: Matching) -> tuple[np.ndarray, np.ndarray]:
+    """Return what is wrong with each detection if it is no hit, and the label that it aimed at, or -1."""
+    iou, same = matching.iou, matching.same_class
+    if not iou.size:
+        return np.full(len(iou), Cause.BACKGROUND), np.full(len(iou), -1)
+    own, other = iou * same, iou * ~same
+    cases = [matching.claimed >= 0, other.max(axis=1) > matching.iou_thresh, matching.best_iou >= _NEAR]
+    causes = np.select(cases, [Cause.DUPLICATE, Cause.WRONG_CLASS, Cause.LOOSE_BOX], Cause.BACKGROUND)
+    return causes, np.select(cases, [-1, other.argmax(axis=1), own.argmax(axis=1)], -1)
 
 
 def _size(boxes: np.ndarray, scale: Sequence[int]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""An image with what was found, what was missed and what was false."""
+"""Draws an image with what was found, what was missed and what was false."""
 
 from collections.abc import Sequence
 
@@ -14,20 +14,20 @@ _LONGER_SIDE, _NARROWEST = 1024, 480
 _FONT_SIZE, _HEADING_SIZE = 13, 20
 _LONGEST_NAME, _GAP = 24, 8
 _WHITE: Colour = (255, 255, 255)
-# Told apart by those who confuse red and green, too.
+# People who confuse red and green can tell these apart.
 _FOUND: Colour = (0, 160, 255)
 _MISSED: Colour = (255, 214, 0)
 _FALSE: Colour = (225, 20, 60)
 
 
 def shortened(text: str, most: int) -> str:
-    """Cut in the middle, since long names often differ only at their end."""
+    """Cut a long text in the middle, since long names often differ only at their end."""
     text = "".join(char if char.isprintable() else " " for char in text)
     return text if len(text) <= most else f"{text[: most // 2]}\u2026{text[most // 2 - most + 1 :]}"
 
 
 def draw_marked(marked: Marked, names: Sequence[str]) -> bytes:
-    """A JPEG that has the image twice, since the worst ones are too crowded for both kinds of mistake."""
+    """Return a JPEG with one panel for missed labels and one for false boxes, so that neither is crowded."""
     pixels = read_image(marked.image)
     scale = _LONGER_SIDE / max(pixels.shape[:2])
     width, height = (max(round(side * scale), 32) for side in pixels.shape[1::-1])

@@ -1,6 +1,6 @@
 """Darknet's mean average precision, and the counts that it prints beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -9,8 +9,10 @@ import numpy as np
 from darknet_py.evaluation.coco import CocoScores, CocoTally
 from darknet_py.evaluation.curves import Curve, average_precision, by_class
 from darknet_py.evaluation.errors import Errors
-from darknet_py.evaluation.matching import claims, first_claims
+from darknet_py.evaluation.matching import Matching
+from darknet_py.evaluation.tables import evaluation_blocks
 from darknet_py.inference.results import Result
+from darknet_py.system.display import Block, Displayed
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,14 @@ class ClassScore:
     worst: tuple[str, ...] = ()  # The images with most mistakes about it.
 
 
-@dataclass(frozen=True)
-class Evaluation:
+@dataclass(frozen=True, repr=False)
+class Evaluation(Displayed):
     """A detector's scores on a list of images.
 
     The counts, and what follows from them, cover detections above ``thresh``. AP covers all.
     """
 
-    map: float  # A class with no labels counts as 0, as in Darknet.
+    map: float  # A class with no labels counts as 0, as in Darknet, unless ``labelled_only``.
     map_present: float  # The mean over the classes that have labels.
     iou_thresh: float
     points: int
@@ -51,13 +53,25 @@ class Evaluation:
     recall: float
     f1: float
     average_iou: float
-    best_thresh: float | None  # For detecting with; None if nothing is ever found.
+    best_thresh: float | None  # The confidence with the best F1, or None if no detection is right.
     best_f1: float
     classes: tuple[ClassScore, ...]
     coco: CocoScores | None = None
     errors: Errors | None = None  # Training's scorings leave these three out.
     errors_by_size: dict[str, Errors] | None = None
     advice: tuple[str, ...] = ()
+    labelled_only: bool = False  # Whether ``map`` and the errors are means over the classes that have labels.
+    left_out: int = 0  # The images that were not scored, because the model was trained on them.
+
+    def weakest(self) -> list[ClassScore]:
+        """Return the classes that have labels, lowest AP first."""
+        return sorted((each for each in self.classes if each.truths), key=lambda each: each.ap)
+
+    def _brief(self) -> str:
+        return f"mAP@{self.iou_thresh:g} {self.map:.4f} on {self.images} images"
+
+    def _blocks(self) -> Iterator[Block]:
+        return evaluation_blocks(self)
 
 
 class Tally:
@@ -71,9 +85,10 @@ class Tally:
         thresh: float,
         as_darknet: bool = False,
         coco: bool = False,
+        labelled_only: bool = False,
     ) -> None:
         self._coco = CocoTally(len(names)) if coco else None
-        self._as_darknet = as_darknet
+        self._as_darknet, self._labelled_only = as_darknet, labelled_only
         self.names, self.iou_thresh, self.points, self.thresh = names, iou_thresh, points, thresh
         self.images, self.iou_sum = 0, 0.0
         self.truths, self.tp, self.fp = np.zeros((3, len(names)), np.int64)
@@ -82,30 +97,27 @@ class Tally:
             (np.zeros(0, np.int32), np.zeros(0, np.float32), np.zeros(0, bool))
         ]
 
-    def add(self, result: Result, truth: np.ndarray, difficult: np.ndarray | None = None) -> None:
-        """``truth`` and ``difficult`` are (n, 5): class, then the box."""
-        rows, classes = result.scores.nonzero()
-        boxes, scores = result.boxes[rows], result.scores[rows, classes]
-        claimed, iou = claims(boxes, classes, truth, self.iou_thresh)
-
-        hits, confident = first_claims(claimed, np.argsort(-scores, kind="stable")), scores > self.thresh
-        # Darknet counts in the order of its list, where even a box below thresh can take a truth first.
-        counted = (first_claims(claimed, np.arange(len(claimed))) if self._as_darknet else hits) & confident
-        self.tp += self._count(classes[counted])
-        self.fp += self._count(classes[confident & ~counted])
-        self.iou_sum += float(iou[counted].sum())
-        self.truths += self._count(truth[:, 0].astype(np.intp))
+    def add(self, result: Result, labels: np.ndarray, difficult: np.ndarray | None = None) -> Matching:
+        """Match one image and count it. The matching is returned for whatever else counts that image."""
+        matching = Matching(result, labels, difficult, self.iou_thresh)
+        classes, order = matching.classes.astype(np.int32), matching.darknet_order
+        confident = matching.scores > self.thresh
+        # Darknet counts in the order of its list, where even a box below thresh can take a label first.
+        right = (matching.first_claims(order) if self._as_darknet else matching.hits) & confident
+        self.tp += self._count(classes[right])
+        self.fp += self._count(classes[confident & ~right])
+        self.iou_sum += float(matching.best_iou[order[right[order]]].sum())
+        self.truths += self._count(matching.label_classes)
         self.images += 1
         if self._coco:
-            self._coco.add(result, truth, difficult)
-
-        kept = np.ones(len(scores), bool)
-        if difficult is not None:
-            kept = (claimed >= 0) | (claims(boxes, classes, difficult, self.iou_thresh)[0] < 0)
-        self._ranked.append((classes[kept].astype(np.int32), scores[kept], hits[kept]))
+            self._coco.add(result, labels, difficult)
+        self._ranked.append(
+            tuple(each[matching.counted] for each in (classes, matching.scores, matching.hits))
+        )
+        return matching
 
     def extend(self, other: "Tally") -> None:
-        """As if the other's images had been added here."""
+        """Take in the images of another tally, as if they had been added here."""
         self.images, self.iou_sum = self.images + other.images, self.iou_sum + other.iou_sum
         self.truths, self.tp, self.fp = self.truths + other.truths, self.tp + other.tp, self.fp + other.fp
         self._ranked += other._ranked
@@ -113,13 +125,13 @@ class Tally:
             self._coco.extend(other._coco)
 
     def curves(self) -> list[Curve]:
-        """For each class, what its AP is made of."""
+        """Return each class's precision-recall curve."""
         classes, scores, hits = self._joined()
         places = zip(by_class(classes, scores, len(self.names)), self.truths.tolist(), strict=True)
         return [Curve(scores[each], hits[each], truths) for each, truths in places]
 
     def overall(self) -> Curve:
-        """All classes together."""
+        """Return the curve of all classes together."""
         _, scores, hits = self._joined()
         order = np.argsort(-scores, kind="stable")
         return Curve(scores[order], hits[order], int(self.truths.sum()))
@@ -142,9 +154,10 @@ class Tally:
             for class_id, (name, curve, tp, fp) in enumerate(counts)
         )
         truths, tp, fp = int(self.truths.sum()), int(self.tp.sum()), int(self.fp.sum())
+        map_present = fmean([each.ap for each in per_class if each.truths] or [0])
         return Evaluation(
-            map=fmean(each.ap for each in per_class),
-            map_present=fmean([each.ap for each in per_class if each.truths] or [0]),
+            map=map_present if self._labelled_only else fmean(each.ap for each in per_class),
+            map_present=map_present,
             iou_thresh=self.iou_thresh,
             points=self.points,
             thresh=self.thresh,
@@ -162,6 +175,7 @@ class Tally:
             best_f1=best_f1,
             classes=per_class,
             coco=self._coco.scores() if self._coco else None,
+            labelled_only=self._labelled_only,
         )
 
     def _count(self, classes: np.ndarray) -> np.ndarray:

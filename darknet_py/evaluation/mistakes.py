@@ -7,10 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from darknet_py.dataset.samples import Sample
-from darknet_py.evaluation.matching import claims, first_claims
-from darknet_py.inference.boxes import pairwise_iou
-from darknet_py.inference.results import Result
+from darknet_py.evaluation.matching import Matching
 
 BACKGROUND = -1
 _WORST_KEPT, _WORST_OF_A_CLASS = 20, 3
@@ -26,34 +23,28 @@ class Marked(NamedTuple):
 
 
 class Mistakes:
-    """The confusion matrix and the worst images, from the detections above ``thresh``."""
+    """Collects the confusion matrix and the worst images, from the detections above ``thresh``."""
 
-    def __init__(self, iou_thresh: float, thresh: float) -> None:
-        self._iou_thresh, self._thresh = iou_thresh, thresh
+    def __init__(self, thresh: float) -> None:
+        self._thresh = thresh
         self.confusion: Counter[tuple[int, int]] = Counter()  # By the label's class, then the detection's.
-        # Heaps, whose first is the next to go: for each class, and under None for all.
+        # A heap for each class, and under None for all classes. The least bad image is on top.
         self._worst: dict[int | None, list[tuple[int, int, Marked]]] = defaultdict(list)
         self._images = 0
 
     def worst(self, class_id: int | None = None) -> list[Marked]:
-        """Most mistakes first, and equals in the order of the list."""
+        """Return the images with most mistakes first, and equals in the order in which they came."""
         return [marked for _, _, marked in sorted(self._worst[class_id], reverse=True)]
 
-    def add(self, sample: Sample, result: Result, difficult: np.ndarray | None = None) -> None:
-        rows, classes = (result.scores > self._thresh).nonzero()
-        scores, boxes = result.scores[rows, classes], result.boxes[rows]
-        order = np.argsort(-scores, kind="stable")
-        claimed, _ = claims(boxes, classes, sample.boxes, self._iou_thresh)
-        hits = first_claims(claimed, order)
-        wrong = ~hits
-        if difficult is not None:
-            wrong &= (claimed >= 0) | (claims(boxes, classes, difficult, self._iou_thresh)[0] < 0)
-        detections = np.column_stack([classes, boxes, scores])[order]
-        missed = np.delete(sample.boxes, claimed[hits], axis=0)
-        marked = Marked(sample.image, detections[hits[order]], missed, detections[wrong[order]])
+    def add(self, image: Path, matching: Matching) -> None:
+        confident = matching.scores > self._thresh
+        hits, false = confident & matching.hits, confident & ~matching.hits & matching.counted
+        missed = np.delete(np.arange(len(matching.labels)), matching.claimed[hits])
+        detections = np.column_stack([matching.classes, matching.boxes, matching.scores])
+        marked = Marked(image, detections[hits], matching.labels[missed], detections[false])
 
-        self.confusion.update((kind, kind) for kind in classes[hits].tolist())
-        self._count_confusions(marked.missed, marked.false)
+        self.confusion.update((kind, kind) for kind in matching.classes[hits].tolist())
+        self._count_confusions(matching, missed, false)
         self._images += 1
         self._rank(None, marked, _WORST_KEPT)
         for kind in np.union1d(marked.missed[:, 0], marked.false[:, 0]).tolist():
@@ -65,14 +56,14 @@ class Mistakes:
             push = heapq.heappush if len(self._worst[key]) < most else heapq.heappushpop
             push(self._worst[key], (count, -self._images, marked))
 
-    def _count_confusions(self, missed: np.ndarray, false: np.ndarray) -> None:
+    def _count_confusions(self, matching: Matching, missed: np.ndarray, false: np.ndarray) -> None:
         """A false box on a missed label of another class is one mistake, not two."""
-        iou = pairwise_iou(false[:, 1:5], missed[:, 1:]) * (false[:, :1] != missed[:, 0])
-        labels = missed[:, 0].astype(int).tolist()
+        iou = (matching.iou[false] * ~matching.same_class[false])[:, missed]
+        labels = matching.label_classes[missed].tolist()
         left = np.ones(len(labels), bool)
-        for kind, overlaps in zip(false[:, 0].astype(int).tolist(), iou, strict=True):
+        for kind, overlaps in zip(matching.classes[false].tolist(), iou, strict=True):
             label = BACKGROUND
-            if (overlaps := overlaps * left).max(initial=0) > self._iou_thresh:
+            if (overlaps := overlaps * left).max(initial=0) > matching.iou_thresh:
                 label, left[overlaps.argmax()] = labels[overlaps.argmax()], False
             self.confusion[label, kind] += 1
         self.confusion.update((labels[index], BACKGROUND) for index in np.flatnonzero(left))

@@ -1,4 +1,4 @@
-"""The plots of a report, as PNG. Without pyplot, which keeps state and wants a display."""
+"""The plots of a report, as PNG. They avoid pyplot, which keeps state and wants a display."""
 
 import io
 import warnings
@@ -26,7 +26,7 @@ _BLUE, _GREY = "#2563eb", "#d4d4d8"
 
 @contextmanager
 def _plain_text() -> Iterator[None]:
-    """Whatever the user's matplotlibrc says. Names are not formulas, and may be in any script."""
+    """Ignore the user's matplotlibrc, and draw names as plain text in any script."""
     with (
         style.context(["default", {"text.parse_math": False, "font.family": installed_families()}]),
         warnings.catch_warnings(),
@@ -43,7 +43,8 @@ def precision_recall(result: Evaluation, curves: Sequence[Curve]) -> bytes:
     lines = [curves[each.class_id].precision_at(_RECALLS) for each in shown]
     title = f"Precision and recall at IoU {result.iou_thresh:g}: mAP {result.map:.3f}"
     if len(present) < len(result.classes):
-        title += f" ({result.map_present:.3f} over the classes that have labels)"
+        over = "over the classes that have labels"
+        title += f" {over}" if result.labelled_only else f" ({result.map_present:.3f} {over})"
     if len(shown) > _MOST_IN_ONE_PLOT:
         title += "\nIn each square, recall goes across and precision up, from 0 to 1."
         title += f" These {len(shown)} classes have the most labels." * (len(shown) < len(present))
@@ -106,7 +107,7 @@ def confusion(result: Evaluation, pairs: Mapping[tuple[int, int], int]) -> bytes
 
 @_plain_text()
 def runs(names: Sequence[str], histories: Sequence[Mapping[int, float]], curves: Sequence[Curve]) -> bytes:
-    """Several runs' mAP in training, and their precision and recall on the same images."""
+    """Plot several runs' mAP in training, and their precision and recall on the same images."""
     shared = _unit_square("Recall", "Precision")
     own = shared.figure.add_axes((-1.15, 0, 1, 1), xlabel="Iteration", ylabel="mAP@0.5", ylim=(0, 1.01))
     own.set_title("In training, each on its own validation images", pad=10)
@@ -122,7 +123,7 @@ def runs(names: Sequence[str], histories: Sequence[Mapping[int, float]], curves:
 
 
 def _confusion_matrix(pairs: Mapping[tuple[int, int], int]) -> tuple[list[int], np.ndarray]:
-    """Of the classes that occur. If there are too many, the rarest are put together."""
+    """Return the classes that occur and their matrix. If there are too many, the rarest share a row."""
     boxes: Counter[int] = Counter()
     for pair, count in pairs.items():
         boxes.update({kind: count for kind in pair if kind != BACKGROUND})
@@ -136,7 +137,7 @@ def _confusion_matrix(pairs: Mapping[tuple[int, int], int]) -> tuple[list[int], 
 
 
 def _side_by_side(classes: Sequence[ClassScore], lines: Sequence[np.ndarray]) -> Axes:
-    """A square for each class. They share one set of axes, since eighty take many seconds to lay out."""
+    """Draw a square for each class on one set of axes, since eighty axes take seconds to lay out."""
     columns = min(int(np.ceil(np.sqrt(1.3 * len(classes)))), 10)
     rows, across, down = -(-len(classes) // columns), 1.15, 1.4
     axes = _axes(1.35 * across * columns, 1.2 * down * rows)
@@ -163,7 +164,7 @@ def _unit_square(across: str, up: str) -> Axes:
 
 
 def _axes(width: float, height: float) -> Axes:
-    """In inches. The picture grows around them to hold the text."""
+    """Make axes of this size in inches. The picture grows around them to hold the text."""
     return Figure(figsize=(width, height), dpi=100).add_axes((0, 0, 1, 1))
 
 
@@ -176,7 +177,7 @@ def _png(axes: Axes, title: str) -> bytes:
 
 
 def _name(each: ClassScore, most: int) -> str:
-    """With its id, which also identifies a name that no installed font can show."""
+    """Return a class's id and name. The id helps when no installed font can show the name."""
     return f"{each.class_id} {shortened(each.name, most)}"
 
 

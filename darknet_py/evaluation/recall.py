@@ -22,7 +22,7 @@ class Totals(NamedTuple):
 
 
 def running_recall(model: Model, samples: Sequence[Sample]) -> Iterator[Totals]:
-    """The totals so far, after each image."""
+    """Yield the totals so far, after each image."""
     found, truths, proposals, iou_sum = 0, 0, 0, 0.0
     predictor = Predictor(model, _LOWEST_OBJECTNESS, nms=0, letterbox=False)
     for sample, result in zip(samples, predictor.find_all(each.image for each in samples), strict=True):

@@ -35,10 +35,9 @@ class Report:
             f"{WORST}/{rank:02}_{marked.image.stem[:_KEPT_OF_STEM]}.jpg": marked
             for rank, marked in enumerate(mistakes.worst(), 1)
         }
-        weakest = sorted((each for each in result.classes if each.truths), key=lambda each: each.ap)
         of_classes = {
             f"{WORST_BY_CLASS}/{each.class_id:02}_{rank}_{marked.image.stem[:_KEPT_OF_STEM]}.jpg": marked
-            for each in weakest[:_CLASSES_DRAWN]
+            for each in result.weakest()[:_CLASSES_DRAWN]
             for rank, marked in enumerate(mistakes.worst(each.class_id), 1)
         }
         contents = (

@@ -1,8 +1,9 @@
 """Runs a detector over labelled samples, and tallies what it finds."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 
@@ -10,14 +11,15 @@ from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.evaluation.advice import advice_for
-from darknet_py.evaluation.curves import LOWEST_SCORE
-from darknet_py.evaluation.errors import SIZES, ErrorTally, mean_errors
+from darknet_py.evaluation.curves import LOWEST_SCORE, Curve
+from darknet_py.evaluation.errors import SIZES, Errors, ErrorTally, mean_errors
 from darknet_py.evaluation.metrics import Evaluation, Tally
 from darknet_py.evaluation.mistakes import Mistakes
 from darknet_py.inference.arguments import as_fraction
 from darknet_py.inference.predictor import Detecting, Predictor
 from darknet_py.inference.results import Result
 from darknet_py.inference.tiled_predictor import TiledPredictor, make_predictor
+from darknet_py.system.display import Picture
 from darknet_py.system.progress import tracked
 
 log = logging.getLogger(__name__)
@@ -39,6 +41,7 @@ class Scoring:
     tile: bool | None = None
     letterbox: bool | None = None
     as_darknet: bool = False  # Files are found, labels read and boxes counted as Darknet does it.
+    labelled_only: bool = False  # The mAP is the mean over the classes that have labels, as for a project.
 
     def __post_init__(self) -> None:
         for name in ["iou_thresh", "thresh"] + ["nms"] * (self.nms is not None):
@@ -54,6 +57,7 @@ class Scoring:
 def detected(
     predictor: Predictor, samples: Sequence[Sample], unreadable: Callable[[FileError], object]
 ) -> Iterator[tuple[Sample, Result]]:
+    """Yield each sample with its result. An unreadable image goes to ``unreadable``, and has no boxes."""
     results = predictor.try_all(sample.image for sample in samples)
     for sample, result in zip(tracked(SCORING, samples), results, strict=True):
         if isinstance(result, FileError):
@@ -70,9 +74,13 @@ def tally_of(
     thresh: float = 0.25,
     as_darknet: bool = False,
     coco: bool = False,
+    labelled_only: bool = False,
 ) -> tuple[Tally, list[FileError]]:
-    """The matches on these samples, and the errors of the images that could not be read."""
-    tally, unreadable = Tally(names, iou_thresh, 0, thresh, as_darknet, coco), list[FileError]()
+    """Return the tally of these samples, and the errors of the images that could not be read."""
+    tally, unreadable = (
+        Tally(names, iou_thresh, 0, thresh, as_darknet, coco, labelled_only),
+        list[FileError](),
+    )
     for sample, found in detected(Scoring().predictor(model), samples, unreadable.append):
         tally.add(found, sample.boxes, sample.difficult)
     return tally, unreadable
@@ -84,11 +92,15 @@ def score(
     names: Sequence[str],
     how: Scoring,
     columns: Sequence[int] | None = None,
+    left_out: int = 0,
 ) -> Evaluation:
-    """With the causes of lost AP. ``columns`` has the model's class for each name, if some are left out."""
+    """Score a model, and find the causes of lost AP.
+
+    ``columns`` has the model's class for each name, unless they are its own. ``left_out`` is only reported.
+    """
     findings, predictor, points = Findings(), how.predictor(model), int(how.points)
-    tally = Tally(names, how.iou_thresh, points, how.thresh, how.as_darknet, how.coco)
-    errors, mistakes = ErrorTally(len(names), how.iou_thresh, points), Mistakes(how.iou_thresh, how.thresh)
+    tally = Tally(names, how.iou_thresh, points, how.thresh, how.as_darknet, how.coco, how.labelled_only)
+    errors, mistakes = ErrorTally(len(names), points), Mistakes(how.thresh)
     tiled, report = isinstance(predictor, TiledPredictor), None
     if how.out is not None:
         from darknet_py.evaluation.report import Report  # Late, because matplotlib is slow to import.
@@ -96,15 +108,23 @@ def score(
         report = Report(how.out)
     for sample, found in detected(predictor, samples, findings.problems.append):
         found = found if columns is None else replace(found, scores=found.scores[:, columns])
-        tally.add(found, sample.boxes, sample.difficult)
-        errors.add(found, sample.boxes, sample.difficult, sample.size if tiled else model.signature.size)
-        mistakes.add(sample, found, sample.difficult)
+        matching = tally.add(found, sample.boxes, sample.difficult)
+        errors.add(matching, sample.size if tiled else model.signature.size)
+        mistakes.add(sample.image, matching)
     findings.report()
     result = _explained(tally.evaluation(), errors, mistakes)
-    result = replace(result, advice=advice_for(result, mistakes.confusion, tiled))
+    result = replace(result, advice=advice_for(result, mistakes.confusion, tiled), left_out=left_out)
     if report:
         report.write(result, tally, mistakes)
-    return result
+    return result.illustrated(partial(_plots, replace(result), tally.curves(), mistakes.confusion))
+
+
+def _plots(
+    result: Evaluation, curves: list[Curve], confusion: Mapping[tuple[int, int], int]
+) -> list[Picture]:
+    from darknet_py.evaluation import plots
+
+    return [Picture(plots.precision_recall(result, curves)), Picture(plots.confusion(result, confusion))]
 
 
 def _explained(result: Evaluation, errors: ErrorTally, mistakes: Mistakes) -> Evaluation:
@@ -113,18 +133,27 @@ def _explained(result: Evaluation, errors: ErrorTally, mistakes: Mistakes) -> Ev
         replace(each, errors=lost, worst=tuple(str(marked.image) for marked in mistakes.worst(each.class_id)))
         for each, lost in zip(result.classes, each_class, strict=True)
     )
-    by_size = {name: mean_errors(errors.by_class(size)) for size, name in enumerate(SIZES)}
-    return replace(result, classes=classes, errors=mean_errors(each_class), errors_by_size=by_size)
+    labelled = [each.class_id for each in classes if each.truths] if result.labelled_only else []
+
+    def mean(lost: list[Errors]) -> Errors:
+        return mean_errors([lost[class_id] for class_id in labelled] or lost)
+
+    by_size = {name: mean(errors.by_class(size)) for size, name in enumerate(SIZES)}
+    return replace(result, classes=classes, errors=mean(each_class), errors_by_size=by_size)
 
 
 def warn_of_absent_classes(result: Evaluation, listed: Path) -> None:
-    if absent := [each.name for each in result.classes if not each.truths]:
-        log.warning(
-            "%s has no label for %d of %d classes (%s). As in Darknet, they count as 0 in the mAP, "
-            "which is %.4f without them.",
-            listed,
-            len(absent),
-            len(result.classes),
-            ", ".join(absent[:5] + ["..."] * (len(absent) > 5)),
-            result.map_present,
-        )
+    if not (absent := [each.name for each in result.classes if not each.truths]):
+        return
+    some = ", ".join(absent[:5] + ["..."] * (len(absent) > 5))
+    effect = f"As in Darknet, they count as 0 in the mAP, which is {result.map_present:.4f} without them"
+    if result.labelled_only:
+        effect = "The mAP leaves them out"
+    log.warning(
+        "%s has no label for %d of %d classes (%s). %s.",
+        listed,
+        len(absent),
+        len(result.classes),
+        some,
+        effect,
+    )

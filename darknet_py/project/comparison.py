@@ -15,7 +15,7 @@ from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import read_image
 from darknet_py.dataset.samples import Sample, read_samples, renumbered, trained_on
 from darknet_py.errors import DarknetError, FileError
-from darknet_py.evaluation.bootstrap import Matches, interval
+from darknet_py.evaluation.bootstrap import Bootstrap, interval
 from darknet_py.evaluation.curves import Curve
 from darknet_py.evaluation.metrics import Tally
 from darknet_py.evaluation.scoring import Scoring, detected
@@ -85,18 +85,17 @@ def compare_projects(folders: Sequence[Path], device: str, precision: str) -> Co
     for project, files in zip(projects, models, strict=True):
         predictor = Scoring().predictor(files.load(device, precision))
         columns, findings = list(shared_classes(names, files.names()).values()), Findings()
-        tally, matches = Tally(names, 0.5, 0, 0.25, coco=True), Matches(len(names))
+        tally, bootstrap = Tally(names, 0.5, 0, 0.25, coco=True), Bootstrap(len(names))
         for sample, found in detected(predictor, samples, findings.problems.append):
             found = replace(found, scores=found.scores[:, columns])
-            tally.add(found, sample.boxes)
-            matches.add(found, sample.boxes)
+            bootstrap.add(tally.add(found, sample.boxes))
         findings.report()
         result = tally.evaluation()
         scores = result.map_present, result.coco.ap or 0.0 if result.coco else 0.0
         each_class = {each.name: each.ap if each.truths else None for each in result.classes}
         costs = _milliseconds(predictor, samples), files.weights.stat().st_size, *files.signature.size
         runs.append(Run(str(project.folder), str(files.weights), scores[0], scores[1], each_class, *costs))
-        draws.append(matches.resampled_maps())
+        draws.append(bootstrap.resampled_maps())
         curves.append(Curves(_training_curve(project), tally.overall()))
     pairs, differences = list(combinations(range(len(runs)), 2)), []
     for a, b in pairs:

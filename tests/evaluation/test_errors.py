@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from darknet_py.evaluation.errors import ErrorTally, mean_errors
+from darknet_py.evaluation.matching import Matching
 from darknet_py.inference.results import Result
 
 LABELS = np.float32(
@@ -24,9 +25,9 @@ def tally_with(fault):
     rows = np.column_stack([LABELS, np.linspace(0.9, 0.5, len(LABELS))])
     rows = np.float32([*fault(rows[0]), *rows[1:]])
     scores = rows[:, 5:] * (rows[:, :1] == [0, 1])
-    tally = ErrorTally(2, 0.5, 0)
+    tally = ErrorTally(2, 0)
     for _ in range(3):
-        tally.add(Result(400, 400, rows[:, 1:5], rows[:, 5], scores), LABELS, None, (400, 400))
+        tally.add(Matching(Result(400, 400, rows[:, 1:5], rows[:, 5], scores), LABELS), (400, 400))
     return tally
 
 
@@ -46,6 +47,6 @@ def test_mending_the_only_fault_gives_back_all_that_was_lost():
 
 
 def test_a_class_that_is_never_found_has_lost_everything_to_misses():
-    tally = ErrorTally(3, 0.5, 0)
-    tally.add(Result.empty(3), LABELS, None, (400, 400))
+    tally = ErrorTally(3, 0)
+    tally.add(Matching(Result.empty(3), LABELS), (400, 400))
     assert [each.missed for each in tally.by_class()] == [1, 1, 0]

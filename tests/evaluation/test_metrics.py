@@ -40,6 +40,12 @@ def test_a_class_with_no_labels_counts_as_zero():
     assert (result.map, result.map_present) == (0.5, 1)
 
 
+def test_labelled_only_leaves_such_a_class_out_of_the_map_and_says_so():
+    result = scored([(0, 0.9, A)], [(0, A)], labelled_only=True)
+    assert result.map == result.map_present == 1
+    assert "mAP@0.5 = 1.0000 over the 1 class that has labels" in result.lines() and "dog" not in str(result)
+
+
 def test_a_detection_gets_no_second_choice_of_truth():
     result = scored([(0, 0.9, A), (0, 0.8, A)], [(0, A), (0, B)])
     assert (result.classes[0].ap, result.tp, result.fp, result.fn) == (0.5, 1, 1, 1)

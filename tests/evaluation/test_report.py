@@ -11,6 +11,7 @@ from PIL import Image
 from darknet_py import DarknetError, evaluate
 from darknet_py.dataset.samples import Sample
 from darknet_py.evaluation import plots
+from darknet_py.evaluation.matching import Matching
 from darknet_py.evaluation.metrics import Tally
 from darknet_py.evaluation.mistakes import BACKGROUND, Mistakes
 from darknet_py.formats import outputs
@@ -147,15 +148,15 @@ def test_a_report_that_was_cut_short_can_be_written_again(tmp_path, monkeypatch)
     ids=["duplicate", "the-right-class-first", "one-confusion-for-a-label", "difficult"],
 )
 def test_each_label_and_each_detection_is_counted_once(detections, expected):
-    mistakes = Mistakes(0.5, 0.25)
-    mistakes.add(labelled((0, A)), found(*detections), labelled((0, FAR)).boxes)
+    mistakes = Mistakes(0.25)
+    mistakes.add(Path(), Matching(found(*detections), labelled((0, A)).boxes, labelled((0, FAR)).boxes))
     assert mistakes.confusion == expected
 
 
 def test_only_the_worst_images_are_kept():
-    mistakes = Mistakes(0.5, 0.25)
+    mistakes = Mistakes(0.25)
     for number in range(60):
-        mistakes.add(labelled(*[(0, A)] * (number % 4), name=str(number)), found())
+        mistakes.add(Path(str(number)), Matching(found(), labelled(*[(0, A)] * (number % 4)).boxes))
     assert [int(each.image.name) for each in mistakes.worst()] == [*range(3, 60, 4), *range(2, 20, 4)]
 
 
