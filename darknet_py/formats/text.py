@@ -3,7 +3,6 @@
 import errno
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +12,8 @@ from darknet_py.errors import FileError
 from darknet_py.formats.limits import LARGEST_TEXT_FILE
 from darknet_py.formats.paths import named_as_weights
 
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "gb18030", "cp932", "cp949"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "gb18030", "cp932", "cp949"]
 _ENCODINGS += [f"cp{page}" for page in range(1250, 1258)]
-# chardet's confidence in a code page is about 0.02 for a few words. Below these, it is a toss of a coin.
-_LEAST_CONFIDENCE, _LEAST_LEAD = 0.005, 1.5
-_MIXED_WORD = re.compile("[a-z][\u0370-\u0e7f]|[\u0370-\u0e7f][a-z]")  # Latin with another alphabet.
 _FIRST_BYTES = 1 << 16
 # Joining files leaves a BOM between them and Ctrl-Z at the end. The rest come with text that is pasted.
 _INVISIBLE = re.compile("[\ufeff\x1a\u200b\u202a\u202c]")
@@ -51,21 +47,18 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decoded(data: bytes) -> str | None:
-    """The text in these bytes, or None if their encoding is in doubt."""
-    readings: dict[str, float] = {}
-    plain = data.replace(b"\x1a", b" ") if b"\0" not in data else data  # Ctrl-Z would make it look binary.
-    for guess in chardet.detect_all(plain, True, max_bytes=len(data) + 1, include_encodings=_ENCODINGS):
-        with suppress(UnicodeError):
-            readings.setdefault(data.decode(guess["encoding"] or "utf-8"), guess["confidence"])
-    if len(readings) < 2:
-        return next(iter(readings), None)
-    (text, confidence), *others = readings.items()
-    rivals = (_LEAST_LEAD * theirs for other, theirs in others if not _MIXED_WORD.search(other))
-    return text if confidence >= max([_LEAST_CONFIDENCE, *rivals]) else None
+    """Decode bytes in the encoding that chardet detects, or return None if they are not text."""
+    if data.isascii():  # Nearly every label file is, and a dataset may have 100,000 of them.
+        return data.decode()
+    encoding = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
+    try:
+        return data.decode(encoding) if encoding else None
+    except UnicodeError:
+        return None
 
 
 def read_text(path: Path, limit: int = LARGEST_TEXT_FILE) -> str:
-    """With one kind of line end, and nothing invisible. ``limit`` is in bytes."""
+    """Read a text file of at most ``limit`` bytes, with uniform line ends and no invisible characters."""
     data = _text_bytes(path, limit)
     try:
         text = data.decode(encoding) if (encoding := _declared_encoding(data)) else decoded(data)
@@ -77,7 +70,7 @@ def read_text(path: Path, limit: int = LARGEST_TEXT_FILE) -> str:
 
 
 def _declared_encoding(data: bytes) -> str | None:
-    """What an XML file says of itself. Programs write UTF-8 or UTF-16 there whatever they do."""
+    """Return the encoding that an XML file declares, except UTF, which programs declare even falsely."""
     if found := re.match(
         rb"""\s{,99}<\?xml[^>]{,99}encoding=["']((?!utf)[\w-]{1,40})""", data, re.IGNORECASE
     ):
@@ -94,14 +87,11 @@ def read_lines(path: Path, limit: int = LARGEST_TEXT_FILE) -> list[Line]:
 def _not_text(path: Path) -> FileError:
     if named_as_weights(path):
         return FileError(path, "this is not readable text, but weights. Check the order of the arguments.")
-    return FileError(
-        path,
-        "this is not readable text, or its encoding is in doubt. If it is the right file, save it as UTF-8.",
-    )
+    return FileError(path, "this is not readable text. If it is the right file, save it as UTF-8.")
 
 
 def _text_bytes(path: Path, limit: int) -> bytes:
-    """Weights or a video, given in the wrong place, are refused without being read to their end."""
+    """Read a file's bytes. Weights or a video given by mistake are refused before they are read in full."""
     try:
         with path.open("rb") as file:
             if os.fstat(file.fileno()).st_size > limit:

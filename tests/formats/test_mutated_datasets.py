@@ -16,6 +16,7 @@ from darknet_py.errors import DarknetError
 from darknet_py.formats.data import read_data
 from darknet_py.formats.labels import read_labels
 from darknet_py.formats.names import read_names
+from darknet_py.formats.text import read_text
 from darknet_py.inference.sources import find_images
 from tests.inference import toy
 
@@ -26,7 +27,8 @@ WORDS = [
     *("backup = ", "classes = ", "difficult = ", "names = ", "train = ", "list.txt", "toy.weights", "images"),
 ]
 PIECES = st.sampled_from(WORDS).map(str.encode) | st.binary(max_size=4)
-ENCODINGS = st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+UNICODE = ["utf-8", "utf-8-sig", "utf-16"]
+ENCODINGS = st.sampled_from([*UNICODE, "cp1252"])
 LINE_ENDS = st.sampled_from(["\n", "\r\n", "\r", "\r\r\n", " \t\n\n"])
 
 
@@ -52,54 +54,71 @@ def assert_valid(boxes, classes):
     assert (boxes[:, 3:] >= 0).all()
 
 
-@seeded
-@given(mutated(b"0 0.5 0.25 0.2 0.1\n2 .1 .1 .4 .1 .3 .5\n1 0,5 0,5 0,2 0,1\n1,0.5,0.5,0.2,0.1\n"))
-def test_labels(project, data):
-    (project / "images/a.txt").write_bytes(data)
-    with suppress(DarknetError):
-        assert_valid(read_labels(project / "images/a.txt", 3).boxes, 3)
+def survives_mutation(path, original, read):
+    """Return what ``read`` makes of the clean file. A damaged file may only be read validly, or refused."""
+
+    @given(mutated(original))
+    def attempt(data):
+        path.write_bytes(data)
+        with suppress(DarknetError):
+            read()
+
+    attempt()
+    path.write_bytes(original)
+    return read()
 
 
-@seeded
-@given(mutated(b"images/a.png\nimages\\b.png\ndata/images/c.png\n"), st.booleans())
-def test_lists(project, data, skip_bad):
-    (project / "list.txt").write_bytes(data)
-    with suppress(DarknetError):
-        assert all(sample.image.is_file() for sample in read_samples("list.txt", 3, skip_bad=skip_bad))
-    with suppress(DarknetError):
-        assert all(image.is_file() for image in find_images([project / "list.txt"]))
+def test_labels(project):
+    def read():
+        labels = read_labels(project / "images/a.txt", 3)
+        assert_valid(labels.boxes, 3)
+        return labels.boxes[:, 0].tolist()
+
+    rows = b"0 0.5 0.25 0.2 0.1\n2 .1 .1 .4 .1 .3 .5\n1 0,5 0,5 0,2 0,1\n1,0.6,0.5,0.2,0.1\n"
+    assert survives_mutation(project / "images/a.txt", rows, read) == [0, 2, 1, 1]
 
 
-@seeded
-@given(mutated(b"classes = 3\ntrain = list.txt\nvalid = list.txt\nnames = toy.names\nbackup = out\n"))
-def test_data_files(project, data):
-    (project / "toy.data").write_bytes(data)
-    inspection = Inspection()
-    with suppress(DarknetError):
-        data_file = read_data("toy.data")
+@pytest.mark.parametrize("reader", ["training", "skipping", "detection"])
+def test_lists(project, reader):
+    def read():
+        if reader == "detection":
+            images = list(find_images([project / "list.txt"]))
+        else:
+            images = [sample.image for sample in read_samples("list.txt", 3, skip_bad=reader == "skipping")]
+        assert all(image.is_file() for image in images)
+        return [image.name for image in images]
+
+    listed = b"images/a.png\nimages\\b.png\ndata/images/c.png\n"
+    assert survives_mutation(project / "list.txt", listed, read) == ["a.png", "b.png", "c.png"]
+
+
+def test_data_files(project):
+    def read():
+        inspection, data_file = Inspection(), read_data("toy.data")
         inspection.read_dataset(data_file, True, False)
         data_file.folder_of("backup", "backup")
         inspection.findings.report()
         assert [len(sample.boxes) for sample in inspection.train] == [2, 1, 0]
+        return data_file.folder_of("backup", "backup").name
+
+    keys = b"classes = 3\ntrain = list.txt\nvalid = list.txt\nnames = toy.names\nbackup = out\n"
+    assert survives_mutation(project / "toy.data", keys, read) == "out"
 
 
-def encoded(kind, **options):
-    file = io.BytesIO()
-    Image.fromarray(toy.picture(toy.SCENES["a"], cell=4)).save(file, kind, **options)
-    return file.getvalue()
-
-
-@seeded
 @pytest.mark.filterwarnings("ignore:::PIL")
-@given(st.one_of(mutated(encoded(kind)) for kind in ["JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM"]))
-def test_images(project, monkeypatch, data):
-    monkeypatch.setattr("darknet_py.dataset.images.MOST_PIXELS", 10**6)
-    (project / "image").write_bytes(data)
-    with suppress(DarknetError):
-        check_image(project / "image")
-        pixels = read_image(project / "image")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM"])
+def test_images(tmp_path, monkeypatch, kind):
+    def read():
+        check_image(tmp_path / "image")
+        pixels = read_image(tmp_path / "image")
         assert (pixels.dtype, pixels.shape[2]) == (np.uint8, 3)
         assert pixels.size
+        return pixels
+
+    monkeypatch.setattr("darknet_py.dataset.images.MOST_PIXELS", 10**6)
+    picture, file = toy.picture(toy.SCENES["a"], cell=4), io.BytesIO()
+    Image.fromarray(picture).save(file, kind)
+    assert survives_mutation(tmp_path / "image", file.getvalue(), read).shape == picture.shape
 
 
 FRACTIONS = st.integers(1, 999).map(lambda thousandths: thousandths / 1000)
@@ -122,14 +141,20 @@ NAMES = ["cat", "traffic light", "café", "Straße", "piñata", "0", "T-shirt (r
 
 
 @seeded
-@given(st.lists(st.sampled_from(NAMES), min_size=1, max_size=6), LINE_ENDS, ENCODINGS)
+@given(st.lists(st.sampled_from(NAMES), min_size=1, max_size=6), LINE_ENDS, st.sampled_from(UNICODE))
 def test_names_survive_every_way_of_saving_them(tmp_path, names, line_end, encoding):
     (tmp_path / "a.names").write_bytes(line_end.join(names).encode(encoding))
-    try:
-        assert read_names(tmp_path / "a.names") == names
-    except DarknetError as error:  # A few letters in a legacy encoding may not be told from noise.
-        assert encoding == "cp1252"
-        assert "save it as UTF-8" in str(error)
+    assert read_names(tmp_path / "a.names") == names
+
+
+TOO_SHORT = pytest.mark.xfail(reason="chardet cannot tell the code page from so few words")
+
+
+@pytest.mark.parametrize("name", ["café", "Straße", "größe", pytest.param("piñata", marks=TOO_SHORT)])
+def test_two_names_saved_as_ansi_on_western_windows(tmp_path, name):
+    for other in NAMES:
+        (tmp_path / "a.names").write_bytes(f"{name}\r\n{other}\r\n".encode("cp1252"))
+        assert read_names(tmp_path / "a.names") == [name, other]
 
 
 @pytest.mark.parametrize(
@@ -137,11 +162,15 @@ def test_names_survive_every_way_of_saving_them(tmp_path, names, line_end, encod
     [
         ("cat N°1", "utf-8"),
         ("cat N°1", "utf-8-sig"),
+        ("cat N°1", "utf-16"),
+        ("café", "cp1252"),
         ("猫 狗", "gbk"),
         ("кошка собака", "cp1251"),
         ("żółw koń wąż", "cp1250"),
         ("kedi ışık", "cp1254"),  # noqa: RUF001
         ("ねこ いぬ", "cp932"),
+        pytest.param("köpek kuş ağaç", "cp1254", marks=TOO_SHORT),
+        pytest.param("Ä Ö Ü", "cp1252", marks=TOO_SHORT),
     ],
 )
 def test_short_files_in_other_scripts_and_code_pages(tmp_path, names, encoding):
@@ -149,8 +178,23 @@ def test_short_files_in_other_scripts_and_code_pages(tmp_path, names, encoding):
     assert read_names(tmp_path / "a.names") == names.split()
 
 
-@pytest.mark.parametrize(("names", "encoding"), [("köpek\nkuş\nağaç", "cp1254"), ("Ä\nÖ\nÜ", "cp1252")])
-def test_a_code_page_that_is_in_doubt_is_refused(tmp_path, names, encoding):
-    (tmp_path / "a.names").write_bytes(names.encode(encoding))
-    with pytest.raises(DarknetError, match="save it as UTF-8"):
-        read_names(tmp_path / "a.names")
+@pytest.mark.parametrize(
+    ("name", "declared", "encoding"),
+    [
+        ("安全帽镕", "gb2312", "gbk"),
+        ("安全帽", "big5", "big5"),
+        ("猫", "Shift_JIS", "cp932"),
+        ("wąż", "ISO-8859-2", "iso8859-2"),
+        ("café", "utf-16", "utf-8"),
+    ],
+)
+def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path, name, declared, encoding):
+    text = f'<?xml version="1.0" encoding="{declared}"?><name>{name}</name>'
+    (tmp_path / "a.xml").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "a.xml") == text
+
+
+def test_an_accent_at_the_end_of_a_long_list_is_read(tmp_path):
+    text = "images/a.png\n" * 30_000 + "images/café.png\n"
+    (tmp_path / "list.txt").write_bytes(text.encode("cp1252"))
+    assert read_text(tmp_path / "list.txt") == text

@@ -102,6 +102,8 @@ def spliced(data, content):
 @seeded
 @given(data=st.data())
 def test_any_change_to_the_bytes_is_refused(saved, tmp_path, data):
+    (tmp_path / "pets.state").write_bytes(saved[1])
+    assert read_state(tmp_path / "pets.state").facts["seen"] > 0
     if (changed := spliced(data, saved[1])) != saved[1]:
         (tmp_path / "pets.state").write_bytes(changed)
         with pytest.raises(DarknetError):
