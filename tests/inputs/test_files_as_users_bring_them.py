@@ -3,6 +3,7 @@
 import logging
 import re
 import unicodedata
+from collections import Counter
 from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
@@ -302,16 +303,23 @@ def contents():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize(
-    ("name", "task", "door"),
-    [
-        (name, task, door)
-        for name in CASES
-        for task in CASES[name].tasks.split()
-        for door in DOORS
-        if hasattr(DOORS[door], task)
-    ],
-)
+def runs():
+    """Yield each case through its first task's native command, and through one of its other ways in.
+
+    All ways in share their readers. The others take turns, so that each meets every outcome.
+    """
+    taken = Counter()
+    for name, case in CASES.items():
+        first, *others = [
+            (task, door) for task in case.tasks.split() for door in DOORS if hasattr(DOORS[door], task)
+        ]
+        outcome = case.refused, bool(case.messages)
+        sampled = min(others, key=lambda way: taken[outcome, way])
+        taken[outcome, sampled] += 1
+        yield from [(name, *first), (name, *sampled)]
+
+
+@pytest.mark.parametrize(("name", "task", "door"), list(runs()))
 def test_input(name, task, door, clean, tmp_path, monkeypatch, caplog):
     case, files, run = CASES[name], Files(), getattr(DOORS[door], task)
     monkeypatch.chdir(toy.write_project(tmp_path))
