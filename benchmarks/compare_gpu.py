@@ -54,7 +54,7 @@ def our_engine(work: Work, device: str, precision: str) -> Engine:
     give_stand_in_weights(model)
 
     def taken() -> int:
-        """Nothing is freed between steps, so this is the peak. It has the kernels and the graphs too."""
+        """Return the GPU memory in use, with kernels and graphs. Nothing is freed, so this is the peak."""
         return free - (backend.free_bytes() or 0)
 
     if work.train:

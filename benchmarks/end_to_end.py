@@ -44,7 +44,7 @@ def seconds(arguments: list[str], **environment: str) -> float:
 
 
 def detect_command(folder: Path, cfg: str, device: str, precision: str) -> list[str]:
-    """On a generated image, with stand-in weights that find a few boxes in it."""
+    """Return a ``detect`` command on a generated image, with stand-in weights that find a few boxes."""
     model, weights = Model(Architecture.load(cfg), device, precision), folder / "stand-in.weights"
     net, image = model.architecture.net, generated_samples(folder, 1)[0].image
     give_stand_in_weights(model)

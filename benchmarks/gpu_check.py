@@ -38,7 +38,7 @@ class Stage(NamedTuple):
 
 
 def stages(files: list[str], device: str = "cuda") -> list[Stage]:
-    """The first fills the caches on all cores. Each later one is timed, so it has the machine to itself."""
+    """List the stages. The first fills the caches on all cores, and each later one is timed alone."""
 
     def script(name: str, *arguments: str) -> list[str]:
         return [str(ROOT / "benchmarks" / f"{name}.py"), *arguments, "--device", device]
@@ -61,7 +61,7 @@ def stages(files: list[str], device: str = "cuda") -> list[Stage]:
 
 
 def unpack_missing(wheels: Path, into: Path) -> None:
-    """Installed packages are left as they are, and nothing is installed for good."""
+    """Unpack the wheels of packages that this Python lacks, without installing anything."""
 
     def canonical(name: str) -> str:
         return re.sub(r"[-_.]+", "_", name).lower().removesuffix("_headless")

@@ -83,7 +83,7 @@ SMALL_MACHINE = 2**30
 
 
 def run(checkout: Path, cfg: Path, data: Path, seconds: float, free: int = 0) -> tuple[float, float]:
-    """Images a second, and how far the memory grew."""
+    """Return the images a second, and how far the memory grew."""
     with tempfile.TemporaryDirectory() as backup:
         command = [sys.executable, "-c", PROGRAM, *map(str, (cfg, data, backup, seconds, free))]
         output = subprocess.check_output(
@@ -94,7 +94,7 @@ def run(checkout: Path, cfg: Path, data: Path, seconds: float, free: int = 0) ->
 
 
 def copied(samples: list[Sample], folder: Path, size: tuple[int, int] | None) -> Path:
-    """A .data file for copies of the samples."""
+    """Copy the samples, and return a .data file for the copies."""
     folder.mkdir()
     for number, sample in enumerate(samples):
         if size:

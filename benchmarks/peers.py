@@ -182,7 +182,7 @@ class Autocast:
             torch.cuda.reset_peak_memory_stats()
 
     def peak_bytes(self) -> int:
-        """Of its tensors alone. Those inside a graph show only in what is reserved."""
+        """Return the peak memory of tensors alone. Those inside a graph show only in what is reserved."""
         if not self._on_gpu:
             return 0
         return torch.cuda.max_memory_reserved() if self._compiled else torch.cuda.max_memory_allocated()

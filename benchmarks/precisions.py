@@ -15,7 +15,7 @@ _LEAST_MAP = 0.1  # Two runs that learn nothing agree too.
 
 
 def find_bccd() -> Path | None:
-    """In ``carry/``, which travels with the checkout, or beside the checkout."""
+    """Look for BCCD in ``carry/``, which travels with the checkout, and then beside the checkout."""
     return next(filter(Path.is_dir, [_ROOT / "carry/bccd", _ROOT.parent / "shared/real/bccd"]), None)
 
 

@@ -58,7 +58,7 @@ def hold_out(project: Path) -> None:
 
 
 def changed_text(base: Architecture, changes: list[str]) -> str:
-    """A change is KEY=VALUE for [net], or has a section's name or a layer's number and a dot in front."""
+    """Apply changes to a cfg. Each is KEY=VALUE for [net], or starts with a section or layer and a dot."""
     net: dict[str, object] = {}
     layers: dict[int, dict[str, object]] = {node.index: {} for node in base.nodes}
     for change in changes:

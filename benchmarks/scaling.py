@@ -40,7 +40,7 @@ def be_a_rank(cfg: str, data: str, iterations: str) -> None:
 
 
 def seconds_per_iteration(commands: list[list[object]]) -> list[float]:
-    """The commands run at the same time."""
+    """Run the commands at the same time, and return the seconds of their iterations."""
 
     def run(command: list[object]) -> list[float]:
         words = list(map(str, command))

@@ -53,7 +53,7 @@ def score(detections: str, labels: str) -> None:
 
 
 def cost(cfg: str = "yolov4-tiny") -> None:
-    """Objects that drift across the image and are replaced, tracked between the passes of a network."""
+    """Time the tracker between a network's passes, on objects that drift across and are replaced."""
     model, rng = Model(Architecture.load(cfg), "cpu"), np.random.default_rng(0)
     give_stand_in_weights(model)
     predictor = Predictor(model, thresh=1.0)  # Stand-in weights would flood NMS, and flatter the tracker.

@@ -42,7 +42,7 @@ def scenes(count: int) -> Iterator[np.ndarray]:
 
 
 def give_boxes_a_class(model: Model) -> None:
-    """Otherwise none passes the threshold, and suppression and JSON have nothing to do."""
+    """Raise the class biases, or no box passes the threshold and NMS and JSON have nothing to do."""
     for node in model.architecture.heads:
         tensor = model.parameters.of(model.architecture.nodes[node.sources[0]])["bias"]
         bias = model.backend.read(tensor).copy()

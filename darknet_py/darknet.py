@@ -75,7 +75,7 @@ from darknet_py.compat.structures import (
 
 
 def _nothing_to_do(*arguments: object) -> None:
-    """Python frees the memory, kernels are compiled for the machine, and there is no state or log to set."""
+    """Do nothing, since Python frees the memory, and there is no processor, state or log to set up."""
 
 
 free_image = free_detections = free_batch_detections = free_ptrs = free_network_ptr = _nothing_to_do

@@ -28,17 +28,17 @@ def install() -> None:
 
 
 def readNet(*arguments: _Any, **named: _Any) -> _Any:
-    """Darknet's files become a network of ours, and any other model goes to OpenCV."""
+    """Read Darknet's files as a network of ours, and pass any other model to OpenCV."""
     return _noted(_readers.readNet(*arguments, **named))
 
 
 def readNetFromDarknet(*arguments: _Any, **named: _Any) -> _Any:
-    """From the paths of a cfg and its weights, or from their contents."""
+    """Read a network from the paths of a cfg and its weights, or from their contents."""
     return _noted(_readers.readNetFromDarknet(*arguments, **named))
 
 
 def _noted(net: _Any) -> _Any:
-    """A script that has set ``cv2.dnn`` to this module has asked for what ``install`` does."""
+    """Run ``install`` if the script has set ``cv2.dnn`` to this module, and return the network."""
     if _cv2.dnn is _sys.modules[__name__]:
         install()
     return net

@@ -144,7 +144,7 @@ def cross_stage(cfg: Cfg, filters: int, branch: int, count: int) -> int:
 
 
 def tiny_cross_stage(cfg: Cfg, filters: int) -> int:
-    """Returns the layer that the neck reads, not the last."""
+    """Add a cross-stage block, and return the layer that the neck reads, which is not the last."""
     start = cfg.conv(filters, 3)
     cfg.route(start, groups=2, group_id=1)
     first = cfg.conv(filters // 2, 3)

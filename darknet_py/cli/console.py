@@ -24,7 +24,7 @@ _lock = threading.RLock()  # Images are read, and so warned about, on other thre
 
 
 def terminal() -> "Console | None":
-    """Standard error, if it can be drawn on. Markup is off, so that users' text is shown as it is."""
+    """Return a console on standard error if that can be drawn on. It shows users' text without markup."""
     if not (sys.stderr and sys.stderr.isatty()):
         return None
     from rich.console import Console
@@ -43,7 +43,7 @@ class _Display:
         self._drawn_at = 0.0
 
     def show(self, key: str, text: str = "", done: int = 0, total: int = 0) -> None:
-        """A row with no text is removed, and one with no ``total`` has no bar."""
+        """Set a row. A row with no text is removed, and one with no ``total`` has no bar."""
         with _lock:
             settled = (key in self._rows) == bool(text)
             if text:

@@ -16,7 +16,7 @@ def after_the_command(args: list[str]) -> list[str]:
 
 
 def respelt(command: click.Command, ctx: click.Context, args: Sequence[str]) -> list[str]:
-    """``args`` with the command's own spelling of each flag.
+    """Return ``args`` with the command's own spelling of each flag.
 
     Unknown flags are refused here, since click would read ``-iou_tresh`` as ``-i`` and its value.
     """

@@ -11,7 +11,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class TrainingDisplay:
-    """A training callback that shows the run."""
+    """A training callback that shows the run's progress."""
 
     def __init__(self) -> None:
         self.first = self.total = 0

@@ -1,4 +1,4 @@
-"""What the training commands do for several ranks: ``--gpus``, and leaving the talking to the first."""
+"""Starts and joins the ranks of a training command, and lets only the first one print."""
 
 import os
 import re
@@ -49,7 +49,7 @@ class Repeatable(click.Command):
 
 
 def is_echo() -> bool:
-    """Whether another rank on this machine says the same things, before the ranks have met."""
+    """Whether another rank on this machine prints the same messages, before the ranks have met."""
     from darknet_py.training.distributed.launch import find_launch
 
     launch = find_launch()
@@ -57,14 +57,14 @@ def is_echo() -> bool:
 
 
 def refuse_together(error: click.UsageError) -> NoReturn:
-    """For a training command's wrong words, which every rank finds before the ranks have met."""
+    """Report a training command's usage error once, though every rank finds it before they have met."""
     with on_ranks("auto", ()) as comm, comm.collective():
         raise DarknetError(error.format_message()) if comm.size > 1 else error
 
 
 @contextmanager
 def on_ranks(device: str, gpus: Sequence[int]) -> Iterator["Communicator"]:
-    """If there are several ``gpus`` and no launcher yet, this process becomes one, and does not return."""
+    """Join the ranks. With several ``gpus`` and no launcher, this process is replaced by mpiexec."""
     from darknet_py.training.distributed.launch import find_launch, join
 
     try:

@@ -22,7 +22,7 @@ from darknet_py.training.trainer import Trainer, TrainingResult
 
 
 def command_line(*words: str | Path, launcher: str = "") -> str:
-    """Quoted for the user's shell. It is only ever printed."""
+    """Return a darknet-py command quoted for the user's shell. It is only ever printed."""
     quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
     return f"  {launcher}darknet-py {quote(typed_words(*words))}"
 
@@ -33,7 +33,7 @@ def typed_words(*words: str | Path) -> list[str]:
 
 
 def machine_flags(device: str, precision: str) -> Iterator[str]:
-    """Those that differ from their defaults, for a command that is to run as this one did."""
+    """Yield the flags that differ from their defaults, so that a later command runs as this one did."""
     for name, value in ("device", device), ("precision", precision):
         if value != getattr(Settings, name):
             yield from (f"--{name}", value)
@@ -42,7 +42,7 @@ def machine_flags(device: str, precision: str) -> Iterator[str]:
 
 
 def run_or_stop(trainer: Trainer, *command: str | Path) -> TrainingResult:
-    """``command`` is the start of the one that resumes: its name and its files."""
+    """Train, and after a signal print how to resume. ``command`` is that command's name and files."""
     try:
         with _watching_signals(speaks=trainer.comm.is_root):
             return trainer.run()
@@ -75,7 +75,7 @@ def _flags_outside_the_state(settings: Settings) -> Iterator[str | Path]:
 
 @contextmanager
 def _watching_signals(speaks: bool) -> Iterator[None]:
-    """Python's handlers wait for the running kernels, which can take many seconds. A thread need not."""
+    """Answer signals from a thread, since Python's handlers wait for kernels that can take seconds."""
     if not speaks or threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -6,7 +6,7 @@ from darknet_py.layers.head import Candidates, Head, Slots
 
 
 def candidates(head: Head, output: np.ndarray, size: tuple[int, int], thresh: float) -> Candidates:
-    """From one image's (H, W, C) output. ``size`` is the network's input, as width and height."""
+    """Decode one image's (H, W, C) output. ``size`` is the network's input, as width and height."""
     height, width, _ = output.shape
     slots = output.reshape(height, width, -1, head.entries)
     passing = (slots[..., head.box_entries] > thresh) | head.by_class

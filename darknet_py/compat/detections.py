@@ -36,7 +36,7 @@ def do_nms_obj(dets: Any, total: int, classes: int, thresh: float) -> None:
 
 
 def non_max_suppression_fast(detections: Sequence[Any], overlap_thresh: float) -> list[Any]:
-    """From the lowest box up, drop each that a kept one covers by more than that share. Boxes come last."""
+    """Drop each box that a kept, lower one covers by over that share. A detection's last item is its box."""
     left, top, right, bottom = corners(np.array([each[-1] for each in detections], float).reshape(-1, 4))
     area = (right - left + 1) * (bottom - top + 1)
     kept: list[int] = []
@@ -49,13 +49,13 @@ def non_max_suppression_fast(detections: Sequence[Any], overlap_thresh: float) -
 
 
 def remove_negatives(detections: Any, class_names: Sequence[str], num: int) -> list[Found]:
-    """(label, score, box) for every score that is not zero."""
+    """Return (label, score, box) for every score that is not zero."""
     boxes, _, scores = arrays_of(detections, num, len(class_names))
     return labelled(boxes, scores, class_names)
 
 
 def remove_negatives_faster(detections: Any, class_names: Sequence[str], num: int) -> list[Found]:
-    """As ``remove_negatives``, with only the best class of each box."""
+    """Return (label, score, box) for only the best class of each box."""
     boxes, _, scores = arrays_of(detections, num, len(class_names))
     is_best = np.arange(len(class_names)) == scores.argmax(axis=1, keepdims=True)
     return labelled(boxes, scores * is_best, class_names)
@@ -71,17 +71,17 @@ def decode_detection(detections: Sequence[Found]) -> list[Found]:
 
 
 def bbox2points(bbox: Bbox) -> tuple[int, ...]:
-    """Left, top, right and bottom, rounded."""
+    """Return a box's left, top, right and bottom, rounded."""
     return tuple(round(edge) for edge in corners(np.array(bbox, float)).tolist())
 
 
 def class_colors(names: Sequence[str]) -> Colours:
-    """From Python's own generator, so that a script's ``random.seed`` fixes them."""
+    """Draw a colour for each name from Python's generator, so that a script's ``random.seed`` fixes them."""
     return {name: tuple(random.randrange(256) for _ in range(3)) for name in names}
 
 
 def draw_boxes(detections: Sequence[Found], image: np.ndarray, colors: Colours) -> np.ndarray:
-    """Draws on ``image`` itself, and returns it."""
+    """Draw the boxes on ``image`` itself, and return it."""
     for label, confidence, box in detections:
         left, top, right, bottom = bbox2points(box)
         caption = f"{label} [{float(confidence):.2f}]"
@@ -91,7 +91,7 @@ def draw_boxes(detections: Sequence[Found], image: np.ndarray, colors: Colours) 
 
 
 def print_detections(detections: Sequence[Found], coordinates: bool = False) -> None:
-    """As in Darknet, ``left_x`` and ``top_y`` are really the centre."""
+    """Print the detections. As in Darknet, ``left_x`` and ``top_y`` are really the centre."""
     place = "    (left_x: {:.0f}   top_y:  {:.0f}   width:   {:.0f}   height:  {:.0f})" if coordinates else ""
     lines = [f"{label}: {confidence}%{place.format(*box)}" for label, confidence, box in detections]
     print("\nObjects:", *lines, sep="\n")

@@ -26,7 +26,7 @@ def make_image(w: int, h: int, c: int) -> IMAGE:
 
 
 def load_image(path: PathLike, w: int = 0, h: int = 0) -> IMAGE:
-    """RGB. A size of 0 keeps the file's."""
+    """Load an image as RGB. A size of 0 keeps the file's own."""
     pixels = read_image(as_path("path", path), 3)
     size = (w, h) if w > 0 and h > 0 else (pixels.shape[1], pixels.shape[0])
     _check_size(size[0], size[1], 3)
@@ -34,7 +34,7 @@ def load_image(path: PathLike, w: int = 0, h: int = 0) -> IMAGE:
 
 
 def copy_image_from_bytes(im: IMAGE, data: bytes) -> None:
-    """From interleaved uint8, with no change to the order of the channels."""
+    """Fill an image from interleaved uint8 pixels, keeping the order of the channels."""
     planes = floats_of(im)
     if isinstance(data, c_char_p):
         data = ctypes.string_at(data, planes.size)

@@ -47,19 +47,19 @@ class Handle:
         self._outputs: list[np.ndarray] = []
 
     def fitted(self, image: IMAGE, letterbox: bool) -> np.ndarray:
-        """A batch of one, NHWC at the network's size."""
+        """Return the image as a batch of one, NHWC at the network's size."""
         pixels = floats_of(image).transpose(1, 2, 0)
         if image.c != self.planes[0]:
             raise DarknetError(f"The image has {image.c} channels, but the network takes {self.planes[0]}.")
         return (letterbox_image if letterbox else resize_image)(pixels, *self.size)[None]
 
     def run(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """The heads' outputs, which are also kept for ``latest``."""
+        """Run the network, and return the heads' outputs, which are also kept for ``latest``."""
         self._outputs = outputs = self.model.outputs(pixels, [node.index for node in self.architecture.heads])
         return outputs
 
     def predict(self, pixels: np.ndarray) -> ctypes.Array[ctypes.c_float]:
-        """The last head's output, laid out as Darknet has it: planar, unless it is a region."""
+        """Run the network, and return its last head's output as Darknet does: planar, except for a region."""
         output = self.run(pixels)[-1][0]
         planar = self.architecture.heads[-1].name != "region"
         return shared_floats(output.transpose(2, 0, 1) if planar else output)
@@ -121,7 +121,7 @@ def _with_names(data_file: PathLike) -> DataFile:
 
 
 def set_gpu(index: int) -> None:
-    """For the networks loaded from now on."""
+    """Choose the GPU for the networks that are loaded from now on."""
     global _device
     _device = gpu_device(index)
 
@@ -143,7 +143,7 @@ def detect_image(
     nms: float = 0.45,
     debug: bool = False,
 ) -> list[Found]:
-    """(label, percentage as a string, box in pixels), sorted by that string. Suppression is by plain IoU.
+    """Return (label, percentage as a string, box in pixels), sorted by that string. NMS uses plain IoU.
 
     Given a ``METADATA``, as older scripts do, it returns what the older ``detect`` does.
     """
@@ -170,7 +170,7 @@ def predict_image_letterbox(net: Handle, im: IMAGE) -> ctypes.Array[ctypes.c_flo
 
 
 def predict(net: Handle, data: Any) -> ctypes.Array[ctypes.c_float]:
-    """As ``predict_image``, from a pointer to planar floats at the network's size."""
+    """Run the network on a pointer to planar floats at the network's size."""
     return checked(net).predict(floats_at(data, (1, *net.planes)).transpose(0, 2, 3, 1))
 
 
@@ -185,7 +185,7 @@ def get_network_boxes(
     num: Any,
     letter: int = 0,
 ) -> ctypes.Array[DETECTION]:
-    """The boxes of the last prediction, before suppression. Their number goes to ``num``."""
+    """Return the boxes of the last prediction, before suppression, and write their number to ``num``."""
     boxes, objectness, scores = checked(net).latest(thresh)
     if num:
         ctypes.cast(num, IntPtr)[0] = len(boxes)
@@ -209,7 +209,7 @@ def network_predict_batch(
     relative: int,
     letter: int,
 ) -> ctypes.Array[DETNUMPAIR]:
-    """``im.data`` holds ``batch`` planar images, already at the network's size."""
+    """Detect in the ``batch`` planar images of ``im.data``, which are already at the network's size."""
     pairs = []
     outputs = checked(net).run(floats_of(im, (batch, *net.planes)).transpose(0, 2, 3, 1))
     for found in (net.candidates(outputs, image, thresh) for image in range(batch)):

@@ -28,7 +28,7 @@ def sample(probs: Sequence[float]) -> int:
 
 
 def array_to_image(arr: np.ndarray) -> tuple[IMAGE, np.ndarray]:
-    """An image of (height, width, channels) bytes, and the array that holds its values."""
+    """Convert (height, width, channels) bytes to an image, and return it with the array of its values."""
     height, width, channels = arr.shape
     values = np.ascontiguousarray(arr.transpose(2, 0, 1), np.float32).ravel() / np.float32(255)
     return IMAGE(width, height, channels, values.ctypes.data_as(FloatPtr)), values
@@ -48,7 +48,7 @@ def detect(
     nms: float = 0.45,
     debug: bool = False,
 ) -> list[Any]:
-    """(name as bytes, probability, box in pixels), the likeliest first."""
+    """Return (name as bytes, probability, box in pixels) for each object, the likeliest first."""
     loaded = image if isinstance(image, IMAGE) else load_image(image)
     return networks.detect_image(net, meta, loaded, thresh, hier_thresh, nms)
 
@@ -63,7 +63,7 @@ def performDetect(
     makeImageOnly: bool = False,
     initOnly: bool = False,
 ) -> Any:
-    """As ``detect``, with names as text. With ``showImage``, a dict that also has the drawn RGB image."""
+    """Detect, with names as text. With ``showImage``, return a dict that also has the drawn RGB image."""
     net, meta = _loaded(*(as_path("path", each) for each in (configPath, weightPath, metaPath)))
     if initOnly:
         return None

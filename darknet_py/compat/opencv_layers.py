@@ -45,7 +45,7 @@ class Layer(NamedTuple):
 
 
 def list_layers(nodes: Sequence[Node]) -> list[Layer]:
-    """A layer's place is its id."""
+    """List the layers as OpenCV did. A layer's place in the list is its id."""
     layers, regions = [Layer("_input", "", -1)], [node for node in nodes if node.name == "region"]
     for node in nodes:
         layers += [Layer(name, kind, node.index) for name, kind in _steps(node)]
@@ -88,7 +88,7 @@ class RegionLayer:
 
     @np.errstate(over="ignore", invalid="ignore")
     def rows(self, output: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """From one image's (H, W, C) output to a row for each slot: box, objectness, scores."""
+        """Turn one image's (H, W, C) output into a row for each slot: box, objectness and scores."""
         output = np.where(np.isnan(output), 0, output)  # Or these slots would have no row.
         boxes, _, scores = candidates(self.head, output, size, -math.inf)
         objectness = output.reshape(len(boxes), -1)[:, self.head.box_entries, None]

@@ -43,7 +43,7 @@ class DetectionModel:
         self.setInputScale(scale).setInputMean(mean).setInputSwapRB(swapRB).setInputCrop(crop)
 
     def setInputSize(self, size: Any = None, height: Any = None, *, width: Any = None) -> Self:
-        """(width, height), or the two one after the other."""
+        """Set the size, given as (width, height) or as two arguments."""
         sides = np.ravel(size if height is None else (size if width is None else width, height))
         if len(sides) != 2 or sides.dtype.kind not in "iu" or sides.min() < 1:
             raise DarknetError(
@@ -99,7 +99,7 @@ class DetectionModel:
     def detect(
         self, frame: Any, confThreshold: float = 0.5, nmsThreshold: float = 0.0
     ) -> tuple[Any, Any, Any]:
-        """Class ids, confidences, and boxes as left, top, width, height. With none, three empty tuples."""
+        """Return class ids, confidences and (left, top, width, height) boxes, or else three empty tuples."""
         frame = _pixels(frame)
         rows = np.concatenate(self.predict(frame))
         rows = rows[rows[:, 5:].max(1) >= np.float32(confThreshold)]
@@ -133,7 +133,7 @@ class _EitherModel(type):
 
 
 def accept_our_networks() -> None:
-    """Scripts pass their network to ``cv2.dnn_DetectionModel``, which is compiled and would refuse ours."""
+    """Make ``cv2.dnn_DetectionModel`` take our networks, which the compiled class would refuse."""
     vars(cv2)["dnn_DetectionModel"] = _EitherModel("DetectionModel", (), {})
 
 
@@ -143,7 +143,7 @@ def _given_net(arguments: tuple[Any, ...], named: dict[str, Any]) -> Net | None:
 
 
 def _scalar(value: Any) -> tuple[float, ...]:
-    """Four numbers, as OpenCV fills them up."""
+    """Pad a value to the four numbers of an OpenCV scalar."""
     return (*np.ravel(0 if value is None else value).astype(float).tolist(), 0.0, 0.0, 0.0, 0.0)[:4]
 
 
@@ -159,7 +159,7 @@ def _pixels(frame: Any) -> np.ndarray:
 
 @np.errstate(over="ignore")
 def _rectangles(boxes: np.ndarray, frame: np.ndarray) -> np.ndarray:
-    """A box that crosses the left or top edge is moved inside, and keeps its size. So it was in OpenCV."""
+    """Convert boxes to pixels. As in OpenCV, one past the left or top edge moves in and keeps its size."""
     pixels = (
         np.nan_to_num(boxes * np.tile(frame, 2).astype(np.float32)).clip(-_FARTHEST, _FARTHEST).astype(int)
     )

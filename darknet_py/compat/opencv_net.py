@@ -69,7 +69,7 @@ class Net:
         return sum(layer.type == layerType for layer in self._layers)
 
     def getFLOPS(self, netInputShape: Any) -> int:
-        """As ``summary`` counts them."""
+        """Count the operations as ``summary`` does."""
         batch, _, height, width = np.ravel(netInputShape).tolist()
         return round(batch * self.architecture.resized(width, height).bflops * 1e9)
 
@@ -83,7 +83,7 @@ class Net:
         return tuple((output,) for output in self.forward(outBlobNames))
 
     def __getattr__(self, name: str) -> Any:
-        """The rest of OpenCV's methods edit or describe its own graph."""
+        """Refuse the rest of OpenCV's methods, which edit or describe OpenCV's own graph."""
         if name.startswith("_") or not hasattr(opencv.Net, name):
             raise AttributeError(f"'Net' object has no attribute {name!r}")
         raise DarknetError(
@@ -130,7 +130,7 @@ class Net:
     def forward(
         self, outputName: str | Iterable[str] | None = "", *, outBlobNames: Iterable[str] | None = None
     ) -> Any:
-        """An array for one name, or for none, which means the last layer. A tuple of them for a list."""
+        """Return the output of one layer, by default the last, or a tuple of outputs for a list of names."""
         names = outputName if outBlobNames is None else outBlobNames
         if names is None or isinstance(names, str):
             return self._outputs([self.getLayer(names) if names else self._layers[-1]])[0]
@@ -139,7 +139,7 @@ class Net:
         return self._outputs([self.getLayer(name) for name in names])
 
     def getPerfProfile(self) -> tuple[int, np.ndarray]:
-        """The last pass in ticks. The layers run as one, so all its time is booked to the last."""
+        """Return the last pass's time in ticks. The layers run as one, so the last is given all of it."""
         timings = np.zeros(len(self._layers) - 1)
         timings[-1] = self._ticks
         return self._ticks, timings
@@ -180,7 +180,7 @@ class Net:
         return np.ascontiguousarray(output, np.float32)
 
     def _settle_device(self) -> None:
-        """Not before a pass, since the back end and the target are set one after the other."""
+        """Move to the chosen device. This waits for a pass, since the back end and target are set in turn."""
         if not self._settled and (device := self._wanted_device()) != self._device:
             old, new = self._model, Model(self.architecture, device)
             new.ensure_values()

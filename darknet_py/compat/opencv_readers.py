@@ -26,7 +26,7 @@ _ROLES = {".cfg": "cfg", ".weights": "weights"}
 def readNetFromDarknet(
     cfgFile: Any = None, darknetModel: Any = None, *, bufferCfg: Any = None, bufferModel: Any = None
 ) -> Net:
-    """Each of the two is a path, or the file's bytes."""
+    """Read a network from its cfg and its weights, each given as a path or as the file's bytes."""
     cfg = cfgFile if bufferCfg is None else bufferCfg
     weights = darknetModel if bufferModel is None else bufferModel
     if any(each is None or (isinstance(each, str) and not each) for each in (cfg, weights)):
@@ -38,7 +38,7 @@ def readNetFromDarknet(
 
 
 def readNet(*arguments: Any, **named: Any) -> Any:
-    """Darknet's two files in either order, or "darknet" and two buffers. Other models go to OpenCV."""
+    """Read Darknet's two files in either order, or "darknet" and two buffers. OpenCV reads other models."""
     files = darknet_files(*arguments, **named)
     return readNetFromDarknet(*files) if files else _opencv_read_net(*arguments, **named)
 
@@ -70,7 +70,7 @@ def _as_file(given: Any, spare: Path) -> Path:
 
 def _read(cfg: Path, weights: Path) -> Net:
     def holds_here(record: logging.LogRecord) -> bool:
-        """OpenCV's own keys have no effect in Darknet, but they do here."""
+        """Drop the warning that OpenCV's own keys have no effect, since here they do."""
         message = record.getMessage()
         return not ("is not a key of [yolo]" in message and any(f": {key}=" in message for key in OWN_KEYS))
 

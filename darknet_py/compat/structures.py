@@ -58,7 +58,7 @@ class METADATA(Structure):
 
 
 def shared_floats(values: np.ndarray) -> ctypes.Array[c_float]:
-    """A C array that keeps its memory alive, and so does any structure that points to it."""
+    """Return a C array that keeps its memory alive, as does any structure that points to it."""
     return (c_float * values.size).from_buffer(np.ascontiguousarray(values, np.float32).data)
 
 
@@ -89,7 +89,7 @@ def _address(pointer: Any) -> int:
 
 
 def image_from(pixels: np.ndarray) -> IMAGE:
-    """From float32 (height, width, channels)."""
+    """Make an ``IMAGE`` from float32 pixels shaped (height, width, channels)."""
     height, width, channels = pixels.shape
     return IMAGE(width, height, channels, shared_floats(pixels.transpose(2, 0, 1)))
 
@@ -115,7 +115,7 @@ def arrays_of(detections: Sequence[DETECTION], count: int, classes: int) -> tupl
 
 
 def reorder(detections: Any, order: np.ndarray) -> None:
-    """In place and as raw bytes, so that the array goes on keeping every row of scores alive."""
+    """Reorder the detections in place as raw bytes, so the array still keeps every row of scores alive."""
     if len(order):
         memory = ctypes.cast(ctypes.addressof(detections[0]), POINTER(ctypes.c_ubyte))
         rows = np.ctypeslib.as_array(memory, (len(order), ctypes.sizeof(DETECTION)))

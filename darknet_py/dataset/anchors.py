@@ -24,7 +24,7 @@ class Anchors:
 
 
 def dataset_anchors(data: DataFile, count: int, size: tuple[int, int]) -> Anchors:
-    """For the .data file's ``train`` list, in pixels of an input of ``size``."""
+    """Fit anchors to the .data file's ``train`` list, in pixels of an input of ``size``."""
     classes = declared_classes(data)
     samples = read_samples(
         data.path_of("train"),
@@ -41,7 +41,7 @@ def dataset_anchors(data: DataFile, count: int, size: tuple[int, int]) -> Anchor
 
 
 def fit_anchors(sizes: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
-    """(count, 2), by area. The best of a few seeded starts, so one dataset always gets one answer."""
+    """Return (count, 2) anchors sorted by area. The starts are seeded, so one dataset gets one answer."""
     rng = np.random.default_rng(seed)
     if len(sizes) > _MOST_BOXES:
         sizes = rng.choice(sizes, _MOST_BOXES, replace=False)

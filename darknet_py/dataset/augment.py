@@ -50,7 +50,7 @@ class Draw(NamedTuple):
 
 
 def most_pieces(net: NetOptions) -> int:
-    """The sources that one image can show."""
+    """The most source images that one training image can show."""
     # Darknet keeps mixup, cutmix and mosaic in one number, so mixup=3 and mixup=4 mean mosaic.
     mode = 0 if net.cutmix else net.mixup
     return _MOSAIC if net.mosaic or mode >= 3 else _MIXUP if mode == 1 else 1
@@ -93,7 +93,7 @@ class Augmenter:
         self.rectangles = max(int(self.sources.label_counts.max()), 1)
 
     def draw(self, iteration: int, lost: Sequence[int] = ()) -> Draw:
-        """Sources are drawn from all but those that are ``lost``: with replacement, unless ``shuffle``."""
+        """Draw a batch from the sources that are not ``lost``, with replacement unless ``shuffle`` is set."""
         net, sources, each = self.net, self.sources, most_pieces(self.net)
         width, height, images = self.scales.shape(iteration)
         size, table = (width, height), self._uniforms(iteration, (images, each, _DRAWS))
@@ -142,7 +142,7 @@ class Augmenter:
         return generator(Stream.IMAGE, self.scales.seed, iteration, attempt).random(shape)
 
     def _in_turn(self, iteration: int, images: int) -> np.ndarray:
-        """What stands for the uniforms that pick these images, in an order that is new for each pass."""
+        """Return uniforms that pick the images in turn, in an order that is new for each epoch."""
         total = len(self.sources.of_sample)
         passes, places = np.divmod((iteration - 1) * images + np.arange(images), total)
         picks = [
@@ -151,7 +151,7 @@ class Augmenter:
         return (np.array(picks) + 0.5) / total
 
     def _samples(self, iteration: int, uniforms: np.ndarray, lost: Sequence[int]) -> np.ndarray:
-        """Only the picks that are lost are drawn again, so it does not matter when a loss was noticed."""
+        """Pick samples. Only lost picks are drawn again, so it does not matter when a loss was noticed."""
         for attempt in count(1):
             samples = (uniforms * len(self.sources.of_sample)).astype(int)
             if not lost or not (again := np.isin(self.sources.of_sample[samples], lost)).any():

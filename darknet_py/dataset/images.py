@@ -83,7 +83,7 @@ def stored_shape(path: File) -> tuple[int, int, int]:
 
 
 def check_image(path: Path) -> tuple[int, int]:
-    """The image's size. Raises what ``read_image`` would, short of decoding a JPEG, which is slow."""
+    """Return the image's size, or raise what ``read_image`` would. A JPEG is not decoded, which is slow."""
     if looks_whole(path):
         return image_size(path)
     height, width, _ = read_image(path).shape
@@ -91,7 +91,7 @@ def check_image(path: Path) -> tuple[int, int]:
 
 
 def looks_whole(path: Path) -> bool:
-    """Whether it is a JPEG with its end, which may still be damaged inside."""
+    """Whether the file is a JPEG that has its end marker. It may still be damaged inside."""
     with suppress(OSError, FileError), _open_file(path) as file:
         start = file.read(2)
         file.seek(-2, os.SEEK_END)
@@ -100,7 +100,7 @@ def looks_whole(path: Path) -> bool:
 
 
 def read_image(path: File, channels: int = 3, at_least: tuple[int, int] | None = None) -> np.ndarray:
-    """uint8 (height, width, channels): grey for 1, RGB for 3 and RGBA for 4.
+    """Read an image as uint8 (height, width, channels): grey for 1, RGB for 3 and RGBA for 4.
 
     A JPEG is halved, up to three times, while it keeps the width and height ``at_least``.
     """
@@ -187,7 +187,7 @@ def _orientation(image: ImageFile.ImageFile) -> int:
 
 
 def _png_exif(file: IO[bytes]) -> bytes:
-    """The eXIf chunk. Where that follows the pixels, Pillow finds it only by decoding them."""
+    """Find a PNG's eXIf chunk. Where that follows the pixels, Pillow finds it only by decoding them."""
     start, kind = 8, b""
     while kind != b"IEND":
         file.seek(start)
@@ -212,7 +212,7 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 def _decode_jpeg(
     path: File, image: ImageFile.ImageFile, channels: int, least: tuple[int, ...]
 ) -> np.ndarray | None:
-    """None for one that is Pillow's to read: CMYK, or with a harmless flaw such as stray bytes."""
+    """Decode a JPEG, or return None if Pillow must: for CMYK, or a harmless flaw such as stray bytes."""
     data = path.data if isinstance(path, Encoded) else read_bytes(path)
     # An unfinished download may have its full length, in zeros, which decode as if they were a picture.
     if data.endswith(_LONG_RUN) and image.fp and data.find(_JPEG_END, image.fp.tell()) < 0:

@@ -38,7 +38,7 @@ class _Pending(NamedTuple):
 
 
 def loader_threads(device: str) -> int:
-    """``device`` is the name of the network's back end. A GPU leaves every core to the loader."""
+    """Return the loader's threads for a back end's name. A GPU leaves every core to the loader."""
     return min(available_cores(), _MOST_THREADS_BESIDE_CPU) if device == "cpu" else available_cores()
 
 
@@ -67,7 +67,7 @@ class Loader:
         self._uploads: dict[int, Future[None]] = {}
 
     def batches(self, iterations: Iterable[int]) -> Generator[Batch, None, None]:
-        """One batch is made ready while the caller works on another. Close it to stop the threads."""
+        """Yield batches, preparing one while the caller works on another. Close this to stop the threads."""
         pool, opencv_threads = ThreadPoolExecutor(self._threads, "loader"), cv2.getNumThreads()
         pending: deque[_Pending] = deque()
         cv2.setNumThreads(1)  # Its own workers would spin on the cores that the network needs.
@@ -146,7 +146,7 @@ class Loader:
 
 
 def _copy_of(piece: np.void, start: int) -> np.ndarray:
-    """A piece that puts in the same place the finished pixels that lie from the word ``start`` on."""
+    """Make a piece that copies finished pixels, from the word ``start`` on, to this piece's place."""
     copy = np.zeros((), PIECE)
     for name in "place", "count", "blend":
         copy[name] = piece[name]

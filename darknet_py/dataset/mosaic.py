@@ -20,14 +20,17 @@ class Tiles:
 
     @classmethod
     def drawn(cls, uniforms: np.ndarray, tiled: np.ndarray, corner: np.ndarray, size: Size) -> "Tiles":
-        """The four tiles of a canvas have the same two ``uniforms``, and the corners 0 to 3."""
+        """Draw the tiles.
+
+        The four of one canvas share their two ``uniforms``, and have the corners 0 to 3.
+        """
         least, most = (np.multiply(share, size).astype(int) for share in (0.2, 0.8))
         cut = np.where(tiled[:, None], least + (uniforms * (most - least + 1)).astype(int), size)
         after_cut = _CORNERS[corner] & tiled[:, None]
         return cls(tiled, after_cut, cut * after_cut, np.where(after_cut, size - cut, cut))
 
     def first(self, windows: Windows, size: Size) -> np.ndarray:
-        """Where each starts in its resized window: on the side that faces the cut, less the padding there."""
+        """Return each tile's start in its resized window: the side facing the cut, less the padding there."""
         margin = np.where(self.after_cut != windows.flip, windows.near, windows.far)
         spare = size - self.count
         padding = (-margin * size // windows.source).clip(0, spare)

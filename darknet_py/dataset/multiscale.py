@@ -35,7 +35,7 @@ class MultiScale:
         return 1.4 if self.random == 1 else max(self.random, 1 / self.random) if self.random else 1.0
 
     def shape(self, iteration: int) -> BatchShape:
-        """Iterations count from 1."""
+        """Return the batch's shape at an iteration, counted from 1."""
         before = (iteration - 1) // _PERIOD * _PERIOD
         if not self.random or before == 0 or before > self.net.max_batches - _FINAL_STRETCH:
             return self._scaled(self.range)

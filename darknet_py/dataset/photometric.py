@@ -62,7 +62,7 @@ def gaussians(strength: int, longest_side: int) -> np.ndarray:
 
 
 def noise_amounts(deviation: int) -> np.ndarray:
-    """Equally likely amounts. Darknet draws its noise into uint8, so that it only ever brightens."""
+    """Return equally likely amounts of noise. Darknet draws it into uint8, so it only ever brightens."""
     normal = NormalDist(0, min(abs(deviation), 127))
     amounts = [normal.inv_cdf((level + 0.5) / NOISE_LEVELS) for level in range(NOISE_LEVELS)]
     return np.rint(amounts).clip(0, 255).astype(np.uint32)

@@ -21,7 +21,7 @@ class _Taps(NamedTuple):
 
 
 def resize_image(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
-    """From (H, W, C), uint8 or float32 in 0..1, to float32 (height, width, C) in 0..1."""
+    """Resize (H, W, C) pixels, uint8 or float32 in 0..1, to float32 (height, width, C) in 0..1."""
     from darknet_py.cpu.resizing import resize_rows
 
     source_height, source_width, channels = pixels.shape
@@ -33,7 +33,7 @@ def resize_image(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
 
 
 def letterbox_image(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
-    """As ``resize_image``, keeping the aspect ratio, in the middle of a grey canvas."""
+    """Resize an image with its aspect ratio kept, and centre it on a grey canvas."""
     inner_width, inner_height = letterbox_size(pixels.shape[1], pixels.shape[0], width, height)
     left, top = (width - inner_width) // 2, (height - inner_height) // 2
     canvas = np.full((height, width, pixels.shape[2]), _PADDING, np.float32)

@@ -25,7 +25,7 @@ OUTLINES = {
 
 
 def draw_picture(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """uint8 pixels, and rows of class, x, y, w, h as fractions of the picture."""
+    """Return a picture's uint8 pixels, and rows of class, x, y, w, h as fractions of the picture."""
     pixels = _background(rng)
     outlines = list(OUTLINES.values())
     placed: list[tuple[complex, float]] = []

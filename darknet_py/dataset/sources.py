@@ -32,7 +32,7 @@ class Sources:
         self._grey = channels == 1
 
     def decode(self, source: int) -> np.ndarray:
-        """Its words, framed by its mean colour, and then the spare word that the CPU's kernel reads."""
+        """Decode a source to words, framed by its mean colour, plus a spare that the CPU's kernel reads."""
         width, height = held = tuple(self.held[source].tolist())
         pixels = read_image(self.paths[source], 1 if self._grey else 4, at_least=(width, height))
         if pixels.shape[:2] != (height, width):

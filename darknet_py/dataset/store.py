@@ -48,7 +48,7 @@ class ImageStore:
         self.uploaded[source] = True
 
     def on_host(self, source: int) -> np.ndarray:
-        """The words of any other source."""
+        """Return the words of a source whose home is not on the device."""
         if (words := self._on_host.get(source)) is None:
             words = self.sources.decode(source)
             if source < self._kept:

@@ -29,7 +29,7 @@ class Windows:
     def drawn(
         cls, uniforms: np.ndarray, source: np.ndarray, jitter: float, resize: float, flip: bool
     ) -> "Windows":
-        """Darknet's random margins, which it truncates at every step. Each takes seven ``uniforms``."""
+        """Draw Darknet's random margins, which it truncates at every step. Each takes seven ``uniforms``."""
         zoom = max(resize, 1 / resize)
         widest = np.trunc(source * (1 - zoom) / 2)
         narrowest = np.trunc(source * (1 - 1 / zoom) / 2) if resize >= 1 else 0
@@ -67,22 +67,25 @@ class Windows:
         return self.source - self.near - self.far
 
     def inside(self, frames: "Windows") -> "Windows":
-        """These windows of ``frames``, as windows of those frames' sources."""
+        """Turn these windows of ``frames`` into windows of those frames' sources."""
         return Windows(frames.source, frames.near + self.near, frames.far + self.far, self.flip)
 
     def letterboxed(self, size: Size) -> "Windows":
-        """Padded by what gives each whole source the shape of ``size``."""
+        """Pad each window by the amount that would give its whole source the shape of ``size``."""
         padding = np.maximum(self.source[:, ::-1] * size / size[::-1] - self.source, 0) / 2
         return replace(self, near=(self.near - padding).astype(int), far=(self.far - padding).astype(int))
 
     def in_corner(self, chosen: np.ndarray, far_side: np.ndarray) -> "Windows":
-        """The chosen ones slid to a corner of their sources, which is named as it is after any flip."""
+        """Slide the chosen windows to a corner of their sources.
+
+        ``far_side`` names it as seen after any flip.
+        """
         both = self.near + self.far
         near = np.where(chosen[:, None], both * (far_side != self.flip), self.near)
         return replace(self, near=near, far=both - near)
 
     def usable(self) -> "Windows":
-        """With the whole source in the place of a window that is empty or starts past its end."""
+        """Replace each window that is empty, or starts past its source's end, with the whole source."""
         sound = ((self.near < self.source) & (self.size > 0)).all(1, keepdims=True)
         return replace(self, near=self.near * sound, far=self.far * sound)
 
@@ -103,7 +106,7 @@ class Windows:
         return {name: np.rint(PIXEL * at).clip(-_LARGEST_WORD, _LARGEST_WORD) for name, at in fields.items()}
 
     def moved(self, labels: "Boxes", size: Size) -> "Boxes":
-        """The labels as fractions of their windows, clipped to them, less those left smaller than a pixel."""
+        """Clip the labels to their windows, as fractions of those, and drop any left smaller than a pixel."""
         owner = labels.owner
         source, near, window = self.source[owner], self.near[owner], self.size[owner]
         on_image = labels.centre.any(1) & ((labels.high >= 0) & (labels.low <= 1)).all(1)
@@ -146,5 +149,5 @@ def smallest_share(jitter: float, resize: float) -> float:
 
 
 def ranks(owner: np.ndarray) -> np.ndarray:
-    """For sorted numbers, how many equal ones come before each."""
+    """Count how many equal numbers come before each of these sorted ones."""
     return np.arange(len(owner)) - owner.searchsorted(owner)

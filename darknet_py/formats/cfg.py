@@ -15,7 +15,7 @@ _SHOWN = 40  # Characters of a value or a line that a message repeats.
 
 
 class Entry(NamedTuple):
-    """One key's value, and its line."""
+    """The value of one key, and the line that it is on."""
 
     value: str
     line: int
@@ -31,7 +31,7 @@ class Section:
     entries: dict[str, Entry] = field(default_factory=dict)
 
     def error(self, key: str | None, problem: str) -> FileError:
-        """``problem`` continues a sentence that starts with the key and its value, or with the section."""
+        """Make an error whose ``problem`` follows the key and its value, or else the section's name."""
         if key in self.entries:
             value, line = self.entries[key]
             shown = value if len(value) <= _SHOWN else f"{value[:_SHOWN]}..."
@@ -49,7 +49,7 @@ class Problems:
 
 
 def merge_repeats(problems: Iterable[FileError]) -> list[FileError]:
-    """One message for a problem, however many layers have it."""
+    """Merge the messages of a problem that several layers have into one."""
     groups: dict[str, list[FileError]] = {}
     for problem in problems:
         groups.setdefault(problem.problem, []).append(problem)
@@ -62,7 +62,7 @@ def merge_repeats(problems: Iterable[FileError]) -> list[FileError]:
 
 
 def read_cfg(path: Path, warnings: list[FileError] | None = None) -> list[Section]:
-    """Adds what deserves a warning to ``warnings``."""
+    """Read a cfg's sections, and add whatever deserves a warning to ``warnings``."""
     warnings = [] if warnings is None else warnings
     sections: list[Section] = []
     problems: list[FileError] = []

@@ -6,7 +6,7 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 def shipped(folder: str) -> Path:
-    """``cfg`` or ``data``: at the top of a checkout, or inside the package once installed."""
+    """Return the folder ``cfg`` or ``data``, at the top of a checkout or inside the installed package."""
     checkout = _PACKAGE.parent
     return (checkout if (checkout / "pyproject.toml").is_file() else _PACKAGE / "shipped") / folder
 

@@ -1,4 +1,4 @@
-"""The frame of a .state file: named arrays and some JSON, which is all that a run needs to go on.
+"""The layout of a .state file: named arrays and some JSON, which is all that a run needs to resume.
 
 In order, little-endian: the signature; the version, as uint32; the arrays; the JSON; its length, as
 uint64; and the CRC-32 of all that, as uint32. The JSON has ``facts``, and ``arrays``, which gives each
@@ -37,7 +37,7 @@ class _Place(NamedTuple):
 
 @dataclass(frozen=True)
 class StateFile:
-    """A .state file whose frame has been checked."""
+    """A .state file whose layout and checksum have been checked."""
 
     path: Path
     facts: Any
@@ -74,7 +74,7 @@ def damaged(path: Path, cause: str) -> FileError:
 
 
 def write_state(file: BinaryIO, facts: object, arrays: Iterable[tuple[str, np.ndarray]]) -> None:
-    """The arrays are float32 or float64, and are stored flat."""
+    """Write a state file. The arrays are float32 or float64, and are stored flat."""
     checksum, index = 0, []
 
     def put(data: bytes | memoryview) -> None:
@@ -102,7 +102,7 @@ def read_state(path: Path) -> StateFile:
 
 
 def file_checksum(path: Path) -> int | None:
-    """None if the file cannot be read."""
+    """Return a file's CRC-32, or None if it cannot be read."""
     try:
         with path.open("rb") as file:
             return _checksum(file, file.seek(0, 2))

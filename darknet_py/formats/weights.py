@@ -1,4 +1,4 @@
-"""The frame of a .weights file: a header, then float32 values whose meaning only the cfg gives."""
+"""The layout of a .weights file: a header, then float32 values whose meaning only the cfg gives."""
 
 import struct
 import zlib
@@ -19,16 +19,12 @@ _LARGEST_VERSION = 1 << 16
 
 
 class Header(NamedTuple):
-    """The header of a .weights file."""
-
     size: int
     seen: int
     transposed: bool  # Its connected layers are stored inputs first.
 
 
 class WeightsFile(NamedTuple):
-    """An open .weights file."""
-
     path: Path
     file: BinaryIO
     size: int

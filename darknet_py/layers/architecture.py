@@ -39,7 +39,7 @@ class Architecture:
 
     @classmethod
     def load(cls, cfg: str | Path, size: tuple[int, int] | None = None) -> Architecture:
-        """``cfg`` is a file or the name of a shipped one; ``size`` replaces its width and height."""
+        """Load a cfg from a file, or a shipped one by its name. ``size`` replaces its width and height."""
         problems = Problems()
         try:
             return cls._read(find_cfg(cfg), size, problems)
@@ -113,7 +113,7 @@ class Architecture:
 
     @property
     def most_images(self) -> int:
-        """How many can run at once before some layer's output passes the limit on values."""
+        """How many images can run at once before some layer's output passes the limit on values."""
         return MOST_VALUES // max(self.input_shape.size, *(node.shape.size for node in self.nodes))
 
     def resized(self, width: int, height: int) -> Architecture:
@@ -141,7 +141,7 @@ class Architecture:
         raise_all([*self.training_problems, *self._class_problems(), *maps])
 
     def _class_problems(self) -> list[FileError]:
-        """Boxes from all heads are pooled, so the heads must agree on the classes."""
+        """Find the heads whose classes differ from the last one's, since all heads' boxes are pooled."""
         classes, line = self.head.classes, self.heads[-1].section.line
         problem = f"differs from classes={classes} of the last head, at line {line}. Make them equal."
         return [node.section.error("classes", problem) for node in self.heads if node.head.classes != classes]
@@ -173,7 +173,7 @@ class Architecture:
     def _size_problems(
         self, width: int, height: int, from_cfg: bool, cause: FileError
     ) -> Iterator[FileError]:
-        """Each side that is at fault, with its nearest values that work. Nothing if no size would."""
+        """Yield an error for each side at fault, with its nearest values that work, if any size does."""
         if not (good := self._nearest(max(width, height), _SIZE_STEP)):
             return
         sides = [("width", width, (width, good)), ("height", height, (good, height))]

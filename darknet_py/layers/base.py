@@ -55,7 +55,7 @@ class LayerContext:
         return self.inputs[0]
 
     def temporary(self, name: str, shape: Shape) -> Tensor:
-        """The same tensor for the same name, so that backward finds what forward left."""
+        """Return the same tensor for the same name, so that backward finds what forward left."""
         if name not in self.temporaries:
             self.temporaries[name] = Tensor.new(f"{self.index}.{name}", shape, temporary=True)
         return self.temporaries[name]
@@ -88,19 +88,19 @@ class Layer(Options):
         return (-1,)
 
     def output_shape(self, inputs: list[Shape]) -> Shape:
-        """Raises ``OptionError`` if the options do not fit these inputs."""
+        """Return the output's shape, or raise ``OptionError`` if the options do not fit these inputs."""
         return inputs[0]
 
     def settled(self, inputs: list[Shape], cfg: Path) -> Self:
-        """With the options that depend on the cfg's own size or folder fixed, for every size to come."""
+        """Return the layer with the options that depend on the cfg's own size or folder fixed for good."""
         return self
 
     def parameters(self, inputs: list[Shape]) -> list[Parameter]:
-        """In the order of a .weights file."""
+        """List the layer's arrays in the order of a .weights file."""
         return []
 
     def parts(self, inputs: list[Shape], training: bool) -> list[Part]:
-        """If the output is only these parts side by side, the plan tries to avoid copying them."""
+        """List the parts of inputs that the output consists of, if any. The plan tries not to copy them."""
         return []
 
     def forward(self, ctx: LayerContext) -> list[Op]:
@@ -110,7 +110,7 @@ class Layer(Options):
         raise NotImplementedError
 
     def flops(self, inputs: list[Shape]) -> int:
-        """For one image, counted as Darknet's BFLOPS are."""
+        """Count the operations for one image, as Darknet does for its BFLOPS."""
         return 0
 
     def detail(self) -> str:

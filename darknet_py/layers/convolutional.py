@@ -116,5 +116,5 @@ class Convolutional(Sliding):
 
 
 def _repairs(ctx: LayerContext, tensors: list[Tensor], limit: float = LARGEST_FLOAT) -> list[ops.Op]:
-    """Under ``try_fix_nan``, what is not finite becomes zero."""
+    """Return the ops that turn what is not finite into zero, if the cfg sets ``try_fix_nan``."""
     return [ops.Clamp(tensor, tensor, limit) for tensor in tensors if ctx.net.try_fix_nan]

@@ -34,7 +34,7 @@ class Dropout(Layer):
             raise OptionError("mask_stride", "can share blocks among channels only. Use 1,1,0 or 1,1,1.")
 
     def settled(self, inputs: list[Shape], cfg: Path) -> Self:
-        """A block size that was given is cut to the map, but the default is not."""
+        """Cut a block size that the cfg gives to the map's size. The default size is not cut."""
         size = min(int(self.dropblock_size_abs), inputs[0].height, inputs[0].width)
         return replace(self, dropblock_size_abs=size)
 
@@ -68,7 +68,7 @@ class Dropout(Layer):
         return ctx.temporary("blocks", Shape(ctx.x.shape.batch, 1, 4, ctx.x.shape.channels))
 
     def _block_size(self, shorter_side: int) -> float:
-        """At full strength."""
+        """Return the side of a block once DropBlock is at full strength."""
         return self.dropblock_size_abs or self.dropblock_size_rel * shorter_side or _DEFAULT_BLOCK
 
     def detail(self) -> str:

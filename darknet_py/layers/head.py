@@ -40,12 +40,12 @@ class Slots(NamedTuple):
 
     @property
     def cells(self) -> np.ndarray:
-        """Column and row."""
+        """The column and the row of each slot."""
         return self.places[:, 1::-1].astype(np.float32)
 
 
 def relative(values: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Divides columns that are across and down in turn, in float32 as Darknet does."""
+    """Divide alternate columns by the width and the height, in float32 as Darknet does."""
     return values / np.array([width, height] * (values.shape[1] // 2), np.float32)
 
 
@@ -78,7 +78,7 @@ class Head(Layer):
 
     @property
     def anchor_sizes(self) -> np.ndarray:
-        """(anchors, 2), as listed."""
+        """The anchors as the cfg lists them, shaped (anchors, 2)."""
         listed = self.anchors or (_MISSING_ANCHOR,) * (2 * self.num)
         return np.array(listed[: len(listed) // 2 * 2], np.float32).reshape(-1, 2)
 
@@ -92,7 +92,7 @@ class Head(Layer):
         return self.box_entries + 1 + self.classes
 
     def decoding(self) -> np.ndarray:
-        """(3, entries), for ``ops.Decode``."""
+        """The (3, entries) table for ``ops.Decode``."""
         raise NotImplementedError
 
     def loss(self, ctx: LayerContext, truth: Tensor, delta: Tensor, totals: Tensor) -> ops.Op:

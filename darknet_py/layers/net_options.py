@@ -14,8 +14,6 @@ EXPERIMENT = "it is one of Darknet's experiments"
 
 @dataclass(frozen=True)
 class NetOptions(Options):
-    """The options of ``[net]``."""
-
     width: int = option(minimum=1)
     height: int = option(minimum=1)
     channels: int = option(minimum=1, maximum=MOST_CHANNELS)
@@ -97,7 +95,7 @@ class NetOptions(Options):
 
     @property
     def images_per_iteration(self) -> int:
-        """``batch``, less what does not divide among the subdivisions."""
+        """The cfg's ``batch``, less any remainder that does not divide among the subdivisions."""
         return min(self.mini_batch * self.subdivisions, self.batch)
 
     def check_training(self) -> None:

@@ -39,7 +39,7 @@ class Node:
 
     @property
     def parameters(self) -> list[Parameter]:
-        """Those that it stores."""
+        """The arrays that this node stores. One that shares another's weights has none."""
         return self.layer.parameters(list(self.inputs)) if self.owner == self.index else []
 
     @property
@@ -59,7 +59,7 @@ class Node:
 
 
 def connect(sections: Sequence[Section], layers: Sequence[Layer]) -> tuple[Node, ...]:
-    """Nodes that know their sources, but not yet their shapes."""
+    """Make the nodes, which know their sources but not yet their shapes."""
     nodes: list[Node] = []
     for index, (section, layer) in enumerate(zip(sections, layers, strict=True)):
         sources = []

@@ -1,4 +1,4 @@
-"""Between NHWC tensors and Darknet's planar NCHW. A planar tensor is contiguous, and shaped alike."""
+"""Converts between NHWC and Darknet's planar NCHW. A planar tensor is contiguous, and shaped alike."""
 
 from darknet_py import ops
 from darknet_py.ops.tensor import Tensor

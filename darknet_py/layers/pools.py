@@ -86,7 +86,7 @@ class Maxpool(_Pool):
         return ctx.temporary("winners", y.shape) if ctx.truth else None
 
     def _as_columns(self, ctx: LayerContext, y: Tensor) -> tuple[Tensor, Tensor, Tensor, ops.Window]:
-        """Pooling across channels is an ordinary pool once each pixel is seen as an image one column wide."""
+        """View each pixel as an image one column wide, so pooling across channels is an ordinary pool."""
         rows, pixels = math.ceil(ctx.x.shape.channels / self.out_channels), y.shape.pixels
         padded = ctx.temporary("padded", y.shape._replace(channels=rows * self.out_channels))
         pooled = Tensor(y.buffer, y.offset, Shape(pixels, 1, 1, self.out_channels), y.pitch)

@@ -10,7 +10,7 @@ _RAMP_END = 0.85  # As a share of max_batches.
 
 
 def learning_rate(net: NetOptions, iteration: int) -> float:
-    """``iteration`` counts from 1."""
+    """Return the learning rate of an iteration, counted from 1."""
     if iteration < net.burn_in:
         return net.learning_rate * (iteration / net.burn_in) ** net.power
     if net.policy == "sgdr":

@@ -42,7 +42,7 @@ class Sliding(Layer):
 
     @property
     def strides(self) -> tuple[int, int]:
-        """Down and across, for the layer's own window."""
+        """The vertical and horizontal strides of the layer's own window, before any blur."""
         return (1, 1) if self.antialiasing else self._given_strides
 
     def describe_window(self, size: int) -> str:

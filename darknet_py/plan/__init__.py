@@ -1,1 +1,1 @@
-"""From layers to a list of ops, through a few plain passes. Any that only buys speed can be left out."""
+"""Turns layers into a list of ops, through a few plain passes. Any that only buys speed can be left out."""

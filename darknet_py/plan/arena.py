@@ -32,7 +32,7 @@ class Layout:
 
 
 def lay_out(steps: list[Op], inputs: Iterable[Tensor], results: Iterable[Tensor]) -> Layout:
-    """Largest first, each at the lowest offset that is free for all of its life."""
+    """Place the buffers largest first, each at the lowest offset that is free for all of its life."""
     uses = [
         *((-1, tensor) for tensor in inputs),
         *((time, tensor) for time, op in enumerate(steps) for _, tensor in op.tensors()),

@@ -73,6 +73,6 @@ Advisor = Callable[[Budget], str]  # Says what the user can change so that the w
 
 
 def advised(failure: OutOfMemory, estimate: int, advise: Advisor) -> OutOfMemory:
-    """A back end's failure to allocate, with advice. ``estimate`` is what the work was thought to take."""
+    """Add advice to a back end's failure to allocate. ``estimate`` is what the work was thought to take."""
     short = max(failure.needed_bytes - failure.free_bytes, 1)
     return OutOfMemory(failure.needed_bytes, failure.free_bytes, advise(Budget(estimate - short, math.inf)))

@@ -72,7 +72,7 @@ class Plan:
         return self.images.shape.size if self.images.buffer.dtype == "uint8" else 0
 
     def placed(self, arena: Buffer, images: Buffer) -> Plan:
-        """The same plan in memory that others may share: an arena, and a buffer for ``image_bytes``."""
+        """Move the plan into memory that others may share: an arena, and a buffer for ``image_bytes``."""
         into_arena, own = self.layout.mover(arena), self.images.buffer if self.image_bytes else None
 
         def move(tensor: Tensor) -> Tensor:
@@ -171,7 +171,7 @@ def build_plan(
 
 
 def untrained_layers(architecture: Architecture) -> int:
-    """The frozen ones, and those up to a ``train_only_bn``, which move only their rolling statistics."""
+    """Count the frozen layers and those up to a ``train_only_bn``, which move only rolling statistics."""
     ends = [node.index + 1 for node in architecture.nodes if node.layer.train_only_bn]
     return max([architecture.frozen_layers, *ends])
 

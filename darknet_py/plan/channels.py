@@ -6,7 +6,7 @@ ALL = -1
 
 
 def channel_bits(tensor: Tensor) -> int:
-    """``ALL`` for anything but a slice of channels, whatever shape it is seen in."""
+    """Return the tensor's channels as bits, or ``ALL`` if it is not a slice of channels."""
     channels = tensor.shape.channels
     if tensor.pitch == channels:
         return ALL

@@ -35,7 +35,10 @@ class Footprint:
 
     @classmethod
     def of(cls, architecture: Architecture, half: DType | None = None, strips: bool = True) -> "Footprint":
-        """At the cfg's own size, once every ``stopbackward=N`` has let go. ``strips`` is for the CPU."""
+        """Estimate at the cfg's own size, after every ``stopbackward=N`` has ended.
+
+        ``strips`` is for a CPU.
+        """
         parameters = Parameters(architecture)
         request = training_request(architecture, architecture.input_shape)
         precision = HalfPrecision.of(parameters, half, not strips) if half else None
@@ -90,7 +93,7 @@ def _packed_size(op: ops.Conv) -> int:
 
 
 def _unfinished_sums(op: ops.Op) -> int:
-    """An output that is not in chunks goes through working memory first."""
+    """Count the floats of working memory that an op needs because its output is not in chunks."""
     if not isinstance(op, TensorConv | TensorConvGradInput) or in_chunks(y := op.writes()[0]):
         return 0
     return y.shape.pixels * padded(y.shape.channels)

@@ -76,7 +76,7 @@ class HalfPrecision:
         return with_statistics(forward) if fuse else forward, backward, [retyped(x, twins) for x in results]
 
     def _scaled(self, forward: list[ops.Op], backward: list[ops.Op]) -> list[ops.Op]:
-        """Gradients take on the scale as they leave the heads. Only a clamp is not linear in them."""
+        """Scale the gradients where they leave the heads, and the clamps, which alone are not linear."""
         if self.loss_scale is None:
             return backward
         deltas = {tensor for op in forward for name, tensor in op.tensors() if name == "delta"}

@@ -60,7 +60,7 @@ class Parameters:
                     backend.write(self.of(node)[parameter.name], values)
 
     def load(self, backend: Backend, file: WeightsFile, fit: "Fit", fresh: bool) -> set[tuple[int, str]]:
-        """Returns the (layer, name) of each array loaded. Nothing changes if the file is refused."""
+        """Load the arrays, and return each one's layer and name. Nothing changes if the file is refused."""
         arrays = read_arrays(file, fit, fresh)
         loaded = set(arrays)
         while arrays:
@@ -90,7 +90,7 @@ def starting_values(node: Node, parameter: Parameter, seed: int, frozen: bool) -
 
 
 def read_arrays(file: WeightsFile, fit: "Fit", fresh: bool) -> dict[tuple[int, str], np.ndarray]:
-    """By layer and name, each in its parameter's shape."""
+    """Read the file's arrays, keyed by layer and name, each in its parameter's shape."""
     file.file.seek(fit.header.size)
     arrays: dict[tuple[int, str], np.ndarray] = {}
     for node, parameter in fit.arrays:
@@ -108,7 +108,7 @@ def read_arrays(file: WeightsFile, fit: "Fit", fresh: bool) -> dict[tuple[int, s
         axes = FILTERS_LAST if inputs_first else parameter.file_axes
         stored = values.reshape([parameter.shape[axis] for axis in axes])
         arrays[node.index, parameter.name] = stored.transpose(np.argsort(axes))
-    _warn_of_oddities(file.path, fit, arrays)
+    _warn_of_doubtful_values(file.path, fit, arrays)
     return arrays
 
 
@@ -134,7 +134,7 @@ def fit_weights(architecture: Architecture, path: Path, partial: bool = False) -
 
 
 def fit_file(architecture: Architecture, file: WeightsFile, partial: bool) -> Fit:
-    """A file has no shapes in it, so its length is the only evidence that it belongs to the cfg."""
+    """Match a file to a cfg by its length, which is the only evidence, since the file holds no shapes."""
     nodes, needed = architecture.nodes, architecture.weights_bytes
     sizes = f"has {file.size:,} bytes, but {architecture.path} needs {needed:,}"
     if not file.headers:
@@ -172,7 +172,7 @@ def fit_file(architecture: Architecture, file: WeightsFile, partial: bool) -> Fi
     raise FileError(file.path, f"{sizes}. {cause} to another cfg or number of classes. {fix}")
 
 
-def _warn_of_oddities(path: Path, fit: Fit, arrays: dict[tuple[int, str], np.ndarray]) -> None:
+def _warn_of_doubtful_values(path: Path, fit: Fit, arrays: dict[tuple[int, str], np.ndarray]) -> None:
     if negative := [
         index for (index, name), values in arrays.items() if name == "variance" and values.min() < 0
     ]:
@@ -192,5 +192,5 @@ def _left_out(node: Node, parameter: Parameter) -> bool:
 
 
 def _ends_unloaded(nodes: tuple[Node, ...]) -> bool:
-    """Then the rest of a file, such as a head for other classes, is meant to stay unread."""
+    """Whether the last layer with weights has ``dontload``, so the rest of a file is to stay unread."""
     return next((node.layer.dontload for node in reversed(nodes) if node.parameters), False)

@@ -14,14 +14,12 @@ _KEPT_OTHERS = 4  # On the CPU, each of these has its own packed copy of the wei
 
 
 class Runnable(NamedTuple):
-    """A plan and its compiled program."""
-
     plan: Plan  # With its tensors where the program finds them.
     program: Program
 
 
 @dataclass
-class _Entry:
+class _Cached:
     """What the cache holds for one request."""
 
     plan: Plan
@@ -40,7 +38,7 @@ class ProgramCache:
 
     def __init__(self, backend: Backend, build: Callable[[Request], Plan]) -> None:
         self._backend, self._build = backend, build
-        self._entries: dict[Request, _Entry] = {}  # The most recently used is last.
+        self._entries: dict[Request, _Cached] = {}  # The most recently used is last.
         self.arena, self._images = Buffer("arena", 0), Buffer("images", 0, "uint8")
 
     @property
@@ -51,7 +49,7 @@ class ProgramCache:
         return self._entry(request).plan
 
     def runnable(self, request: Request, scene: Scene | None = None) -> Runnable:
-        """With a ``scene``, the program starts by rendering its images."""
+        """Return a request's compiled program. With a ``scene``, it starts by rendering its images."""
         entry = self._entry(request)
         if entry.runnable is None or entry.scene != scene:
             self.reserve(entry.plan.layout.size, entry.plan.image_bytes)
@@ -79,9 +77,9 @@ class ProgramCache:
         for entry in self._entries.values():
             entry.stale = True
 
-    def _entry(self, request: Request) -> _Entry:
+    def _entry(self, request: Request) -> _Cached:
         if (entry := self._entries.pop(request, None)) is None:
-            entry = _Entry(self._build(request))
+            entry = _Cached(self._build(request))
             alike = [other for other in self._entries if bool(other.boxes) == bool(request.boxes)]
             for oldest in alike[: 1 - (KEPT_STEPS if request.boxes else _KEPT_OTHERS)]:
                 del self._entries[oldest]

@@ -22,7 +22,7 @@ class Search(Request):
 
 
 def with_selection(plan: Plan, heads: Sequence[Node], thresh: Tensor) -> Plan:
-    """Its one result is the number of slots that pass in each head."""
+    """Add the ops that threshold the heads. The plan's one result is then each head's count of slots."""
     counts, steps = Tensor.new("counts", vector(len(heads)), "uint32"), list(plan.ops)
     for number, (node, y) in enumerate(zip(heads, plan.results, strict=True)):
         head, count = node.head, counts.channels(number, 1)
@@ -32,7 +32,7 @@ def with_selection(plan: Plan, heads: Sequence[Node], thresh: Tensor) -> Plan:
 
 
 def passing_slots(backend: Backend, plan: Plan, counts: np.ndarray) -> list[list[Slots]]:
-    """For each head and each image, after a run. Only the rows that were filled leave the device."""
+    """Read the slots that passed, for each head and image. Only the filled rows leave the device."""
     selects = cast(list[ops.Select], plan.ops[-counts.size :])
     return [_slots(backend, op, count) for op, count in zip(selects, counts.ravel().tolist(), strict=True)]
 

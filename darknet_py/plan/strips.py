@@ -22,7 +22,7 @@ from darknet_py.ops.tensor import Buffer, Tensor
 def with_prologues(
     forward: list[ops.Op], backward: list[ops.Op], results: Iterable[Tensor], half: bool
 ) -> tuple[list[ops.Op], list[ops.Op]]:
-    """An activation that only small convolutions read is never stored: each works it out as it reads."""
+    """Drop each activation that only small convolutions read, and have them compute it as they read."""
     users: dict[Buffer, list[ops.Op | None]] = defaultdict(list, {each.buffer: [None] for each in results})
     for op in forward + backward:
         for buffer in {tensor.buffer for _, tensor in op.tensors()}:

@@ -24,7 +24,7 @@ _BATCH = 16
 
 
 def generated_samples(folder: Path, classes: int) -> list[Sample]:
-    """A few 640x480 JPEG files with boxes."""
+    """Write a few 640x480 JPEG files, and return them with their boxes."""
     rng, samples = np.random.default_rng(0), []
     for index in range(16):
         pixels, boxes = draw_picture(rng)
@@ -37,7 +37,7 @@ def generated_samples(folder: Path, classes: int) -> list[Sample]:
 def loader_rate(
     architecture: Architecture, samples: Sequence[Sample], threads: int, seconds: float, backend: Backend
 ) -> float:
-    """With every image decoded afresh, as in a dataset too large to keep in memory."""
+    """Measure images a second with each decoded afresh, as in a dataset too large to keep in memory."""
     scales = MultiScale(replace(architecture.net, batch=_BATCH, subdivisions=1), 0, 0)
     loader = Loader(Augmenter(samples, architecture.head, scales), backend, Need(), threads=threads)
     with closing(loader.batches(count(1))) as batches:

@@ -17,8 +17,6 @@ ByLayer = list[Cost]  # One for each layer. The last, at index -1, is for loadin
 
 @dataclass(frozen=True)
 class TrainingProfile:
-    """The costs of a training step."""
-
     forward: ByLayer
     backward: ByLayer
     update: Cost
@@ -34,7 +32,7 @@ def profile_detection(model: Model, batch: int, seconds: float) -> ByLayer:
 
 
 def profile_training(model: Model, batch: int, seconds: float) -> TrainingProfile:
-    """Of one mini-batch. It leaves the model's weights and statistics changed."""
+    """Time the training on one mini-batch. This changes the model's weights and statistics."""
     solver, (images, truth) = Solver(model), random_batch(model.architecture, batch)
     request = solver.request(model.describe(images, planar=False)[0], truth.shape[1])
     plan, program = model.runnable(request)

@@ -12,7 +12,7 @@ from darknet_py.runtime.model import Model
 
 
 def give_stand_in_weights(model: Model) -> None:
-    """Seeded weights that keep the variance from layer to layer, and have seen nothing."""
+    """Give the model seeded weights that keep the variance from layer to layer."""
     model.ensure_values()
     for node in model.architecture.nodes:
         tensors, rng = model.parameters.of(node), np.random.default_rng([model.seed, node.index])
@@ -26,7 +26,7 @@ def give_stand_in_weights(model: Model) -> None:
 
 
 def random_batch(architecture: Architecture, batch: int) -> tuple[np.ndarray, np.ndarray]:
-    """uint8 NHWC noise, and eight boxes for each image."""
+    """Return NHWC images of uint8 noise, and eight boxes for each."""
     rng, classes = np.random.default_rng(0), architecture.head.classes if architecture.heads else 1
     images = rng.integers(0, 256, architecture.input_shape._replace(batch=batch), np.uint8)
     labels = rng.integers(0, classes, (batch, 8, 1))

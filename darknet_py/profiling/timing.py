@@ -40,7 +40,7 @@ class Cost:
 
 
 def time_ops(steps: Sequence[ops.Op], program: Program, seconds: float) -> list[Cost]:
-    """Each op's median over whole runs, so that it finds the cache as it would in use."""
+    """Return each op's median time over whole runs, so that each finds the cache as it would in use."""
     runs: list[list[float]] = []
     deadline = time.perf_counter() + seconds
     while len(runs) < 2 or time.perf_counter() < deadline:

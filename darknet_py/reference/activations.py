@@ -10,8 +10,6 @@ GELU_LINEAR, GELU_CUBIC = 0.797885, 0.035677
 
 
 class Activation(NamedTuple):
-    """An activation and its derivative."""
-
     value: Callable[[np.ndarray], np.ndarray]
     slope: Callable[[np.ndarray], np.ndarray]
 

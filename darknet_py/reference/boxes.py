@@ -6,12 +6,12 @@ from darknet_py.ops.heads import CIOU, DIOU, GIOU, IOU
 
 
 def _edges(box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(left, top) and (right, bottom)."""
+    """Return a box's (left, top) and (right, bottom)."""
     return box[..., :2] - box[..., 2:] / 2, box[..., :2] + box[..., 2:] / 2
 
 
 def _common_and_enclosing_sides(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A common side is negative where the boxes are apart along that axis."""
+    """Return the sides of the intersection, negative where boxes are apart, and of the enclosing box."""
     (a_low, a_high), (b_low, b_high) = _edges(a), _edges(b)
     common = np.minimum(a_high, b_high) - np.maximum(a_low, b_low)
     return common, np.maximum(a_high, b_high) - np.minimum(a_low, b_low)

@@ -10,7 +10,7 @@ from darknet_py.reference.taps import taps
 
 
 def _by_group(values: np.ndarray, groups: int) -> np.ndarray:
-    """(..., channels) to (group, everything else, channel within the group)."""
+    """Reshape (..., channels) to (group, everything else, channel within the group)."""
     return values.reshape(-1, groups, values.shape[-1] // groups).swapaxes(0, 1)
 
 

@@ -55,7 +55,7 @@ class HeadImage(ABC):
         return int(row), int(column)
 
     def best_truths(self, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each box, its highest IoU with a truth, and the first truth that has it."""
+        """Return each box's highest IoU with a truth, and the first truth that has it."""
         best, which = np.zeros(boxes.shape[:-1]), np.zeros(boxes.shape[:-1], int)
         for index, truth in enumerate(self.truths):
             iou = overlap(boxes, truth.box)

@@ -25,7 +25,7 @@ class Memory:
         return self._arrays[buffer]
 
     def __getitem__(self, tensor: Tensor) -> np.ndarray:
-        """A view that can be written to."""
+        """Return a writable view of the tensor."""
         return tensor.view_of(self.flat(tensor.buffer)[tensor.offset :])
 
     def vector(self, tensor: Tensor) -> np.ndarray:

@@ -25,7 +25,7 @@ def _along(shift: int, stride: int, inputs: int, outputs: int) -> tuple[slice, s
 
 
 def taps(window: Window, x: Shape, y: Shape) -> Iterator[Tap]:
-    """In row-major order, leaving out what falls outside the image."""
+    """Yield a window's taps in row-major order, leaving out what falls outside the image."""
     images = slice(None)
     for u in range(window.height):
         rows = _along(u * window.dilation - window.top, window.stride_y, x.height, y.height)

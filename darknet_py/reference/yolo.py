@@ -74,7 +74,7 @@ class YoloImage(HeadImage):
             self.box_step(slot, truth)
 
     def anchors_for(self, truth: Truth) -> list[int]:
-        """Those of this head that the truth is assigned to, the best first."""
+        """List this head's anchors that the truth is assigned to, the best first."""
         anchors, shape = at_origin(self.anchors), at_origin(truth.box[2:])
         chosen = [int(overlap(anchors, shape).argmax())]
         if self.rules.iou_thresh < 1:
@@ -150,7 +150,7 @@ class YoloImage(HeadImage):
 def _gaussian_pushes(
     errors: np.ndarray, sigmas: np.ndarray, size_bonus: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """On the four values, and on their four deviations."""
+    """Return the deltas of a box's four values, and those of their four deviations."""
     z = errors / sigmas
     density = np.exp(-(z**2) / 2) / (np.sqrt(2 * np.pi) * (sigmas + SIGMA_FLOOR))
     strength = size_bonus / 2 * density / (density + 1e-9)

@@ -131,7 +131,7 @@ def _named_gpu(index: int) -> int:
 
 
 def _pass_marks(gpu: probe.Gpu, half: DType | None = None) -> Path:
-    """A folder, which changes with the kernels' source and with the compiler."""
+    """The folder that records which kernels have passed. It changes with their source and the compiler."""
     from darknet_py.cuda.toolchain import cache_folder
 
     return cache_folder() / re.sub(

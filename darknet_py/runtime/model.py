@@ -75,11 +75,11 @@ class Model:
 
     @property
     def loss_scale(self) -> Tensor | None:
-        """Where there is one, the gradients are multiplied by it until the update."""
+        """The factor that the gradients carry until the update, or None if they are not scaled."""
         return self.half.loss_scale if self.half else None
 
     def load(self, path: Path, partial: bool = False, fresh: bool = False) -> int:
-        """Returns the number of layers loaded. ``fresh`` honours ``dontload`` even if the file has it all."""
+        """Load weights, and count the layers filled. ``fresh`` honours ``dontload`` even for a whole file."""
         with self.lock, open_weights(Path(path)) as file:
             fit = fit_file(self.architecture, file, partial)
             self.parameters.initialise(
@@ -116,7 +116,7 @@ class Model:
     def outputs(
         self, images: np.ndarray, layers: Sequence[int], planar: bool = False, training: bool = False
     ) -> list[np.ndarray]:
-        """The NHWC outputs of ``layers``. With ``training``, as the next iteration would see them."""
+        """Return the NHWC outputs of ``layers``. With ``training``, they are those of the next iteration."""
         if training:
             self.architecture.check_training_options()
         request = Request(*self.describe(images, planar), tuple((index, "y") for index in layers), training)
@@ -126,7 +126,7 @@ class Model:
             return self.backend.exchange(program, inputs, plan.results)
 
     def candidates(self, pixels: np.ndarray, thresh: float) -> list[Candidates]:
-        """For each NHWC image, the boxes whose objectness is above ``thresh``."""
+        """Return each NHWC image's boxes whose objectness is above ``thresh``."""
         self.architecture.check_classes()
         heads, size = self.architecture.heads, (pixels.shape[2], pixels.shape[1])
         request = Search(*self.describe(pixels, planar=False), tuple((node.index, "y") for node in heads))
@@ -162,12 +162,12 @@ class Model:
         return self.programs.runnable(request, scene)
 
     def weights_changed(self, by_update: bool = False) -> None:
-        """An update has packed the weights that it changed."""
+        """Mark what is derived from the weights as stale. An update repacks the weights by itself."""
         self._packed &= by_update
         self.programs.weights_changed()
 
     def ensure_values(self) -> None:
-        """Random weights are drawn only when they are needed, since most models load theirs."""
+        """Draw random weights if none were loaded. This is put off, since most models load theirs."""
         if not self._has_values:
             self.parameters.initialise(self.backend, self.seed, set())
             self._has_values = True
@@ -177,7 +177,7 @@ class Model:
             self.backend.write(tensor, values)
 
     def clock_values(self, first_image: int = 0, images: int = 0) -> dict[Tensor, np.ndarray]:
-        """For the mini-batch of the next iteration that has these images."""
+        """Return the clock's values for these images of the next iteration."""
         net, completed = self.architecture.net, self.iteration
         seen = completed * net.images_per_iteration + first_image + images
         counters = [self.seed, completed & _LARGEST_COUNTER, first_image, min(seen, _LARGEST_COUNTER)]

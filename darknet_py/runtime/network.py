@@ -1,4 +1,4 @@
-"""The public face of a model: arrays in Darknet's own layout, with every argument checked."""
+"""The public ``Network``, which takes arrays in Darknet's own layout and checks every argument."""
 
 import logging
 from collections.abc import Iterable
@@ -39,7 +39,7 @@ class Network:
     def forward(
         self, images: ArrayLike, layers: Iterable[int] | None = None, training: bool = False
     ) -> list[np.ndarray]:
-        """NCHW outputs of the heads (of the last layer, if there is none) or of ``layers``.
+        """Return the NCHW outputs of ``layers``: by default the heads, or the last layer if there is none.
 
         ``images`` is NCHW, RGB, in 0..1. With ``training``, dropout draws the masks of the next iteration
         and batch norm uses the statistics of these images; nothing in the network changes.
@@ -59,7 +59,7 @@ class Network:
         return [output.transpose(0, 3, 1, 2) for output in found]
 
     def train_step(self, images: ArrayLike, truth: ArrayLike) -> float:
-        """One iteration on a whole batch, and its loss.
+        """Run one iteration on a whole batch, and return its loss.
 
         ``truth`` is (batch, boxes, 5): class, centre x, centre y, width, height. Rows of zeros are padding.
         """

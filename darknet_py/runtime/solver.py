@@ -65,7 +65,7 @@ class Solver:
         self._programs: dict[Hashable, Program] = {}
 
     def step(self, images: Images, truth: np.ndarray, planar: bool = False) -> StepReport:
-        """One iteration. If it is cut short, or its loss is not finite, the model stays as it was."""
+        """Run one iteration. If it is cut short, or its loss is not finite, the model stays as it was."""
         model, heads = self.model, self.model.architecture.heads
         size, left_over = divmod(len(images), self.net.subdivisions)
         assert size and not left_over and len(truth) == len(images)
@@ -113,14 +113,14 @@ class Solver:
         return self.model.half.update(update) if self.model.half else update
 
     def close(self) -> None:
-        """Give up what a run holds besides memory."""
+        """Release what a run holds besides memory."""
 
     def _like_parameters(self, name: str) -> Tensor:
         return Tensor.new(name, self.model.parameters.trained.shape)
 
     @contextmanager
     def _undone_unless_updated(self) -> Iterator[None]:
-        """The passes move the rolling statistics and add to the gradients, and nothing else."""
+        """Restore the rolling statistics and clear the gradients, unless the block reaches the update."""
         model, rolling, seen = self.model, self.model.parameters.rolling, self.model.seen
         model.ensure_values()
         self._run("remember", lambda: [ops.Copy(rolling, self._rolling_before)])
@@ -138,7 +138,7 @@ class Solver:
     def _accumulate(
         self, request: Request, images: Images, truth: np.ndarray, first: int
     ) -> list[HeadReport]:
-        """On a GPU this returns once the loss is known, with the backward pass still running."""
+        """Add a mini-batch's gradients. A GPU returns once the loss is known, while backward still runs."""
         model, size = self.model, request.shape.batch
         plan, program = model.runnable(request, images.scene if isinstance(images, Scenes) else None)
         assert plan.truth is not None

@@ -21,7 +21,7 @@ from darknet_py.system.atomic import atomic_writer
 Arrays = dict[str, np.ndarray]  # One layer's, by name.
 
 _OBJECTNESS = -4.0  # A logit. Few cells hold an object, and a head that starts at a half spends long on that.
-_QUIET = -4.0  # The logit of a new class beside some that are known, so that it claims none of their boxes.
+_NEW_CLASS_LOGIT = -4.0  # A new class starts with a low score everywhere, so it adds no false boxes.
 _DAMPING = 0.1  # Of a new head's random weights, so that its biases decide at first.
 
 
@@ -51,7 +51,7 @@ class SourceWeights:
 def write_start(
     path: Path, target: Architecture, donor: SourceWeights | None, seed: int = 0, names: Sequence[str] = ()
 ) -> str:
-    """Write whole weights for ``target`` that have seen nothing. Returns a sentence on what they hold."""
+    """Write starting weights for all of ``target``, and return a sentence that says what they hold."""
     nodes, heads = _with_weights(target), predictors(target)
     carried = shared_classes(names, donor.names) if donor else {}
     kept = dict(_kept_layers(target, donor, carried)) if donor else {}
@@ -87,12 +87,12 @@ def _with_weights(architecture: Architecture) -> list[Node]:
 def _kept_layers(
     target: Architecture, donor: SourceWeights, carried: dict[int, int]
 ) -> Iterator[tuple[int, Arrays]]:
-    """The layers are paired in order, up to the first pair that differs in more than its classes."""
+    """Yield the layers to keep, pairing them in order until a pair differs in more than its classes."""
     new_heads, old_heads = predictors(target), predictors(donor.architecture)
     for node, (old, arrays) in zip(_with_weights(target), donor.layers(), strict=False):
         new_head, old_head = new_heads.get(node.index), old_heads.get(old.index)
         if new_head and old_head:
-            arrays = _for_other_reach(arrays, old_head, new_head)
+            arrays = _for_other_scale_x_y(arrays, old_head, new_head)
         if node.parameters == old.parameters and not (new_head and old_head and carried):
             yield node.index, arrays
         elif not (new_head and old_head and _same_inputs(node, old)):
@@ -106,8 +106,8 @@ def _same_inputs(first: Node, second: Node) -> bool:
     return mine == theirs
 
 
-def _for_other_reach(arrays: Arrays, old: Head, new: Head) -> Arrays:
-    """A larger scale_x_y stretches a box's place about its cell's centre, so the filters for it shrink."""
+def _for_other_scale_x_y(arrays: Arrays, old: Head, new: Head) -> Arrays:
+    """Shrink the x and y filters for a larger scale_x_y, which stretches a box's offset in its cell."""
     if not (isinstance(old, Yolo) and isinstance(new, Yolo)) or "scale" in arrays or not new.scale_x_y:
         return arrays
     factors = np.ones((len(old.slots), old.entries), np.float32)
@@ -116,13 +116,15 @@ def _for_other_reach(arrays: Arrays, old: Head, new: Head) -> Arrays:
 
 
 def _for_other_classes(arrays: Arrays, head: Head, carried: dict[int, int]) -> Arrays:
-    """The filters for boxes and objectness are kept, and those of the classes that are ``carried`` over."""
+    """Rebuild a head's filters, keeping those for boxes, objectness and the ``carried`` classes."""
     shared, result = head.box_entries + 1, {}
     new_places, old_places = (
         [*range(shared), *(shared + each for each in ids)] for ids in (carried, carried.values())
     )
     for name, old in arrays.items():
-        fill = {"bias": _QUIET if carried else _class_logit(head), "scale": 1, "variance": 1}.get(name, 0)
+        fill = {"bias": _NEW_CLASS_LOGIT if carried else _class_logit(head), "scale": 1, "variance": 1}.get(
+            name, 0
+        )
         new = np.full((*old.shape[:3], len(head.slots), head.entries), fill, np.float32)
         new[..., new_places] = old.reshape(*new.shape[:4], -1)[..., old_places]
         result[name] = new.reshape(*old.shape[:3], -1)

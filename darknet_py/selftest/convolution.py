@@ -35,7 +35,7 @@ def geometry(
     dilation: int = 1,
     groups: int = 1,
 ) -> Geometry:
-    """Pairs are (down, across). The padding defaults to that of Darknet's ``pad=1``."""
+    """Describe a convolution. Pairs are (down, across), and the padding defaults to Darknet's ``pad=1``."""
     sizes, strides = (value if isinstance(value, tuple) else (value, value) for value in (size, stride))
     top, left = (side // 2 * dilation if padding is None else padding for side in sizes)
     height = (x[1] + 2 * top - (sizes[0] - 1) * dilation - 1) // strides[0] + 1
@@ -151,7 +151,7 @@ def weight_gradient(shapes: Geometry, rig: Rig) -> ops.Op:
 
 
 def within_one_buffer(rig: Rig) -> ops.Op:
-    """As in a block whose route is a view: it reads some channels of a tensor and writes others."""
+    """Build a convolution that reads some channels of a tensor and writes others, as after a route."""
     shapes = geometry((2, 4, 5, 8), 8, 3)
     joined = rig.updated(rig.normal(shapes.x._replace(channels=16)))
     weights = rig.table(rig.normal(shapes.weights))

@@ -1,4 +1,4 @@
-"""Holds a processor's bfloat16 instructions to the reference, once, before they are first trusted."""
+"""Checks a processor's bfloat16 instructions against the reference, once, before their first use."""
 
 from contextlib import suppress
 

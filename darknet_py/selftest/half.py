@@ -65,7 +65,7 @@ def with_batch_stats(shapes: Geometry, rig: Rig) -> list[ops.Op]:
 
 
 def first_layer(rig: Rig) -> list[ops.Op]:
-    """The image's bytes are padded directly. Its only values are those that 16 bits hold exactly."""
+    """Build a first layer that pads the image's bytes directly, with values that 16 bits hold exactly."""
     shapes = convolution.GEOMETRIES["3x3-rgb"]
     image = rig.input(255 * rig.rng.integers(2, size=shapes.x), "uint8", packed=True)
     pixels, conv = rig.output(shapes.x, packed=True), convolution.forward(shapes, Epilogue(), rig)
@@ -95,7 +95,7 @@ def half_update(
     flaw: tuple[int, float] | None,
     adam: bool = False,
 ) -> ops.Op:
-    """``flaw`` is a place among the gradients and its value. The second packing waits."""
+    """Build an update whose second packing waits. ``flaw`` is a gradient's index and its value."""
     (first, second, third), late = (shape.size for shape in PACKED.values()), update.ITERATION + 1
     segments = (
         ops.Segment(3, 13, step_limit=0.6),
@@ -134,7 +134,7 @@ def _updates(dtype: DType) -> Iterator[Case]:
 
 
 def _chunked() -> Iterator[Case]:
-    """What the ordinary cases have too little of: tensors that are in chunks."""
+    """Yield cases whose tensors are in chunks, of which the ordinary cases have too few."""
     case = partial(Case, layout="aligned")
     for name, shapes in (convolution.GEOMETRIES | WIDE).items():
         if shapes.groups == 1:

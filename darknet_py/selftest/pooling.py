@@ -14,7 +14,7 @@ Pool = tuple[Shape, Shape, ops.Window]
 
 
 def pool(x: tuple[int, int, int, int], size: int, down: int, across: int, padding: int | None = None) -> Pool:
-    """As in Darknet, ``padding`` is the total of both sides."""
+    """Describe a pool. As in Darknet, ``padding`` is the total of both sides."""
     padding = size - 1 if padding is None else padding
     y = Shape(x[0], (x[1] + padding - size) // down + 1, (x[2] + padding - size) // across + 1, x[3])
     return Shape(*x), y, ops.Window(size, size, down, across, padding // 2, padding // 2)
@@ -38,7 +38,7 @@ POOLS: dict[str, Pool] = {
 
 
 def _ramp(shape: Shape) -> np.ndarray:
-    """Rises towards the bottom right, so that the last taps win."""
+    """Return values that rise towards the bottom right, so that the last taps win."""
     return np.arange(shape.size).reshape(shape) / shape.size
 
 

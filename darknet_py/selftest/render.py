@@ -15,7 +15,7 @@ _SOURCES, _RECTANGLES = 3, 2
 
 
 def render(shape: tuple[int, ...], each: int, rig: Rig, radius: int = 0, noise: bool = False) -> ops.Op:
-    """``each`` pieces for an image. They overlap, leave gaps, and run off their sources on every side."""
+    """Render ``each`` pieces an image, which overlap, leave gaps and run off their sources on every side."""
     rng, size = rig.rng, np.array([shape[2], shape[1]])
     pieces = np.zeros((shape[0], each), PIECE)
 

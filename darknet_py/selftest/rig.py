@@ -33,7 +33,7 @@ class Rig:
         return (scale * self.rng.standard_normal(shape)).astype(np.float32)
 
     def input(self, values: np.ndarray, dtype: DType = "float32", packed: bool = False) -> Tensor:
-        """Surrounded by NaN. ``packed`` is for an operand that must be contiguous."""
+        """Make an input surrounded by NaN. ``packed`` is for an operand that must be contiguous."""
         return self._place(values, dtype, packed, np.nan if dtype == "float32" else CANARY)
 
     def table(self, values: np.ndarray) -> Tensor:
@@ -48,7 +48,7 @@ class Rig:
         return self.updated(values, packed)
 
     def clock(self, **settings: float) -> Clock:
-        """Takes the names in ``Counter`` and ``Value``, in lower case."""
+        """Make a clock from settings named as in ``Counter`` and ``Value``, in lower case."""
         counters, values = (
             np.array([settings.pop(n.name.lower(), 0) for n in kind]) for kind in (Counter, Value)
         )

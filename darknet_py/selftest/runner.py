@@ -61,7 +61,7 @@ class Result:
 
 
 def check_case(backend: Backend, case: Case, tolerance: float | None = None) -> Result:
-    """Masks, indices and guards are exact whatever the ``tolerance`` is."""
+    """Compare a back end with the reference. Masks, indices and guards must be exact at any tolerance."""
     op_list, before = case.build()
     reference = ReferenceBackend()
     program, reference_program = backend.compile(op_list, case.constant_weights), reference.compile(op_list)
@@ -115,7 +115,7 @@ def _view(contents: Contents, tensor: Tensor) -> np.ndarray:
 
 
 def _cells(buffers: Iterable[Buffer], tensors: Iterable[Tensor]) -> Contents:
-    """For each buffer, which of its elements belong to one of the tensors."""
+    """Mark which elements of each buffer belong to one of the tensors."""
     cells = {buffer: np.zeros(buffer.size, bool) for buffer in buffers}
     for tensor in tensors:
         _view(cells, tensor)[...] = True
@@ -135,7 +135,7 @@ def _errors(op_list: Sequence[ops.Op], actual: Contents, expected: Contents) -> 
 
 
 def _error(op: ops.Op, field: str, actual: np.ndarray, expected: np.ndarray, dtype: DType) -> float:
-    """Infinite where something that must be exact is not: an index, a mask, or the place of a NaN."""
+    """Return the relative error, or infinity if an index, a mask or the place of a NaN is wrong."""
     exact = ~np.isfinite(expected) | ~np.isfinite(actual) | (field == "winners" or dtype == "uint8")
     if isinstance(op, ops.Dropout | ops.DropBlock):
         exact |= (expected == 0) | (actual == 0)

@@ -18,7 +18,7 @@ def select(
     by_class: bool = False,
     whole: bool = False,
 ) -> ops.Op:
-    """``slots`` is images, height, width, anchors and entries. ``whole`` numbers tie with the threshold."""
+    """Build a selection from (images, height, width, anchors, entries). ``whole`` numbers tie with thresh."""
     values = rig.normal(slots)
     if whole:
         values = rig.rng.choice([-2, 0, 1, 2, np.nan, np.inf], slots)

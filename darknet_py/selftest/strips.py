@@ -40,7 +40,7 @@ def _stage(rig: Rig, shape: Shape, activation: str = "leaky") -> Stage:
 
 
 def bottleneck(shapes: Geometry, before: int, after: int, rig: Rig) -> ops.Op:
-    """``before`` and ``after`` are the channels outside it, or 0 for no pointwise layer there."""
+    """Build a bottleneck with ``before`` and ``after`` channels outside it. 0 leaves that layer out."""
     wide, y = shapes.x.channels, shapes.y._replace(channels=after or shapes.y.channels)
     return Bottleneck(
         rig.input(rig.normal(shapes.x._replace(channels=before or wide))),

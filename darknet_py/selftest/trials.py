@@ -24,7 +24,7 @@ class OneOp(Case):
     index: int = 0
 
     def build(self, run: int = 0) -> tuple[list[Op], dict[Buffer, np.ndarray]]:
-        """Every run has the same values. A GPU makes the second as a graph."""
+        """Build the op, with the same values in every run. A GPU makes the second run as a graph."""
         ops, contents = super().build()
         reference = ReferenceBackend()
         for buffer, values in contents.items():
@@ -61,7 +61,7 @@ def all_trials(half: DType | None) -> list[Trial]:
 
 
 def trials_for(kernels: Set[Kernel], usable: Set[Kernel], half: DType | None) -> list[Trial]:
-    """They launch each of ``kernels``, and one outside ``usable`` only where no case does without."""
+    """Choose trials that launch all ``kernels``, and others outside ``usable`` only where unavoidable."""
     chosen, left = [], set(kernels)
     for trial in sorted(all_trials(half), key=lambda trial: len(trial.kernels - usable)):
         if trial.kernels & left or (trial.case.quick and trial.kernels & kernels and trial.kernels <= usable):

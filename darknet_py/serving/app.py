@@ -45,7 +45,7 @@ def is_loopback(host: str) -> bool:
 
 
 class Service:
-    """One model's answers. ``models`` are the names that it has under ``custom/``."""
+    """Answers the requests for one model. ``models`` are the names that it has under ``custom/``."""
 
     def __init__(
         self, batcher: Batcher, names: Sequence[str], models: Sequence[str], key: str | None
@@ -115,7 +115,10 @@ class Service:
         )
 
     def _start(self, upload: UploadFile, thresh: float | None) -> Any:
-        """On a decoder's thread, so that only a few images are in memory at their full size."""
+        """Decode an image and queue it.
+
+        This runs on a decoder's thread, so few are in memory at full size.
+        """
         image = Encoded(upload.file.read())
         try:
             if math.prod(image_size(image)) > MOST_SERVED_PIXELS:
@@ -127,7 +130,7 @@ class Service:
             raise HTTPException(413 if "limit" in error.problem else 400, f"{error}") from None
 
     def _predictions(self, result: Result) -> list[dict[str, Any]]:
-        """Best first, since Frigate stops at the first weak one."""
+        """List the detections best first, since Frigate stops at the first weak one."""
         return [
             {"label": each.name, "confidence": each.confidence}
             | dict(
@@ -142,7 +145,7 @@ class Service:
 
 
 async def _read_form(request: Request) -> FormData:
-    """Starlette keeps a file of over a megabyte on disk."""
+    """Read a request's form within the limits. Starlette keeps a file of over a megabyte on disk."""
     received = 0
 
     async def receive() -> Message:
@@ -193,7 +196,7 @@ def _always(response: Response) -> Callable[[Request], Awaitable[Response]]:
 
 
 async def _refusal(request: Request, error: Exception) -> Response:
-    """Always JSON, since Frigate reads it whatever the status."""
+    """Answer an error in JSON, since Frigate reads JSON whatever the status."""
     known = (
         error if isinstance(error, HTTPException) else HTTPException(500, "The server failed. See its log.")
     )

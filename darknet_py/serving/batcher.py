@@ -13,7 +13,7 @@ from darknet_py.inference.results import Result
 
 
 class _Waiting(NamedTuple):
-    """One request's image."""
+    """An image in the queue, with the future that gets its result."""
 
     image: Prepared
     thresh: float | tuple[float, ...]
@@ -21,7 +21,7 @@ class _Waiting(NamedTuple):
 
 
 class Batcher:
-    """The server's one way to the network. It never waits for a batch to fill."""
+    """Runs all of the server's images through the network. It never waits for a batch to fill."""
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
@@ -34,7 +34,7 @@ class Batcher:
         self._thread.start()
 
     def submit(self, image: Prepared, thresh: float | None) -> Future[Result]:
-        """``thresh`` replaces the server's own."""
+        """Queue an image. ``thresh``, if given, replaces the server's own threshold."""
         self._queue.put(
             _Waiting(image, self.predictor.thresh if thresh is None else thresh, answer := Future[Result]())
         )

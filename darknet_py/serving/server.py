@@ -14,7 +14,7 @@ _SECONDS_TO_FINISH = 30
 
 
 def bound_socket(host: str, port: int) -> socket.socket:
-    """Taken before the model is loaded, so that a busy port is told at once. It does not listen yet."""
+    """Bind the port without listening yet, so that a busy one is reported before the model is loaded."""
     try:
         family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.socket(family, kind, protocol)
@@ -30,7 +30,7 @@ def bound_socket(host: str, port: int) -> socket.socket:
 
 
 def run(app: Starlette, listener: socket.socket, ready: Callable[[], None]) -> None:
-    """Ctrl-C and SIGTERM finish the requests in hand, and then it returns."""
+    """Serve until Ctrl-C or SIGTERM, and then finish the requests in hand."""
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # It would log each bad form.
     settings = {
         "log_level": "error",

@@ -102,7 +102,7 @@ def _digest(files: Iterable[Path], start: str = "") -> str:
 
 
 def _remove_unused(folders: Iterable[Path]) -> None:
-    """Those unused for a month, and all but the latest few. One used today may still be in use."""
+    """Remove folders unused for a month, and all but the latest few. Any that was used today is kept."""
     idle = sorted((time.time() - folder.stat().st_mtime, folder) for folder in folders)
     for place, (seconds, folder) in enumerate(idle):
         if seconds > (30 * _DAY if place < _KEPT_FOLDERS else _DAY):

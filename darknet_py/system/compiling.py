@@ -46,7 +46,7 @@ class Job(NamedTuple):
 
 
 def compile_all(jobs: Iterable[Job], folder: Path) -> None:
-    """``folder`` is the ``kernel_folder`` that they go to."""
+    """Compile the jobs' kernels into ``folder``, which is their ``kernel_folder``."""
     # The slowest, which should not be left for last, are yolo_loss, winograd and the weight gradients.
     work = _Work(sorted(jobs, key=lambda job: job.name, reverse=True))
     if not work.jobs:
@@ -85,7 +85,7 @@ def serve() -> None:
 
 @contextmanager
 def _collecting_seldom() -> Iterator[None]:
-    """Numba makes a great many objects and little garbage, and looking for it takes 7% of the time."""
+    """Collect garbage less often. Numba makes many objects and little garbage, and searching takes 7%."""
     young, *older = gc.get_threshold()
     gc.set_threshold(young and max(young, 50_000), *older)
     try:
@@ -95,7 +95,7 @@ def _collecting_seldom() -> Iterator[None]:
 
 
 def _end_with(parent: int) -> None:
-    """A parent that is killed cannot end this process, and a fork of it would keep the pipes open."""
+    """Exit when the parent does. A killed parent cannot end us, and its forks would keep the pipes open."""
     with suppress(psutil.Error):
         process = psutil.Process(parent)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
@@ -104,7 +104,7 @@ def _end_with(parent: int) -> None:
 
 
 def _process_count(jobs: int) -> int:
-    """Besides this one. Starting one takes as long as a kernel or two."""
+    """Return how many other processes to start. Starting one takes as long as a kernel or two."""
     if not sys.executable or getattr(sys, "frozen", False):  # There is no Python to start.
         return 0
     cores = min(thread_count(), available_cores())
@@ -173,7 +173,7 @@ class _Process:
                 self._work.finish(index)
 
     def _ask(self, request: bytes) -> bool:
-        """Whether it was carried out. Anything else that the process prints is passed over."""
+        """Send a request, and return whether it was carried out. The process's other output is ignored."""
         assert self._process.stdin and self._process.stdout
         with suppress(OSError):
             self._process.stdin.write(request)

@@ -30,7 +30,7 @@ def report(task: str, done: int, total: int) -> None:
 
 
 def tracked(task: str, items: Iterable[Item], total: int | None = None) -> Iterator[Item]:
-    """The items, each reported once the caller is done with it. ``total`` is for those with no length."""
+    """Yield the items, reporting each once the caller is done. Give ``total`` if they have no length."""
     if total is None:
         assert isinstance(items, Sized)
         total = len(items)
@@ -41,7 +41,7 @@ def tracked(task: str, items: Iterable[Item], total: int | None = None) -> Itera
 
 @contextmanager
 def listening(listener: Listener, only: str | None = None) -> Iterator[None]:
-    """Hear of the work that this thread does in the block: all of it, or ``only`` one task."""
+    """Call ``listener`` with the progress of this thread's work in the block, or of ``only`` one task."""
 
     def hear(progress: Progress) -> None:
         if only in (None, progress.task):

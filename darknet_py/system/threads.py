@@ -13,7 +13,7 @@ _share: float = math.inf
 
 
 def set_threads(count: int | None) -> None:
-    """Applies to the networks made from now on. None goes back to the cores available."""
+    """Set the threads for the networks made from now on. None goes back to the cores available."""
     global _chosen
     if count is not None and not 1 <= count <= MOST_THREADS:
         raise DarknetError(f"The number of threads must be from 1 to {MOST_THREADS}, not {count}.")

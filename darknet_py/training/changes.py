@@ -19,7 +19,7 @@ _CHANGES_SHOWN = 5
 
 
 def layer_shapes(architecture: Architecture) -> list[str]:
-    """What must stay the same for the state's arrays to mean anything."""
+    """Describe each layer's arrays, which must keep their shapes for a state to be usable."""
     return [
         " ".join(
             [
@@ -40,7 +40,7 @@ def option_values(architecture: Architecture) -> list[dict[str, str]]:
 
 
 def fingerprint(samples: Sequence[Sample]) -> str:
-    """Follows the images' names, sizes, order and boxes, but not the folder, since projects get moved."""
+    """Checksum the images' names, sizes, order and boxes, but not their folder, since projects get moved."""
     checksum = 0
     for sample in samples:
         name = b"%b %d" % (os.fsencode(sample.image.name), sample.image.stat().st_size)

@@ -33,7 +33,7 @@ class Chart:
             self.draw(history)
 
     def draw(self, history: History) -> None:
-        """A chart that cannot be written is no reason to end the run."""
+        """Draw the chart. If it cannot be written, warn once and let the run go on."""
         try:
             if history.records:
                 self._draw(history)

@@ -51,7 +51,7 @@ class Checkpoints:
         self._savable = True
 
     def save_if_due(self, state_too: bool) -> None:
-        """With ``state_too``, the state is saved even if no weights are due."""
+        """Save the weights that are due. With ``state_too``, save the state even if no weights are."""
         if (due := self._due()) or state_too:
             self.announce(self.save(due))
         if self._comm.is_root:
@@ -96,7 +96,7 @@ class Checkpoints:
             return [Saved(model.iteration, path) for path in self._saver.save(suffixes)]
 
     def _save_what_there_is(self, cause: BaseException) -> None:
-        """A signal, a dataset that has gone or a closed terminal leaves weights that are worth keeping."""
+        """Save after a signal, a lost dataset or a closed terminal, since the weights are still good."""
         saved: list[Saved] = []
         if self._savable and self._job.model.iteration > self._start and not self._saver.has("last"):
             saved = self._write([*self._due(), "last", "ema"])

@@ -12,7 +12,7 @@ from darknet_py.runtime.model import Model
 from darknet_py.runtime.solver import StepReport
 from darknet_py.training.job import Job
 
-_HOPELESS = 1e19  # Its square overflows float32, so the next pass through it cannot be finite.
+_LARGEST_VALUE = 1e19  # Its square overflows float32, so the next pass through it cannot be finite.
 _LAYERS_AT_ONCE = 16  # All the outputs together might not fit in memory.
 
 
@@ -31,7 +31,7 @@ def blown_layer(job: Job, images: Scenes, report: StepReport) -> str:
 
 
 def _worst_loss(report: StepReport) -> tuple[int, int]:
-    """The subdivision and the head."""
+    """Return the subdivision and the head that have the highest loss."""
     costs = [[head.cost for head in heads] for heads in report.heads]
     return divmod(int(np.nan_to_num(costs, nan=math.inf).argmax()), len(costs[0]))
 
@@ -58,7 +58,7 @@ def _blown_parameter(model: Model, node: Node) -> str | None:
 
 
 def _is_blown(values: np.ndarray) -> bool:
-    return not -_HOPELESS < values.min() <= values.max() < _HOPELESS
+    return not -_LARGEST_VALUE < values.min() <= values.max() < _HOPELESS
 
 
 def _named(node: Node, part: str) -> str:

@@ -33,7 +33,7 @@ class History:
     _settled: array = field(default_factory=lambda: array("d"), repr=False)
 
     def table(self) -> np.ndarray:
-        """A row for each record, with NaN for None. Only those that are new since the last call are read."""
+        """Return a row for each record, with NaN for None. Only records new since the last call are read."""
         width = len(Record._fields)
         del self._settled[-width:]  # The last one may since have got its mAP.
         new = np.array(self.records[len(self._settled) // width :], np.float64)

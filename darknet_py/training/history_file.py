@@ -14,15 +14,16 @@ log = logging.getLogger(__name__)
 
 
 class HistoryFile:
-    """The history's CSV file."""
-
     def __init__(self, path: Path) -> None:
         self._path, self._failed = path, False
         self._rows = self._settled = 0  # The rows that cannot change, and their bytes with the heading's.
         self._stamp: tuple[int, int] | None = None  # Of the file as it was left.
 
     def write(self, records: Sequence[Record]) -> None:
-        """A failure does not end the run: on Windows, a spreadsheet that shows the file also locks it."""
+        """Write the records, or warn if that fails.
+
+        On Windows, a spreadsheet that shows the file locks it.
+        """
         if not records:
             return
         try:
@@ -37,7 +38,10 @@ class HistoryFile:
             self._failed, self._stamp = True, None
 
     def _extended(self, records: Sequence[Record]) -> bool:
-        """Whether the new rows could be added in place. A long run has too many to write at every save."""
+        """Append the new rows, and return whether that worked.
+
+        A long run has too many to rewrite each time.
+        """
         if not self._stamp or self._stamp != self._current_stamp():
             return False
         try:

@@ -20,8 +20,6 @@ _SPARE = 64 * 2**20  # For what no estimate sees, such as the allocator's waste.
 
 @dataclass(frozen=True)
 class MemoryNeed:
-    """The memory that a run needs."""
-
     step: Footprint
     sizes: int  # The input sizes whose programs are kept.
     subdivisions: int | None = None  # Those that this rank loads, if not all.
@@ -29,7 +27,10 @@ class MemoryNeed:
 
     @classmethod
     def of(cls, architecture: Architecture, backend: Backend | None = None) -> "MemoryNeed":
-        """At the largest size that ``random`` picks. ``dynamic_minibatch`` never takes more pixels."""
+        """Estimate at the largest size that ``random`` picks.
+
+        ``dynamic_minibatch`` never takes more pixels.
+        """
         scales = MultiScale(architecture.net, architecture.head.random, 0)
         width, height, _ = scales.shape(1)
         step = Footprint.of(
@@ -39,7 +40,7 @@ class MemoryNeed:
         return cls(step, min(len(scales.all_shapes()), KEPT_STEPS))
 
     def of_rank(self, subdivisions: int, ranks: int) -> "MemoryNeed":
-        """A rank with no subdivision still has the weights, and scores."""
+        """Return one rank's need. A rank with no subdivision still holds the weights and helps to score."""
         return replace(self, subdivisions=max(subdivisions, 1), ranks=max(ranks, 1))
 
     @property
@@ -59,7 +60,7 @@ class MemoryNeed:
         return sum(self._image_cache(Budget.of_cpu(spare=_SPARE).after(Need(self.total))))
 
     def _image_cache(self, left: Budget) -> Need:
-        """A quarter of the host's spare memory, and half of a GPU's."""
+        """Give decoded images a quarter of the host's spare memory, and half of a GPU's."""
         host, net = max(int(left.host), 0) // 4, self.step.architecture.net
         if left.unified or math.isinf(left.device):
             return Need(min(host, MOST_ON_DEVICE), max(host - MOST_ON_DEVICE, 0))
@@ -78,7 +79,7 @@ class MemoryNeed:
 
     @property
     def _loaded_image(self) -> int:
-        """For each image of the whole batch."""
+        """The bytes that the loader holds for each image of the whole batch."""
         architecture = self.step.architecture
         size = _staged_image(architecture.net) + 20 * architecture.head.max
         whole = architecture.net.subdivisions

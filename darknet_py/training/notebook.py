@@ -11,13 +11,13 @@ _BAR, _SECONDS_APART = 24, 0.5
 
 
 def in_notebook() -> bool:
-    """Jupyter, VS Code and Colab all run IPython with a kernel."""
+    """Whether this runs in Jupyter, VS Code or Colab, which all run IPython with a kernel."""
     ipython = sys.modules.get("IPython")
     return bool(ipython) and hasattr(ipython.get_ipython(), "kernel")  # type: ignore[union-attr]
 
 
 class NotebookProgress:
-    """A training callback."""
+    """A training callback that shows the run's progress in a notebook."""
 
     def __init__(self) -> None:
         self._total, self._map, self._shown_at = 1, "", -math.inf

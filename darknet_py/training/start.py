@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def load_weights(model: Model, settings: Settings, origin: Origin, names: Sequence[str]) -> None:
-    """Unless the run starts from a state or from scratch."""
+    """Load the starting weights. A run that starts from a state or from scratch has none."""
     if (weights := origin.weights) is None:
         return
     if name := published_name(weights):
@@ -64,7 +64,7 @@ def load_state(solver: Solver, settings: Settings, state: State) -> None:
 
 
 def starting_history(model: Model, origin: Origin, backup: Backup, valid: str) -> History:
-    """``valid`` is the fingerprint of the scoring. A best mAP that is not to be trusted is left unknown."""
+    """Return the history to continue. Its best mAP is kept only if the scoring's fingerprint is ``valid``."""
     if origin.state is None:
         return History(scored_at=model.iteration)
     facts, batch = origin.state.facts, model.architecture.net.images_per_iteration

@@ -82,7 +82,10 @@ class State:
         ]
 
     def restore(self, solver: Solver) -> None:
-        """Into a new solver. What the cfg has turned on since the save starts from zeros."""
+        """Restore the state into a new solver.
+
+        What the cfg has turned on since the save starts from zeros.
+        """
         model, buffers = solver.model, {_WEIGHTS, *self.facts.buffers}
         if ("squares" in buffers) != ("squares" in solver.buffers):
             buffers.discard("velocity")  # Adam's is on another scale than SGD's.
@@ -123,12 +126,12 @@ def save_state(file: BinaryIO, facts: Metadata, solver: Solver, history: np.ndar
 
 
 def _scale_of(model: Model) -> float:
-    """Gradients that wait for their update are stored at their true size, so any precision can resume."""
+    """Return the loss scale. Waiting gradients are stored without it, so that any precision can resume."""
     return float(model.backend.read(model.loss_scale).flat[Scaling.SCALE]) if model.loss_scale else 1.0
 
 
 def _tensors(solver: Solver) -> Iterator[tuple[str, str, Tensor]]:
-    """An array for each parameter, so that the file does not depend on how the buffers are padded."""
+    """Yield each parameter's tensors, so that the file does not depend on how the buffers are padded."""
     for node in solver.nodes:
         for parameter in node.parameters:
             tensor, name = solver.model.parameters.of(node)[parameter.name], f"{node.index}/{parameter.name}"

@@ -1,4 +1,4 @@
-"""After which iterations a run scores and saves."""
+"""Decides after which iterations a run scores and saves."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class Timetable:
     map_every: int | None
 
     def next_map(self, previous: int) -> int | None:
-        """``previous`` is the iteration of the latest score, or the one that the run started from."""
+        """Return the iteration of the next score. ``previous`` is that of the latest, or the run's start."""
         if self.map_every is None:
             return None
         return min(max(previous + self.map_every, self.net.burn_in), self.net.max_batches)
@@ -55,12 +55,12 @@ class ScoringIntervals(NamedTuple):
 
 
 def darknet_interval(net: NetOptions, images: int) -> int:
-    """``images`` is how many to train on between scores."""
+    """Return the iterations between Darknet's scores, which are to be ``images`` training images apart."""
     return max(images // net.images_per_iteration, _FEWEST_BETWEEN_SCORES)
 
 
 def scoring_intervals(net: NetOptions, train: int, valid: Sequence[Sample], device: str) -> ScoringIntervals:
-    """The cost is reckoned and not timed, so that a run scores at the same iterations each time."""
+    """Estimate the intervals without timing anything, so a run scores at the same iterations each time."""
     pixels, decoding = net.width * net.height, _DECODING_ON_CPU if device == "cpu" else _DECODING_ON_GPU
     inputs = sum(len(windows_for(net, sample.size)) for sample in valid) if net.tile else len(valid)
     images = _DETECTING * inputs + decoding * sum(math.prod(sample.size) for sample in valid) / pixels
@@ -75,7 +75,7 @@ def read_timetable(
     map_every: int | None,
     numbered_every: int | None = None,
 ) -> Timetable:
-    """``map_every`` is None for no scores."""
+    """Read the intervals between saves from the .data file. ``map_every`` is None for no scores."""
     numbered = numbered_every or data.integer("saveweights", 1000 if net.max_batches < 10000 else 10000)
     last = data.integer("savelast", 100)
     # Darknet leaves out "last" when the numbered files come at least as often.

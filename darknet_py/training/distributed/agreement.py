@@ -23,12 +23,12 @@ _SAME_FILES = "Give every rank the same command and the same files."
 
 
 def confirm_version(comm: Communicator) -> None:
-    """First of all, since another version may not exchange the same things afterwards."""
+    """Check that the ranks run one version. This comes first, since others may exchange other messages."""
     _confirm(comm, [("the version of darknet-py", __version__)], "Install the same one on every machine.")
 
 
 def confirm_run(comm: Communicator, settings: Settings, model: Model, train: str, valid: str) -> None:
-    """``train`` and ``valid`` are the fingerprints of the two lists."""
+    """Check that the ranks agree on the run. ``train`` and ``valid`` are the lists' fingerprints."""
     flags = settings.lasting() | {name: True for name in ("clear", "resume") if getattr(settings, name)}
     backend = model.backend
     kind = f"{backend.name.partition(':')[0]} in {backend.half or 'float32'}"
@@ -88,7 +88,7 @@ def _cfg_facts(model: Model) -> Iterator[Fact]:
 
 
 def _weights_facts(comm: Communicator, settings: Settings) -> list[Fact]:
-    """The first rank sends its weights, so the others need not see the file. But none may name another."""
+    """Describe the weights. Only the first rank needs to see the file, but none may name another."""
     path = settings.weights
     name = "none" if path is None else published_name(path) or path.name
     checksum = file_checksum(path) if path and path.is_file() else None

@@ -16,7 +16,7 @@ class Reducer(NamedTuple):
 
 
 def open_reducer(comm: Communicator, backend: Backend) -> Reducer:
-    """All ranks must call this, with back ends of one kind."""
+    """Choose the all-reduce for this back end. All ranks must call this, with back ends of one kind."""
     if backend.name == "reference":
 
         def by_copy(tensor: Tensor) -> None:

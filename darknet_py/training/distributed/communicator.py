@@ -38,7 +38,7 @@ class Communicator:
         return f"Rank {rank} on {self.machines[rank]}"
 
     def shard(self, count: int) -> range:
-        """This rank's run of ``count`` things. The first ranks take one more where they do not divide."""
+        """This rank's share of ``count`` things. The first ranks take one more where they do not divide."""
         each, left = divmod(count, self.size)
         return range(*(rank * each + min(rank, left) for rank in (self.rank, self.rank + 1)))
 
@@ -50,18 +50,18 @@ class Communicator:
         return value
 
     def gather(self, value: Value) -> list[Value]:
-        """The values of all ranks on the first, and none on the others."""
+        """Return the values of all ranks on the first rank, and an empty list on the others."""
         return [value]
 
     def allreduce(self, values: np.ndarray) -> None:
         """Replace a contiguous array with its sum over the ranks."""
 
     def collective(self) -> AbstractContextManager[None]:
-        """All ranks leave the block at once, and a ``DarknetError`` in one is raised in all."""
+        """Make all ranks leave the block together, and raise one rank's ``DarknetError`` in all of them."""
         return nullcontext()
 
     def abort_on_error(self) -> AbstractContextManager[None]:
-        """Only the first rank's log is heard, and an error that is not ``shared`` ends every process."""
+        """Show only the first rank's log, and end every process on an error that is not ``shared``."""
         return nullcontext()
 
     def shared(self, error: Error) -> Error:

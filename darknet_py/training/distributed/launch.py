@@ -34,7 +34,7 @@ def find_launch() -> Launch | None:
 
 
 def join() -> Communicator:
-    """The ranks that this process trains with. Only under a launcher is MPI loaded."""
+    """Join the ranks that this process trains with. MPI is loaded only under a launcher."""
     if (launch := find_launch()) is None:
         return COMM_SELF
     started = f"This process was started as one of {launch.size} ranks"

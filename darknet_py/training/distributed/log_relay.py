@@ -43,7 +43,7 @@ class LogRelay(logging.Handler):
         return [self.held.pop(0) for _ in range(len(self.held))]  # The loader's threads may be adding more.
 
     def repeat(self, speaker: str, warnings: Iterable[str]) -> None:
-        """Say those of another rank's warnings that are new."""
+        """Log those of another rank's warnings that are new."""
         for text in warnings if self._speaks else ():
             if text not in self._said:
                 self._said.add(text)

@@ -86,13 +86,13 @@ class MpiCommunicator(Communicator):
         return error is self._shared
 
     def _meet(self) -> None:
-        """MPI waits by spinning, on a core that a rank still at work may need."""
+        """Wait for all ranks by sleeping. MPI would spin, on a core that a rank still at work may need."""
         request, began = self._comm.Ibarrier(), time.perf_counter()
         while not request.Test():
             time.sleep(min((time.perf_counter() - began) / 50, _LONGEST_NAP))
 
     def _exchange(self, value: Any, own: BaseException | None) -> list[Any]:
-        """A rank that has failed joins whichever exchange the others come to next."""
+        """Gather every rank's value, failure and warnings. A failed rank joins the others' next exchange."""
         self._meet()
         failure = DarknetError(str(own)) if isinstance(own, DarknetError) else own
         values, failures, warnings = zip(

@@ -11,7 +11,7 @@ from darknet_py.training.distributed.communicator import Communicator
 
 
 def own_device(comm: Communicator, device: str, gpus: Sequence[int] = ()) -> str:
-    """``gpus`` are those to choose from. A device that is named in full stays as it is."""
+    """Choose this rank's device from ``gpus``. A device that is named in full stays as it is."""
     if str(device).strip().lower() not in ("auto", "cuda") or (comm.size == 1 and not gpus):
         return device
     choices, local_ranks = gpus or usable_gpus(), comm.local_ranks
@@ -31,7 +31,7 @@ def busy_local_ranks(comm: Communicator, subdivisions: int) -> list[int]:
 
 
 def own_cores(comm: Communicator, subdivisions: int) -> int:
-    """A core is split among the busy ranks that may run on it, so a launcher's binding is kept."""
+    """Count this rank's cores. Each is split among the busy ranks that may run on it, keeping any binding."""
     bindings, busy = comm.allgather(allowed_cores()), busy_local_ranks(comm, subdivisions)
     if comm.rank not in busy:
         return 1

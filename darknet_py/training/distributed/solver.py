@@ -97,10 +97,11 @@ class DistributedSolver(Solver):
         ]
 
     def _weighed_moves(self, request: Request) -> list[ops.Op]:
-        """An update of a rolling statistic shrinks all that came before it by ``1 - ROLLING_RATE``.
+        """Return the ops that weigh this rank's change to the rolling statistics before the sum.
 
-        So, with every rank starting from the same value, the move of all the subdivisions in order is the
-        sum of the ranks' moves, each shrunk once for every update that the later ranks make.
+        An update shrinks all that came before it by ``1 - ROLLING_RATE``. Every rank starts from the same
+        value, so the change over all the subdivisions in order is the sum of the ranks' changes, each
+        shrunk once for every update that the later ranks make.
         """
         rolling = self.model.parameters.rolling
         shrunk = (1 - ROLLING_RATE) ** (self.net.subdivisions - self.part.stop)
