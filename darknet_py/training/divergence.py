@@ -58,7 +58,7 @@ def _blown_parameter(model: Model, node: Node) -> str | None:
 
 
 def _is_blown(values: np.ndarray) -> bool:
-    return not -_LARGEST_VALUE < values.min() <= values.max() < _HOPELESS
+    return not -_LARGEST_VALUE < values.min() <= values.max() < _LARGEST_VALUE
 
 
 def _named(node: Node, part: str) -> str:
