@@ -128,15 +128,8 @@ def _table(architecture: "Architecture", facts: dict[str, Any], kernels: bool) -
             for key, digits in ("milliseconds", 3), ("gflops", 0), ("gigabytes_per_second", 1):
                 yield f"{figures[name][key]:.{digits}f}" if figures[name][key] else ""
 
-    rows = [
-        (
-            "",
-            "layer",
-            "output",
-            *(title for name in passes for title in (f"{name} ms", "GFLOP/s", "GB/s")),
-            "",
-        )
-    ]
+    titles = [title for name in passes for title in (f"{name} ms", "GFLOP/s", "GB/s")]
+    rows = [("", "layer", "output", *titles, "")]
     for node, layer in zip(architecture.nodes, facts["layers"], strict=True):
         names = dict.fromkeys(kernel for name in passes for kernel in layer[name]["kernels"] if kernels)
         output = f"{node.shape.width}x{node.shape.height}x{node.shape.channels}"

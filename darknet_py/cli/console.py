@@ -143,8 +143,6 @@ def showing_log() -> Iterator[None]:
 
 
 class _Handler(logging.Handler):
-    """Prints the package's log."""
-
     def __init__(self) -> None:
         super().__init__()
         self._told = False

@@ -26,10 +26,8 @@ class TrainingDisplay:
             case events.Started():
                 self.first, self.total = event.iteration + 1, event.max_batches
                 span = f"iterations {self.first} to {self.total}"
-                echo(
-                    f"Training on {event.device}: {event.images} images, batch {event.batch}, {span}.",
-                    err=True,
-                )
+                data = f"{event.images} images, batch {event.batch}"
+                echo(f"Training on {event.device}: {data}, {span}.", err=True)
                 echo(f"Weights and the chart go to {event.backup}.", err=True)
             case events.Stepped():
                 self.show(event)

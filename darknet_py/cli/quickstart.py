@@ -36,15 +36,5 @@ def quickstart(out: Path, device: str, precision: str) -> None:
     echo("\nThese commands do the same, and take your own files too:")
     echo(command_line("train", project.cfg, project.data, "--map"))
     echo(command_line("map", project.cfg, project.data, weights))
-    echo(
-        command_line(
-            "detect",
-            project.cfg,
-            weights,
-            project.unseen,
-            "--names",
-            project.names,
-            "--out",
-            project.detections,
-        )
-    )
+    flags = "--names", project.names, "--out", project.detections
+    echo(command_line("detect", project.cfg, weights, project.unseen, *flags))

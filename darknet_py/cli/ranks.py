@@ -105,9 +105,8 @@ def _start_ranks(device: str, gpus: Sequence[int]) -> NoReturn:
     count = str(len(gpus))
     # -P keeps the modules in the current folder out, unless that is where this package is.
     python = [sys.executable, *["-P"] * (Path.cwd() != Path(__file__).parents[2]), "-m", "darknet_py"]
-    words = [
-        "./:" if word == ":" else word for word in click.get_current_context().meta[_WORDS]
-    ]  # mpiexec's.
+    typed = click.get_current_context().meta[_WORDS]
+    words = ["./:" if word == ":" else word for word in typed]  # A lone colon is mpiexec's separator.
     here = ["-n", count, "-host", f"localhost:{count}", "--bind-to", "none"]
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Reading the terminal would stop a job in the background.
     # In this process's place, mpiexec gets its signals and gives its exit status.

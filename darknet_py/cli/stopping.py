@@ -50,10 +50,8 @@ def run_or_stop(trainer: Trainer, *command: str | Path) -> TrainingResult:
         settings, comm = trainer.job.settings, trainer.comm
         flags, launcher = _flags_outside_the_state(settings), _launcher(comm, settings)
         if comm.is_root:
-            echo(
-                f"{stop} To resume:\n{command_line(*command, '--resume', *flags, launcher=launcher)}",
-                err=True,
-            )
+            resume = command_line(*command, "--resume", *flags, launcher=launcher)
+            echo(f"{stop} To resume:\n{resume}", err=True)
         raise Exit(KILLED_BY + stop.signal) from None
 
 

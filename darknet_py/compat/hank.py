@@ -25,9 +25,8 @@ def network_dimensions(net: Handle, w: Any, h: Any, c: Any) -> None:
     channels, height, width = checked(net).planes
     for target, value in (w, width), (h, height), (c, channels):
         if target is not None:
-            ctypes.cast(ctypes.byref(target) if isinstance(target, ctypes.c_int) else target, IntPtr)[0] = (
-                value
-            )
+            pointer = ctypes.byref(target) if isinstance(target, ctypes.c_int) else target
+            ctypes.cast(pointer, IntPtr)[0] = value
 
 
 def add_skipped_class(net: Handle, class_id: int) -> None:

@@ -107,15 +107,10 @@ class DetectionModel:
         boxes = _rectangles(rows[:, :4], np.array(frame.shape[1::-1]))
         order = np.arange(len(rows))
         if nmsThreshold and len(rows):
-            groups = (
-                [order] if self._across_classes else [order[classes == each] for each in np.unique(classes)]
-            )
-            order = np.concatenate(
-                [
-                    group[survivors(boxes[group], confidences[group], confThreshold, nmsThreshold)]
-                    for group in groups
-                ]
-            )
+            groups = np.zeros_like(classes) if self._across_classes else classes
+            members = (order[groups == each] for each in np.unique(groups))
+            kept = [at[survivors(boxes[at], confidences[at], confThreshold, nmsThreshold)] for at in members]
+            order = np.concatenate(kept)
         return (classes[order], confidences[order], boxes[order]) if len(order) else ((), (), ())
 
 

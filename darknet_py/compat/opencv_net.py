@@ -184,11 +184,8 @@ class Net:
         if not self._settled and (device := self._wanted_device()) != self._device:
             old, new = self._model, Model(self.architecture, device)
             new.ensure_values()
-            for source, copy in (
-                (old.parameters.trained, new.parameters.trained),
-                (old.parameters.rolling, new.parameters.rolling),
-            ):
-                new.backend.write(copy, old.backend.read(source))
+            new.backend.write(new.parameters.trained, old.backend.read(old.parameters.trained))
+            new.backend.write(new.parameters.rolling, old.backend.read(old.parameters.rolling))
             self._model, self._device = new, device
         self._settled = True
 

@@ -52,8 +52,6 @@ class IMAGE(Structure):
 
 
 class METADATA(Structure):
-    """A network's class names."""
-
     _fields_ = (("classes", c_int), ("names", POINTER(c_char_p)))
 
 

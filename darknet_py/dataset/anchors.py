@@ -16,8 +16,6 @@ _MOST_BOXES = 50_000  # A larger set is sampled, to keep the search to seconds.
 
 @dataclass(frozen=True)
 class Anchors:
-    """Fitted anchors, and how well they fit."""
-
     anchors: list[list[float]]  # Width and height, the smallest area first.
     average_iou: float  # Of each box with its best anchor.
     counters_per_class: list[int]

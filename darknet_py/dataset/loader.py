@@ -23,8 +23,6 @@ _MOST_THREADS_BESIDE_CPU = 8  # They outrun any network on the CPU, and each hol
 
 
 class Batch(NamedTuple):
-    """One iteration's images and boxes."""
-
     iteration: int
     images: Scenes
     truth: np.ndarray  # float32 (N, max, 5), padded with rows of zeros.

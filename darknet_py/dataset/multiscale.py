@@ -14,8 +14,6 @@ _FINAL_STRETCH = 100  # The last iterations run at the largest size, for the rol
 
 
 class BatchShape(NamedTuple):
-    """The input size of an iteration, and its number of images."""
-
     width: int
     height: int
     images: int

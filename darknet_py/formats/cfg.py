@@ -15,16 +15,12 @@ _SHOWN = 40  # Characters of a value or a line that a message repeats.
 
 
 class Entry(NamedTuple):
-    """The value of one key, and the line that it is on."""
-
     value: str
     line: int
 
 
 @dataclass(frozen=True)
 class Section:
-    """One section of a cfg."""
-
     path: Path
     line: int
     name: str  # In lower case, as the keys are.

@@ -28,8 +28,6 @@ _FIX = "Restore it from a copy, or delete it to resume from the weights alone, w
 
 
 class _Place(NamedTuple):
-    """Where one array lies in the file."""
-
     start: int
     dtype: str
     length: int

@@ -20,8 +20,6 @@ _INVISIBLE = re.compile("[\ufeff\x1a\u200b\u202a\u202c]")
 
 
 class Line(NamedTuple):
-    """One line of a file, and its number."""
-
     number: int
     text: str
 

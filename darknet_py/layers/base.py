@@ -14,8 +14,6 @@ ParameterName = Literal["bias", "scale", "mean", "variance", "weights", "shares"
 
 
 class Parameter(NamedTuple):
-    """The name and shape of one of a layer's arrays."""
-
     name: ParameterName
     shape: Shape
     file_axes: tuple[int, ...] = (0, 1, 2, 3)  # The order of the axes in a .weights file.

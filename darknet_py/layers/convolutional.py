@@ -15,6 +15,7 @@ LARGEST_FLOAT = 3.4e38
 FILTERS_FIRST = (3, 2, 0, 1)
 FILTERS_LAST = (2, 0, 1, 3)
 _BINARY = "binary networks are out of scope"
+_EXPERIMENTS = "assisted_excitation", "grad_centr", "reverse", "sway", "rotate", "stretch", "stretch_sway"
 _CBN = "cross-mini-batch normalisation is out of scope"
 
 
@@ -42,18 +43,7 @@ class Convolutional(Sliding):
         ("coordconv", 0, EXPERIMENT),
         ("cbn", 0, f"{_CBN}; batch_normalize=1 reads the same weights"),
     )
-    refused_in_training = tuple(
-        (key, 0, EXPERIMENT)
-        for key in (
-            "assisted_excitation",
-            "grad_centr",
-            "reverse",
-            "sway",
-            "rotate",
-            "stretch",
-            "stretch_sway",
-        )
-    )
+    refused_in_training = tuple((key, 0, EXPERIMENT) for key in _EXPERIMENTS)
 
     def check_training(self) -> None:
         if self.batch_normalize == 2:

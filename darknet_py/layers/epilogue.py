@@ -34,10 +34,7 @@ def norm_parameters(channels: int) -> list[Parameter]:
 
 @dataclass(frozen=True)
 class Epilogue:
-    """The ops of one layer's epilogue.
-
-    The layer writes ``z``, and after ``backward`` finds the gradient of that in ``dz``.
-    """
+    """One layer's epilogue. The layer writes ``z``, and after ``backward`` finds its gradient in ``dz``."""
 
     ctx: LayerContext
     y: Tensor
@@ -82,11 +79,8 @@ class Epilogue:
 
     @property
     def _elementwise(self) -> str:
-        return (
-            "linear"
-            if self.activation in _ACROSS_CHANNELS
-            else _ALIASES.get(self.activation, self.activation)
-        )
+        name = _ALIASES.get(self.activation, self.activation)
+        return "linear" if name in _ACROSS_CHANNELS else name
 
     @property
     def _activated(self) -> Tensor:

@@ -11,8 +11,6 @@ from darknet_py.ops.tensor import Shape
 
 @dataclass(frozen=True)
 class _Gated(Layer):
-    """What the two gated layers share."""
-
     source_key = "from"
 
     from_: int = option()

@@ -59,8 +59,6 @@ class ChannelsError(OptionError):
 
 @dataclass(frozen=True)
 class Head(Layer):
-    """The base of the detection heads."""
-
     box_entries: ClassVar[int] = 4
     by_class: ClassVar[bool] = False  # A box's scores decide if it passes a threshold, not its objectness.
 

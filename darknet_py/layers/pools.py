@@ -14,8 +14,6 @@ from darknet_py.ops.tensor import Shape, Tensor
 
 @dataclass(frozen=True)
 class _Pool(Sliding):
-    """What the pools with a sliding window share."""
-
     size: int | None = option(None, minimum=1, maximum=LARGEST_WINDOW)
     padding: int | None = option(None, minimum=0)  # Of both sides together.
 

@@ -12,8 +12,6 @@ from darknet_py.ops.tensor import Shape, Tensor
 
 @dataclass(frozen=True)
 class _Reorg(Layer):
-    """What the two reorg layers share."""
-
     stride: int = option(1, minimum=1, maximum=LARGEST_WINDOW)
     reverse: bool = False
 

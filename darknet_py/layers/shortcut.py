@@ -39,12 +39,9 @@ class Shortcut(Layer):
     def output_shape(self, inputs: list[Shape]) -> Shape:
         y = inputs[0]
         for x in inputs[1:]:
-            in_step = (
-                x.width // y.width == x.height // y.height and y.width // x.width == y.height // x.height
-            )
-            if x[:3] != y[:3] and (
-                self.weighted or not in_step or max(x.width // y.width, y.width // x.width) < 2
-            ):
+            down, up = x.width // y.width, y.width // x.width
+            in_step = (down, up) == (x.height // y.height, y.height // x.height)
+            if x[:3] != y[:3] and (self.weighted or not in_step or max(down, up) < 2):
                 raise SizeError("from", f"adds maps of different sizes: {describe(y)} and {describe(x)}.")
         return y
 

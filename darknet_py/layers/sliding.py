@@ -23,8 +23,6 @@ def slide(x: Shape, size: int, strides: tuple[int, int], padding: int) -> Shape:
 
 @dataclass(frozen=True)
 class Sliding(Layer):
-    """The base of the layers that slide a window."""
-
     stride: int = option(1, minimum=1, maximum=LARGEST_WINDOW)
     stride_x: int = option(0, maximum=LARGEST_WINDOW)
     stride_y: int = option(0, maximum=LARGEST_WINDOW)

@@ -24,8 +24,6 @@ _ADVISED_SHARE = 0.8  # Of the free memory, which will not be quite the same on 
 
 @dataclass(frozen=True)
 class Footprint:
-    """The bytes of a training step, by what they are for."""
-
     architecture: Architecture
     parameters: int  # Bytes, as are the rest. With the gradients and the optimiser's buffers.
     workspace: int
@@ -35,10 +33,7 @@ class Footprint:
 
     @classmethod
     def of(cls, architecture: Architecture, half: DType | None = None, strips: bool = True) -> "Footprint":
-        """Estimate at the cfg's own size, after every ``stopbackward=N`` has ended.
-
-        ``strips`` is for a CPU.
-        """
+        """Estimate at the cfg's size, after every ``stopbackward=N`` ends. ``strips`` is for a CPU."""
         parameters = Parameters(architecture)
         request = training_request(architecture, architecture.input_shape)
         precision = HalfPrecision.of(parameters, half, not strips) if half else None

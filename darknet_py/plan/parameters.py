@@ -38,15 +38,11 @@ class Parameters:
         self.trained = Tensor.new("parameters", vector(max(ends[False], 1)))
         self.gradients = Tensor.new("gradients", self.trained.shape)
         self.rolling = Tensor.new("rolling statistics", vector(max(ends[True], 1)))
-        self._tensors: list[dict[str, Tensor]] = [
-            {
-                each.name: (self.rolling if each.rolling else self.trained).window(
-                    starts[node.index, each.name], each.shape
-                )
-                for each in node.parameters
-            }
-            for node in self.nodes
-        ]
+        self._tensors: list[dict[str, Tensor]] = [{} for _ in self.nodes]
+        for node in self.nodes:
+            for each in node.parameters:
+                whole = self.rolling if each.rolling else self.trained
+                self._tensors[node.index][each.name] = whole.window(starts[node.index, each.name], each.shape)
 
     def of(self, node: Node) -> dict[str, Tensor]:
         return self._tensors[node.owner]
@@ -150,11 +146,8 @@ def fit_file(architecture: Architecture, file: WeightsFile, partial: bool) -> Fi
     present = [[array for array in arrays if not _left_out(*array)] for arrays in everything]
     for header in file.headers:
         for layout, whole_only in (everything, True), (present, False):
-            ends = list(
-                accumulate(
-                    (4 * sum(p.shape.size for _, p in arrays) for arrays in layout), initial=header.size
-                )
-            )
+            lengths = (4 * sum(p.shape.size for _, p in arrays) for arrays in layout)
+            ends = list(accumulate(lengths, initial=header.size))
             layers = max((count for count, end in enumerate(ends) if end == file.size), default=0)
             if partial and not whole_only and file.size > ends[-1] and _ends_unloaded(nodes):
                 layers = len(nodes)
@@ -173,14 +166,12 @@ def fit_file(architecture: Architecture, file: WeightsFile, partial: bool) -> Fi
 
 
 def _warn_of_doubtful_values(path: Path, fit: Fit, arrays: dict[tuple[int, str], np.ndarray]) -> None:
-    if negative := [
-        index for (index, name), values in arrays.items() if name == "variance" and values.min() < 0
-    ]:
+    negative = [index for (index, name), values in arrays.items() if name == "variance" and values.min() < 0]
+    if negative:
         cause = "It is damaged, or belongs to another cfg of the same size"
         log.warning("%s: layer %d has a negative variance. %s.", path, negative[0], cause)
-    if kept := [
-        node.index for node, each in fit.arrays if _left_out(node, each) and (node.index, each.name) in arrays
-    ]:
+    left_out = [(node.index, each.name) for node, each in fit.arrays if _left_out(node, each)]
+    if kept := [index for index, name in left_out if (index, name) in arrays]:
         cause = "so what dontload and dontloadscales leave out, from layer %d on, is loaded too"
         log.warning(f"%s has every array of this cfg, {cause}.", path, kept[0])
 

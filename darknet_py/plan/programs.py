@@ -20,8 +20,6 @@ class Runnable(NamedTuple):
 
 @dataclass
 class _Cached:
-    """What the cache holds for one request."""
-
     plan: Plan
     runnable: Runnable | None = None
     scene: Scene | None = None

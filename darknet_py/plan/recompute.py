@@ -23,9 +23,8 @@ def recompute(forward: list[ops.Op], backward: list[ops.Op]) -> list[ops.Op]:
 
     def add(op: ops.Op) -> None:
         for x in op.reads():
-            for maker in [
-                each for each in makers.get(x.buffer, ()) if channel_bits(each.y) & channel_bits(x)
-            ]:
+            due = [each for each in makers.get(x.buffer, ()) if channel_bits(each.y) & channel_bits(x)]
+            for maker in due:
                 makers[x.buffer].remove(maker)
                 add(replace(maker, layer=op.layer))
         result.append(op.map_tensors(renamed))

@@ -7,7 +7,7 @@ from darknet_py.ops.tensor import Tensor
 
 
 def place_outputs(nodes: Sequence[Node], batch: int, training: bool, views: bool) -> list[Tensor]:
-    """A split lies inside its source, and a source inside the first concatenation that takes all of it.
+    """Put a split inside its source, and a source inside the first concatenation that takes all of it.
 
     A gradient lies wherever its tensor does, so these routes have no backward pass either.
     """

@@ -15,8 +15,6 @@ from darknet_py.ops.tensor import Shape, Tensor
 
 @dataclass(frozen=True)
 class Cost:
-    """The time, the arithmetic and the traffic of some ops."""
-
     seconds: float = 0.0
     flops: int = 0  # Of convolutions, counted as if done directly, so Winograd can seem to pass the peak.
     bytes: int = 0  # Every operand once.

@@ -47,10 +47,7 @@ class ReferenceProgram(Program):
 
 
 class ReferenceBackend(Backend):
-    """The NumPy back end.
-
-    Keeps float64 precision throughout: ``upload`` does not round, and ``download`` returns float64.
-    """
+    """The NumPy back end. ``upload`` does not round, and ``download`` returns float64."""
 
     name = "reference"
 

@@ -15,8 +15,6 @@ Slot = tuple[int, int, int]  # Row, column, and anchor within the head.
 
 
 class Truth(NamedTuple):
-    """One labelled box."""
-
     label: int  # After renumbering.
     box: np.ndarray
 

@@ -28,24 +28,18 @@ _AVERAGE_REPLACES_WEIGHTS = 1000  # This many iterations before the end.
 
 
 class HeadReport(NamedTuple):
-    """One head's loss on one mini-batch."""
-
     node: Node
     cost: float
     totals: np.ndarray  # Indexed by ``ops.Total``.
 
 
 class StepReport(NamedTuple):
-    """The loss and the learning rate of one iteration."""
-
     loss: float
     rate: float
     heads: list[list[HeadReport]]  # For each subdivision.
 
 
 class Solver:
-    """The optimiser of a model, and its training step."""
-
     def __init__(self, model: Model) -> None:
         architecture = model.architecture
         architecture.check_trainable()

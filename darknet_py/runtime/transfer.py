@@ -65,11 +65,8 @@ def write_start(
 
     with atomic_writer(path) as file:
         write_weights(file, 0, arrays())
-    count = (
-        f"{len(kept)} of the {len(nodes)} layers that have weights"
-        if len(kept) < len(nodes)
-        else "every layer"
-    )
+    some = f"{len(kept)} of the {len(nodes)} layers that have weights"
+    count = some if len(kept) < len(nodes) else "every layer"
     known = f", which knows {len(carried)} of the {len(names)} classes" * bool(carried)
     return f"{count} from {donor.path.name}{known}" if donor else "random weights"
 

@@ -13,8 +13,6 @@ HEAVY_PRODUCTS = 2_000_000
 
 
 class Geometry(NamedTuple):
-    """The shapes of a convolution."""
-
     x: Shape
     weights: Shape
     y: Shape

@@ -28,8 +28,6 @@ def dropout(
 
 
 class Blocks(NamedTuple):
-    """The settings of a DropBlock case."""
-
     shape: Shape = SHAPE
     probability: float = 0.2
     size: float = 3.0

@@ -35,10 +35,7 @@ class FirstUse:
             self._remember([_EXCHANGE])
 
     def check(self, kernels: Set[Kernel], usable: Set[Kernel]) -> None:
-        """Check the kernels that are new.
-
-        The checks keep to the ``usable`` ones, which are compiled anyway.
-        """
+        """Check the new kernels, keeping to the ``usable`` ones, which are compiled anyway."""
         if not (new := {kernel for kernel in kernels if not (self.marks / kernel.name).exists()}):
             return
         from darknet_py.selftest.runner import check_case

@@ -38,8 +38,6 @@ def batch_stats(shape: Shape, rig: Rig, rolling: bool = True, mean: float = 0.5)
 
 
 class Layer(NamedTuple):
-    """The settings of a normalisation case."""
-
     activation: str
     shape: Shape = SHAPE
     bias: bool = True

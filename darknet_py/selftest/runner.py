@@ -30,8 +30,6 @@ Contents = dict[Buffer, np.ndarray]
 
 @dataclass(frozen=True)
 class Result:
-    """How one case went."""
-
     name: str
     errors: dict[str, float]  # The worst relative L2 error of each output, by "Op.field".
     tolerance: float

@@ -8,6 +8,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib.resources import files
 from ipaddress import ip_address
 from typing import Any
@@ -26,7 +27,7 @@ from darknet_py.errors import FileError
 from darknet_py.formats.limits import LARGEST_REQUEST_FILE, MOST_SERVED_PIXELS
 from darknet_py.inference.results import Result
 from darknet_py.serving.batcher import Batcher
-from darknet_py.serving.description import MOST_IN_HAND, openapi
+from darknet_py.serving.description import MOST_IN_PROGRESS, openapi
 from darknet_py.system.threads import thread_count
 
 _SECONDS_TO_SEND = 20
@@ -52,7 +53,7 @@ class Service:
     ) -> None:
         self._batcher, self._names, self._models, self._key = batcher, names, models, key
         self._decoders = ThreadPoolExecutor(min(thread_count(), 4), "darknet-py-read")
-        self._in_hand = 0
+        self._in_progress = 0
 
     def app(self) -> Starlette:
         page, script = (
@@ -73,9 +74,9 @@ class Service:
 
     async def _detect(self, request: Request) -> Response:
         self._check_headers(request)
-        if self._in_hand >= MOST_IN_HAND:
+        if self._in_progress >= MOST_IN_PROGRESS:
             raise HTTPException(503, "The server is busy. Try again in a moment.", {"Retry-After": "1"})
-        self._in_hand += 1
+        self._in_progress += 1
         try:
             began, form = time.perf_counter(), await _read_form(request)
             try:
@@ -84,15 +85,14 @@ class Service:
             finally:
                 await form.close()
         finally:
-            self._in_hand -= 1
+            self._in_progress -= 1
         milliseconds = round(1000 * (time.perf_counter() - began))
         return _json({"success": True, "predictions": self._predictions(result), "duration": milliseconds})
 
     def _check_headers(self, request: Request) -> None:
         # A web page can reach a server on loopback under a name of its own, and then read the answers.
-        if not self._key and not is_loopback(
-            re.sub(r":\d+$", "", request.headers.get("host", "localhost")).strip("[]")
-        ):
+        host = re.sub(r":\d+$", "", request.headers.get("host", "localhost")).strip("[]")
+        if not self._key and not is_loopback(host):
             raise HTTPException(403, "Without a key, this server answers only as localhost or 127.0.0.1.")
         if request.path_params.get("name", self._models[0]) not in self._models:
             raise HTTPException(404, "No model here has that name. Use /v1/vision/detection.")
@@ -110,15 +110,11 @@ class Service:
             raise HTTPException(
                 400, "No image was sent. Send its file in the field image of a multipart form."
             )
-        return await asyncio.wrap_future(
-            await asyncio.wrap_future(self._decoders.submit(self._start, upload, thresh))
-        )
+        queued = await asyncio.wrap_future(self._decoders.submit(self._start, upload, thresh))
+        return await asyncio.wrap_future(queued)
 
     def _start(self, upload: UploadFile, thresh: float | None) -> Any:
-        """Decode an image and queue it.
-
-        This runs on a decoder's thread, so few are in memory at full size.
-        """
+        """Decode and queue an image on a decoder's thread, so that few are in memory at their full size."""
         image = Encoded(upload.file.read())
         try:
             if math.prod(image_size(image)) > MOST_SERVED_PIXELS:
@@ -131,17 +127,12 @@ class Service:
 
     def _predictions(self, result: Result) -> list[dict[str, Any]]:
         """List the detections best first, since Frigate stops at the first weak one."""
-        return [
-            {"label": each.name, "confidence": each.confidence}
-            | dict(
-                zip(
-                    ("x_min", "y_min", "x_max", "y_max"),
-                    map(round, each.box.clipped(result.width, result.height).xyxy),
-                    strict=True,
-                )
-            )
-            for each in result.detections(self._names)
-        ]
+        predictions = []
+        for each in result.detections(self._names):
+            left, top, right, bottom = map(round, each.box.clipped(result.width, result.height).xyxy)
+            corners = {"x_min": left, "y_min": top, "x_max": right, "y_max": bottom}
+            predictions.append({"label": each.name, "confidence": each.confidence, **corners})
+        return predictions
 
 
 async def _read_form(request: Request) -> FormData:
@@ -172,11 +163,9 @@ async def _read_form(request: Request) -> FormData:
 def _confidence(field: object) -> float | None:
     if field in (None, ""):
         return None
-    try:
+    with suppress(ValueError):
         if 0 <= (value := float(str(field).replace(",", "."))) <= 1:
             return max(value, _LOWEST_CONFIDENCE)
-    except ValueError:
-        pass
     raise HTTPException(400, "min_confidence must be a number from 0 to 1.")
 
 

@@ -3,7 +3,7 @@
 import threading
 from concurrent.futures import Future
 from dataclasses import replace
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +35,8 @@ class Batcher:
 
     def submit(self, image: Prepared, thresh: float | None) -> Future[Result]:
         """Queue an image. ``thresh``, if given, replaces the server's own threshold."""
-        self._queue.put(
-            _Waiting(image, self.predictor.thresh if thresh is None else thresh, answer := Future[Result]())
-        )
+        answer = Future[Result]()
+        self._queue.put(_Waiting(image, self.predictor.thresh if thresh is None else thresh, answer))
         return answer
 
     def close(self) -> None:
@@ -47,14 +46,11 @@ class Batcher:
     def _run(self) -> None:
         while first := self._queue.get():
             batch = [first]
-            try:
-                while len(batch) < self.predictor.batch_size:
-                    if (following := self._queue.get_nowait()) is None:
-                        self._queue.put(None)
-                        break
-                    batch.append(following)
-            except Empty:
-                pass
+            while len(batch) < self.predictor.batch_size and not self._queue.empty():
+                if (following := self._queue.get()) is None:  # No other thread takes from the queue.
+                    self._queue.put(None)
+                    break
+                batch.append(following)
             wanted = [each for each in batch if each.answer.set_running_or_notify_cancel()]
             for thresh in {each.thresh for each in wanted}:
                 self._answer([each for each in wanted if each.thresh == thresh])

@@ -5,7 +5,7 @@ from typing import Any
 from darknet_py._version import __version__
 from darknet_py.formats.limits import LARGEST_REQUEST_FILE, MOST_SERVED_PIXELS
 
-MOST_IN_HAND = 32  # Requests.
+MOST_IN_PROGRESS = 32  # Requests.
 
 _REFUSALS = {
     "400": "The form or the image cannot be read",
@@ -14,7 +14,7 @@ _REFUSALS = {
     "404": "No model has that name",
     "408": "The request was too slow to arrive",
     "413": f"There are over {LARGEST_REQUEST_FILE:,} bytes or {MOST_SERVED_PIXELS:,} pixels",
-    "503": f"{MOST_IN_HAND} requests are in hand already",
+    "503": f"{MOST_IN_PROGRESS} requests are already in progress",
 }
 
 

@@ -30,7 +30,7 @@ def bound_socket(host: str, port: int) -> socket.socket:
 
 
 def run(app: Starlette, listener: socket.socket, ready: Callable[[], None]) -> None:
-    """Serve until Ctrl-C or SIGTERM, and then finish the requests in hand."""
+    """Serve until Ctrl-C or SIGTERM, and then finish the requests in progress."""
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # It would log each bad form.
     settings = {
         "log_level": "error",

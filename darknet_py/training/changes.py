@@ -20,15 +20,11 @@ _CHANGES_SHOWN = 5
 
 def layer_shapes(architecture: Architecture) -> list[str]:
     """Describe each layer's arrays, which must keep their shapes for a state to be usable."""
-    return [
-        " ".join(
-            [
-                node.name,
-                *(f"{p.name} {'x'.join(map(str, p.shape)).removeprefix('1x1x1x')}" for p in node.parameters),
-            ]
-        )
-        for node in architecture.nodes
-    ]
+    layers = []
+    for node in architecture.nodes:
+        shapes = (f"{p.name} {'x'.join(map(str, p.shape)).removeprefix('1x1x1x')}" for p in node.parameters)
+        layers.append(" ".join([node.name, *shapes]))
+    return layers
 
 
 def option_values(architecture: Architecture) -> list[dict[str, str]]:

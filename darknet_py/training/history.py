@@ -23,8 +23,6 @@ class Record(NamedTuple):
 
 @dataclass
 class History:
-    """A run's records, and its best mAP."""
-
     records: list[Record] = field(default_factory=list)
     best_map: float | None = None
     scored_at: int = 0  # The iteration of the latest score, or the one that the run started from.

@@ -82,10 +82,7 @@ class State:
         ]
 
     def restore(self, solver: Solver) -> None:
-        """Restore the state into a new solver.
-
-        What the cfg has turned on since the save starts from zeros.
-        """
+        """Restore the state into a new solver. What the cfg has since turned on starts from zeros."""
         model, buffers = solver.model, {_WEIGHTS, *self.facts.buffers}
         if ("squares" in buffers) != ("squares" in solver.buffers):
             buffers.discard("velocity")  # Adam's is on another scale than SGD's.

@@ -19,8 +19,6 @@ _DETECTING, _DECODING_ON_CPU, _DECODING_ON_GPU = 0.8, 0.06, 0.5
 
 @dataclass(frozen=True)
 class Timetable:
-    """The intervals between saves, and between scorings."""
-
     net: NetOptions
     numbered_every: int
     last_every: int | None

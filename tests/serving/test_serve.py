@@ -17,7 +17,7 @@ from PIL import Image
 from selenium.webdriver.support.wait import WebDriverWait
 
 from darknet_py import Detector
-from darknet_py.serving.description import MOST_IN_HAND
+from darknet_py.serving.description import MOST_IN_PROGRESS
 from tests.browser import chromium
 from tests.cli.running import run
 from tests.inference import toy
@@ -131,14 +131,14 @@ def test_bad_requests_get_their_cause_as_json(server, pets):
 
 def test_a_full_queue_answers_at_once_and_abandoned_requests_free_it(server, pets):
     with ExitStack() as stack:
-        for _ in range(MOST_IN_HAND):
+        for _ in range(MOST_IN_PROGRESS):
             stack.enter_context(half_sent(server, image(pets))[0])
         assert post(server, image(pets)).status_code == 503
     assert any(post(server, image(pets)).ok for _ in range(100))
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no SIGTERM")
-def test_sigterm_finishes_the_request_in_hand(pets):
+def test_sigterm_finishes_the_request_in_progress(pets):
     with serving(pets) as server:
         connection, body = half_sent(server, image(pets))
         server.send_signal(signal.SIGTERM)

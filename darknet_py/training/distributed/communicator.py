@@ -11,10 +11,7 @@ Error = TypeVar("Error", bound=BaseException)
 
 
 class Communicator:
-    """A communicator, as in MPI.
-
-    All ranks must make the calls that pass values, and in the same order.
-    """
+    """A communicator, as in MPI. All ranks must make the calls that pass values, in the same order."""
 
     rank = 0
     machines: Sequence[str] = ("",)  # For each rank.

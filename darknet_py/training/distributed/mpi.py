@@ -29,8 +29,6 @@ def world() -> "MpiCommunicator":
 
 
 class MpiCommunicator(Communicator):
-    """A communicator of several ranks."""
-
     def __init__(self, comm: MPI.Intracomm) -> None:
         self._comm, self.rank = comm, comm.rank
         self.machines = comm.allgather(MPI.Get_processor_name())
