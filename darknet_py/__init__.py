@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from darknet_py.inference.drawing import draw
     from darknet_py.inference.results import Box, Detection, Frame, Track
     from darknet_py.inference.tracking.tracker import Tracker
+    from darknet_py.project.detecting.detect import detect
     from darknet_py.project.exporting import export
     from darknet_py.runtime.network import Network
     from darknet_py.training.train import train
@@ -27,6 +28,7 @@ __all__ = [
     "Track",
     "Tracker",
     "darknet",
+    "detect",
     "dnn",
     "draw",
     "evaluate",
@@ -43,6 +45,7 @@ _HOMES = {
     "draw": "inference.drawing",
     **dict.fromkeys(("Box", "Detection", "Frame", "Track"), "inference.results"),
     "evaluate": "evaluation.evaluate",
+    "detect": "project.detecting.detect",
     "export": "project.exporting",
     "train": "training.train",
 }

@@ -3,11 +3,9 @@
 import json
 import math
 import re
-import shutil
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
 from typing import Any, TypeVar
 
 import click
@@ -17,14 +15,13 @@ from darknet_py.errors import FileError
 from darknet_py.formats import outputs
 from darknet_py.formats.outputs import Kind
 from darknet_py.formats.paths import named_as_weights
-from darknet_py.system.atomic import atomic_writer, make_folder, write_text
+from darknet_py.system.atomic import make_folder, write_text
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 # The library checks that files exist, and says more than click would.
 PATH = click.Path(path_type=Path, readable=False)
 STANDARD_OUTPUT = Path("-")
-PREDICTIONS = Path("predictions.jpg")  # Where Darknet draws an image.
 
 
 class Size(click.ParamType):
@@ -120,7 +117,7 @@ def device_options(command: Command) -> Command:
 
 
 def detection_options(command: Command) -> Command:
-    """The flags that ``detection_settings`` reads, and --names and --size."""
+    """Add the flags that ``detection_keywords`` takes, and --names, --size and --letterbox."""
     for option in reversed(
         [
             click.option("--names", type=PATH, metavar="FILE", help="Class names: a .names or .data file."),
@@ -137,17 +134,12 @@ def detection_options(command: Command) -> Command:
     return command
 
 
-def detection_settings(flags: Any, names: list[str]) -> dict[str, Any]:
-    """The keywords of ``make_predictor``."""
-    from darknet_py.inference.arguments import class_thresholds
-    from darknet_py.inference.names import class_ids
-
-    given = {name: value for each in flags.thresh for name, value in each.items()}
-    default = given.pop(None, 0.25)
+def detection_keywords(given: dict[str, Any]) -> dict[str, Any]:
+    """Take the flags of a search out of ``given``, as the keywords of ``Detector.detect``."""
     return {
-        "thresh": class_thresholds(given or default, names, default),
-        "classes": class_ids(flags.classes, names) if flags.classes else None,
-        **{key: getattr(flags, key) for key in ("nms", "agnostic", "letterbox", "tile")},
+        "thresh": {name: value for each in given.pop("thresh") for name, value in each.items()},
+        "classes": given.pop("classes") or None,
+        **{key: given.pop(key) for key in ("nms", "agnostic", "tile")},
     }
 
 
@@ -201,38 +193,17 @@ def result_in(folder: Path | None, name: str, kind: Kind, json_file: Path | None
     return folder / name
 
 
-def write_result(path: Path, text: str) -> None:
-    if path == STANDARD_OUTPUT:
-        echo(text, end="")
-    else:
-        write_text(path, text)
-
-
-@contextmanager
-def json_array(path: Path | None) -> Iterator[Callable[[str], None]]:
-    """Darknet's array of the frames that are added, written however the block ends. With none, no file."""
-    with SpooledTemporaryFile(2**20) as spool:
-
-        def add(frame: str) -> None:
-            if path:
-                spool.write((b", \n" if spool.tell() else b"[\n") + frame.encode())
-
-        try:
-            yield add
-        finally:
-            if path and spool.tell():
-                spool.write(b"\n]\n")
-                spool.seek(0)
-                if path == STANDARD_OUTPUT:
-                    while chunk := spool.read(2**16):
-                        echo(chunk.decode(), end="")
-                else:
-                    with atomic_writer(path) as file:
-                        shutil.copyfileobj(spool, file)
+def json_target(path: Path | None) -> Path | Callable[[str], None] | None:
+    """Return the file that --json names, or for ``-`` a function that prints."""
+    return partial(echo, end="") if path == STANDARD_OUTPUT else path
 
 
 def write_json(path: Path, value: object) -> None:
-    write_result(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+    text = json.dumps(value, indent=2, allow_nan=False)
+    if path == STANDARD_OUTPUT:
+        echo(text)
+    else:
+        write_text(path, text + "\n")
 
 
 def report(lines: Iterable[str], value: object, json_file: Path | None) -> None:

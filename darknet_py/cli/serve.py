@@ -1,9 +1,8 @@
 """``darknet-py serve``: answers requests for detections over HTTP."""
 
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
-from types import SimpleNamespace as Flags
 from typing import Any
 from urllib.parse import quote
 
@@ -31,25 +30,26 @@ def serve(cfg: Path, weights: Path | None, host: str, port: int, **given: Any) -
     CFG needs no WEIGHTS if it is a project's folder, an exported file or a published model's name.
     """
     require("serve", "serve", "starlette", "uvicorn", "python_multipart")
-    from darknet_py.inference.model_files import ModelFiles
-    from darknet_py.inference.tiled_predictor import make_predictor
+    from darknet_py.inference.detector import LazyDetector
     from darknet_py.serving.app import Service, is_loopback
     from darknet_py.serving.batcher import Batcher
     from darknet_py.serving.server import bound_socket, run
 
-    flags, key = Flags(**given), os.environ.get(KEY, "").strip() or None
+    key = os.environ.get(KEY, "").strip() or None
     if not (key or is_loopback(host)):
         raise DarknetError(
             f"Other machines could reach {host}, so it needs a key. Put a long random one in {KEY}."
         )
-    files = ModelFiles.read(cfg, weights, flags.size)
-    names = files.names(flags.names)
-    settings = options.detection_settings(flags, names)
-    models = [cfg.resolve().name if cfg.is_dir() else files.path.stem, files.path.stem, files.weights.stem]
-    with (
-        bound_socket(host, port) as listener,
-        closing(Batcher(make_predictor(files.load(flags.device, flags.precision), **settings))) as batcher,
-    ):
+    search = options.detection_keywords(given)
+    with bound_socket(host, port) as listener, ExitStack() as stack:
+        detector = LazyDetector(cfg, weights, **given)
+        batcher = stack.enter_context(closing(Batcher(detector.predictor(**search))))
+        files, names = detector.files, detector.names
+        models = [
+            cfg.resolve().name if cfg.is_dir() else files.path.stem,
+            files.path.stem,
+            files.weights.stem,
+        ]
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         routes = f"POST /v1/vision/detection, or /v1/vision/custom/{quote(models[0], errors='replace')}"
         run(

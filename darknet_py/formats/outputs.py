@@ -21,6 +21,7 @@ from darknet_py.system.atomic import keep_copy, make_folder, write_bytes
 
 log = logging.getLogger(__name__)
 
+PREDICTIONS = Path("predictions.jpg")  # Where Darknet draws an image.
 MARK = b"Drawn by darknet-py"
 _HEAD, _TAIL = 2**16, 128  # The bytes that are read at each end of a file.
 _PICTURE_FOLDERS = WORST, WORST_BY_CLASS = "worst", "worst_by_class"

@@ -21,6 +21,12 @@ def as_fraction(name: str, value: object) -> float:
     return float(value)
 
 
+def as_count(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise DarknetError(f"{name} must be a whole number above 0, not {value!r}.")
+    return int(value)
+
+
 def gpu_device(index: int) -> str:
     """The device for one of Darknet's GPU numbers. Scripts say 0 whether or not there is a GPU."""
     return "cpu" if index < 0 else f"cuda:{index}" if index else "auto"
@@ -58,14 +64,15 @@ def as_size(size: object) -> tuple[int, int]:
     return int(sides[0]), int(sides[1])
 
 
-def class_thresholds(
-    thresh: object, names: Sequence[str], default: float = 0.25
-) -> float | tuple[float, ...]:
-    """From a number, or from a mapping of class names or ids to numbers."""
+def class_thresholds(thresh: object, names: Sequence[str]) -> float | tuple[float, ...]:
+    """Read one threshold, or a mapping from class names or ids, in which None stands for the rest."""
     if not isinstance(thresh, Mapping):
         return as_fraction("thresh", thresh)
-    values = [default] * len(names)
+    rest = as_fraction("thresh", thresh.get(None, 0.25))
+    if not thresh.keys() - {None}:
+        return rest
+    values = [rest] * len(names)
     for key, value in thresh.items():
-        for class_id in class_ids([key], names):
+        for class_id in () if key is None else class_ids([key], names):
             values[class_id] = as_fraction(f"The threshold of {key}", value)
     return tuple(values)

@@ -4,28 +4,27 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
-from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.paths import PathLike, as_path
-from darknet_py.inference.arguments import Size, as_fraction, class_thresholds
+from darknet_py.inference.arguments import Names, Size, as_count, as_fraction, class_thresholds
 from darknet_py.inference.feeds import as_input
 from darknet_py.inference.model_files import ModelFiles
 from darknet_py.inference.names import class_ids
 from darknet_py.inference.pictures import Picture, as_source
-from darknet_py.inference.predictor import Predictor, Prepared
+from darknet_py.inference.predictor import Detecting, Predictor, Prepared
 from darknet_py.inference.results import Detection, Frame
 from darknet_py.inference.sources import find_images
 from darknet_py.inference.tiled_predictor import make_predictor
 from darknet_py.inference.video.pipeline import detected, open_video
 from darknet_py.inference.video.reading import Video
 
-Thresholds = float | Mapping[str | int, float] | Mapping[str, float] | Mapping[int, float]
+Thresholds = float | Mapping[str | int | None, float] | Mapping[str, float] | Mapping[int, float]
 Classes = Iterable[str | int] | str | int | None
 
 
@@ -41,7 +40,7 @@ class Detector:
         self,
         cfg: PathLike,
         weights: PathLike | None = None,
-        names: PathLike | Iterable[str] | None = None,
+        names: Names = None,
         device: str = "auto",
         size: Size | None = None,
         letterbox: bool | None = None,
@@ -49,16 +48,19 @@ class Detector:
     ) -> None:
         if not isinstance(letterbox, int | np.bool_ | None):
             raise DarknetError(f"letterbox must be True, False or None, not {letterbox!r}.")
-        files = ModelFiles.read(
+        self.files = files = ModelFiles.read(
             as_path("cfg", cfg), None if weights is None else as_path("weights", weights), size
         )
         self.names = files.names(names)
-        self._model = files.load(device, precision)
+        self._load(device, precision)
         self._channels, self._letterbox = files.signature.channels, letterbox
         located = files.weights.absolute() if files.weights.is_file() else files.weights
         settings = tuple(self.names), device, files.signature.size, letterbox, precision
         self._arguments = files.path.absolute(), located, *settings
         self._stamp = _stamp(located)
+
+    def _load(self, device: str, precision: str) -> None:
+        self._model = self.files.load(device, precision)
 
     def __reduce__(self) -> tuple:
         """A pickle holds the files' paths, so a process pool's workers load the model for themselves."""
@@ -79,7 +81,7 @@ class Detector:
         both take names or ids. ``tile`` searches overlapping tiles, and None follows the model. With
         ``agnostic``, a box suppresses those of other classes too.
         """
-        predictor = self._predictor(thresh, nms, tile, classes, agnostic)
+        predictor = self.predictor(thresh, nms, tile, classes, agnostic)
         return predictor.find(as_source(image, self._channels)).detections(self.names)
 
     def detect_many(
@@ -99,7 +101,7 @@ class Detector:
             raise DarknetError(
                 "detect_many takes a list or an iterator of images, or a folder. For one, use detect."
             )
-        predictor = self._predictor(thresh, nms, tile, classes, agnostic)
+        predictor = self.predictor(thresh, nms, tile, classes, agnostic)
         results = predictor.find_all(as_source(image, self._channels) for image in images)
         return (result.detections(self.names) for result in results)
 
@@ -114,11 +116,9 @@ class Detector:
         every: int = 1,
     ) -> Iterator[Frame]:
         """Each frame of a video file, or the newest of a camera or a stream. ``every`` skips frames."""
-        if isinstance(every, bool) or not isinstance(every, Integral) or every < 1:
-            raise DarknetError(f"every must be a whole number above 0, not {every!r}.")
-        predictor = replace(self._predictor(thresh, nms, tile, classes, agnostic), keep_pixels=True)
-        given = as_input(str(source)) if isinstance(source, str | int) else as_path("source", source)
-        return self._frames(open_video(given, predictor), predictor, int(every))
+        step = as_count("every", every)
+        predictor = replace(self.predictor(thresh, nms, tile, classes, agnostic), keep_pixels=True)
+        return self._frames(open_video(as_input(source), predictor), predictor, step)
 
     def _frames(self, video: Video[Prepared], predictor: Predictor, every: int) -> Iterator[Frame]:
         with closing(video.frames(lambda: False)) as frames:
@@ -127,22 +127,31 @@ class Detector:
                 image = np.ascontiguousarray(result.pixels[..., 2::-1])
                 yield Frame(number - 1, result.seconds or 0.0, image, result.detections(self.names))
 
-    def _predictor(
+    def predictor(
         self, thresh: Thresholds, nms: float | None, tile: bool | None, classes: Classes, agnostic: bool
     ) -> Predictor:
+        """Check the settings of a search, and bind them to the model. This is not public."""
         if not isinstance(agnostic, bool | np.bool_):
             raise DarknetError(f"agnostic must be True or False, not {agnostic!r}.")
         if classes is not None and (isinstance(classes, str) or not isinstance(classes, Iterable)):
             classes = [classes]
-        return make_predictor(
-            self._model,
-            tile,
-            thresh=class_thresholds(thresh, self.names),
-            nms=None if nms is None else as_fraction("nms", nms),
-            letterbox=self._letterbox,
-            classes=None if classes is None else class_ids(classes, self.names),
-            agnostic=agnostic,
-        )
+        settings = {
+            "thresh": class_thresholds(thresh, self.names),
+            "nms": None if nms is None else as_fraction("nms", nms),
+            "classes": None if classes is None else class_ids(classes, self.names),
+        }
+        return make_predictor(self._model, tile, letterbox=self._letterbox, agnostic=agnostic, **settings)
+
+
+class LazyDetector(Detector):
+    """A detector that loads its weights at first use, so that a wrong argument starts no download."""
+
+    def _load(self, device: str, precision: str) -> None:
+        self._device = device, precision
+
+    @cached_property
+    def _model(self) -> Detecting:  # type: ignore[override]
+        return self.files.load(*self._device)
 
 
 def _stamp(weights: Path) -> int | None:

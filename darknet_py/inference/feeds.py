@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from darknet_py.errors import safe_address
+from darknet_py.formats.paths import as_path
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".dav"}
@@ -37,14 +38,17 @@ class Feed:
 Input = Path | Feed
 
 
-def as_input(word: str) -> Input:
-    """A number is a camera, unless a file or a folder has that name."""
+def as_input(word: object) -> Input:
+    """Tell an address, a camera and a path apart. A number is a camera, unless a file has that name."""
+    if not isinstance(word, str | int):
+        return word if isinstance(word, Feed) else as_path("source", word)
+    word = str(word)
     if found := _ADDRESS.fullmatch(word):
         address = f"{found[1].lower()}://{found[2]}"
         return Feed(address, safe_address(address), "stream", camera=False)
     if _CAMERA.fullmatch(word) and not (word.isdecimal() and Path(word).exists()):
         return Feed.of_camera(int(word) if word.isdecimal() else word)
-    return Path(word)
+    return as_path("source", word)
 
 
 def as_file(word: str) -> Path:

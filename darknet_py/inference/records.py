@@ -2,32 +2,61 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 
 from darknet_py.inference.boxes import corners
-from darknet_py.inference.results import Entry, Result
+from darknet_py.inference.results import Entry, FrameResult, Result
+from darknet_py.system.atomic import growing_file
+
+JsonTarget = Path | Callable[[str], object] | None  # A file, or a function that takes the text.
 
 _PLACE = "\t(left_x: {:4.0f}   top_y: {:4.0f}   width: {:4.0f}   height: {:4.0f})"
 
 
-def json_frame(result: Result, names: Sequence[str], frame_id: int, filename: str | None) -> str:
-    """One image's object in the ``-out`` file, spaced as Darknet does, since some parsers go by line."""
-    objects = ", \n".join(f"  {each}" for each in _json_objects(result, names))
-    source = "" if filename is None else f' "filename":{json.dumps(filename)}, \n'
-    return f'{{\n "frame_id":{frame_id}, \n{source} "objects": [ \n{objects}\n ] \n}}'
+@contextmanager
+def json_writer(target: JsonTarget, as_array: bool, live: bool = False) -> Iterator[Callable[[str], None]]:
+    """Give a function that adds a record, to Darknet's array or as a line.
+
+    An earlier file is replaced only at the end, unless the source is ``live`` and so has no end.
+    """
+    started = False
+
+    def add(record: str) -> None:
+        nonlocal started
+        append((", \n" if started else "[\n") * as_array + record)
+        started = True
+
+    with (
+        growing_file(target, in_place=live or not (as_array or target.is_file()))
+        if isinstance(target, Path)
+        else nullcontext(target or (lambda text: None))
+    ) as append:
+        try:
+            yield add
+        finally:
+            if started and as_array:
+                append("\n]\n")
 
 
-def json_line(
-    result: Result, names: Sequence[str], frame_id: int, filename: str, counts: object = None
-) -> str:
-    """The same object on one line, with the frame's size and time."""
-    more = {"seconds": result.seconds, "width": result.width, "height": result.height, "counts": counts}
-    facts = "".join(f'"{key}":{json.dumps(value)}, ' for key, value in more.items() if value is not None)
-    objects = ", ".join(_json_objects(result, names))
-    return f'{{"frame_id":{frame_id}, "filename":{json.dumps(filename)}, {facts}"objects":[{objects}]}}\n'
+def json_frame(found: FrameResult, with_source: bool = True) -> str:
+    """Format one image's record with Darknet's spacing, since some parsers go by line."""
+    objects = ", \n".join(f"  {each}" for each in _json_objects(found.result, found.names))
+    source = f' "filename":{json.dumps(str(found.source))}, \n' * with_source
+    return f'{{\n "frame_id":{found.frame_id}, \n{source} "objects": [ \n{objects}\n ] \n}}'
+
+
+def json_line(found: FrameResult) -> str:
+    """Format the same record as one line, with the frame's time, size and counts."""
+    result = found.result
+    facts = {"frame_id": found.frame_id, "filename": str(found.source), "seconds": result.seconds}
+    facts |= {"width": result.width, "height": result.height, "counts": found.counts}
+    start = "".join(f'"{key}":{json.dumps(value)}, ' for key, value in facts.items() if value is not None)
+    return f'{{{start}"objects":[{", ".join(_json_objects(result, found.names))}]}}\n'
 
 
 def _json_objects(result: Result, names: Sequence[str]) -> Iterator[str]:

@@ -1,11 +1,14 @@
 """What was found in an image, as arrays for the library and as objects for its users."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from darknet_py.inference.feeds import Input
+
+Counts = dict[str, list[dict[str, Any]]]  # The lines and the zones, as the JSON has them.
 HIDDEN = "dont_show"  # A class whose name starts with this is found, but never shown.
 
 
@@ -112,6 +115,9 @@ class Result:
             if names is None or not names[entry.class_id].startswith(HIDDEN):
                 yield entry
 
+    def above(self, thresh: float | tuple[float, ...]) -> "Result":
+        return replace(self, scores=self.scores * (self.scores > np.array(thresh, np.float32)))
+
     def in_pixels(self, box: Sequence[float]) -> Box:
         x, y, width, height = box
         left, top = (x - width / 2) * self.width, (y - height / 2) * self.height
@@ -130,3 +136,27 @@ class Result:
             Detection(entry.class_id, names[entry.class_id], entry.confidence, self.in_pixels(entry.box))
             for entry in sorted(self.entries(names), key=lambda entry: -entry.confidence)
         ]
+
+
+@dataclass(frozen=True, eq=False)
+class FrameResult:
+    """What ``detect`` found in one image, or in one frame of a video."""
+
+    source: Input | str
+    frame_id: int  # From 1: an image's place among the inputs, or a frame's in its video.
+    result: Result = field(repr=False)
+    names: Sequence[str] = field(repr=False)
+    counts: Counts | None = field(default=None, repr=False)
+    status: str = field(default="", repr=False)  # For a video, a line that gives the place and the rate.
+
+    @property
+    def seconds(self) -> float | None:
+        return self.result.seconds
+
+    @property
+    def detections(self) -> list[Detection]:
+        return self.result.detections(self.names)
+
+    @property
+    def tracks(self) -> list[Track]:
+        return self.result.tracks(self.names) if self.result.track_ids else []

@@ -1,11 +1,13 @@
 """The one place where files are written: whole, or not at all."""
 
+import glob
 import os
 import re
 import secrets
 import shutil
+import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
 from itertools import count
 from pathlib import Path
@@ -19,7 +21,7 @@ _KEPT_OF_NAME = 32  # Characters. With more, a long name's partial file could pa
 @contextmanager
 def atomic_writer(path: Path) -> Iterator[BinaryIO]:
     """Write beside ``path`` and rename at the end, so that a kill or a full disk leaves the old file."""
-    with _writing(path):
+    with writing(path):
         # Renaming over /dev/stdout or a pipe would replace it, so those are written directly.
         if path.exists() and not path.is_file():
             with path.open("wb") as file:
@@ -32,7 +34,7 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
 @contextmanager
 def synced_writer(partial: Path) -> Iterator[BinaryIO]:
     """Open one of the files of ``written_together``, and wait for the disk at the end."""
-    with _writing(partial), partial.open("wb") as file:
+    with writing(partial), partial.open("wb") as file:
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -40,13 +42,13 @@ def synced_writer(partial: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def written_together(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """A file to write in the place of each path. Only once all are whole do they replace them, in order."""
+    """Give a partial file for each path. Once all are whole, they replace their paths in order."""
     targets = [Path(os.path.realpath(path)) for path in paths]
-    partials = [each.with_name(f"{_start(each.name)}.{secrets.token_hex(6)}.partial") for each in targets]
+    partials = list(map(new_partial, targets))
     try:
         yield partials
         for path, partial, target in zip(paths, partials, targets, strict=True):
-            with _writing(path):
+            with writing(path):
                 partial.replace(target)
     except FileError as error:
         if error.path in partials:
@@ -59,32 +61,56 @@ def written_together(paths: Sequence[Path]) -> Iterator[list[Path]]:
 
 
 @contextmanager
-def growing_file(path: Path) -> Iterator[Callable[[str], None]]:
-    """For records that are read as they come: each is appended whole. The first replaces the old file."""
-    file: FileIO | None = None
+def growing_file(path: Path, in_place: bool = True) -> Iterator[Callable[[str], None]]:
+    """Give a function that appends a record whole. With no record, the old file stays.
+
+    ``in_place`` lets others read the records as they come. Otherwise they replace the old file at the end or
+    on Ctrl-C, and after another error only if there is no old file to lose.
+    """
+    file: BinaryIO | None = None
+    failed = False
 
     def append(text: str) -> None:
-        nonlocal file
+        nonlocal file, failed
         data, done = text.encode(), 0
-        with _writing(path):
-            file = file or FileIO(path, "w")
+        with writing(path):
+            if not file:
+                remove_stale_partials(path)
+                file = stack.enter_context(FileIO(path, "w") if in_place else atomic_writer(path))
             try:
                 while done < len(data):
                     done += file.write(data[done:])
             except OSError:
+                failed = True
                 with suppress(OSError):  # A full disk takes the start of a record.
                     file.truncate(file.tell() - done)
                 raise
 
-    try:
-        yield append
-    finally:
-        if file:
-            file.close()
+    with ExitStack() as stack:
+        try:
+            yield append
+        except BaseException as error:
+            if not failed and (isinstance(error, KeyboardInterrupt | BrokenPipeError) or not path.is_file()):
+                stack.close()
+            raise
+
+
+def new_partial(path: Path, suffix: str = "") -> Path:
+    """Return a hidden name beside a file, under which its next version can be written."""
+    target = Path(os.path.realpath(path))
+    return target.with_name(f"{_partial_start(target)}{secrets.token_hex(4)}.partial{suffix}")
+
+
+def remove_stale_partials(path: Path) -> None:
+    """Remove what killed commands left of this one file. It lists the folder, so it suits large outputs."""
+    target = Path(os.path.realpath(path))
+    for partial in target.parent.glob(f"{glob.escape(_partial_start(target))}????????.partial*"):
+        with suppress(OSError):
+            partial.unlink()
 
 
 def remove_partials(folder: Path, *starts: str) -> None:
-    """Remove what a kill left of files whose names start so. Nobody else may be writing them."""
+    """Remove the partial files that a kill left, for names with these starts. None may be in use."""
     name = re.compile(rf"({'|'.join(re.escape(_start(each)) for each in starts)}).*\.[0-9a-f]{{12}}\.partial")
     with suppress(OSError):
         for path in folder.iterdir():
@@ -93,7 +119,7 @@ def remove_partials(folder: Path, *starts: str) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Make its renames outlast a power cut. Windows and some file systems cannot be asked to."""
+    """Make a folder's renames outlast a power cut. Windows and some file systems cannot."""
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -127,12 +153,18 @@ def keep_copy(path: Path) -> Path:
     return copy
 
 
+def _partial_start(target: Path) -> str:
+    """The checksum tells apart long names that start alike."""
+    return f"{_start(target.name)}.{zlib.crc32(os.fsencode(target.name)) >> 16:04x}"
+
+
 def _start(name: str) -> str:
     return f".{name.lstrip('.')[:_KEPT_OF_NAME]}"
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
+    """Report an OSError in the block as a failure to write this file."""
     try:
         yield
     except OSError as error:

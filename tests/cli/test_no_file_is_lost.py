@@ -15,10 +15,10 @@ import pytest
 from click.testing import CliRunner
 
 from darknet_py import DarknetError, Network, darknet
-from darknet_py.cli import detecting
 from darknet_py.cli.main import COMMANDS, program
 from darknet_py.cli.options import PATH
-from darknet_py.inference import predictor
+from darknet_py.inference import predictor, records
+from darknet_py.project.detecting import search
 from darknet_py.project.recipe import create
 from tests.cli.running import run
 from tests.inference import toy
@@ -206,14 +206,14 @@ def frames(path="out.json"):
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
 def test_a_signal_leaves_the_json_of_the_images_so_far(monkeypatch, name):
-    number, lines = getattr(signal, name), detecting.result_lines
-    monkeypatch.setattr(detecting, "result_lines", lambda *rest: signal.raise_signal(number) or lines(*rest))
+    number, lines = getattr(signal, name), records.result_lines
+    monkeypatch.setattr(records, "result_lines", lambda *rest: signal.raise_signal(number) or lines(*rest))
     run("detect", *MODEL.split(), "images", "--json", "out.json", status=128 + number)
     assert frames() == ["a"]
 
 
 @pytest.mark.parametrize(
-    ("module", "step", "kept"), [(detecting, "draw_detections", "abc"), (predictor, "read_image", "bc")]
+    ("module", "step", "kept"), [(search, "draw_detections", "abc"), (predictor, "read_image", "bc")]
 )
 def test_an_image_too_large_for_memory_costs_only_its_own_result(monkeypatch, module, step, kept):
     real = getattr(module, step)

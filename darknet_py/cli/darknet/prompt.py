@@ -5,19 +5,22 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from darknet_py.cli.console import echo
-from darknet_py.cli.options import PREDICTIONS, json_array
+from darknet_py.cli.options import STANDARD_OUTPUT
 from darknet_py.dataset.images import read_image, write_image
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats import outputs
 from darknet_py.formats.lists import Locator
+from darknet_py.formats.outputs import PREDICTIONS
 from darknet_py.formats.text import decoded
 from darknet_py.inference.drawing import draw_detections
 from darknet_py.inference.labelling import LabelTargets, write_labels
 from darknet_py.inference.predictor import Predictor
-from darknet_py.inference.records import json_frame, label_file, result_lines
+from darknet_py.inference.records import json_frame, json_writer, label_file, result_lines
+from darknet_py.inference.results import FrameResult
 from darknet_py.layers.architecture import Architecture
 from darknet_py.runtime.model import Model
 
@@ -57,7 +60,11 @@ def answer_paths(
     model = predictor.model
     heads = list(head_lines(model.architecture)) if isinstance(model, Model) else []
     failed = number = 0
-    with json_array(json_file) as add_frame:  # Ctrl-C is the usual way to leave the prompt.
+    held: list[str] = []  # On standard output, the JSON waits until the answers are done.
+    with ExitStack() as stack:  # Ctrl-C is the usual way to leave the prompt.
+        stack.callback(lambda: echo("".join(held), end=""))
+        target = held.append if json_file == STANDARD_OUTPUT else json_file
+        add_frame = stack.enter_context(json_writer(target, as_array=True))
         for number, text in enumerate(paths, 1):
             path = found.path if (found := Locator().find(text)) else Path(text)
             try:
@@ -70,7 +77,7 @@ def answer_paths(
             start = time.perf_counter()
             result = predictor.find(pixels)
             timing = f"{text}: Predicted in {1000 * (time.perf_counter() - start):f} milli-seconds."
-            add_frame(json_frame(result, names, number, text))
+            add_frame(json_frame(FrameResult(text, number, result, names)))
             echo("\n".join([*heads, timing, *result_lines(result, names, coordinates)]))
             if label_path:
                 write_labels(label_path, label_file(result))

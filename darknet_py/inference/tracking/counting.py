@@ -6,9 +6,36 @@ from typing import Any
 
 import numpy as np
 
+from darknet_py.errors import ArgumentError
 from darknet_py.inference.tracking.tracker import Tracked
 
+Points = Sequence[float] | Sequence[Sequence[float]] | np.ndarray
+
 _PAST = 0.2  # How far over a line a centre must be, in its box's extent across it. Jitter stays within that.
+
+
+def as_line(given: Points) -> np.ndarray:
+    points = _as_points(given)
+    if len(points) != 2 or (points[0] == points[1]).all():
+        raise ArgumentError(f"A line needs two different points, as X1,Y1,X2,Y2, not {given}.")
+    return points
+
+
+def as_zone(given: Points) -> np.ndarray:
+    points = _as_points(given)
+    if len(points) == 2:  # Two corners of a rectangle.
+        points = points.ravel()[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 2)
+    if len(points) < 3 or np.linalg.matrix_rank(points - points[0]) < 2:
+        raise ArgumentError(f"A zone needs corners that enclose an area, as X,Y,X,Y,..., not {given}.")
+    return points
+
+
+def _as_points(given: Points) -> np.ndarray:
+    """Return the (n, 2) points, or none if they are not pairs of finite numbers."""
+    try:
+        return np.asarray_chkfinite(given, float).reshape(-1, 2)
+    except (TypeError, ValueError):
+        return np.zeros((0, 2))
 
 
 class Line:

@@ -11,9 +11,9 @@ import numpy as np
 
 from darknet_py.errors import DarknetError
 from darknet_py.inference.drawing import class_colour, draw_label
-from darknet_py.inference.results import HIDDEN, Result
+from darknet_py.inference.results import HIDDEN, Counts, Result
 from darknet_py.inference.tracking.counting import Line, Zone
-from darknet_py.inference.tracking.tracker import Tracker
+from darknet_py.inference.tracking.tracker import WEAKEST, Tracker
 
 _TRAIL = 30  # Frames.
 _TIDY_EVERY = 100
@@ -28,12 +28,17 @@ class Tracking(NamedTuple):
     lines: Sequence[np.ndarray] = ()
     zones: Sequence[np.ndarray] = ()
 
+    @property
+    def weakest(self) -> float:
+        """The threshold to detect with, since weak boxes carry a track on."""
+        return min(WEAKEST, float(np.min(self.thresh)))
+
 
 class Overlay(NamedTuple):
     """What is drawn on one frame, besides its boxes."""
 
     trails: dict[int, np.ndarray]
-    counts: dict[str, list[dict[str, Any]]]
+    counts: Counts
 
     def draw(self, canvas: np.ndarray) -> None:
         height, width = canvas.shape[:2]
@@ -101,7 +106,7 @@ class Scene:
         return replace(result, **boxes, track_ids=tracked.ids.tolist())  # type: ignore[arg-type]
 
     @property
-    def counts(self) -> dict[str, list[dict[str, Any]]]:
+    def counts(self) -> Counts:
         shapes: dict[str, Sequence[Line | Zone]] = {"lines": self._lines, "zones": self._zones}
         return {key: [each.facts(self._names) for each in group] for key, group in shapes.items()}
 

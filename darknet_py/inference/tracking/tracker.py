@@ -1,14 +1,14 @@
 """A tracker like ByteTrack (Zhang et al., 2022): strong boxes are matched first, then weak ones."""
 
 from collections.abc import Iterable
-from numbers import Integral, Real
+from numbers import Real
 from typing import NamedTuple
 
 import lap
 import numpy as np
 
 from darknet_py.errors import DarknetError
-from darknet_py.inference.arguments import as_fraction
+from darknet_py.inference.arguments import as_count, as_fraction
 from darknet_py.inference.boxes import pairwise_iou
 from darknet_py.inference.results import Box, Detection, Track
 from darknet_py.inference.tracking import kalman
@@ -40,10 +40,8 @@ class Tracker:
     """
 
     def __init__(self, thresh: float = 0.25, confirm: int = 3, patience: int = 30) -> None:
-        for name, value in ("confirm", confirm), ("patience", patience):
-            if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
-                raise DarknetError(f"{name} must be a whole number above 0, not {value!r}.")
-        self._thresh, self._confirm, self._patience = as_fraction("thresh", thresh), confirm, patience
+        self._thresh = as_fraction("thresh", thresh)
+        self._confirm, self._patience = as_count("confirm", confirm), as_count("patience", patience)
         self._states = kalman.started(np.zeros((0, 4)))
         self._facts = np.zeros((0, 4), int)
         self._unseen = np.zeros(0)

@@ -73,16 +73,19 @@ class Painter:
             newest = self._waiting.popleft().result()
         return newest
 
-    def close(self) -> None:
+    def close(self, finished: bool) -> None:
         try:
             self._pool.shutdown()
             while self._waiting:
                 self._waiting.popleft().result()
+        except Exception:
+            finished = False
+            raise
         finally:
             # After a second Ctrl-C, one frame is still being written.
             self._pool.shutdown(cancel_futures=True)
             if self._writer:
-                self._writer.close()
+                self._writer.close(finished)
 
     def _paint(self, number: int, result: Result, overlay: Overlay | None) -> np.ndarray:
         assert result.pixels is not None

@@ -1,6 +1,6 @@
-"""Frames into a video file that takes its name once it is playable."""
+"""Encodes frames into a video file, which replaces the earlier one only once it is whole."""
 
-from contextlib import ExitStack, suppress
+import os
 from pathlib import Path
 
 import cv2
@@ -11,7 +11,7 @@ from darknet_py.formats import outputs
 from darknet_py.inference.sources import DRAWN_VIDEO_SUFFIXES
 from darknet_py.inference.video.containers import is_cut
 from darknet_py.inference.video.opencv import file_address, open_capture, silence
-from darknet_py.system.atomic import write_bytes, written_together
+from darknet_py.system.atomic import new_partial, remove_stale_partials, writing
 
 _LONGEST_MPEG4_SIDE = 8190
 _MOST_MPEG4_TICKS = 65535  # In a second.
@@ -24,13 +24,12 @@ def check_video_name(path: Path) -> None:
 
 
 class VideoWriter:
-    """MPEG-4, or VP8 for WebM. The first frame sets the size; with none, there is no file."""
+    """Writes MPEG-4, or VP8 for WebM. The first frame sets the size, and no frames make no file."""
 
     def __init__(self, path: Path, rate: float) -> None:
         self.path, self.frames, self.saved = path, 0, False
         self._rate = rate if 1000 * rate < _MOST_MPEG4_TICKS else round(rate, 2 if rate < 600 else 1)
         self._writer: cv2.VideoWriter | None = None
-        self._files = ExitStack()
 
     def write(self, bgr: np.ndarray) -> None:
         size = bgr.shape[1], bgr.shape[0]
@@ -43,28 +42,37 @@ class VideoWriter:
         self._writer.write(bgr)
         self.frames += 1
 
-    def close(self) -> None:
+    def close(self, finished: bool = True) -> None:
+        """Put the video in place. An unfinished one is kept only where it replaces no earlier video."""
         if self._writer is None:
             return
-        with self._files:
-            self._writer.release()
-            self._writer = None
+        self._writer.release()
+        self._writer = None
+        try:
             capture = open_capture(self._file)  # OpenCV does not say when a write fails.
             playable, count = capture.isOpened(), capture.get(cv2.CAP_PROP_FRAME_COUNT)
             capture.release()
-            if not playable:
-                raise FileError(self.path, "cannot be written. Is the disk full?")
-            whole = count >= 0.99 * self.frames - 1 and not is_cut(self._file)  # The count may be a guess.
-            with suppress(OSError), self._file.open("ab") as file:  # On a full disk, it goes without.
-                file.write(outputs.video_mark(self._file.suffix))
-            self._file.replace(self._partial)
+            # Some formats' counts are a guess.
+            whole = playable and count >= 0.99 * self.frames - 1 and not is_cut(self._file)
+            if (whole and finished) or (playable and not self.path.exists()):
+                mark = outputs.video_mark(self._file.suffix)
+                with writing(self.path):
+                    with self._file.open("r+b") as file:
+                        file.seek(0 if whole else -len(mark), os.SEEK_END)  # A full disk takes no more.
+                        file.write(mark)
+                        file.flush()
+                        os.fsync(file.fileno())
+                    self._file.replace(os.path.realpath(self.path))
+                self.saved = whole
+        finally:
+            self._file.unlink(missing_ok=True)
         if not whole:
-            raise FileError(self.path, "only the start of this video could be written. Is the disk full?")
-        self.saved = True
+            raise FileError(self.path, "this video could not be written whole. Is the disk full?")
 
     def _open(self, size: tuple[int, int]) -> cv2.VideoWriter:
         silence()
         outputs.check_replaceable(self.path, outputs.VIDEO)
+        remove_stale_partials(self.path)
         # OpenCV's encoders drop an odd last row or column. Frames that come encoded keep it.
         self._size, self._as_jpeg = size, any(side % 2 or side > _LONGEST_MPEG4_SIDE for side in size)
         suffix, codec, options = self.path.suffix.lower(), "mp4v", []
@@ -75,16 +83,13 @@ class VideoWriter:
             # OpenCV prints a complaint of JPEG in MP4. Players read QuickTime under either name.
             suffix, codec = (".mov", "jpeg") if suffix in (".mp4", ".mov") else (suffix, "MJPG")
             options = [cv2.VIDEOWRITER_PROP_RAW_VIDEO, 1, cv2.VIDEOWRITER_PROP_KEY_INTERVAL, 1]
-        with ExitStack() as files:
-            (self._partial,) = files.enter_context(written_together([self.path]))
-            write_bytes(self._partial, b"")  # If the folder takes no file, this says why.
-            self._file = Path(f"{self._partial}{suffix}")  # FFmpeg picks the container by the name.
-            files.callback(self._file.unlink, missing_ok=True)
-            fourcc = cv2.VideoWriter.fourcc(*codec)
-            address = file_address(self._file)
-            writer = cv2.VideoWriter(address, cv2.CAP_FFMPEG, fourcc, self._rate, size, options)
-            if not writer.isOpened():
-                frames = f"{size[0]}x{size[1]} at {self._rate:g} frames a second"
-                raise FileError(self.path, f"cannot be written: this OpenCV cannot encode {frames}.")
-            self._files = files.pop_all()
+        self._file = new_partial(self.path, suffix)  # FFmpeg picks the container by the suffix.
+        address, fourcc = file_address(self._file), cv2.VideoWriter.fourcc(*codec)
+        with writing(self.path):
+            self._file.touch()  # If the folder takes no file, this says why.
+        writer = cv2.VideoWriter(address, cv2.CAP_FFMPEG, fourcc, self._rate, size, options)
+        if not writer.isOpened():
+            self._file.unlink(missing_ok=True)
+            frames = f"{size[0]}x{size[1]} at {self._rate:g} frames a second"
+            raise FileError(self.path, f"cannot be written: this OpenCV cannot encode {frames}.")
         return writer

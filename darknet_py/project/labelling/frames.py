@@ -1,5 +1,6 @@
 """Saves the frames of a video that show something new, each with its labels."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -10,7 +11,6 @@ from darknet_py.errors import FileError
 from darknet_py.formats.text import read_bytes
 from darknet_py.inference.boxes import pairwise_iou
 from darknet_py.inference.results import Result
-from darknet_py.project.labelling.writer import LabelWriter
 from darknet_py.system.atomic import make_folder, write_bytes
 
 _REMEMBERED = 8  # Saved frames.
@@ -20,7 +20,7 @@ _SURE, _MOVED = 0.5, 0.3  # A box this confident is news if it overlaps none of 
 class FrameSaver:
     """Before a fixed camera all frames look alike, so a frame is also new if an object has moved."""
 
-    def __init__(self, folder: Path, stem: str, labels: LabelWriter) -> None:
+    def __init__(self, folder: Path, stem: str, labels: Callable[[Path, Result], None]) -> None:
         self.folder, self.saved, self._stem, self._labels = folder, 0, stem, labels
         self._recent: list[tuple[np.ndarray, np.ndarray]] = []
 
@@ -41,5 +41,5 @@ class FrameSaver:
             raise FileError(
                 path, "this is not that frame of the video, so it is kept. Give --out another folder."
             )
-        self._labels.write(path, result)
+        self._labels(path, result)
         self.saved += 1

@@ -1,22 +1,26 @@
 """Writes a model's boxes as labels, in the ids of the dataset that they join."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from darknet_py.dataset.findings import Findings
 from darknet_py.errors import FileError, raise_all
 from darknet_py.formats.labels import read_labels
 from darknet_py.formats.limits import MOST_CHANNELS
 from darknet_py.formats.names import are_numbers, shared_classes
 from darknet_py.formats.text import read_text
 from darknet_py.inference.boxes import pairwise_iou
+from darknet_py.inference.feeds import Input, is_video
 from darknet_py.inference.labelling import LabelTargets, write_labels
 from darknet_py.inference.records import clipped_labels
 from darknet_py.inference.results import Result
+from darknet_py.inference.sources import drawing_paths
 from darknet_py.project.labelling.class_list import ClassList
+from darknet_py.project.labelling.frames import FrameSaver
 from darknet_py.system.atomic import write_text
 
 log = logging.getLogger(__name__)
@@ -29,12 +33,39 @@ _TAKEN_BY_ANY, _TAKEN_BY_OWN = 0.5, 0.3  # The IoU with a label, of any class an
 class LabelWriter:
     """The labels of one ``detect``."""
 
-    def __init__(self, names: Sequence[str], mode: Mode) -> None:
+    def __init__(self, names: Sequence[str], classes: Sequence[int] | None, mode: str) -> None:
         self._names, self._mode, self._targets = names, mode, LabelTargets()
         self._lists: dict[Path, ClassList | None] = {}
         self._shared: dict[tuple[Path, ...], ClassList] = {}
         self.written: set[Path] = set()
         self.kept: list[Path] = []
+
+    def prepare(self, inputs: Sequence[Input], out: Path | None) -> list[Path]:
+        """Return the label file of each image, and raise if any cannot be written."""
+        findings, paths = Findings(), []
+        self._frames: dict[Input, Path] = {}
+        for source, own in zip(inputs, drawing_paths(inputs, Path()), strict=True):
+            if is_video(source):
+                self._frames[source] = (out or Path(str(source)).parent) / f"{own.stem}_frames"
+            else:
+                with findings.gathering():
+                    paths.append(self.reserve(Path(str(source))))
+        findings.report()
+        return paths
+
+    def frame_saver(self, video: Input) -> Callable[[int, Result], None]:
+        return FrameSaver(self._frames[video], video.stem, self.write).add
+
+    def close(self) -> None:
+        if count := len(self.written):
+            log.info("Wrote %d label file%s, such as %s", count, "s" * (count != 1), min(self.written))
+        elif not self.kept:
+            log.info("No label file was written.")
+
+    def kept_problems(self) -> list[FileError]:
+        which = "these labels" + f", and {len(self.kept) - 1} more," * (len(self.kept) > 1)
+        problem = f"{which} already exist, and are kept. Add --overwrite to replace them, or --append."
+        return [FileError(first, problem) for first in self.kept[:1]]
 
     def reserve(self, image: Path) -> Path:
         """The image's label file. Raises, before anything is written, if the ids there are in doubt."""

@@ -9,12 +9,11 @@ import cv2
 import numpy as np
 import pytest
 
-from darknet_py import DarknetError
-from darknet_py.cli import playing
+from darknet_py import DarknetError, detect
 from darknet_py.inference.drawing import class_colour
-from darknet_py.inference.video import window
+from darknet_py.inference.video import playing, window
 from darknet_py.inference.video.writing import VideoWriter
-from darknet_py.system.atomic import growing_file
+from darknet_py.system.atomic import growing_file, new_partial
 from tests.cli.running import run
 from tests.inference.video.clips import cell, frame, json_lines, read_clip, write_clip
 
@@ -98,6 +97,75 @@ def test_a_full_disk_is_an_error(suffix):
         for _ in range(100):
             writer.write(noise.integers(0, 256, (64, 64, 3), np.uint8))
     assert not list(Path().glob(".*"))
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".avi", ".mkv"])
+@pytest.mark.parametrize("earlier", [True, False])
+def test_video_cut_by_a_full_disk_can_be_drawn_again(suffix, earlier):
+    words, drawn = (*DETECT, write_clip(f"v{suffix}", 100), "--out", "drawn"), Path(f"drawn/v{suffix}")
+    run(*words)
+    whole = drawn.read_bytes()
+    if not earlier:
+        drawn.unlink()
+    for room in len(whole) * 3 // 4, len(whole) - 5:
+        with disk_with_room_for(room):
+            run(*words, status=1)
+        assert not earlier or drawn.read_bytes() == whole
+    run(*words)
+    assert len(read_clip(drawn)[0]) == 100 and list(drawn.parent.iterdir()) == [drawn]
+
+
+@pytest.mark.parametrize(("error", "frames"), [(RuntimeError, 21), (KeyboardInterrupt, 5)])
+def test_only_ctrl_c_replaces_earlier_results_with_shorter_ones(error, frames):
+    def fail(found):
+        if found.frame_id == 5:
+            raise error
+
+    arguments = {"model": "toy.cfg", "weights": "toy.weights", "out": "out", "json": "out.jsonl"}
+    detect(sources=write_clip("a.avi"), **arguments)
+    with pytest.raises(error):
+        detect(sources="a.avi", callbacks=[fail], **arguments)
+    assert len(json_lines(Path("out.jsonl").read_text())) == frames
+    assert len(read_clip("out/a.avi")[0]) == frames - (error is KeyboardInterrupt)
+    assert not list(Path().rglob(".*partial*"))
+
+
+def test_what_a_kill_left_of_a_video_is_removed_and_another_videos_is_not():
+    Path("out").mkdir()
+    names = [f"{'x' * 40}{end}.avi" for end in "ab"]
+    left = [new_partial(Path("out", name), ".avi") for name in names]
+    for path in left:
+        path.write_bytes(b"RIFF")
+    run(*DETECT, write_clip(names[0]), "--out", "out")
+    assert [path.exists() for path in left] == [False, True]
+
+
+def test_detect_from_python_tracks_counts_and_stops():
+    seen = []
+    summary = detect(
+        "toy.cfg", write_clip("a.avi"), "toy.weights", zones=[(0, 0, 1, 1)], callbacks=[seen.append]
+    )
+    assert [each.frame_id for each in seen] == list(range(1, 22)) and seen[0].tracks[0].track_id == 1
+    assert summary.counts == {"a.avi": seen[-1].counts} and not list(Path().glob("predictions*"))
+    summary = detect(
+        "toy.cfg",
+        ["images", "a.avi"],
+        "toy.weights",
+        out="o",
+        callbacks=[seen.append],
+        stop=lambda: len(seen) > 22,
+    )
+    assert repr(summary) == "<DetectSummary: 3 objects in 2 frames; 2 drawings, 0 label files>"
+    assert [each.name for each in seen[-1].detections] == ["green"]
+    for keywords in (
+        {"lines": [(1, 2, 3)]},
+        {"zones": (0, 0, 5, 5)},
+        {"every": 0},
+        {"append": True},
+        {"json": 3},
+    ):
+        with pytest.raises(DarknetError):
+            detect("toy.cfg", "a.avi", "toy.weights", **keywords)
 
 
 def test_a_full_disk_leaves_whole_lines():

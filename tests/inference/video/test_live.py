@@ -11,7 +11,7 @@ import cv2
 import pytest
 
 from darknet_py.inference.feeds import as_input
-from darknet_py.inference.video import reading
+from darknet_py.inference.video import playing, reading
 from darknet_py.inference.video.reading import Video
 from tests.cli.running import run
 from tests.inference.video.clips import cell, frame, json_lines, read_clip, send_mjpeg, serving, write_clip
@@ -124,7 +124,7 @@ def test_a_file_on_a_server_loses_no_frame_and_ends(share):
 def test_a_camera_is_opened_by_its_number(monkeypatch):
     clip, asked, real = write_clip("a.avi"), [], cv2.VideoCapture
     monkeypatch.setattr(cv2, "VideoCapture", lambda device, api: asked.append(device) or real(str(clip)))
-    monkeypatch.setattr("darknet_py.cli.playing.Meter.seconds", property(lambda meter: 2 * meter.frames))
+    monkeypatch.setattr(playing.Meter, "seconds", property(lambda meter: 2 * meter.frames))
     demo = "detector", "demo", "toy.data", "toy.cfg", "toy.weights", "-time_limit_sec", 1
     result = run(*demo, "-c", 3)
     assert "red: " in result.stdout and "camera 3: 1 frame" in result.stderr
