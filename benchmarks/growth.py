@@ -14,7 +14,9 @@ import cv2
 import numpy as np
 
 from darknet_py import DarknetError, train
-from darknet_py.dataset.samples import read_samples
+from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.readers.lists import read_data_file
+from darknet_py.formats.data import DataFile
 from darknet_py.inference.joining import joined
 from darknet_py.inference.results import Result
 from darknet_py.inference.tiles import tile_windows
@@ -68,7 +70,7 @@ def long_field(folder: Path, count: int) -> Callable[[], object]:
 
     def read() -> None:
         with suppress(DarknetError):
-            read_samples(folder / "list.txt", 1)
+            read_data_file(DataFile(folder / "a.data", {}), [], Findings(), list_file=folder / "list.txt")
 
     return read
 

@@ -20,8 +20,8 @@ import numpy as np
 from darknet_py.dataset.augment import Augmenter
 from darknet_py.dataset.loader import Loader
 from darknet_py.dataset.multiscale import MultiScale
-from darknet_py.dataset.samples import Sample, declared_classes, read_samples
-from darknet_py.formats.data import read_data
+from darknet_py.dataset.opening import open_dataset
+from darknet_py.dataset.samples import Sample
 from darknet_py.layers.architecture import Architecture
 from darknet_py.plan.budget import Need
 from darknet_py.runtime.devices import open_backend
@@ -123,9 +123,9 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--seconds", type=float, default=20, help="for each figure")
     args = parser.parse_args()
-    data, other = read_data(args.data), args.other.resolve()
-    classes = declared_classes(data)
-    samples = read_samples(data.path_of("train"), classes, folders=[args.data.parent])
+    other = args.other.resolve()
+    with open_dataset(args.data, splits=["train"]) as dataset:
+        samples, classes = dataset.samples, len(dataset.classes)
     with tempfile.TemporaryDirectory() as name:
         cfg = Path(name, "free.cfg")
         cfg.write_text(CFG.format(classes=classes, filters=classes + 5))

@@ -101,17 +101,18 @@ def bench(
 def _loader_rate(
     architecture: "Architecture", data: Path | None, seconds: float, backend: "Backend"
 ) -> float:
-    from darknet_py.dataset.samples import read_samples
-    from darknet_py.formats.data import read_data
+    from darknet_py.dataset.classes import ClassList
+    from darknet_py.dataset.opening import open_dataset
     from darknet_py.profiling.loading import generated_samples, loader_rate
     from darknet_py.system.threads import thread_count
 
     classes = architecture.head.classes
     with TemporaryDirectory() as folder:
         if data:
-            samples = read_samples(read_data(data).path_of("train"), classes, folders=[data.parent])
-        else:
-            samples = generated_samples(Path(folder), classes)
+            model = ClassList.numbered(classes, architecture.path)
+            with open_dataset(data, model=model, splits=["train"]) as dataset:
+                return loader_rate(architecture, dataset.samples, thread_count(), seconds, backend)
+        samples = generated_samples(Path(folder), classes)
         return loader_rate(architecture, samples, thread_count(), seconds, backend)
 
 

@@ -48,8 +48,6 @@ def map(
     """
     from darknet_py.evaluation.evaluate import score_files
     from darknet_py.evaluation.scoring import Scoring
-    from darknet_py.inference.model_files import ModelFiles
-    from darknet_py.project.labelled import is_foreign, score_dataset
     from darknet_py.system.atomic import make_folder
 
     cfg, data, weights = options.model_and_data(cfg, data, weights)
@@ -59,12 +57,7 @@ def map(
     if out and json_file and out.resolve() in json_file.resolve().parents and json_file.suffix != ".json":
         raise click.UsageError("In the report's folder, the name that --json gives must end in .json.")
     options.check_output(json_file, Kind.report("map", "map", "map_present"))
-    if not is_foreign(data):
-        result = score_files(cfg, data, weights, how, list_file, size, device, precision)
-    elif list_file:
-        raise click.UsageError("--list goes with a .data file or a project, whose classes its labels have.")
-    else:
-        result = score_dataset(ModelFiles.read(cfg, weights, size), data, how, device, precision)
+    result = score_files(cfg, data, weights, how, list_file, size, device, precision)
     options.report(result.lines(), result.as_dict(), json_file)
     if out:
         echo(f"Tables, plots and the worst images are in {out}.", err=True)

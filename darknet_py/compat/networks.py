@@ -20,8 +20,8 @@ from darknet_py.compat.structures import (
     floats_of,
     shared_floats,
 )
+from darknet_py.dataset.readers.lists import read_class_names
 from darknet_py.dataset.resize import letterbox_image, resize_image
-from darknet_py.dataset.samples import read_class_names
 from darknet_py.errors import DarknetError
 from darknet_py.formats.data import DataFile, read_data
 from darknet_py.formats.names import read_names

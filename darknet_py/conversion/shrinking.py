@@ -13,9 +13,9 @@ from darknet_py.conversion import int8
 from darknet_py.conversion.checking import difference
 from darknet_py.conversion.files import Converted, ExportOptions, convert, finish
 from darknet_py.conversion.values import TO_NCHW
+from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
-from darknet_py.evaluation.evaluate import Listed
 from darknet_py.evaluation.scoring import Scoring, score
 from darknet_py.inference.exported.description import SCORES
 from darknet_py.inference.exported.onnx_model import OnnxModel
@@ -53,7 +53,7 @@ def convert_to_int8(
     out: Path,
     options: ExportOptions,
     samples: Sequence[Sample],
-    unseen: Listed,
+    unseen: Dataset,
 ) -> tuple[Converted, Int8Report]:
     """Quantise a model, calibrating on ``samples``, and score both forms on ``unseen``."""
     if options.opset is not None and options.opset < int8.OPSET:
@@ -72,7 +72,10 @@ def convert_to_int8(
         raise FileError(
             out, f"{problem} Calibrate on images like those that it was trained on, or use --half."
         )
-    maps = (score(each, unseen.samples, unseen.names, Scoring(), unseen.columns).map_present for each in both)
+    maps = (
+        score(each, unseen.samples, unseen.classes.names, Scoring(), unseen.columns).map_present
+        for each in both
+    )
     figures = map(Figures, map(len, files), _seconds(both, images[0]), maps)
     report = Int8Report(len(images), len(unseen.samples), len(in_float), *figures)
     return finish(graph, model, out, options, error), report

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from darknet_py.dataset.samples import declared_classes, read_samples
+from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.readers.lists import read_data_file
 from darknet_py.errors import DarknetError
 from darknet_py.formats.data import DataFile
-from darknet_py.formats.limits import MOST_CHANNELS
 
 POOR_IOU = 0.3  # A box that matches its best anchor by less is hard to learn.
 _STARTS, _ROUNDS = 5, 1000
@@ -23,18 +23,14 @@ class Anchors:
 
 def dataset_anchors(data: DataFile, count: int, size: tuple[int, int]) -> Anchors:
     """Fit anchors to the .data file's ``train`` list, in pixels of an input of ``size``."""
-    classes = declared_classes(data)
-    samples = read_samples(
-        data.path_of("train"),
-        classes or MOST_CHANNELS,
-        folders=[data.path.parent],
-        as_darknet=data.as_darknet,
-    )
-    boxes = np.concatenate([sample.boxes for sample in samples])
+    findings = Findings()
+    dataset = read_data_file(data, ["train"], findings)
+    findings.report()
+    boxes = np.concatenate([sample.boxes for sample in dataset.samples])
     sizes = boxes[:, 3:] * size
     sizes = sizes[sizes.all(axis=1)]
     anchors = fit_anchors(sizes, count)
-    counters = np.bincount(boxes[:, 0].astype(np.intp), minlength=classes)
+    counters = np.bincount(boxes[:, 0].astype(np.intp), minlength=len(dataset.classes))
     return Anchors(anchors.tolist(), average_iou(sizes, anchors), counters.tolist())
 
 

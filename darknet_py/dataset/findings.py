@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from darknet_py.errors import DarknetError
+from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.text import unreadable
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,14 @@ class Findings:
     def warn(self, kind: str, place: object) -> None:
         """``kind`` says, in the plural, what was found and what is done about it."""
         self.warnings[kind][str(place)] = None
+
+    def bad_image(self, error: FileError, skip_bad: bool | None) -> None:
+        """Note an image that cannot be used. ``skip_bad`` is None for a command that has no such flag."""
+        if skip_bad:
+            self.warn("Bad images, left out", error)
+        else:
+            hint = "" if skip_bad is None else " Or use --skip-bad."
+            self.problems.append(FileError(error.path, error.problem + hint, error.line))
 
     @contextmanager
     def gathering(self) -> Iterator[None]:

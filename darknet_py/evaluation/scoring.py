@@ -75,6 +75,7 @@ def tally_of(
     as_darknet: bool = False,
     coco: bool = False,
     labelled_only: bool = False,
+    columns: Sequence[int] | None = None,
 ) -> tuple[Tally, list[FileError]]:
     """Return the tally of these samples, and the errors of the images that could not be read."""
     tally, unreadable = (
@@ -82,6 +83,7 @@ def tally_of(
         list[FileError](),
     )
     for sample, found in detected(Scoring().predictor(model), samples, unreadable.append):
+        found = found if columns is None else replace(found, scores=found.scores[:, columns])
         tally.add(found, sample.boxes, sample.difficult)
     return tally, unreadable
 

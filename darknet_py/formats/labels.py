@@ -1,10 +1,7 @@
 """Label files: where an image's is, and the boxes in it."""
 
-import math
 import re
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +16,6 @@ _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+(e[+-]?\d+)?", re.IGNORECASE | re.ASCI
 _COCO_FOLDERS = {"train2014", "val2014", "train2017", "val2017"}
 LARGEST_FRACTION = 2  # A box may hang over the edge, but anything above this is in other units.
 _SLACK = 0.02  # Of the image. A keypoint may lie this far outside its box.
-_SAME_BOX = 1e-6
 _ROW = "A row is: class x_centre y_centre width height."
 
 
@@ -44,6 +40,7 @@ class Labels(NamedTuple):
     boxes: np.ndarray  # float32 (n, 5): class, then centre and size as fractions of the image.
     oddities: list[tuple[Oddity, int]]  # With their lines.
     problems: list[FileError]
+    lines: list[int]  # The line of each box.
 
 
 def label_paths(image: Path) -> list[Path]:
@@ -75,7 +72,7 @@ class LabelReader:
     def read(self, path: Path) -> Labels:
         boxes: list[tuple[float, ...]] = []
         seen = set()
-        oddities, problems = [], []
+        oddities, problems, lines = [], [], []
         for number, line in read_lines(path):
             found: list[Oddity] = []
             try:
@@ -87,18 +84,10 @@ class LabelReader:
                 found += [Oddity.DUPLICATE] * (box in seen)
                 if self._as_darknet or (box not in seen and all(box[3:])):
                     boxes.append(box)
+                    lines.append(number)
                 seen.add(box)
             oddities += [(oddity, number) for oddity in found]
-        return Labels(np.array(boxes, np.float32).reshape(-1, 5), oddities, problems)
-
-    def line_of(self, path: Path, box: Sequence[float]) -> int | None:
-        """The first line that holds a box of this centre and size."""
-        for number, line in read_lines(path):
-            with suppress(ValueError):
-                rows = self._boxes(_fields(line, []), [], (path, number))
-                if any(math.dist(row[1:], box) < _SAME_BOX for row in rows):
-                    return number
-        return None
+        return Labels(np.array(boxes, np.float32).reshape(-1, 5), oddities, problems, lines)
 
     def doubts(self) -> list[FileError]:
         """Call it after the last file. Rows with keypoints have one length, and most look the part."""

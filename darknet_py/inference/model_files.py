@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
 
+from darknet_py.dataset.classes import ClassList
 from darknet_py.errors import DarknetError, DeviceError, FileError
-from darknet_py.formats.names import are_numbers
 from darknet_py.formats.paths import PathLike
 from darknet_py.formats.project import Project, weights_of
 from darknet_py.formats.text import read_bytes
@@ -40,6 +40,10 @@ class ModelFiles(ABC):
 
     @abstractmethod
     def load(self, device: str = "auto", precision: str = "auto") -> Detecting: ...
+
+    def classes(self) -> ClassList:
+        """Return the model's own names, or else its ids, with the model's file."""
+        return ClassList(self.names(), [self.path])
 
     def names(self, given: PathLike | Iterable[str] | None = None) -> list[str]:
         if given is not None:
@@ -86,7 +90,7 @@ class ExportedFiles(ModelFiles):
 
     def own_names(self) -> list[str] | None:
         names = list(self._model.description.names)
-        return None if are_numbers(names) else names
+        return names if ClassList(names).named else None
 
     def load(self, device: str = "auto", precision: str = "auto") -> ExportedModel:
         if str(device).strip().lower() not in ("auto", "cpu") or precision != "auto":

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from darknet_py.dataset.samples import read_class_names
+from darknet_py.dataset.readers.lists import read_class_names
 from darknet_py.errors import DarknetError, suggestion
 from darknet_py.formats.data import read_data
 from darknet_py.formats.names import read_names

@@ -11,17 +11,17 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import read_image
-from darknet_py.dataset.samples import Sample, read_samples, renumbered, trained_on
+from darknet_py.dataset.opening import open_dataset
+from darknet_py.dataset.samples import Sample, trained_on
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.evaluation.bootstrap import Bootstrap, interval
 from darknet_py.evaluation.curves import Curve
 from darknet_py.evaluation.metrics import Tally
 from darknet_py.evaluation.scoring import Scoring, detected
-from darknet_py.formats.data import read_data
 from darknet_py.formats.limits import LARGEST_LIST_FILE
-from darknet_py.formats.names import read_names, shared_classes
 from darknet_py.formats.project import Project
 from darknet_py.formats.text import read_lines
 from darknet_py.inference.model_files import ModelFiles
@@ -84,7 +84,7 @@ def compare_projects(folders: Sequence[Path], device: str, precision: str) -> Co
     runs, draws, curves = [], [], []
     for project, files in zip(projects, models, strict=True):
         predictor = Scoring().predictor(files.load(device, precision))
-        columns, findings = list(shared_classes(names, files.names()).values()), Findings()
+        columns, findings = list(ClassList(names).ids_in(files.names()).values()), Findings()
         tally, bootstrap = Tally(names, 0.5, 0, 0.25, coco=True), Bootstrap(len(names))
         for sample, found in detected(predictor, samples, findings.problems.append):
             found = replace(found, scores=found.scores[:, columns])
@@ -110,14 +110,12 @@ def compare_projects(folders: Sequence[Path], device: str, precision: str) -> Co
 def _shared_names(lists: list[list[str]]) -> list[str]:
     names = lists[0]
     for others in lists[1:]:
-        names = [names[index] for index in shared_classes(names, others)]
+        names = [names[index] for index in ClassList(names).ids_in(others)]
     if not names:
         raise DarknetError(
             "No class name is in all of these projects, so there is nothing to compare them on."
         )
-    if left := {
-        each[i] for each in lists for i in set(range(len(each))) - shared_classes(each, names).keys()
-    }:
+    if left := {name for each in lists for name in ClassList(each).missing_from(names)}:
         log.info("Not every project has %s, so those are left out.", ", ".join(sorted(left)[:8]))
     return names
 
@@ -127,18 +125,10 @@ def _unseen(projects: Sequence[Project], names: list[str]) -> list[Sample]:
     valid: list[Sample] = []
     trained: list[Sample] = []
     for project in reversed(projects):
-        data = read_data(project.data)
-        own = read_names(data.path_of("names"))
-        ids = shared_classes(own, names)
-        trained += read_samples(data.path_of("train"), len(own), folders=[project.folder])
-        if data.has("valid"):
-            listed = read_samples(data.path_of("valid"), len(own), folders=[project.folder])
-            table = [ids.get(index, -1) for index in range(len(own))]
-            valid += [
-                renumbered(each, table)
-                for each, known in zip(listed, trained_on(listed, valid), strict=True)
-                if not known
-            ]
+        with open_dataset(project.data, splits=["train", "valid"]) as dataset:
+            trained += dataset.split("train")
+            listed = dataset.in_classes(ClassList(names)).split("valid")
+        valid += [each for each, known in zip(listed, trained_on(listed, valid), strict=True) if not known]
     unseen = [each for each, known in zip(valid, trained_on(valid, trained), strict=True) if not known]
     if not any(len(each.boxes) for each in unseen):
         raise DarknetError(

@@ -75,8 +75,8 @@ def export(
     network = Model(files.architecture, "reference")  # This device needs no compiler.
     network.load(find_weights(files.weights))
     if int8:
+        from darknet_py.conversion.calibration import calibration_images
         from darknet_py.conversion.shrinking import convert_to_int8
-        from darknet_py.project.labelled import calibration_images
 
         with calibration_images(files, as_path("int8", int8)) as (samples, unseen):
             converted, report = convert_to_int8(network, class_names, path, options, samples, unseen)

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from darknet_py.errors import FileError
-from darknet_py.formats.names import shared_classes
 from darknet_py.formats.weights import open_weights, write_weights
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.convolutional import Convolutional
@@ -49,12 +48,18 @@ class SourceWeights:
 
 
 def write_start(
-    path: Path, target: Architecture, donor: SourceWeights | None, seed: int = 0, names: Sequence[str] = ()
+    path: Path,
+    target: Architecture,
+    donor: SourceWeights | None,
+    seed: int = 0,
+    carried: dict[int, int] | None = None,
 ) -> str:
-    """Write starting weights for all of ``target``, and return a sentence that says what they hold."""
+    """Write starting weights for all of ``target``, and return a sentence that says what they hold.
+
+    ``carried`` has the donor's id for each class that it knows.
+    """
     nodes, heads = _with_weights(target), predictors(target)
-    carried = shared_classes(names, donor.names) if donor else {}
-    kept = dict(_kept_layers(target, donor, carried)) if donor else {}
+    kept = dict(_kept_layers(target, donor, carried or {})) if donor else {}
     if donor and not kept:
         raise FileError(donor.path, f"its first layer does not fit that of {target.path}. Use another model.")
 
@@ -67,7 +72,7 @@ def write_start(
         write_weights(file, 0, arrays())
     some = f"{len(kept)} of the {len(nodes)} layers that have weights"
     count = some if len(kept) < len(nodes) else "every layer"
-    known = f", which knows {len(carried)} of the {len(names)} classes" * bool(carried)
+    known = f", which knows {len(carried)} of the {target.head.classes} classes" if carried else ""
     return f"{count} from {donor.path.name}{known}" if donor else "random weights"
 
 

@@ -3,12 +3,12 @@
 import logging
 import math
 from collections.abc import Generator, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 from darknet_py.dataset.augment import Augmenter, truth_rows
+from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.inspection import Inspection
 from darknet_py.dataset.loader import Batch, Loader
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample, trained_on
@@ -31,6 +31,7 @@ from darknet_py.training.distributed.resources import busy_local_ranks, own_core
 from darknet_py.training.distributed.solver import DistributedSolver
 from darknet_py.training.history import History
 from darknet_py.training.interrupts import StopRequest
+from darknet_py.training.labels import in_model_ids, read_for_training
 from darknet_py.training.memory import MemoryNeed
 from darknet_py.training.origin import Origin, find_backup, find_origin, inherited
 from darknet_py.training.settings import Settings
@@ -50,7 +51,7 @@ class Job:
     origin: Origin
     names: list[str]
     train: list[Sample]
-    valid: list[Sample]  # Empty unless the mAP is wanted.
+    scored: Dataset  # The validation images, in the classes that are scored. Empty without --map.
     truth_rows: int  # For each image, if that is more than the head's ``max``.
     fingerprints: tuple[str, str]  # Of what it trains on, and of how it is scored.
     scales: MultiScale
@@ -64,6 +65,10 @@ class Job:
     def model(self) -> Model:
         return self.solver.model
 
+    @property
+    def valid(self) -> list[Sample]:
+        return self.scored.samples
+
     def augmenter(self) -> Augmenter:
         return Augmenter(self.train, self.model.architecture.head, self.scales, self.truth_rows)
 
@@ -73,11 +78,21 @@ class Job:
         return Loader(self.augmenter(), self.model.backend, self.image_cache, part).batches(iterations)
 
 
-def prepare(settings: Settings, inspection: Inspection | None = None, comm: Communicator = COMM_SELF) -> Job:
-    """Raises all the problems that it can find as one error. ``inspection`` keeps what was read."""
+@dataclass
+class Preflight:
+    """What ``prepare`` has read so far, which ``check`` reports on even if there are problems."""
+
+    findings: Findings = field(default_factory=Findings)
+    architecture: Architecture | None = None
+    dataset: Dataset | None = None
+    with_test: bool = False  # Only ``check`` reads that list.
+
+
+def prepare(settings: Settings, preflight: Preflight | None = None, comm: Communicator = COMM_SELF) -> Job:
+    """Raises all the problems that it can find as one error. ``preflight`` keeps what was read."""
     confirm_version(comm)
     with comm.collective():
-        job = _prepare(settings, inspection or Inspection(), comm)
+        job = _prepare(settings, preflight or Preflight(), comm)
     if isinstance(job.solver, DistributedSolver):
         confirm_run(comm, job.settings, job.model, *job.fingerprints)
         job.solver.connect()
@@ -87,9 +102,9 @@ def prepare(settings: Settings, inspection: Inspection | None = None, comm: Comm
     return replace(job, history=history, timetable=timetable)
 
 
-def _prepare(settings: Settings, inspection: Inspection, comm: Communicator) -> Job:
+def _prepare(settings: Settings, preflight: Preflight, comm: Communicator) -> Job:
     """Only the first rank looks at the backup folder and loads weights."""
-    findings = inspection.findings
+    findings = preflight.findings
     architecture = data = backup = None
     origin = Origin()
     with findings.gathering():
@@ -108,25 +123,29 @@ def _prepare(settings: Settings, inspection: Inspection, comm: Communicator) -> 
         limit_cores(own_cores(comm, architecture.net.subdivisions if architecture else comm.size))
     if architecture:
         architecture = replace(architecture, net=_rescheduled(architecture.net, settings.iterations))
-        inspection.architecture = architecture
+        preflight.architecture = architecture
         scales = MultiScale(architecture.net, architecture.head.random, settings.seed)
         plannable = _check_cfg(architecture, scales, findings)
     if data:
-        inspection.read_dataset(data, settings.map, settings.skip_bad)
+        learnt = scored = read_for_training(data, architecture, settings, findings, preflight.with_test)
+        if architecture and not settings.as_darknet:
+            with findings.gathering():
+                learnt, scored = in_model_ids(learnt, architecture)
+        preflight.dataset = learnt
     if architecture is None or data is None or backup is None:
         findings.report()
     assert architecture and data and backup
 
-    names, train, valid = inspection.names, inspection.train, inspection.valid
+    names, train, valid = learnt.classes.names, learnt.split("train"), scored.split("valid")
     rows = 0
     if train and not findings.problems:
         with findings.gathering():
             rows = (
                 0 if settings.as_darknet or architecture.states_max else truth_rows(train, architecture.net)
             )
-        if settings.map and not (settings.as_darknet or inspection.with_test):  # check has its own warnings.
+        if settings.map and not (settings.as_darknet or preflight.with_test):  # check has its own warnings.
             with findings.gathering():
-                settings, valid = _held_out(settings, data, inspection)
+                settings, valid = _held_out(settings, data, train, valid, findings)
     with findings.gathering():
         timetable = read_timetable(architecture.net, data, settings.save_every, None, settings.numbered_every)
     with findings.gathering():
@@ -156,7 +175,7 @@ def _prepare(settings: Settings, inspection: Inspection, comm: Communicator) -> 
     history = starting_history(solver.model, origin, backup, scoring)
     history.scores_since_rise = _scores_since_rise(settings, origin, history)
     announce(solver.model, settings, origin, fingerprints[0])
-    dataset = names, train, valid, rows, fingerprints
+    dataset = names, train, replace(scored, samples=valid), rows, fingerprints
     return Job(
         settings, solver, history, origin, *dataset, scales, timetable, backup, image_cache, comm, stop
     )
@@ -173,13 +192,15 @@ def _map_every(settings: Settings, solver: Solver, train: list[Sample], valid: l
     return max(intervals) if settings.patience else intervals.in_a_run_of(net.max_batches)
 
 
-def _held_out(settings: Settings, data: DataFile, inspection: Inspection) -> tuple[Settings, list[Sample]]:
+def _held_out(
+    settings: Settings, data: DataFile, train: list[Sample], listed: list[Sample], findings: Findings
+) -> tuple[Settings, list[Sample]]:
     """The validation images that are not trained on. The best weights must not be chosen on any others."""
-    seen = trained_on(inspection.valid, inspection.train)
-    valid = [sample for sample, trained in zip(inspection.valid, seen, strict=True) if not trained]
+    seen = trained_on(listed, train)
+    valid = [sample for sample, trained in zip(listed, seen, strict=True) if not trained]
     if any(len(sample.boxes) for sample in valid):
-        for sample in compress(inspection.valid, seen):
-            inspection.findings.warn("Validation images that are also trained on, not scored", sample.image)
+        for sample in compress(listed, seen):
+            findings.warn("Validation images that are also trained on, not scored", sample.image)
         return settings, valid
     cause = "its valid list has only training images" if data.has("valid") else "it has no line valid = PATH"
     problem = FileError(data.path, f"{cause}, so --map has nothing to score.")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from darknet_py.dataset.classes import ClassList
 from darknet_py.errors import FileError
 from darknet_py.layers.architecture import Architecture
 from darknet_py.plan.parameters import fit_weights
@@ -47,7 +48,8 @@ def _load_published(model: Model, name: str, names: Sequence[str]) -> None:
     donor = replace(donor, names=coco_names())
     with TemporaryDirectory(prefix="darknet-py-") as folder:
         path = Path(folder, "start.weights")
-        log.info("Starting with %s.", write_start(path, model.architecture, donor, model.seed, names))
+        carried = ClassList(list(names)).ids_in(donor.names)
+        log.info("Starting with %s.", write_start(path, model.architecture, donor, model.seed, carried))
         model.load(path)
 
 

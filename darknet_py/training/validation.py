@@ -89,10 +89,11 @@ class Validation:
             found = tally_of(
                 model,
                 job.valid[own],
-                job.names,
+                job.scored.classes.names,
                 *thresholds,
                 job.settings.as_darknet,
                 job.solver.net.tight_best,
+                columns=job.scored.columns,
             )
         parts, lost = comm.gather(found), Findings()
         for tally, unreadable in parts:

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from darknet_py.dataset.samples import read_samples
 from tests.cli.running import run
+from tests.dataset.listing import read_samples
 from tests.inference import toy
 
 DETECT = "detect", "toy.cfg", "toy.weights"

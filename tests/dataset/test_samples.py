@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
-from darknet_py.dataset.samples import read_class_names, read_samples
+from darknet_py.dataset.readers.lists import read_class_names
 from darknet_py.errors import DarknetError
 from darknet_py.formats.data import read_data
+from tests.dataset.listing import read_samples
 
 ROW = "1 0.5 0.5 0.25 0.25\n"
 NOISE = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from darknet_py.dataset.images import check_image, read_image
-from darknet_py.dataset.inspection import Inspection
-from darknet_py.dataset.samples import read_samples
+from darknet_py.dataset.opening import open_dataset
 from darknet_py.errors import DarknetError
 from darknet_py.formats.data import read_data
 from darknet_py.formats.labels import read_labels
 from darknet_py.formats.names import read_names
 from darknet_py.formats.text import read_text
 from darknet_py.inference.sources import find_images
+from tests.dataset.listing import read_samples
 from tests.inference import toy
 
 seeded = settings(suppress_health_check=list(HealthCheck))  # Each example overwrites the same file.
@@ -94,11 +94,10 @@ def test_lists(project, reader):
 
 def test_data_files(project):
     def read():
-        inspection, data_file = Inspection(), read_data("toy.data")
-        inspection.read_dataset(data_file, True, False)
+        data_file = read_data("toy.data")
         data_file.folder_of("backup", "backup")
-        inspection.findings.report()
-        assert [len(sample.boxes) for sample in inspection.train] == [2, 1, 0]
+        with open_dataset(project / "toy.data", splits=["train"]) as dataset:
+            assert [len(sample.boxes) for sample in dataset.samples] == [2, 1, 0]
         return data_file.folder_of("backup", "backup").name
 
     keys = b"classes = 3\ntrain = list.txt\nvalid = list.txt\nnames = toy.names\nbackup = out\n"

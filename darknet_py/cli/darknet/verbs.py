@@ -17,8 +17,9 @@ from darknet_py.cli.options import check_output
 from darknet_py.cli.ranks import on_ranks
 from darknet_py.cli.train import typed
 from darknet_py.dataset.anchors import dataset_anchors
+from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.samples import read_class_names, read_samples
+from darknet_py.dataset.readers.lists import read_class_names, read_split
 from darknet_py.evaluation import submission
 from darknet_py.evaluation.evaluate import score_files
 from darknet_py.evaluation.recall import running_recall
@@ -128,12 +129,9 @@ def run_valid(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
 
 def run_recall(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
     architecture = load_detector_cfg(cfg)
-    samples = read_samples(
-        read_data(data, as_darknet=True).path_of("valid"),
-        architecture.head.classes,
-        folders=[data.parent],
-        as_darknet=True,
-    )
+    findings, classes = Findings(), ClassList.numbered(architecture.head.classes)
+    samples = read_split(read_data(data, as_darknet=True), "valid", classes, findings)
+    findings.report()
     model = load_model(architecture, weights, flags.device, flags.precision)
     for index, (found, truths, proposals, iou_sum) in enumerate(running_recall(model, samples)):
         rates = f"IOU: {iou_sum / max(truths, 1):.2%}\tRecall:{found / max(truths, 1):.2%}"

@@ -6,10 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from darknet_py.dataset.dataset import Dataset
+from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import looks_whole, read_image, write_image
-from darknet_py.dataset.inspection import TEST_FAULTS, Inspection
+from darknet_py.dataset.readers.naming import SPLITS
 from darknet_py.dataset.samples import on_threads
 from darknet_py.errors import DarknetError, FileError
+from darknet_py.layers.architecture import Architecture
 from darknet_py.project.checks.sheet import draw_sheet
 from darknet_py.project.checks.statistics import (
     BoxSizes,
@@ -19,7 +22,8 @@ from darknet_py.project.checks.statistics import (
     warn_of_doubts,
 )
 from darknet_py.system.progress import tracked
-from darknet_py.training.job import prepare
+from darknet_py.training.job import Preflight, prepare
+from darknet_py.training.labels import TEST_FAULTS
 from darknet_py.training.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -49,20 +53,19 @@ class Audit:
 
 def audit(settings: Settings, sheet: Path) -> tuple[Audit, DarknetError | None]:
     """The report, and its problems as one error. ``sheet`` is where the augmented samples go."""
-    inspection = Inspection(with_test=True)
-    findings = inspection.findings
+    preflight = Preflight(with_test=True)
+    findings = preflight.findings
     with _logged_warnings() as warnings:
         try:
-            prepare(settings, inspection)
+            prepare(settings, preflight)
         except DarknetError as error:
             findings.problems = findings.problems or [error]
         # Lists may reach one file by different paths.
-        lists = inspection.train, inspection.valid, inspection.test
-        files = {each.image: each.image.resolve() for samples in lists for each in samples}
-        damaged = _decode_all(inspection, files, settings.skip_bad)
-        for samples in lists:
-            samples[:] = [each for each in samples if files[each.image] not in damaged]
-        train, valid, test = ({files[each.image]: each for each in samples} for samples in lists)
+        dataset = preflight.dataset or Dataset(settings.data, "")
+        files = {each.image: each.image.resolve() for each in dataset.samples}
+        damaged = _decode_all(dataset, files, settings.skip_bad, findings)
+        dataset.samples = [each for each in dataset.samples if files[each.image] not in damaged]
+        train, valid, test = ({files[each.image]: each for each in dataset.split(name)} for name in SPLITS)
         in_both, tested = (
             [str(s.image) for file, s in each.items() if file in train] for each in (valid, test)
         )
@@ -74,11 +77,13 @@ def audit(settings: Settings, sheet: Path) -> tuple[Audit, DarknetError | None]:
                 findings.warn(f"Images in both the training and the {name} list, which {effect}", image)
         if train and not valid and not findings.problems:
             log.warning("%s has no valid list, so train --map has nothing to score.", settings.data)
-        classes = count_classes(inspection.names, *(list(each.values()) for each in (train, valid, test)))
-        sizes = measure_boxes(inspection.architecture, list(train.values()))
+        classes = count_classes(
+            dataset.classes.names, *(list(each.values()) for each in (train, valid, test))
+        )
+        sizes = measure_boxes(preflight.architecture, list(train.values()))
         warn_of_doubts(classes, sizes, findings)
         findings.log_warnings()
-        drawn = _save_sheet(inspection, settings.seed, sheet)
+        drawn = _save_sheet(preflight.architecture, dataset, settings.seed, sheet)
     distinct = (train | valid | test).values()
     report = Audit(
         images=len(distinct),
@@ -98,7 +103,7 @@ def audit(settings: Settings, sheet: Path) -> tuple[Audit, DarknetError | None]:
     return report, findings.error() if findings.problems else None
 
 
-def _decode_all(inspection: Inspection, files: dict[Path, Path], skip_bad: bool) -> set[Path]:
+def _decode_all(dataset: Dataset, files: dict[Path, Path], skip_bad: bool, findings: Findings) -> set[Path]:
     """The damaged files among those that training's check only glanced at."""
 
     def fault(image: Path) -> str | None:
@@ -110,25 +115,25 @@ def _decode_all(inspection: Inspection, files: dict[Path, Path], skip_bad: bool)
         return None
 
     images = list({file: image for image, file in files.items()}.values())
-    damaged, needed = set(), {files[each.image] for each in inspection.train + inspection.valid}
+    damaged, needed = set(), {files[each.image] for each in dataset.samples if each.splits != {"test"}}
     for image, problem in zip(tracked("Decoding", images), on_threads(fault, images), strict=True):
         if problem:
             damaged.add(files[image])
             if files[image] not in needed:
-                inspection.findings.warn(TEST_FAULTS, FileError(image, problem))
+                findings.warn(TEST_FAULTS, FileError(image, problem))
             elif skip_bad:
-                inspection.findings.warn("Images that are damaged inside, which training passes over", image)
+                findings.warn("Images that are damaged inside, which training passes over", image)
             else:
-                inspection.findings.problems.append(FileError(image, problem))
+                findings.problems.append(FileError(image, problem))
     return damaged
 
 
-def _save_sheet(inspection: Inspection, seed: int, path: Path) -> bool:
+def _save_sheet(architecture: Architecture | None, dataset: Dataset, seed: int, path: Path) -> bool:
     """Whether it was saved. Training needs no sheet, so a failure is only a warning."""
-    if not inspection.architecture or not inspection.train:
+    if not architecture or not (train := dataset.split("train")):
         return False
     try:
-        write_image(path, draw_sheet(inspection.architecture, inspection.train, inspection.names, seed))
+        write_image(path, draw_sheet(architecture, train, dataset.classes.names, seed))
     except DarknetError as error:
         log.warning("No sheet of samples was saved. %s", error)
         return False

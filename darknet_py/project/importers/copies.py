@@ -1,6 +1,5 @@
 """An image's copy in the project, with a name and a format that Darknet can train on."""
 
-import hashlib
 import re
 import unicodedata
 from pathlib import Path
@@ -8,7 +7,8 @@ from typing import NamedTuple
 
 import cv2
 
-from darknet_py.dataset.images import check_image, read_image
+from darknet_py.dataset.images import read_image
+from darknet_py.dataset.samples import Sample, digest_of
 from darknet_py.formats.text import read_bytes
 
 # Darknet swaps only these for .txt. It tells the format from the bytes, as we do.
@@ -28,15 +28,10 @@ _LONGEST_STEM = 160  # In bytes.
 
 
 class Copy(NamedTuple):
-    """The size and the digest of an image's copy."""
+    """The digest and the length of an image's copy."""
 
-    size: tuple[int, int]
     digest: str
     length: int
-
-
-def digest_of(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def is_converted(image: Path) -> bool:
@@ -49,9 +44,9 @@ def content_of(image: Path) -> bytes:
     return read_bytes(image)
 
 
-def examine(image: Path) -> Copy:
-    size, content = check_image(image), content_of(image)
-    return Copy(size, digest_of(content), len(content))
+def examine(sample: Sample) -> Copy:
+    content = content_of(sample.image)
+    return Copy(digest_of(content), len(content))
 
 
 class Namer:

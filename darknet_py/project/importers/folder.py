@@ -3,25 +3,25 @@
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.opening import UNPACKED
+from darknet_py.dataset.readers.tree import RECORD
+from darknet_py.dataset.samples import digest_of
 from darknet_py.errors import FileError
 from darknet_py.formats.project import BACKUP, DATA
 from darknet_py.formats.text import read_bytes
-from darknet_py.project.importers.copies import content_of, digest_of
-from darknet_py.project.importers.tree import RECORD
+from darknet_py.project.importers.copies import content_of
 from darknet_py.system.atomic import remove_partials, write_text, written_together
 from darknet_py.system.progress import report
 
 _HEADING = "darknet-py init wrote these files, and may replace them.\n"
 # A record may have come from anywhere, so it is believed only about names that init gives.
 _ROW = re.compile(r"([0-9a-f]{32}) ([\w.-]+\.(?:data|names|txt)|dataset-\w+/(?:train|valid|test)/[^/\\:\0]+)")
-_SCRATCH = ".unpacked-by-init-"
 _FIX = "Move or delete it, or give another folder with --out."
 
 
@@ -45,7 +45,7 @@ def claimed(out: Path) -> Iterator[None]:
     try:
         try:
             out.mkdir(parents=True, exist_ok=True)
-            for left_by_a_kill in out.glob(f"{_SCRATCH}*"):
+            for left_by_a_kill in out.glob(f"{UNPACKED}*"):
                 shutil.rmtree(left_by_a_kill, ignore_errors=True)
             yield
         except OSError as error:
@@ -56,13 +56,6 @@ def claimed(out: Path) -> Iterator[None]:
             with suppress(OSError):
                 folder.rmdir()
         raise
-
-
-@contextmanager
-def scratch(out: Path) -> Iterator[Path]:
-    """Inside the project, since the system's temporary folder is often too small for a dataset."""
-    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=out, ignore_cleanup_errors=True) as folder:
-        yield Path(folder).resolve()
 
 
 @contextmanager

@@ -9,25 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.readers.naming import SPLITS
+from darknet_py.dataset.samples import Sample, digest_of
 from darknet_py.formats.project import BACKUP, DATA
-from darknet_py.project.importers.copies import Copy, Namer, digest_of, is_converted
-from darknet_py.project.importers.entries import Entry
+from darknet_py.project.importers.copies import Copy, Namer, is_converted
 from darknet_py.project.importers.folder import Planned, claimed, recorded_splits, written
-from darknet_py.project.importers.naming import SPLITS
 from darknet_py.project.importers.reading import reading
 from darknet_py.project.importers.splits import settle_splits
 
 _DECIMALS = 7  # All that a float32 holds of a fraction.
-
-
-@dataclass(frozen=True, eq=False)
-class Picture:
-    """One checked image of the project."""
-
-    path: Path  # Of the copy in the project.
-    width: int  # Upright, as training decodes it.
-    height: int
-    boxes: np.ndarray  # float32 (n, 5): class, then centre and size as fractions of the image.
 
 
 @dataclass(frozen=True)
@@ -37,7 +27,7 @@ class Imported:
     data: Path
     settings: dict[str, str]  # That file's keys.
     names: list[str]
-    splits: dict[str, list[Picture]]  # train, and valid and test if there are any.
+    splits: dict[str, list[Sample]]  # train, and valid and test if there are any.
     notes: list[str]  # What was recognised, chosen, changed or left out.
 
 
@@ -69,7 +59,7 @@ def importing(
             )
 
 
-def _warn_of_doubts(names: list[str], entries: list[Entry], findings: Findings) -> None:
+def _warn_of_doubts(names: list[str], entries: list[Sample], findings: Findings) -> None:
     def classes_in(split: str) -> set[int]:
         return {int(class_id) for entry in entries if split in entry.splits for class_id in entry.boxes[:, 0]}
 
@@ -85,12 +75,12 @@ def _warn_of_doubts(names: list[str], entries: list[Entry], findings: Findings) 
 
 
 def _plan(
-    out: Path, names: list[str], copies: dict[Entry, Copy], findings: Findings
+    out: Path, names: list[str], copies: dict[Sample, Copy], findings: Findings
 ) -> tuple[dict[str, Planned], Imported]:
     """Each file by its path in the project, with the .data file last."""
     namers = {split: Namer() for split in SPLITS}
     images: dict[str, Planned] = {}
-    lists: dict[str, dict[str, Picture]] = {split: {} for split in SPLITS}
+    lists: dict[str, dict[str, Sample]] = {split: {} for split in SPLITS}
     for entry, copy in copies.items():
         home = min(entry.splits, key=SPLITS.index)
         path = Path(home, namers[home].name(entry.image))
@@ -104,7 +94,7 @@ def _plan(
         images[path.with_suffix(".txt").as_posix()] = Planned.text("".join(map(_row, boxes.tolist())))
         images[path.as_posix()] = Planned(entry.image, copy.digest, copy.length)
         for split in entry.splits:
-            lists[split][path.as_posix()] = Picture(path, *copy.size, boxes.astype(np.float32))
+            lists[split][path.as_posix()] = Sample(path, entry.size, boxes.astype(np.float32))
     lists = {split: listed for split, listed in lists.items() if listed}
     # Paths are sought in the current folder first. With this in their names, what is found there is the same.
     contents = names, [(name, each.digest) for name, each in images.items()], [*map(list, lists.values())]
@@ -118,7 +108,7 @@ def _plan(
     files[settings["names"]] = Planned.text("".join(f"{name}\n" for name in names))
     files[DATA] = Planned.text("".join(f"{key} = {value}\n" for key, value in settings.items()))
     splits = {
-        split: [replace(picture, path=out / stem / picture.path) for picture in listed.values()]
+        split: [replace(picture, image=out / stem / picture.image) for picture in listed.values()]
         for split, listed in lists.items()
     }
     return files, Imported(out / DATA, settings, names, splits, [])

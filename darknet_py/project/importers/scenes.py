@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from darknet_py.dataset.likeness import are_alike, likely_pairs, read_thumbnail, thumbnail
-from darknet_py.dataset.samples import on_threads
+from darknet_py.dataset.samples import Sample, on_threads
 from darknet_py.errors import FileError
-from darknet_py.project.importers.entries import Entry
 from darknet_py.system.progress import tracked
 
-Group = list[Entry]
+Group = list[Sample]
 
 
 class _DisjointSets:
@@ -30,12 +29,12 @@ class _DisjointSets:
         self._above[self.find(first)] = self.find(second)
 
 
-def same_photos(entries: Sequence[Entry], digests: Mapping[Entry, str]) -> list[Group]:
+def same_photos(entries: Sequence[Sample], digests: Mapping[Sample, str]) -> list[Group]:
     """Equal files, and Roboflow's augmented copies, which it calls NAME.rf.HASH."""
     return _groups(_known_copies(entries, digests), entries, digests)
 
 
-def same_scenes(entries: Sequence[Entry], digests: Mapping[Entry, str]) -> list[Group]:
+def same_scenes(entries: Sequence[Sample], digests: Mapping[Sample, str]) -> list[Group]:
     """Those, and near-duplicates such as neighbouring frames."""
     sets, images = _known_copies(entries, digests), {digests[entry]: entry for entry in entries}
     keys = sorted(images)
@@ -47,14 +46,14 @@ def same_scenes(entries: Sequence[Entry], digests: Mapping[Entry, str]) -> list[
     return _groups(sets, entries, digests)
 
 
-def _thumbnail(entry: Entry) -> np.ndarray:
+def _thumbnail(entry: Sample) -> np.ndarray:
     try:
         return read_thumbnail(entry.image)
     except FileError:  # Damage inside a JPEG shows only now. Training tells of it, and goes on.
         return thumbnail(np.zeros((1, 1, 1), np.uint8))
 
 
-def _known_copies(entries: Sequence[Entry], digests: Mapping[Entry, str]) -> _DisjointSets:
+def _known_copies(entries: Sequence[Sample], digests: Mapping[Sample, str]) -> _DisjointSets:
     sets = _DisjointSets()
     for entry in entries:
         photo, mark, _ = entry.image.name.rpartition(".rf.")
@@ -63,7 +62,7 @@ def _known_copies(entries: Sequence[Entry], digests: Mapping[Entry, str]) -> _Di
     return sets
 
 
-def _groups(sets: _DisjointSets, entries: Sequence[Entry], digests: Mapping[Entry, str]) -> list[Group]:
+def _groups(sets: _DisjointSets, entries: Sequence[Sample], digests: Mapping[Sample, str]) -> list[Group]:
     groups = defaultdict(list)
     for entry in entries:
         groups[sets.find(digests[entry])].append(entry)

@@ -5,31 +5,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
-from darknet_py.project.importers.entries import Entry
 from darknet_py.project.importers.scenes import Group, same_photos, same_scenes
 
 _VALID_SHARE = 0.2
 _ALWAYS_TRAINED, _ONE_SCENE = 0.34, 0.9  # A scene's share of all images.
 
 
-def without_unlabelled_splits(entries: list[Entry], findings: Findings) -> list[Entry]:
-    """A competition's test images come with no labels, which does not make them background."""
-    boxed = {split for entry in entries if len(entry.boxes) for split in entry.splits or {"train"}}
-    kept = []
-    for entry in entries:
-        if "train" in entry.splits and "train" not in boxed:
-            problem = "neither this nor any other training image has a box. Are their labels missing?"
-            raise FileError(entry.image, problem)
-        if entry.splits and not entry.splits & boxed:
-            findings.warn("Images of a split that has no box at all, left out", entry.image)
-        else:
-            entry.splits &= boxed
-            kept.append(entry)
-    return kept
-
-
-def take_own_splits(entries: Sequence[Entry], findings: Findings) -> list[Entry]:
+def take_own_splits(entries: Sequence[Sample], findings: Findings) -> list[Sample]:
     """Put each entry of one dataset in a split. Returns those from which validation images must be drawn."""
     _free_training_images(entries, findings)
     if any("train" in entry.splits for entry in entries):
@@ -48,7 +32,11 @@ def take_own_splits(entries: Sequence[Entry], findings: Findings) -> list[Entry]
 
 
 def settle_splits(
-    digests: Mapping[Entry, str], free: set[Entry], earlier: Mapping[str, str], seed: int, findings: Findings
+    digests: Mapping[Sample, str],
+    free: set[Sample],
+    earlier: Mapping[str, str],
+    seed: int,
+    findings: Findings,
 ) -> str:
     """Leave each entry in its splits, and say how they came about. One that is not to be used is in none.
 
@@ -76,7 +64,7 @@ def settle_splits(
     return f"Too few images have boxes to hold any out, so there is no mAP to follow.{tested}"
 
 
-def _free_training_images(entries: Sequence[Entry], findings: Findings) -> None:
+def _free_training_images(entries: Sequence[Sample], findings: Findings) -> None:
     """Stock files give the training list again as valid, and a lone val2017 is all there is to learn from."""
     for split in "valid", "test":
         if any(len(entry.boxes) and entry.splits <= {"train"} for entry in entries):
@@ -87,7 +75,7 @@ def _free_training_images(entries: Sequence[Entry], findings: Findings) -> None:
                 entry.splits = entry.splits - {split} or {"train"}
 
 
-def _scenes(digests: Mapping[Entry, str], findings: Findings) -> list[Group]:
+def _scenes(digests: Mapping[Sample, str], findings: Findings) -> list[Group]:
     scenes = same_scenes(list(digests), digests)
     largest = max(scenes, key=len)
     photos = same_photos(largest, digests)
@@ -101,7 +89,11 @@ def _scenes(digests: Mapping[Entry, str], findings: Findings) -> list[Group]:
 
 
 def _hold_out(
-    scenes: list[Group], free: set[Entry], digests: Mapping[Entry, str], earlier: Mapping[str, str], seed: int
+    scenes: list[Group],
+    free: set[Sample],
+    digests: Mapping[Sample, str],
+    earlier: Mapping[str, str],
+    seed: int,
 ) -> None:
     """Each scene draws a lot from its own contents, so that other images have no say in its side.
 

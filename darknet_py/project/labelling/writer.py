@@ -7,11 +7,12 @@ from typing import Literal
 
 import numpy as np
 
+from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.surroundings import dataset_around
 from darknet_py.errors import FileError, raise_all
 from darknet_py.formats.labels import read_labels
 from darknet_py.formats.limits import MOST_CHANNELS
-from darknet_py.formats.names import are_numbers, shared_classes
 from darknet_py.formats.text import read_text
 from darknet_py.inference.boxes import pairwise_iou
 from darknet_py.inference.feeds import Input, is_video
@@ -19,7 +20,7 @@ from darknet_py.inference.labelling import LabelTargets, write_labels
 from darknet_py.inference.records import clipped_labels
 from darknet_py.inference.results import Result
 from darknet_py.inference.sources import drawing_paths
-from darknet_py.project.labelling.class_list import ClassList
+from darknet_py.project.labelling.class_list import GrowingList
 from darknet_py.project.labelling.frames import FrameSaver
 from darknet_py.system.atomic import write_text
 
@@ -35,8 +36,8 @@ class LabelWriter:
 
     def __init__(self, names: Sequence[str], classes: Sequence[int] | None, mode: str) -> None:
         self._names, self._mode, self._targets = names, mode, LabelTargets()
-        self._lists: dict[Path, ClassList | None] = {}
-        self._shared: dict[tuple[Path, ...], ClassList] = {}
+        self._lists: dict[Path, GrowingList | None] = {}
+        self._shared: dict[tuple[Path, ...], GrowingList] = {}
         self.written: set[Path] = set()
         self.kept: list[Path] = []
 
@@ -71,7 +72,7 @@ class LabelWriter:
         """The image's label file. Raises, before anything is written, if the ids there are in doubt."""
         path = self._targets.reserve(image)
         if path.parent not in self._lists:
-            self._lists[path.parent] = self._class_list(path.parent)
+            self._lists[path.parent] = self._class_list(path.parent, image.parent)
         return path
 
     def write(self, image: Path, result: Result) -> None:
@@ -92,11 +93,13 @@ class LabelWriter:
             raise FileError(
                 existing, f"{problem} Convert the dataset with darknet-py init, and add to its copy."
             )
-        labels, _, problems = read_labels(path, MOST_CHANNELS)
+        labels, _, problems, _ = read_labels(path, MOST_CHANNELS)
         raise_all(problems)
         listed = self._lists[path.parent]
         ids = (
-            shared_classes(self._names, listed.names) if listed else dict(enumerate(range(len(self._names))))
+            ClassList(list(self._names)).ids_in(listed.names)
+            if listed
+            else dict(enumerate(range(len(self._names))))
         )
         same = np.array([ids.get(int(each), -1) for each in rows[:, 0]]).reshape(-1, 1) == labels[:, 0]
         iou = pairwise_iou(rows[:, 1:], labels[:, 1:])
@@ -118,19 +121,23 @@ class LabelWriter:
             for kind, *box in rows.tolist()
         )
 
-    def _class_list(self, folder: Path) -> ClassList | None:
+    def _class_list(self, folder: Path, images: Path) -> GrowingList | None:
         """None keeps the model's ids."""
-        unnamed = are_numbers(self._names)
-        if found := ClassList.near(folder):
-            if unnamed and self._mode == "append" and not are_numbers(found.names):
+        unnamed = not ClassList(list(self._names)).named
+        if (found := dataset_around(images, Findings()).classes).files:
+            if unnamed and self._mode == "append" and found.named:
                 raise FileError(
                     folder, "the model has no class names to match with these labels'. Give --names."
                 )
-            return None if unnamed else self._shared.setdefault(tuple(found.files[-1:]), found)
+            return (
+                None
+                if unnamed
+                else self._shared.setdefault(tuple(found.files[-1:]), GrowingList(found.names, found.files))
+            )
         if unnamed:
             return None
         if not any(map(_has_boxes, folder.glob("*.txt"))):
-            return ClassList(list(self._names), [folder / "classes.txt"])
+            return GrowingList(list(self._names), [folder / "classes.txt"])
         problem = "no class list says what the ids of the labels here stand for."
         if self._mode == "append":
             raise FileError(folder, f"{problem} Name them in a classes.txt in this folder, class 0 first.")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from darknet_py.dataset.samples import Sample
 from darknet_py.layers.architecture import Architecture
-from darknet_py.project.importers.project import Picture
 from darknet_py.project.recipe.cfg_text import Keys
 from darknet_py.project.recipe.class_words import has_colours, has_sides
 
@@ -36,7 +36,7 @@ def choose_colour(names: Sequence[str]) -> tuple[Keys, str]:
     return {"hue": 0.05, "saturation": 1.5, "exposure": 1.5}, "varied: no class is named for its colour"
 
 
-def choose_mixing(base: Architecture, pictures: Sequence[Picture], passes: float) -> tuple[Keys, str]:
+def choose_mixing(base: Architecture, pictures: Sequence[Sample], passes: float) -> tuple[Keys, str]:
     off: Keys = {"mosaic": 0, "mixup": 0, "cutmix": None, "close_mosaic": None}
     if passes <= _MANY_PASSES:
         return off, "none: it slows learning, and the passes are few"
@@ -48,7 +48,7 @@ def choose_mixing(base: Architecture, pictures: Sequence[Picture], passes: float
     return on | {"mosaic": 1, "mosaic_bound": 1}, f"mosaic, but not at the end: {why}"
 
 
-def choose_zoom(base: Architecture, pictures: Sequence[Picture]) -> tuple[dict[int, Keys], str]:
+def choose_zoom(base: Architecture, pictures: Sequence[Sample]) -> tuple[dict[int, Keys], str]:
     """Keys for each head, and the reason."""
     if _are_small(pictures) and _sizes_are_steady(pictures):
         keys: dict[int, Keys] = {
@@ -59,13 +59,13 @@ def choose_zoom(base: Architecture, pictures: Sequence[Picture]) -> tuple[dict[i
     return keys, "on: objects may come in many sizes"
 
 
-def _are_small(pictures: Sequence[Picture]) -> bool:
+def _are_small(pictures: Sequence[Sample]) -> bool:
     """A photographer who fills the frame also gives boxes of one size, but these are large."""
     areas = np.concatenate([each.boxes[:, 3:].prod(axis=1) for each in pictures])
     return bool(np.median(areas) < _MIXED_BELOW**2)
 
 
-def _sizes_are_steady(pictures: Sequence[Picture]) -> bool:
+def _sizes_are_steady(pictures: Sequence[Sample]) -> bool:
     """As under a microscope or a fixed camera."""
     boxes = np.concatenate([each.boxes for each in pictures])
     sizes = np.sqrt(boxes[:, 3:].prod(axis=1))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from darknet_py.dataset.classes import ClassList, some_of
 from darknet_py.errors import DarknetError, FileError, suggestion
 from darknet_py.formats.project import Project, cfg_of, weights_of
 from darknet_py.formats.shipped import find_cfg, shipped
@@ -53,12 +54,11 @@ class Base:
 
     def forgetting(self, names: Sequence[str]) -> str | None:
         """A warning, if the earlier project has classes that are not among these."""
-        known = {name.casefold() for name in names}
         earlier = self.donor.names if self.donor and self.continued else ()
-        if not (lost := [name for name in earlier if name.casefold() not in known]):
+        if not (lost := ClassList(list(earlier)).missing_from(names)):
             return None
         return (
-            f"The new model will not know {', '.join(lost[:8])}{', ...' * (len(lost) > 8)}, which no dataset "
+            f"The new model will not know {some_of(lost)}, which no dataset "
             f"here has. To keep every class, give {self.architecture.path.parent} as a dataset too."
         )
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from darknet_py.dataset.classes import ClassList
 from darknet_py.formats.project import CFG, NAMES, START, published_start
 from darknet_py.layers.architecture import Architecture
 from darknet_py.ops.backend import Backend
@@ -154,7 +155,8 @@ class Draft:
         if base.published:
             self.choices["Start"] = published_start(base.published)
         else:
-            held = write_start(self.folder / START, self._written(), base.donor, self.asked.seed, names)
+            carried = ClassList(names).ids_in(base.donor.names if base.donor else ())
+            held = write_start(self.folder / START, self._written(), base.donor, self.asked.seed, carried)
             why = "" if base.donor else ": this model has no published ones. --weights takes yours"
             self.choices["Start"] = held + why
         write_text(self.folder / NAMES, "".join(f"{name}\n" for name in names))

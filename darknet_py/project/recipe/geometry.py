@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from darknet_py.dataset.anchors import POOR_IOU, average_iou, fit_anchors, size_iou
+from darknet_py.dataset.samples import Sample
 from darknet_py.dataset.window import Size
 from darknet_py.errors import DarknetError
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.region import Region
-from darknet_py.project.importers.project import Picture
 
 USUAL_GROWTH = 1.5  # The most pixels, and so time, in those of the model's own input.
 CELLS_ACROSS = 2  # Of the finest grid, that a typical box of the smallest class should span.
@@ -32,20 +32,20 @@ class View(NamedTuple):
     size: Size
     tile: bool
 
-    def boxes(self, pictures: Sequence[Picture]) -> np.ndarray:
+    def boxes(self, pictures: Sequence[Sample]) -> np.ndarray:
         """(n, 3): the class, and the width and height in pixels of the input."""
         rows = []
         for each in pictures:
-            scale = np.maximum((each.width, each.height), self.size) if self.tile else self.size
+            scale = np.maximum(each.size, self.size) if self.tile else self.size
             rows.append(np.column_stack([each.boxes[:, 0], each.boxes[:, 3:] * np.array(scale, float)]))
         boxes = np.concatenate(rows)
         return boxes[boxes[:, 1:].all(axis=1)]
 
-    def examples(self, pictures: Sequence[Picture]) -> int:
+    def examples(self, pictures: Sequence[Sample]) -> int:
         """How many inputs it takes to show every object once."""
         if not self.tile:
             return len(pictures)
-        tiles = (each.width * each.height // math.prod(self.size) for each in pictures)
+        tiles = (math.prod(each.size) // math.prod(self.size) for each in pictures)
         return sum(max(min(len(each.boxes), most), 1) for each, most in zip(pictures, tiles, strict=True))
 
 
@@ -66,7 +66,7 @@ def smallest_side(boxes: np.ndarray) -> float:
     return float(min(np.median(sides[boxes[:, 0] == each]) for each in np.unique(boxes[:, 0])))
 
 
-def needs_tiles(pictures: Sequence[Picture], size: Size) -> bool:
+def needs_tiles(pictures: Sequence[Sample], size: Size) -> bool:
     """Whether shrinking the images to ``size`` is what makes most objects too small to find."""
     shrunk, native = (
         np.median(np.sqrt(View(size, tile).boxes(pictures)[:, 1:].prod(axis=1))) for tile in (False, True)
@@ -74,13 +74,15 @@ def needs_tiles(pictures: Sequence[Picture], size: Size) -> bool:
     return bool(shrunk < _TILED_BELOW and native >= _TILED_FROM * shrunk)
 
 
-def choose_size(base: Architecture, pictures: Sequence[Picture], growth: float) -> tuple[Size, str]:
+def choose_size(base: Architecture, pictures: Sequence[Sample], growth: float) -> tuple[Size, str]:
     """The model's own number of pixels, or up to ``growth`` times that, in the shape of the images."""
     own = base.net.width, base.net.height
     smallest = smallest_side(View(own, tile=False).boxes(pictures))
-    native = float(np.median([each.width * each.height for each in pictures])) / math.prod(own)
+    native = float(np.median([math.prod(each.size) for each in pictures])) / math.prod(own)
     factor = min(max(min((CELLS_ACROSS * finest_stride(base) / smallest) ** 2, native), 1), growth)
-    aspect = float(np.clip(np.median([each.width / each.height for each in pictures]), 1 / _WIDEST, _WIDEST))
+    aspect = float(
+        np.clip(np.median([each.size[0] / each.size[1] for each in pictures]), 1 / _WIDEST, _WIDEST)
+    )
     step = max(_SMALLEST_STEP, *(round(own[0] / node.shape.width) for node in base.heads))
     height = math.sqrt(factor * math.prod(own) / aspect)
     size = max(round(height * aspect / step), 1) * step, max(round(height / step), 1) * step

@@ -7,6 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from darknet_py.dataset.samples import Sample
 from darknet_py.errors import OutOfMemory
 from darknet_py.formats.limits import MOST_BOXES
 from darknet_py.layers.architecture import Architecture
@@ -14,7 +15,6 @@ from darknet_py.layers.dropout import Dropout
 from darknet_py.layers.region import Region
 from darknet_py.layers.yolo import GaussianYolo, Yolo
 from darknet_py.ops.backend import Backend
-from darknet_py.project.importers.project import Picture
 from darknet_py.project.recipe.cfg_text import Keys
 from darknet_py.training.memory import MemoryNeed
 
@@ -77,7 +77,7 @@ def early_keys(iterations: int, passes: float) -> Keys:
     return {"save_early": ",".join(map(str, early)) or None}
 
 
-def class_counters(base: Architecture, pictures: Sequence[Picture], classes: int) -> list[int] | None:
+def class_counters(base: Architecture, pictures: Sequence[Sample], classes: int) -> list[int] | None:
     """For counters_per_class, if some class is rare. Square roots temper the weights that follow."""
     counts = np.bincount(
         np.concatenate([each.boxes[:, 0] for each in pictures]).astype(int), minlength=classes
@@ -87,7 +87,7 @@ def class_counters(base: Architecture, pictures: Sequence[Picture], classes: int
     return [max(round(math.sqrt(count)), 1) for count in counts]
 
 
-def loss_keys(base: Architecture, pictures: Sequence[Picture], counters: list[int] | None) -> dict[int, Keys]:
+def loss_keys(base: Architecture, pictures: Sequence[Sample], counters: list[int] | None) -> dict[int, Keys]:
     most_boxes = min(_IMAGES_MIXED * max(len(each.boxes) for each in pictures), MOST_BOXES)
     keys: dict[int, Keys] = {}
     for node in base.heads:

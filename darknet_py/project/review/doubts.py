@@ -7,20 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.samples import label_file
-from darknet_py.evaluation.evaluate import Listed
+from darknet_py.dataset.opening import open_dataset
 from darknet_py.evaluation.scoring import detected
 from darknet_py.evaluation.suspects import LOWEST_CONFIDENCE, Kind, Suspect, averaged, find_suspects, rows_of
-from darknet_py.formats.labels import LabelReader, label_paths
-from darknet_py.formats.limits import MOST_CHANNELS
-from darknet_py.formats.lists import Locator
+from darknet_py.formats.labels import label_paths
 from darknet_py.formats.project import Project
 from darknet_py.inference.arguments import Size
 from darknet_py.inference.model_files import DarknetFiles, ModelFiles
 from darknet_py.inference.predictor import Detecting
 from darknet_py.inference.tiled_predictor import make_predictor
-from darknet_py.project.labelled import for_model, foreign_dataset, is_foreign, lists_in
 
 MOST_SHOWN = 1000
 
@@ -61,40 +58,28 @@ def reviewing(
     models: Sequence[ModelFiles], data: Path, device: str, precision: str
 ) -> Iterator[tuple[int, list[Doubt]]]:
     """The number of images, and the doubts, likeliest first. The images can be read until the block ends."""
-    with _all_images(models[0], data) as (listed, origins):
+    with open_dataset(data, model=models[0].classes()) as listed:
+        listed.samples = list({sample.image: sample for sample in listed.samples}.values())
         suspects = averaged([_suspects(each.load(device, precision), listed) for each in models])
-        locator, reader, doubts = Locator(), LabelReader(MOST_CHANNELS), []
+        doubts = []
         for sample, kind, score, label, box in suspects[:MOST_SHOWN]:
-            path = origins.get(sample.image) or label_file(sample.image, locator)
             line = None
-            if path and label is not None and path.suffix.lower() == ".txt":
-                line = reader.line_of(path, label[1:].tolist())
-            boxes = _named(label, listed.names), _named(box, listed.names)
-            where = path or label_paths(sample.image)[0]
+            if label is not None:
+                place = sample.places[int(np.abs(sample.boxes - label).sum(axis=1).argmin())]
+                line = place if isinstance(place, int) else None
+            boxes = _named(label, listed.classes.names), _named(box, listed.classes.names)
+            where = sample.label_file or label_paths(sample.image)[0]
             doubts.append(Doubt(str(sample.image), kind, round(score, 4), *boxes, str(where), line))
         yield len(listed.samples), doubts
 
 
-def _suspects(model: Detecting, listed: Listed) -> list[Suspect]:
+def _suspects(model: Detecting, listed: Dataset) -> list[Suspect]:
     predictor = make_predictor(model, thresh=LOWEST_CONFIDENCE)
     findings, columns, found = Findings(), listed.columns or slice(None), []
     for sample, result in detected(predictor, listed.samples, findings.problems.append):
         found.append(rows_of(replace(result, scores=result.scores[:, columns]), len(sample.boxes)))
     findings.report()
-    return find_suspects(listed.samples, found, len(listed.names))[:MOST_SHOWN]
-
-
-@contextmanager
-def _all_images(files: ModelFiles, data: Path) -> Iterator[tuple[Listed, dict[Path, Path]]]:
-    """With the file that each image's labels come from, where that is not its label file."""
-    if is_foreign(data):
-        with foreign_dataset(data) as joined:
-            origins = {each.image: each.origin for each in joined.copies if each.origin != each.image}
-            yield for_model(joined, list(joined.copies), files, data), origins
-        return
-    lists = lists_in(data, files, "train", "valid", "test")
-    samples = {sample.image: sample for listed in lists for sample in listed.samples}
-    yield lists[0]._replace(samples=list(samples.values())), {}
+    return find_suspects(listed.samples, found, len(listed.classes.names))[:MOST_SHOWN]
 
 
 def _named(row: np.ndarray | None, names: Sequence[str]) -> NamedBox | None:

@@ -13,14 +13,14 @@ def in_pixels(boxes, size):
 def boxes_of(result, stem):
     """Each as its name and corners."""
     (found,) = {
-        each.path: each for split in result.splits.values() for each in split if each.path.stem == stem
+        each.image: each for split in result.splits.values() for each in split if each.image.stem == stem
     }.values()
-    corners = in_pixels(found.boxes.astype(float), np.array([found.width, found.height])).round(2).tolist()
+    corners = in_pixels(found.boxes.astype(float), np.array(found.size)).round(2).tolist()
     return [(result.names[int(row[0])], *box) for row, box in zip(found.boxes, corners, strict=True)]
 
 
 def stems(result):
-    return {split: [each.path.stem for each in pictures] for split, pictures in result.splits.items()}
+    return {split: [each.image.stem for each in pictures] for split, pictures in result.splits.items()}
 
 
 def noted(result, words):

@@ -22,12 +22,12 @@ def assert_same(result, photos, names, own_split):
     assert list(result.splits) == ["train", "valid"]
     for split, pictures in result.splits.items():
         paths = [result.data.parent / line for line in data.path_of(split).read_text().splitlines()]
-        assert paths == [each.path for each in pictures]
+        assert paths == [each.image for each in pictures]
         for each in pictures:
-            photo = expected.pop(each.path.name)
-            rows = np.array(each.path.with_suffix(".txt").read_text().split(), np.float32).reshape(-1, 5)
+            photo = expected.pop(each.image.name)
+            rows = np.array(each.image.with_suffix(".txt").read_text().split(), np.float32).reshape(-1, 5)
             assert np.array_equal(rows, each.boxes)
-            assert (each.path.read_bytes(), (each.width, each.height)) == (photo.content, photo.size)
+            assert (each.image.read_bytes(), each.size) == (photo.content, photo.size)
             assert [result.names[int(i)] for i in rows[:, 0]] == [names[int(i)] for i in photo.boxes[:, 0]]
             size = np.array(photo.size)
             assert np.abs(in_pixels(rows, size) - in_pixels(photo.boxes, size)).max(initial=0) < 0.02

@@ -91,7 +91,7 @@ def test_each_xml_finds_its_own_image(imported):
     files = {image: picture(index) for index, image in enumerate(owners.values())}
     files |= {xml: voc_xml(image, (64, 48), [(image, BOX)]) for xml, image in owners.items()}
     result = imported(files | {"x/gone.xml": voc_xml("gone.jpg", (64, 48), [("ant", BOX)])})
-    found = {result.names[int(each.boxes[0, 0])]: each.path.read_bytes() for each in result.splits["train"]}
+    found = {result.names[int(each.boxes[0, 0])]: each.image.read_bytes() for each in result.splits["train"]}
     assert found == {image: files[image] for image in owners.values()}
     assert "gone.xml" in noted(result, "no image")
 
@@ -128,7 +128,7 @@ def test_coco_files_that_number_classes_and_name_images_differently(imported):
     files = {"images/train/p0.jpg": first.content, "train.json": coco_json([first], NAMES, [1, 2, 3])}
     files |= {"images/val/p0.jpg": second.content, "val.json": coco_json([second], NAMES, [3, 2, 1])}
     splits = imported(files).splits
-    assert [(each.width, each.boxes[0, 0]) for (each,) in splits.values()] == [(64, 0), (73, 0)]
+    assert [(each.size[0], each.boxes[0, 0]) for (each,) in splits.values()] == [(64, 0), (73, 0)]
 
 
 @pytest.mark.parametrize("names", ["[no, on, 010, 1.50, null]", "{4: null, 3: 1.50, 2: 010, 1: on, 0: no}"])
@@ -192,7 +192,7 @@ def test_of_two_formats_the_fuller_is_read(imported):
 )
 def test_masks_are_not_taken_for_their_photos(export, imported):
     result = imported(export(PHOTOS, NAMES) | {f"masks/{each.name}": picture(99) for each in PHOTOS})
-    found = {each.path.read_bytes() for split in result.splits.values() for each in split}
+    found = {each.image.read_bytes() for split in result.splits.values() for each in split}
     assert found == {each.content for each in PHOTOS}
 
 

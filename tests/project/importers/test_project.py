@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from darknet_py.dataset.images import read_image
-from darknet_py.dataset.inspection import Inspection
+from darknet_py.dataset.opening import open_dataset
 from darknet_py.errors import DarknetError
 from darknet_py.formats.data import read_data
 from darknet_py.system.progress import listening
@@ -54,17 +54,16 @@ def test_it_trains_from_any_folder_after_a_move_and_without_its_source(tmp_path,
     moved = (tmp_path / "out").rename(tmp_path / "moved here")
     shutil.rmtree(source)
     monkeypatch.chdir(other.data.parent)
-    inspection, data = Inspection(), read_data(moved / "dataset.data")
-    inspection.read_dataset(data, True, False)
-    assert (len(inspection.train), len(inspection.valid), inspection.names) == (7, 3, NAMES)
-    assert all(sample.image.is_relative_to(moved) for sample in inspection.train + inspection.valid)
-    assert (inspection.findings.problems, data.folder_of("backup", "")) == ([], moved / "backup")
+    with open_dataset(moved / "dataset.data") as read:
+        assert (len(read.split("train")), len(read.split("valid")), read.classes.names) == (7, 3, NAMES)
+        assert all(sample.image.is_relative_to(moved) for sample in read.samples)
+    assert read_data(moved / "dataset.data").folder_of("backup", "") == moved / "backup"
 
 
 def test_editing_the_project_leaves_the_source(imported, tmp_path):
     result = imported(FILES)
     before = contents(tmp_path / "source")
-    for path in result.splits["train"][0].path.parent.iterdir():
+    for path in result.splits["train"][0].image.parent.iterdir():
         path.write_bytes(b"edited")
     assert contents(tmp_path / "source") == before
 
@@ -80,7 +79,7 @@ def test_a_second_run_replaces_its_own_files_and_no_other(imported, tmp_path):
 
 
 def test_a_second_run_restores_what_is_missing(imported, tmp_path):
-    first = imported(FILES).splits["train"][0].path
+    first = imported(FILES).splits["train"][0].image
     before = contents(tmp_path / "out")
     first.unlink()
     imported(FILES)
@@ -89,7 +88,7 @@ def test_a_second_run_restores_what_is_missing(imported, tmp_path):
 
 @pytest.mark.parametrize("ours", [False, True])
 def test_a_file_that_is_not_as_we_wrote_it_is_never_lost(ours, imported, tmp_path):
-    name = imported(FILES).splits["train"][0].path.with_suffix(".txt") if ours else "dataset.data"
+    name = imported(FILES).splits["train"][0].image.with_suffix(".txt") if ours else "dataset.data"
     before = contents(save(tmp_path / "out", {name: "mine"}))
     with pytest.raises(DarknetError, match="was changed after" if ours else "did not write this"):
         imported(FILES | {"my.names": "a\nb\nc"})
@@ -130,7 +129,7 @@ def test_a_project_is_a_dataset_too_but_not_for_itself(imported, tmp_path):
     assert stems(write_dataset(result.data, tmp_path / "again")) == stems(result)
     before = contents(tmp_path / "out")
     with pytest.raises(DarknetError, match="own copy"):
-        write_dataset(result.splits["train"][0].path.parents[1], tmp_path / "out")
+        write_dataset(result.splits["train"][0].image.parents[1], tmp_path / "out")
     assert contents(tmp_path / "out") == before
 
 

@@ -82,7 +82,7 @@ def test_ten_images_with_one_box_each(imported, name):
     result = imported(files)
     assert result.names == [class_name]
     np.testing.assert_allclose([each.boxes for each in pictures(result)], [[[0, *BOX]]] * 10, atol=1e-6)
-    assert not {each.path.read_bytes() for each in pictures(result)} - set(map(photo, range(10)))
+    assert not {each.image.read_bytes() for each in pictures(result)} - set(map(photo, range(10)))
 
 
 @pytest.mark.parametrize("label", ["boxes/cam{}/1.txt", "boxes/cam{}/1.xml", "photos/cam{}/result.json"])
@@ -100,14 +100,14 @@ def test_many_namesakes_each_get_their_own_labels(imported, label):
     result = imported(
         {f"photos/cam{n}/1.jpg": photo(n) for n in numbers} | {label.format(n): content(n) for n in numbers}
     )
-    found = {each.path.read_bytes(): round(100 - 200 * each.boxes[0, 3]) for each in pictures(result)}
+    found = {each.image.read_bytes(): round(100 - 200 * each.boxes[0, 3]) for each in pictures(result)}
     assert found == {photo(n): n for n in numbers}
 
 
 def test_splits_that_exist_only_for_each_class(imported):
     lists = {"train": range(7), "val": range(7, 10)}
     files = {f"ImageSets/Main/block_{k}.txt": "".join(f"p{n}.jpg 1\n" for n in v) for k, v in lists.items()}
-    assert [each.path.stem for each in imported(VOC | files).splits["valid"]] == ["p7", "p8", "p9"]
+    assert [each.image.stem for each in imported(VOC | files).splits["valid"]] == ["p7", "p8", "p9"]
 
 
 @pytest.mark.parametrize(("contributor", "top"), [("Label Studio", 20), ("", 140)], ids=["declared", "plain"])
@@ -139,5 +139,5 @@ def test_the_training_copy_of_a_validation_photo_is_left_out(imported):
     for name, image in ("copy", photo(0)), ("p1_jpg.rf.b2", photo(30)):
         files |= {f"valid/{name}.jpg": image, f"valid/{name}.txt": "0 .35 .5 .3 .5"}
     splits = imported(files).splits
-    assert [each.path.name[:2] for each in splits["train"]] == [f"p{n}" for n in range(2, 10)]
+    assert [each.image.name[:2] for each in splits["train"]] == [f"p{n}" for n in range(2, 10)]
     assert len(splits["valid"]) == 2

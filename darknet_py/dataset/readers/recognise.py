@@ -3,17 +3,20 @@
 import re
 from pathlib import Path
 
+from darknet_py.dataset.dataset import Dataset
+from darknet_py.dataset.readers.class_lists import class_lists
+from darknet_py.dataset.readers.coco import coco_files, read_coco
+from darknet_py.dataset.readers.darknet import describe_data_file, is_dataset_data
+from darknet_py.dataset.readers.documents import read_json
+from darknet_py.dataset.readers.layout import NO_LABEL_FILE
+from darknet_py.dataset.readers.namesakes import Namesakes
+from darknet_py.dataset.readers.naming import nearness
+from darknet_py.dataset.readers.tree import Tree
+from darknet_py.dataset.readers.ultralytics import describe_yaml, is_dataset_yaml
+from darknet_py.dataset.readers.voc import read_voc, voc_files
+from darknet_py.dataset.readers.yolo import Description, describe_by_lists, label_files, read_yolo
 from darknet_py.errors import FileError
 from darknet_py.formats.text import read_text
-from darknet_py.project.importers.class_lists import class_lists
-from darknet_py.project.importers.coco import coco_files, read_coco, read_json
-from darknet_py.project.importers.darknet import describe_data_file, is_data_file
-from darknet_py.project.importers.entries import Dataset, nearness
-from darknet_py.project.importers.namesakes import Namesakes
-from darknet_py.project.importers.tree import Tree
-from darknet_py.project.importers.ultralytics import describe_yaml, is_dataset_yaml
-from darknet_py.project.importers.voc import read_voc, voc_files
-from darknet_py.project.importers.yolo import Description, describe_by_lists, label_files, read_yolo
 
 _POINTERS = ".data", ".yaml", ".yml"  # These may name images in other folders.
 DESCRIBING_SUFFIXES = *_POINTERS, ".json"
@@ -31,19 +34,26 @@ def read_dataset(tree: Tree, given: Path | None) -> Dataset:
         dataset = read_coco(tree, [given])
     elif given:
         dataset = read_yolo(tree, _describe(tree, given))
+    elif found := read_labels_in(tree):
+        dataset = found
     else:
-        dataset = _read_folder(tree)
+        raise _nothing_to_read(tree)
     _check_unlabelled(tree, dataset)
     for path in tree.ending(*_UNREAD_IMAGES):
         tree.findings.warn("Images in formats that are not read, left out; save them as JPEG or PNG", path)
     return dataset
 
 
-def _read_folder(tree: Tree) -> Dataset:
-    """A folder that was converted holds several formats. The one with the most label files is read."""
+def describes_a_dataset(path: Path) -> bool:
+    """Whether a file is a dataset's .data or YAML file."""
+    suffix = path.suffix.lower()
+    return is_dataset_data(path) if suffix == ".data" else suffix in _POINTERS and is_dataset_yaml(path)
+
+
+def read_labels_in(tree: Tree) -> Dataset | None:
+    """Read the format that has the most label files, since a folder that was converted holds several."""
     texts, xml, coco = len(label_files(tree, tree.images)), voc_files(tree), coco_files(tree)
-    describing = [*filter(is_dataset_yaml, tree.ending(".yaml", ".yml"))]
-    describing += filter(is_data_file, tree.ending(".data"))
+    describing = [*filter(describes_a_dataset, tree.ending(*_POINTERS))]
     # Text labels alone do not name their classes, so they must have more than a tie in their favour.
     rivals = max(len(xml), len(tree.images) // 2 if coco else 0)
     if (describing and (texts or not (xml or coco))) or (texts and texts + bool(class_lists(tree)) > rivals):
@@ -54,7 +64,7 @@ def _read_folder(tree: Tree) -> Dataset:
     elif coco:
         return read_coco(tree, coco)
     else:
-        raise _nothing_to_read(tree)
+        return None
     for path in unread:
         tree.findings.warn("Labels in a second format, not read", path)
     return dataset
@@ -84,20 +94,20 @@ def _only(tree: Tree, paths: list[Path]) -> Path:
 
 def _check_unlabelled(tree: Tree, dataset: Dataset) -> None:
     """An image is no background if its boxes are in another format, as when labelImg's switch was clicked."""
-    used = {entry.origin for entry in dataset.entries}
+    used = {sample.label_file for sample in dataset.samples}
     others = Namesakes(path for path in tree.ending(".json", ".txt", ".xml") if path not in used)
     images = Namesakes(tree.images)
-    for entry in dataset.entries:
-        if entry.origin != entry.image:
+    for sample in dataset.samples:
+        if sample.label_file:
             continue
-        for other in others.near(entry.image.stem, entry.image.parent):
+        for other in others.near(sample.image.stem, sample.image.parent):
             nearest = max(nearness(other, image) for image in images.near(other.stem, other.parent))
-            if nearness(other, entry.image) >= nearest and _A_BOX.search(read_text(other)):
+            if nearness(other, sample.image) >= nearest and _A_BOX.search(read_text(other)):
                 problem = (
-                    f"these labels are in another format than the rest, so {entry.image} would have none."
+                    f"these labels are in another format than the rest, so {sample.image} would have none."
                 )
                 tree.findings.problems.append(FileError(other, f"{problem} Save them all in one format."))
-        tree.findings.warn("Images with no label file, treated as background", entry.image)
+        tree.findings.warn(NO_LABEL_FILE, sample.image)
 
 
 def _nothing_to_read(tree: Tree) -> FileError:

@@ -4,20 +4,21 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from darknet_py.dataset.classes import ClassList
+from darknet_py.dataset.readers.naming import SPLITS, split_named
+from darknet_py.dataset.readers.tree import Tree
+from darknet_py.dataset.readers.yolo import Description, describe_by_lists
 from darknet_py.errors import FileError
 from darknet_py.formats import cfg
 from darknet_py.formats.data import DataFile
 from darknet_py.formats.lists import existing_file
 from darknet_py.formats.names import read_names
 from darknet_py.formats.text import read_lines
-from darknet_py.project.importers.naming import SPLITS, split_named
-from darknet_py.project.importers.tree import Tree
-from darknet_py.project.importers.yolo import Description, describe_by_lists
 
 _SETTING = re.compile(r"(\w[\w ]*?)\s*=\s*([^#\s].*)")
 
 
-def is_data_file(path: Path) -> bool:
+def is_dataset_data(path: Path) -> bool:
     with suppress(FileError):
         return bool({"names", "train"} & _settings(path).keys())
     return False
@@ -26,7 +27,7 @@ def is_data_file(path: Path) -> bool:
 def describe_data_file(tree: Tree, path: Path) -> Description:
     data = DataFile(path, _settings(path))
     description = Description(path, f"Darknet's text labels, as {path} describes them")
-    description.classes = data.integer("classes", 0)
+    description.count = data.integer("classes", 0)
 
     def find(key: str) -> Path | None:
         value = data.entries[key].value
@@ -38,9 +39,9 @@ def describe_data_file(tree: Tree, path: Path) -> Description:
         return None
 
     if data.has("names") and (names := find("names")):
-        description.names = read_names(names)
-        if description.classes not in (0, len(description.names)):
-            counts = f"disagrees with the {len(description.names)} names in {names}."
+        description.classes = ClassList(read_names(names), [names, path])
+        if description.count not in (0, len(description.classes)):
+            counts = f"disagrees with the {len(description.classes)} names in {names}."
             raise data.error("classes", f"{counts} Make them the same.")
     for key in data.entries:
         if key not in ("names", "classes", "backup", "eval") and (split := split_named(key)):  # noqa: SIM102

@@ -3,16 +3,17 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 
 import numpy as np
 
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import stored_shape
+from darknet_py.dataset.readers.annotations import Annotation
+from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
 from darknet_py.formats.labels import Oddity
-from darknet_py.project.importers.entries import Entry
 
 Size = tuple[float, float]
 
@@ -50,31 +51,31 @@ def turned_corners(left: float, top: float, right: float, bottom: float, degrees
     return x - across, y - down, x + across, y + down
 
 
-def to_fractions(entries: Sequence[Entry], sizes: Sequence[Size], findings: Findings) -> None:
-    """Replace each entry's boxes. ``sizes`` are those of the upright images."""
-    labelled = [(entry, size) for entry, size in zip(entries, sizes, strict=True) if len(entry.boxes)]
-    if labelled and max(entry.boxes[:, 1:].max() for entry, _ in labelled) <= _SLACK:
+def to_fractions(drawn: Mapping[Sample, Annotation], findings: Findings) -> None:
+    """Replace each sample's boxes, which are corners in pixels until now."""
+    if drawn and max(sample.boxes[:, 1:].max() for sample in drawn) <= _SLACK:
         problem = "the boxes look like fractions of the image, but this format gives pixels. Export it again."
-        raise FileError(labelled[0][0].origin, problem)
+        raise FileError(next(iter(drawn.values())).file, problem)
     groups = defaultdict(list)
-    for entry, size in labelled:
-        declared = entry.declared_size or size
+    for sample, annotation in drawn.items():
+        size = sample.size
+        declared = annotation.size or size
         sideways = (declared[0] - declared[1]) * (size[0] - size[1]) < 0
-        if sideways and (orientation := stored_shape(entry.image)[2]) in (5, 6, 7, 8):
-            corners = entry.boxes[:, 1:].reshape(-1, 2)
+        if sideways and (orientation := stored_shape(sample.image)[2]) in (5, 6, 7, 8):
+            corners = sample.boxes[:, 1:].reshape(-1, 2)
             # Some programs give the stored size, but draw on the upright image.
-            if not entry.upright and (corners <= np.multiply(declared, _SLACK)).all():
+            if not annotation.upright and (corners <= np.multiply(declared, _SLACK)).all():
                 findings.warn(
-                    "Images labelled before their EXIF rotation, whose boxes are turned too", entry.image
+                    "Images labelled before their EXIF rotation, whose boxes are turned too", sample.image
                 )
-                entry.boxes[:, 1:] = _upright(entry.boxes[:, 1:], declared, orientation)
+                sample.boxes[:, 1:] = _upright(sample.boxes[:, 1:], declared, orientation)
             declared = declared[1], declared[0]
-        groups[declared, size].append(entry)
+        groups[declared, size].append(sample)
     for (declared, size), group in groups.items():
         with findings.gathering():
             frame = size if declared == size else _frame(group, declared, size, findings)
-            for entry in group:
-                entry.boxes = _fractions(entry, frame, findings)
+            for sample in group:
+                _convert(sample, frame, findings)
 
 
 def _upright(corners: np.ndarray, stored: Size, orientation: int) -> np.ndarray:
@@ -86,16 +87,16 @@ def _upright(corners: np.ndarray, stored: Size, orientation: int) -> np.ndarray:
     return corners
 
 
-def _frame(group: list[Entry], declared: Size, size: Size, findings: Findings) -> Size:
+def _frame(group: list[Sample], declared: Size, size: Size, findings: Findings) -> Size:
     """The size that the boxes were drawn on: either the labels are wrong, or the images were resized."""
-    corners = np.concatenate([entry.boxes[:, 1:] for entry in group]).reshape(-1, 2)
+    corners = np.concatenate([sample.boxes[:, 1:] for sample in group]).reshape(-1, 2)
     fits_declared, fits_image = (
         bool((corners <= np.multiply(each, _SLACK)).all()) for each in (declared, size)
     )
     sizes = "{:g}x{:g} in the labels, but {:g}x{:g}".format(*declared, *size)
     if declared == size[::-1] and fits_declared and not fits_image:
         problem = f"{group[0].image} is {sizes}: it was turned after it was labelled. Turn it back."
-        raise FileError(group[0].origin, problem)
+        raise FileError(group[0].label_file or group[0].image, problem)
     if fits_declared != fits_image:
         resized = fits_declared
     elif fits_image and len(corners) >= 2 * _TELLING_COUNT:
@@ -105,18 +106,18 @@ def _frame(group: list[Entry], declared: Size, size: Size, findings: Findings) -
     done = (
         "taken as resized, with the boxes scaled" if resized else "with the boxes taken as the image's pixels"
     )
-    for entry in group:
-        findings.warn(f"Images of another size than their labels say, {done}", f"{entry.image} is {sizes}")
+    for sample in group:
+        findings.warn(f"Images of another size than their labels say, {done}", f"{sample.image} is {sizes}")
     return declared if resized else size
 
 
-def _fractions(entry: Entry, frame: Size, findings: Findings) -> np.ndarray:
-    corners = entry.boxes[:, 1:].reshape(-1, 2, 2)
+def _convert(sample: Sample, frame: Size, findings: Findings) -> None:
+    corners = sample.boxes[:, 1:].reshape(-1, 2, 2)
     low, high = corners.min(axis=1), corners.max(axis=1)
     outside = ((low > frame) | (high < 0)).any(axis=1)
     over = ((low < -0.5) | (high > np.add(frame, 0.5))).any(axis=1) & ~outside
     low, high = ((each / frame).clip(0, 1) for each in (low, high))
-    boxes = np.column_stack([entry.boxes[:, 0], (low + high) / 2, high - low])
+    boxes = np.column_stack([sample.boxes[:, 0], (low + high) / 2, high - low])
     empty, repeated = (low == high).any(axis=1) & ~outside, np.ones(len(boxes), bool)
     repeated[np.unique(boxes, axis=0, return_index=True)[1]] = False
     for kind, chosen in (
@@ -130,5 +131,6 @@ def _fractions(entry: Entry, frame: Size, findings: Findings) -> np.ndarray:
         (Oddity.DUPLICATE.value, repeated & ~outside),
     ):
         for index in np.flatnonzero(chosen):
-            findings.warn(kind, f"{entry.image}, box {index + 1}")
-    return boxes[~(outside | empty | repeated)]
+            findings.warn(kind, f"{sample.image}, box {index + 1}")
+    sample.boxes = boxes.astype(np.float32)
+    sample.keep(~(outside | empty | repeated))

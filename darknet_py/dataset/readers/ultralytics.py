@@ -11,13 +11,13 @@ from pathlib import Path
 
 import yaml
 
+from darknet_py.dataset.classes import ClassList, class_name
+from darknet_py.dataset.readers.naming import split_named
+from darknet_py.dataset.readers.tree import Tree
+from darknet_py.dataset.readers.yolo import Description
 from darknet_py.errors import FileError
 from darknet_py.formats.limits import LARGEST_YAML_FILE
 from darknet_py.formats.text import read_text
-from darknet_py.project.importers.entries import class_name
-from darknet_py.project.importers.naming import split_named
-from darknet_py.project.importers.tree import Tree
-from darknet_py.project.importers.yolo import Description
 
 _NULL = "tag:yaml.org,2002:null"
 _PLAIN_TAG = re.compile(r"tag:yaml\.org,2002:[a-z]+")
@@ -39,11 +39,11 @@ def describe_yaml(tree: Tree, path: Path) -> Description:
         path, f"Ultralytics labels, as {path} describes them", keypoints="kpt_shape" in keys
     )
     if "names" in keys:
-        description.names = _names(path, keys["names"])
+        description.classes = ClassList(_names(path, keys["names"]), [path])
     if "nc" in keys:
-        description.classes = _whole_number(path, keys["nc"])
-        if description.names and description.classes != len(description.names):
-            counts = f"nc is {description.classes}, but there are {len(description.names)} names."
+        description.count = _whole_number(path, keys["nc"])
+        if description.classes and description.count != len(description.classes):
+            counts = f"nc is {description.count}, but there are {len(description.classes)} names."
             raise FileError(path, f"{counts} Make them the same.", _line(keys["nc"]))
     if not {"names", "nc"} & keys.keys():
         raise FileError(path, f"this file has no class names. {_EXAMPLE}")
@@ -56,11 +56,6 @@ def describe_yaml(tree: Tree, path: Path) -> Description:
             for item in node.value if isinstance(node, yaml.SequenceNode) else [node]:
                 _add_place(tree, description, split, item, folders)
     return description
-
-
-def yaml_names(path: Path) -> list[str]:
-    keys = _top_level(path)
-    return _names(path, keys["names"]) if "names" in keys else []
 
 
 def _add_place(

@@ -4,22 +4,29 @@ import os
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.images import SUFFIXES
+from darknet_py.dataset.images import SUFFIXES, check_image
+from darknet_py.dataset.readers.namesakes import Namesakes
+from darknet_py.dataset.readers.naming import first_split, folded
+from darknet_py.errors import FileError
 from darknet_py.formats.lists import CVAT_PREFIX, as_path
-from darknet_py.project.importers.namesakes import Namesakes
-from darknet_py.project.importers.naming import first_split, folded
+from darknet_py.formats.project import CFG
 
 RECORD = ".made-by-init"  # Marks a project, and lists the files that were written in it.
 DARKMARK_CACHE = "darkmark_image_cache"  # Resized and tiled copies of the images beside it.
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", DARKMARK_CACHE}
 _DEEPEST_END = 64
 _MOVED = "Paths that lead nowhere as written, each matched by its end to a file of the dataset"
+
+
+def is_project(names: Collection[str]) -> bool:
+    """Whether a folder with files of these names is a project."""
+    return RECORD in names or ("project.json" in names and CFG in names)
 
 
 def is_litter(parts: Sequence[str]) -> bool:
@@ -35,14 +42,22 @@ def _is_litter_folder(name: str) -> bool:
 class Tree:
     """Everything under ``root``, sorted. A ``sealed`` tree is a zip's: no path may lead out of it."""
 
-    def __init__(self, root: Path, sealed: bool, findings: Findings) -> None:
-        self.root, self.sealed, self.findings = root, sealed, findings
+    def __init__(
+        self,
+        root: Path,
+        sealed: bool,
+        findings: Findings,
+        typed: Path | None = None,
+        size_of: Callable[[Path], tuple[int, int]] = check_image,
+    ) -> None:
+        self.root, self.sealed, self.findings, self.size_of = root, sealed, findings, size_of
+        self.typed = typed or root  # The root, as the user knows it.
+        self.bad_images: list[FileError] = []  # Those that are named but are not there, or cannot be read.
         self.files = sorted(self._walk(), key=lambda path: path.parts)
         self.images = self.ending(*SUFFIXES)
         self._known = {*self.files, root, *(above for path in self.files for above in self._above(path))}
-        self._ends: dict[tuple[str, ...], list[Path]] = defaultdict(
-            list
-        )  # By each end of a path, name first.
+        # The files and folders by each end of their paths, name first.
+        self._ends: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         for path in sorted(self._known - {root}, key=lambda path: path.parts):
             backwards = tuple(map(folded, reversed(path.parts)))
             for count in range(1, min(len(path.parts) - len(root.parts) + 2, len(backwards)) + 1):
@@ -134,7 +149,7 @@ class Tree:
             except OSError as error:
                 self.findings.warn("Folders that cannot be read, left out", f"{folder} ({error.strerror})")
                 continue
-            if way and any(entry.name == RECORD for entry in entries):
+            if way and is_project({entry.name for entry in entries}):
                 continue
             for entry in entries:
                 path = folder / entry.name

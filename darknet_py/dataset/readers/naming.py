@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from pathlib import Path
 
 SPLITS = "train", "valid", "test"
 _SPLIT_WORDS = {"train": "train", "training": "train", "trainval": "train", "test": "test", "testing": "test"}
@@ -28,6 +29,13 @@ def holds_masks(folder: str) -> bool:
             re.IGNORECASE,
         )
     )
+
+
+def nearness(label: Path, image: Path) -> tuple[bool, int, int, bool]:
+    """Rank an image as the owner of a label file, among images of one name. The likeliest is greatest."""
+    ours, theirs = ([folded(part) for part in path.parent.parts] for path in (label, image))
+    start = shared_start(ours, theirs)
+    return ours == theirs, start, len(set(ours) & set(theirs)), not any(map(holds_masks, theirs[start:]))
 
 
 def split_named(name: str, strictly: bool = False) -> str | None:

@@ -8,6 +8,7 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+from darknet_py.dataset.readers.tree import is_litter
 from darknet_py.errors import FileError
 from darknet_py.formats.limits import (
     DEEPEST_FOLDER,
@@ -16,7 +17,6 @@ from darknet_py.formats.limits import (
     UNPACKED_AT_ANY_RATIO,
 )
 from darknet_py.formats.text import unreadable
-from darknet_py.project.importers.tree import is_litter
 from darknet_py.system.progress import report
 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
@@ -24,6 +24,15 @@ _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 _DAMAGED = "this zip is cut short or damaged. Copy or download it again."
 _BY_HAND = "If you trust it, unpack it yourself and give the folder."
+
+
+def is_zip(path: Path) -> bool:
+    """Whether a file is a zip, by its name or by its first bytes."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return path.suffix.lower() == ".zip" or file.read(4) == b"PK\3\4"
+    return path.suffix.lower() == ".zip"
 
 
 def unpack(archive: Path, folder: Path) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
-from darknet_py.project.importers.naming import folded
+from darknet_py.dataset.readers.naming import folded
 
 _FEW = 8
 

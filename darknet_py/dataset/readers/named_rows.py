@@ -4,13 +4,16 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
+from darknet_py.dataset.classes import class_name
+from darknet_py.dataset.dataset import Dataset
+from darknet_py.dataset.readers.annotations import Annotation, Shape
+from darknet_py.dataset.readers.layout import READING
+from darknet_py.dataset.readers.pairing import with_boxes
+from darknet_py.dataset.readers.pixels import number
+from darknet_py.dataset.readers.tree import Tree
+from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
 from darknet_py.formats.text import read_lines
-from darknet_py.project.importers.entries import Dataset, Entry, class_name
-from darknet_py.project.importers.pixels import number
-from darknet_py.project.importers.tree import Tree
 from darknet_py.system.progress import tracked
 
 _SAMPLED = 20
@@ -32,20 +35,18 @@ def has_named_rows(paths: list[Path]) -> bool:
     return named > len(rows) / 2
 
 
-def read_named_rows(tree: Tree, entries: list[Entry], missing: list[FileError], listed: list[str]) -> Dataset:
-    found: dict[Entry, list[tuple[str, list[float]]]] = {}
-    for entry in tracked("Reading labels", [entry for entry in entries if entry.origin != entry.image]):
+def read_named_rows(tree: Tree, samples: list[Sample], listed: list[str]) -> Dataset:
+    pairs = {}
+    for sample in tracked(READING, samples):
         with tree.findings.gathering():
-            found[entry] = _read(tree, entry.origin)
-    used = {name for rows in found.values() for name, _ in rows}
-    names = listed if used <= set(listed) else sorted(used, key=lambda name: (name.casefold(), name))
-    class_ids = {name: class_id for class_id, name in enumerate(names)}
-    for entry, rows in found.items():
-        entry.boxes = np.reshape([(class_ids[name], *corners) for name, corners in rows], (-1, 5))
-    return Dataset("text labels with names and corners", names, entries, in_pixels=True, missing=missing)
+            if path := sample.label_file:
+                pairs[sample] = Annotation(path, sample.image.name, None, _read(tree, path))
+    used = {shape.name for each in pairs.values() for shape in each.shapes}
+    names = listed if used <= set(listed) else []
+    return with_boxes(tree, "text labels with names and corners", samples, pairs, names)
 
 
-def _read(tree: Tree, path: Path) -> list[tuple[str, list[float]]]:
+def _read(tree: Tree, path: Path) -> list[Shape]:
     rows = []
     for line, text in read_lines(path):
         try:
@@ -57,7 +58,7 @@ def _read(tree: Tree, path: Path) -> list[tuple[str, list[float]]]:
         elif right < left or bottom < top:
             raise FileError(path, f"these are not corners. Are the last two a size? {_ROW}", line)
         else:
-            rows.append((class_name(name, path, line), [left, top, right, bottom]))
+            rows.append(Shape(class_name(name, path, line), (left, top, right, bottom), line))
     return rows
 
 

@@ -7,26 +7,21 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
+from darknet_py.dataset.classes import ClassList
+from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.images import SUFFIXES
+from darknet_py.dataset.readers.class_lists import CLASS_LISTS, agreed_classes, check_against, class_lists
+from darknet_py.dataset.readers.layout import measured, read_text_labels, split_by_folder, with_background
+from darknet_py.dataset.readers.named_rows import has_named_rows, read_named_rows
+from darknet_py.dataset.readers.namesakes import Namesakes
+from darknet_py.dataset.readers.naming import nearness, split_named
+from darknet_py.dataset.readers.tree import DARKMARK_CACHE, Tree
+from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
-from darknet_py.formats.labels import LabelReader, label_paths, read_labels
+from darknet_py.formats.labels import label_paths, read_labels
 from darknet_py.formats.limits import LARGEST_LIST_FILE, MOST_CHANNELS
 from darknet_py.formats.lists import existing_file
 from darknet_py.formats.text import read_lines
-from darknet_py.project.importers.class_lists import CLASS_LISTS, agreed_names, class_lists, disagree
-from darknet_py.project.importers.entries import (
-    Dataset,
-    Entry,
-    nearness,
-    numbered_names,
-    split_by_folder,
-    with_background,
-)
-from darknet_py.project.importers.named_rows import has_named_rows, read_named_rows
-from darknet_py.project.importers.namesakes import Namesakes
-from darknet_py.project.importers.naming import split_named
-from darknet_py.project.importers.tree import DARKMARK_CACHE, Tree
-from darknet_py.system.progress import report
 
 
 @dataclass
@@ -35,8 +30,8 @@ class Description:
 
     path: Path
     kind: str = "YOLO text labels"
-    names: list[str] = field(default_factory=list)
-    classes: int = 0
+    classes: ClassList = field(default_factory=ClassList)
+    count: int = 0  # Of the classes, if it states that.
     keypoints: bool = False  # It says that they follow each box.
     images: dict[Path, set[str]] = field(default_factory=dict)  # With their splits. Empty means all.
     missing: list[FileError] = field(default_factory=list)
@@ -105,62 +100,50 @@ def read_yolo(tree: Tree, description: Description) -> Dataset:
     findings, listed = tree.findings, description.images
     labels = label_files(tree, dict.fromkeys([*listed, *tree.images]))
     if any("train" in splits for splits in listed.values()):
-        entries = [Entry(image, labels.get(image, image), splits=splits) for image, splits in listed.items()]
+        samples = [Sample(image, splits=own, label_file=labels.get(image)) for image, own in listed.items()]
         for image in tree.images:
             if image not in listed:
                 findings.warn("Images that are in none of the dataset's splits, left out", image)
     else:
-        entries = [Entry(image, labels.get(image, image)) for image in dict.fromkeys([*listed, *labels])]
-        split_by_folder(with_background(tree, entries, tree.images))
-        for entry in entries:
-            entry.splits = listed.get(entry.image, entry.splits)
-    if has_named_rows([entry.origin for entry in entries if entry.origin != entry.image]):
-        return read_named_rows(tree, entries, description.missing, description.names)
-    names, notes = _names(tree, description)
-    reader = LabelReader(len(names) or MOST_CHANNELS, keypoints=description.keypoints)
-    owners: dict[Path, Path] = {}
-    for done, entry in enumerate(entries, 1):
-        if entry.origin != entry.image:
-            if owners.setdefault(entry.origin, entry.image) != entry.image:
-                findings.warn("Label files that serve two images, used for both", entry.origin)
-            with findings.gathering():
-                entry.boxes, oddities, problems = reader.read(entry.origin)
-                findings.problems += problems
-                for oddity, line in oddities:
-                    findings.warn(oddity.value, f"{entry.origin}:{line}")
-        report("Reading labels", done, len(entries))
-    findings.problems += reader.doubts()
+        samples = [Sample(image, label_file=labels.get(image)) for image in dict.fromkeys([*listed, *labels])]
+        split_by_folder(with_background(tree, samples, tree.images))
+        for sample in samples:
+            sample.splits = listed.get(sample.image, sample.splits)
+    tree.bad_images += description.missing
+    if has_named_rows([sample.label_file for sample in samples if sample.label_file]):
+        return read_named_rows(tree, samples, description.classes.names)
+    classes, notes = _classes(tree, description)
+    read_text_labels(samples, len(classes), findings, keypoints=description.keypoints)
     _warn_of_orphans(tree, set(labels.values()))
-    if not names:
-        highest = max((entry.boxes[:, 0].max(initial=0) for entry in entries), default=0)
-        names = numbered_names(int(highest) + 1, description.path)
-    return Dataset(description.kind, names, entries, notes=notes, missing=description.missing)
+    if not classes:
+        classes = ClassList.numbered(
+            int(max((each.boxes[:, 0].max(initial=0) for each in samples), default=0)) + 1
+        )
+    return Dataset(tree.root, description.kind, classes, measured(tree, samples), notes)
 
 
-def _names(tree: Tree, description: Description) -> tuple[list[str], list[str]]:
-    """The names, if they or their number are known, and a note on where they come from."""
-    if description.names:
-        lists: dict[Path, list[str]] = {}
+def _classes(tree: Tree, description: Description) -> tuple[ClassList, list[str]]:
+    """Return the classes, if they or their number are known, and a note on where they come from."""
+    if classes := description.classes:
         with suppress(FileError):
-            lists = class_lists(tree)
-        ours = {name.casefold() for name in description.names}
-        for path, theirs in lists.items():
-            pairs = zip(theirs, description.names, strict=False)
-            moved = any(a.casefold() != b.casefold() and a.casefold() in ours for a, b in pairs)
-            if moved and path.name.lower() == "classes.txt":  # The labelling program's own record.
-                problem = f"this list of the labels' classes has {description.path.name}'s in another order."
-                raise FileError(path, f"{problem} Make them the same, or remove this one.")
-            if disagree(description.names, theirs):
-                tree.findings.warn(f"Class lists that differ from {description.path.name}'s, not used", path)
-        return description.names, []
-    if found := agreed_names(tree):
-        path, names = found
-        if description.classes not in (0, len(names)):
-            counts = f"it gives {description.classes} classes, but {path} has {len(names)} names."
+            for other in class_lists(tree):
+                # A classes.txt is the labelling program's own record.
+                check_against(classes, other, tree.findings, other.files[0].name.lower() == "classes.txt")
+                if other.agrees_with(classes) and other.files[0] not in classes.files:
+                    classes.files += other.files
+        return classes, []
+    if classes := agreed_classes(tree):
+        if description.count not in (0, len(classes)):
+            counts = f"it gives {description.count} classes, but {classes.files[0]} has {len(classes)} names."
             raise FileError(description.path, f"{counts} Make them the same.")
-        return names, [f"The class names are those in {path}."]
+        note = f"The class names are those in {classes.files[0]}."
+        classes.files += [description.path] * bool(description.count)
+        return classes, [note]
+    if description.count > MOST_CHANNELS:
+        problem = f"{description.count:,} classes are past the limit of {MOST_CHANNELS:,}."
+        raise FileError(description.path, problem)
     note = "No class names were found, so the classes are called by their ids. Name them in a classes.txt."
-    return numbered_names(description.classes, description.path), [note]
+    return ClassList.numbered(description.count), [note]
 
 
 def _lists_images(path: Path) -> bool:
