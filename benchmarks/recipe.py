@@ -78,7 +78,7 @@ def changed_text(base: Architecture, changes: list[str]) -> str:
 
 
 def run(dataset: Path, seconds: str, seed: int, project: Path, arguments: argparse.Namespace) -> list[float]:
-    """Both mAPs of the final weights, and the seconds that the two commands took."""
+    """Run ``init`` and ``train``, and return both mAPs of the final weights and the seconds taken."""
     began, machine = time.perf_counter(), ["--threads", arguments.threads] * bool(arguments.threads)
     init = [*COMMAND, "init", dataset, "--out", project, "--time", f"{seconds}s", *arguments.init.split()]
     subprocess.run([*init, *machine], check=True, stdout=sys.stderr)

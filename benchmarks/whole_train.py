@@ -35,7 +35,7 @@ _PICTURES, _PICTURE_SIZE = 300, (640, 480)  # About as BCCD has.
 
 
 def default_files(folder: Path) -> tuple[list[Path], str]:
-    """A cfg and a .data file, and the words for their images."""
+    """Return a cfg and a .data file, and a description of their images."""
     cfg, data = folder / "yolov4-tiny.cfg", folder / "images.data"
     cfg.write_text((shipped("cfg") / cfg.name).read_text().replace("mosaic=0", "mosaic=1"))
     bccd = find_bccd()

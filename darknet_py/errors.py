@@ -61,7 +61,7 @@ def first_line(error: Exception) -> str:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence, with its leading space, that names the nearest known word; empty if none is near."""
+    """Return a space and a sentence that names the nearest known word, or nothing if none is near."""
     nearest = get_close_matches(word, list(known), n=1)
     return f" Did you mean {nearest[0]}?" if nearest else ""
 

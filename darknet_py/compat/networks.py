@@ -104,7 +104,7 @@ def load_net(cfg: PathLike, weights: PathLike, clear: int = 0) -> Handle:
 
 
 def load_net_custom(cfg: PathLike, weights: PathLike, clear: int = 0, batch: int = 1) -> Handle:
-    """A network takes any batch, so this is ``load_net``."""
+    """Load a network as ``load_net`` does, since any network takes any batch."""
     return load_net(cfg, weights, clear)
 
 

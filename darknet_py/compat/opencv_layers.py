@@ -40,7 +40,7 @@ class Layer(NamedTuple):
     node: int  # The section that it is a step of.
 
     def outputNameToIndex(self, outputName: str) -> int:
-        """Only the input has a named output, and any other layer has just one."""
+        """Return an output's index. Only the input has a named output, and any other layer has just one."""
         return 0 if self.node >= 0 or outputName == "data" else -1
 
 

@@ -74,7 +74,7 @@ class Net:
         return round(batch * self.architecture.resized(width, height).bflops * 1e9)
 
     def setInputsNames(self, inputBlobNames: object) -> None:
-        """This and ``setInputShape`` have nothing to do: the one input takes its shape from its blob."""
+        """Do nothing, as ``setInputShape`` does, since the one input takes its shape from its blob."""
 
     def setInputShape(self, inputName: str, shape: object) -> None:
         """See ``setInputsNames``."""
@@ -103,7 +103,7 @@ class Net:
         self._target, self._settled = targetId, self._settled and targetId == self._target
 
     def enableWinograd(self, useWinograd: bool) -> None:
-        """This and ``enableFusion`` tuned OpenCV's own kernels, so there is nothing to do."""
+        """Do nothing, as ``enableFusion`` does, since both tuned OpenCV's own kernels."""
 
     def enableFusion(self, fusion: bool) -> None:
         """See ``enableWinograd``."""

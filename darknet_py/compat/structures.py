@@ -61,7 +61,7 @@ def shared_floats(values: np.ndarray) -> ctypes.Array[c_float]:
 
 
 def floats_at(pointer: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """A view of the caller's floats. Their number is checked wherever the pointer tells of it."""
+    """View the caller's floats, and check their number if the pointer knows it."""
     if not isinstance(pointer, FloatPtr | ctypes.Array) or not pointer or min(shape) < 1:
         raise DarknetError("There is no image data here. Make it with make_image or load_image.")
     # NumPy's data_as leaves its array on the pointer.

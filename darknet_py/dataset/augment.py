@@ -160,7 +160,7 @@ class Augmenter:
         return samples
 
     def _labels(self, samples: np.ndarray, uniforms: np.ndarray) -> Boxes:
-        """Each sample's labels, shuffled by keys that are hashed from its one draw."""
+        """Return each sample's labels, shuffled by keys that are hashed from its one draw."""
         owner = np.repeat(np.arange(len(samples)), self.sources.label_counts[samples])
         rows = self.sources.first_labels[samples][owner] + ranks(owner)
         keys = (2**53 * uniforms).astype(np.uint64)[owner] + rows.astype(np.uint64)

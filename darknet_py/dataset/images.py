@@ -115,7 +115,7 @@ def read_image(path: File, channels: int = 3, at_least: tuple[int, int] | None =
 
 
 def pixels_of(image: Image.Image, channels: int) -> np.ndarray:
-    """What ``read_image`` would give for the file of a PIL image."""
+    """Convert a PIL image to the array that ``read_image`` would give for its file."""
     name = Encoded(b"")
     if channels not in _MODES or not image.width * image.height:
         raise FileError(name, f"it must have pixels, and the cfg 1, 3 or 4 channels. It has {channels}.")

@@ -14,7 +14,7 @@ _LARGEST_SCALE = 256  # It saturates any byte but 0.
 
 
 def scale_of(amount: np.ndarray | float, coin: np.ndarray | float, most: float) -> np.ndarray:
-    """A factor from 1 to ``most``, or as often its inverse, from two uniform draws."""
+    """Turn two uniform draws into a factor from 1 to ``most`` or, equally often, its inverse."""
     scale = 1 + (most - 1) * amount
     return np.where(coin < 0.5, scale, 1 / scale)
 
@@ -35,7 +35,7 @@ def colours(uniforms: np.ndarray, net: NetOptions) -> dict[str, np.ndarray]:
 
 
 def blurs(uniforms: np.ndarray, strength: int, boxes: Boxes, size: Size) -> tuple[np.ndarray, Boxes]:
-    """Each piece's radius, and the rectangles that stay sharp, in pixels.
+    """Draw each piece's blur radius, and the rectangles that stay sharp, in pixels.
 
     A third of the pieces get no blur, and a third get strength 1, which blurs around the boxes. The rest get
     ``strength``, which above 1 blurs everything, as far as the smallest box bears.

@@ -47,7 +47,7 @@ class Windows:
 
     @classmethod
     def tiles(cls, uniforms: np.ndarray, source: np.ndarray, labels: "Boxes", size: Size) -> "Windows":
-        """One tile of each source, as detection cuts them. Each takes three ``uniforms``.
+        """Draw one tile of each source, as detection cuts them. Each takes three ``uniforms``.
 
         Most hold the centre of their source's first label, and are doubled until that fills at most half.
         """

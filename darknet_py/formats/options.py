@@ -36,12 +36,12 @@ class OptionError(Exception):
 
 
 def option(default: Any = MISSING, **rules: Any) -> Any:
-    """A field with bounds (those of ``_BOUNDS``) or ``choices``. Without a default, it must be given."""
+    """Declare a key with the bounds of ``_BOUNDS`` or ``choices``. Without a default, it must be given."""
     return field(default=default, metadata=rules, kw_only=True)
 
 
 def trained(default: Any, **rules: Any) -> Any:
-    """A field that only training reads, so that a fault in it never stops detection."""
+    """Declare a key that only training reads, so that a fault in it never stops detection."""
     return option(default, training=True, **rules)
 
 

@@ -18,5 +18,5 @@ def as_path(name: str, value: object) -> Path:
 
 
 def named_as_weights(path: Path) -> bool:
-    """Such as ``pets.weights`` or ``yolov4.conv.137``. It only words a message: any name can be read."""
+    """Whether a name is like ``pets.weights`` or ``yolov4.conv.137``. This only chooses a message."""
     return bool(re.search(r"\.(weights|conv\.\d+)$", path.name, re.IGNORECASE))

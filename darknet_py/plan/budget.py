@@ -30,7 +30,7 @@ class Budget:
 
     @classmethod
     def of(cls, backend: Backend, ranks: int = 1, spare: int = 0) -> Budget:
-        """What is free now, with ``spare`` bytes of the host's set aside."""
+        """Return the memory that is free now, with ``spare`` bytes of the host's set aside."""
         host = cls.of_cpu(ranks, spare)
         if backend.name == "cpu":
             return host
@@ -48,7 +48,7 @@ class Budget:
         )
 
     def after(self, need: Need) -> Budget:
-        """What ``need`` leaves, which is negative where it does not fit."""
+        """Return the budget that ``need`` leaves, which is negative where it does not fit."""
         device, host = self._split(need)
         return replace(self, device=self.device - device, host=self.host - host)
 

@@ -177,7 +177,7 @@ def untrained_layers(architecture: Architecture) -> int:
 
 
 def _load_images(request: Request) -> tuple[Tensor, Tensor, list[ops.Op]]:
-    """Where the host puts the images, where the first layer reads them, and the ops between."""
+    """Return the tensor that the host fills, the one that the first layer reads, and the ops between."""
     pixels = Tensor.new("pixels", request.shape, temporary=True)
     if request.form == "bytes":
         images = Tensor.new("images", request.shape, "uint8")

@@ -95,7 +95,7 @@ def _unfinished_sums(op: ops.Op) -> int:
 
 
 def _splits(batch: int) -> Iterator[tuple[int, int]]:
-    """Each batch and mini-batch to try, best first. A smaller batch changes the training, so it is last."""
+    """Yield each batch and mini-batch to try. A smaller batch changes the training, so it comes last."""
     while True:
         low = [each for each in range(1, math.isqrt(batch) + 1) if batch % each == 0]
         yield from ((batch, size) for size in sorted({*low, *(batch // each for each in low)}, reverse=True))

@@ -109,7 +109,7 @@ def read_arrays(file: WeightsFile, fit: "Fit", fresh: bool) -> dict[tuple[int, s
 
 
 def _reordered(weights: np.ndarray) -> np.ndarray:
-    """A contiguous copy, made a few filters at a time: NumPy's own transposition thrashes the cache."""
+    """Make a contiguous copy a few filters at a time, since NumPy's own transposition thrashes the cache."""
     result = np.empty(weights.shape, np.float32)
     for first in range(0, weights.shape[3], 32):
         result[..., first : first + 32] = weights[..., first : first + 32]

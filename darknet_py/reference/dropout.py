@@ -22,7 +22,7 @@ def draw(key: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 
 def _draws(shape: Shape, counters: np.ndarray, stream: int, strides: tuple[int, int, int]) -> np.ndarray:
-    """One uint32 for each element. ``strides`` multiply the column, the row and the channel."""
+    """Draw one uint32 for each element. ``strides`` multiply the column, the row and the channel."""
     image, row, column, channel = np.indices(shape, np.uint32, sparse=True)
     key = _mix(counters[Counter.SEED] + GOLDEN)
     for part in (counters[Counter.ITERATION], counters[Counter.FIRST_IMAGE] + image, np.uint32(stream)):

@@ -184,7 +184,7 @@ class Solver:
                     yield node, parameter.name, self.model.parameters.of(node)[parameter.name]
 
     def averages(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each tensor that Darknet averages, with its average."""
+        """Yield each tensor that Darknet averages, with its average."""
         for node, _, tensor in self._trained():
             if isinstance(node.layer, Convolutional):
                 yield tensor, replace(tensor, buffer=self.buffers["average"].buffer)

@@ -77,7 +77,7 @@ def write_start(
 
 
 def predictors(architecture: Architecture) -> dict[int, Head]:
-    """Each head, by the number of the convolution that feeds it."""
+    """Map the number of each convolution that feeds a head to that head."""
     fed = ((architecture.nodes[node.sources[0]], node.head) for node in architecture.heads)
     return {source.index: head for source, head in fed if isinstance(source.layer, Convolutional)}
 

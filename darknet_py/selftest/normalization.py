@@ -48,7 +48,7 @@ class Layer(NamedTuple):
 
 
 def _operands(layer: Layer, rig: Rig) -> tuple[np.ndarray, np.ndarray, ops.Norm | None]:
-    """z, a bias, and a norm with z's own statistics, such that no activation's input is near a kink."""
+    """Draw z, a bias and a norm with z's own statistics, so that no activation's input is near a kink."""
     channels = layer.shape.channels
     z = rig.normal(layer.shape, layer.deviation) + rig.normal(channels, layer.deviation / 4)
     if layer.extreme:

@@ -28,7 +28,7 @@ def layer_shapes(architecture: Architecture) -> list[str]:
 
 
 def option_values(architecture: Architecture) -> list[dict[str, str]]:
-    """Each section's keys as they were understood, so that comments and spelling do not count."""
+    """Return each section's keys as they were understood, so that comments and spelling do not count."""
     return [
         {field.name: str(getattr(options, field.name)) for field in fields(options)}
         for options in (architecture.net, *(node.layer for node in architecture.nodes))

@@ -45,7 +45,7 @@ class Checkpoints:
 
     @contextmanager
     def unsavable(self) -> Iterator[None]:
-        """If the block fails, what is in memory must not replace the last checkpoint."""
+        """Turn saving off if the block fails, so that what is in memory cannot replace the checkpoint."""
         self._savable = False
         yield
         self._savable = True
