@@ -14,7 +14,7 @@ _COMMENT = re.compile(r"#|^;|(^|\s)(;|//)(?!\s*[-\d.])")
 _SHOWN = 40  # Characters of a value or a line that a message repeats.
 
 
-class Entry(NamedTuple):
+class Assignment(NamedTuple):
     value: str
     line: int
 
@@ -24,7 +24,7 @@ class Section:
     path: Path
     line: int
     name: str  # In lower case, as the keys are.
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, Assignment] = field(default_factory=dict)
 
     def error(self, key: str | None, problem: str) -> FileError:
         """Make an error whose ``problem`` follows the key and its value, or else the section's name."""
@@ -81,7 +81,7 @@ def read_cfg(path: Path, warnings: list[FileError] | None = None) -> list[Sectio
         elif not value:
             warnings.append(FileError(path, f"{key} has no value, so its default is used.", number))
         else:
-            first = sections[-1].entries.setdefault(key.lower(), Entry(value, number))
+            first = sections[-1].entries.setdefault(key.lower(), Assignment(value, number))
             if first.value != value:
                 winner = f"As in Darknet, line {first.line} wins, with {first.value}."
                 warnings.append(FileError(path, f"{key} is set twice. {winner}", number))

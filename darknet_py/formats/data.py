@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from darknet_py.errors import FileError, raise_all, suggestion
-from darknet_py.formats.cfg import Entry
-from darknet_py.formats.lists import CVAT_PREFIX, Found, Locator, as_path
+from darknet_py.formats.cfg import Assignment
+from darknet_py.formats.lists import CVAT_PREFIX, Found, Locator, typed_path
 from darknet_py.formats.text import read_lines
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ class DataFile:
     """The keys and values of a .data file."""
 
     path: Path
-    entries: dict[str, Entry]
+    entries: dict[str, Assignment]
     as_darknet: bool = False  # Its files are found and read as Darknet would, for ``detector``.
     _shortened: list[str] = field(default_factory=list)  # The key that drew the warning about data/.
 
@@ -57,10 +57,10 @@ class DataFile:
 
     def folder_of(self, key: str, default: str) -> Path:
         """A folder to write to. A new one goes where the training list's path starts from."""
-        folder = as_path(self._value(key) or default) if self.has(key) else Path(default)
+        folder = typed_path(self._value(key) or default) if self.has(key) else Path(default)
         train = self._find("train") if self.has("train") else None
         # A folder of that name here belongs to some other project if this one's list is not here.
-        if train is None or train.path == as_path(self._value("train")):
+        if train is None or train.path == typed_path(self._value("train")):
             beside = self.path.parent / folder
             with suppress(OSError):  # Whoever writes there will say what is wrong.
                 if not folder.exists() and beside.is_dir():
@@ -79,7 +79,7 @@ class DataFile:
 
 def read_data(path: str | Path, as_darknet: bool = False) -> DataFile:
     path = Path(path)
-    entries: dict[str, Entry] = {}
+    entries: dict[str, Assignment] = {}
     problems = []
     for number, text in read_lines(path):
         if text.startswith(("#", ";")):
@@ -96,7 +96,7 @@ def read_data(path: str | Path, as_darknet: bool = False) -> DataFile:
             log.warning(message, path, number, key, suggestion(key, _KEYS))
         elif not value or value.startswith("#"):
             log.warning("%s:%d: %s has no value, so the line is ignored.", path, number, key)
-        elif (first := entries.setdefault(key, Entry(value, number))).value != value:
+        elif (first := entries.setdefault(key, Assignment(value, number))).value != value:
             message = "%s:%d: %s is set twice. As in Darknet, line %d wins, with %s."
             log.warning(message, path, number, key, first.line, first.value)
     raise_all(problems[:20])

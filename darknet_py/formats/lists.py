@@ -26,7 +26,7 @@ class Found(NamedTuple):
     without_prefix: bool  # It exists only without the data/ that CVAT puts in front.
 
 
-def as_path(text: str) -> Path:
+def typed_path(text: str) -> Path:
     """A path as people type it: perhaps quoted, with backslashes, or starting with ``~``."""
     if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
         text = text[1:-1]
@@ -50,7 +50,7 @@ class Locator:
     def find(self, text: str) -> Found | None:
         if len(text) > _LONGEST_PATH:
             return None
-        path = as_path(text)
+        path = typed_path(text)
         for exists in existing_file, self.ignoring_case:
             for candidate, without_prefix in self._candidates(path):
                 if found := exists(candidate):

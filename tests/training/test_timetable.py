@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from darknet_py.dataset.samples import Sample
-from darknet_py.formats.cfg import Entry
+from darknet_py.formats.cfg import Assignment
 from darknet_py.formats.data import DataFile
 from darknet_py.layers.net_options import NetOptions
 from darknet_py.training.backup import Backup
@@ -12,7 +12,7 @@ from darknet_py.training.timetable import darknet_interval, read_timetable, scor
 
 def timetable(max_batches, burn_in=0, save_every=None, map_images=None, **keys):
     net = NetOptions(width=32, height=32, channels=3, batch=64, max_batches=max_batches, burn_in=burn_in)
-    data = DataFile(Path("a.data"), {key: Entry(str(value), 1) for key, value in keys.items()})
+    data = DataFile(Path("a.data"), {key: Assignment(str(value), 1) for key, value in keys.items()})
     return read_timetable(net, data, save_every, map_images and darknet_interval(net, map_images))
 
 

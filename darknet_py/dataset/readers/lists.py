@@ -16,7 +16,7 @@ from darknet_py.errors import FileError, raise_all
 from darknet_py.formats.data import DataFile
 from darknet_py.formats.labels import label_paths, read_labels
 from darknet_py.formats.limits import LARGEST_LIST_FILE, MOST_CHANNELS
-from darknet_py.formats.lists import WITHOUT_PREFIX, Found, ImageList, Locator, as_path, existing_file
+from darknet_py.formats.lists import WITHOUT_PREFIX, Found, ImageList, Locator, existing_file, typed_path
 from darknet_py.formats.names import read_names
 from darknet_py.formats.text import Line, read_lines
 from darknet_py.system.progress import tracked
@@ -170,7 +170,7 @@ def _add_difficult(samples: list[Sample], data: DataFile, classes: int, findings
         raise data.error("difficult", f"{counts} They must match line for line.")
     locator, problems = Locator([path.parent, data.path.parent], data.as_darknet), []
     for sample, (number, text) in zip(samples, lines, strict=True):
-        places = label_paths(image) if (image := as_path(text)).name else []
+        places = label_paths(image) if (image := typed_path(text)).name else []
         if found := next(filter(None, (locator.find(str(place)) for place in places)), None):
             labels = read_labels(found.path, classes)
             sample.difficult = labels.boxes

@@ -25,7 +25,7 @@ from darknet_py.dataset.readers.pixels import to_fractions
 from darknet_py.dataset.readers.tree import Tree
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
-from darknet_py.formats.lists import as_path, existing_file
+from darknet_py.formats.lists import existing_file, typed_path
 from darknet_py.system.progress import tracked
 
 _MASK_FOLDERS = {"segmentationclass", "segmentationobject"}
@@ -87,7 +87,7 @@ def _pair_by_file(
     """Pair files with images. A file's own name counts for more than the one in it, which renaming leaves."""
     stems, claims = Namesakes(images), defaultdict(list)
     for each in annotations:
-        own, written, near = folded(each.file.stem), folded(as_path(each.image).name), each.file.parent
+        own, written, near = folded(each.file.stem), folded(typed_path(each.image).name), each.file.parent
         in_full = [image for image in stems.near(Path(own).stem, near) if folded(image.name) == own]
         namesakes = stems.near(own, near) + in_full  # The second are for names such as a.jpg.xml.
         ranks = {

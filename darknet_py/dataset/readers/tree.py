@@ -14,7 +14,7 @@ from darknet_py.dataset.images import SUFFIXES, check_image
 from darknet_py.dataset.readers.namesakes import Namesakes
 from darknet_py.dataset.readers.naming import first_split, folded
 from darknet_py.errors import FileError
-from darknet_py.formats.lists import CVAT_PREFIX, as_path
+from darknet_py.formats.lists import CVAT_PREFIX, typed_path
 from darknet_py.formats.project import CFG
 
 RECORD = ".made-by-init"  # Marks a project, and lists the files that were written in it.
@@ -92,7 +92,7 @@ class Tree:
 
         What the dataset holds comes first: Roboflow's ../train must not reach the dataset next door.
         """
-        path = as_path(text)
+        path = typed_path(text)
         plain = Path(*(part for part in path.parts if part != ".."))
         forms = [path, plain, *([Path(*path.parts[1:])] if path.parts[:1] == (CVAT_PREFIX,) else [])]
         for form in dict.fromkeys(forms):

@@ -20,7 +20,7 @@ from darknet_py.dataset.readers.pixels import declared_size, number, turned_corn
 from darknet_py.dataset.readers.tree import Tree
 from darknet_py.errors import FileError
 from darknet_py.formats.limits import LARGEST_LIST_FILE
-from darknet_py.formats.lists import as_path
+from darknet_py.formats.lists import typed_path
 from darknet_py.formats.text import read_lines, read_text
 from darknet_py.system.progress import tracked
 
@@ -113,7 +113,7 @@ def _split_by_image_sets(tree: Tree, dataset: Dataset) -> None:
         for name, path in sorted(paths, key=lambda item: item[0] == "trainval"):
             for line, text in read_lines(path, LARGEST_LIST_FILE):
                 # A class's list ends each line with whether the image has that class.
-                given = as_path(text if home in whole else re.sub(r"\s+(-1|0|1)$", "", text[:5000]))
+                given = typed_path(text if home in whole else re.sub(r"\s+(-1|0|1)$", "", text[:5000]))
                 near = home / given.parent
                 found = stems.near(given.name, near) or stems.near(given.stem, near)
                 found = [image for image in found if image.is_relative_to(home)] or found
