@@ -60,10 +60,10 @@ def _add_unnamed_splits(tree: Tree, description: Description) -> None:
                 description.images.setdefault(image, splits & absent)
 
 
-def _settings(path: Path) -> dict[str, cfg.Entry]:
+def _settings(path: Path) -> dict[str, cfg.Assignment]:
     """Unlike ``read_data``, this takes any key: CVAT writes one for each subset, such as Validation."""
-    settings: dict[str, cfg.Entry] = {}
+    settings: dict[str, cfg.Assignment] = {}
     for number, text in read_lines(path):
         if match := _SETTING.fullmatch(text[:5000]):
-            settings.setdefault(match[1].lower(), cfg.Entry(match[2], number))
+            settings.setdefault(match[1].lower(), cfg.Assignment(match[2], number))
     return settings
