@@ -21,6 +21,7 @@ from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.data import read_data
 from darknet_py.formats.project import data_of
 from darknet_py.formats.text import unreadable
+from darknet_py.formats.unchecked import first_unchecked_lines
 
 UNPACKED = ".unpacked-by-init-"  # The start of the name of the folder that a zip is unpacked in.
 _LABEL_FOLDER = re.compile("ann|label|json", re.IGNORECASE)
@@ -69,6 +70,9 @@ def open_dataset(
                 found.report()
         if findings is None:
             found.log_warnings()
+        unchecked = first_unchecked_lines(filter(None, (sample.label_file for sample in dataset.samples)))
+        for sample in dataset.samples:
+            sample.checked = sample.label_file not in unchecked
         yield dataset
 
 

@@ -1,6 +1,7 @@
 """Finds the dataset that a folder of images belongs to, so that new labels can join it."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,53 +13,79 @@ from darknet_py.dataset.readers.class_lists import CLASS_LISTS, agreed_classes
 from darknet_py.dataset.readers.naming import split_named
 from darknet_py.dataset.readers.recognise import describes_a_dataset, read_labels_in
 from darknet_py.dataset.readers.tree import Tree
+from darknet_py.errors import FileError
 
 _INNER_FOLDER = re.compile(r"(jpeg)?images|labels|imgs?\d?|obj|dataset-[0-9a-f]{6}", re.IGNORECASE)
 _LABEL_FOLDER = re.compile(r"ann(ot\w*|s)?|labels?(txt|_2)?|xmls?|gt", re.IGNORECASE)
+_PUBLISHED_LIST = re.compile(r"(coco|voc|9k|openimages|imagenet).*\.names", re.IGNORECASE)
 
 
-def dataset_around(folder: Path, findings: Findings) -> Dataset:
-    """Read the labels and the class list that ``init`` would find for the images in ``folder``.
+def dataset_around(folder: Path, known: dict[tuple[Path, bool], Dataset]) -> Dataset:
+    """Read the labels and the class list that ``init`` would find for the images in an absolute ``folder``.
 
-    The result's ``source`` is the dataset's top folder, and all its paths are resolved. It has no samples if
-    there are no labels, and no classes if there is no list either. Images are not checked, and problems in
-    single label files are left in ``findings``.
+    The result's ``source`` is the dataset's top folder. It has no samples if there are no labels, and no
+    classes if there is no list either. ``known`` keeps what was read, for the dataset's other folders.
     """
-    folder = folder.resolve()
-    for root in _possible_roots(folder):
-        tree = Tree(root, False, own := Findings(), size_of=image_size)
-        dataset = read_labels_in(tree) or Dataset(root, "no labels", agreed_classes(tree))
-        labelled = any(sample.label_file for sample in dataset.samples)
-        # A .names file above a folder with no labels at all is likely to be some model's.
-        listed = any(path.suffix.lower() != ".names" for path in dataset.classes.files)
-        if labelled or listed or root == folder:
-            break
-    findings.problems += own.problems
-    return replace(dataset, source=root)
+
+    def read(root: Path, kind: type[Tree] = Tree) -> Dataset:
+        if (key := (root, root == folder)) not in known:
+            tree = kind(root, False, Findings(), size_of=image_size)
+            if root != folder:  # A published model's list may well lie beside the folder.
+                tree.files = [path for path in tree.files if not is_published_list(path)]
+            dataset = read_labels_in(tree) or Dataset(root, "no labels", agreed_classes(tree))
+            known[key] = replace(dataset, source=root)
+        return known[key]
+
+    for root in reversed(list(_possible_roots(folder))):
+        with suppress(FileError):  # Such as a working folder with several datasets, which is none itself.
+            dataset = read(root)
+            # A .names file above a folder with no labels at all is likely to be some model's.
+            listed = any(path.suffix.lower() != ".names" for path in dataset.classes.files)
+            if listed or any(sample.label_file for sample in dataset.samples):
+                return dataset
+    with suppress(FileError):
+        return read(folder)
+    return read(folder, _TopFiles)
 
 
-def _possible_roots(folder: Path) -> list[Path]:
-    """Return the folders that may be the top of the dataset, the highest first and ``folder`` last."""
-    roots = [folder]
+class _TopFiles(Tree):
+    """A folder without its subfolders."""
+
+    def _walk(self) -> Iterator[Path]:
+        return filter(Path.is_file, _listing(self.root))
+
+
+def is_published_list(path: Path) -> bool:
+    return bool(_PUBLISHED_LIST.fullmatch(path.name))
+
+
+def _possible_roots(folder: Path) -> Iterator[Path]:
+    """Give the folders above that may be the top of the dataset, the nearest first."""
     for place in folder, *folder.parents:
         inner = _INNER_FOLDER.fullmatch(place.name) or split_named(place.name, strictly=True)
-        if not inner and any(map(_names_classes, _listing(place))):
-            break
-        if any(_names_classes(path) or _holds_labels(path) for path in _listing(place.parent)):
-            roots.insert(0, place.parent)
+        around = [path for path in _listing(place.parent) if path != place]
+        is_part = any(_is_another_part(path, place) for path in around)
+        if not (inner or is_part) and any(map(_names_classes, _listing(place))):
+            return
+        if is_part or any(_names_classes(path) or _LABEL_FOLDER.fullmatch(path.stem) for path in around):
+            yield place.parent
         if not inner:
-            break
-    return roots
+            return
+
+
+def _is_another_part(other: Path, place: Path) -> bool:
+    """Whether two neighbouring folders look like parts of one dataset, as train and valid or day1 and day2."""
+    if split_named(place.name, strictly=True):
+        return bool(split_named(other.name, strictly=True)) and other.is_dir()
+    if Path.cwd().is_relative_to(place):  # Its neighbours are not what the user is working on.
+        return False
+    return re.sub(r"\d+", "0", other.name) == re.sub(r"\d+", "0", place.name) and other.is_dir()
 
 
 def _names_classes(path: Path) -> bool:
     if path.suffix.lower() == ".names":
-        return not path.with_suffix(".cfg").exists()
+        return not (path.with_suffix(".cfg").exists() or is_published_list(path))
     return path.name.lower() in CLASS_LISTS or describes_a_dataset(path)
-
-
-def _holds_labels(path: Path) -> bool:
-    return bool(_LABEL_FOLDER.fullmatch(path.stem))
 
 
 def _listing(folder: Path) -> list[Path]:

@@ -44,13 +44,16 @@ def read_bytes(path: Path) -> bytes:
         raise unreadable(path, error) from None
 
 
+def encoding_of(data: bytes) -> str | None:
+    if data.isascii():  # Nearly every label file is, and a dataset may have 100,000 of them.
+        return "utf-8"
+    return chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
+
+
 def decoded(data: bytes) -> str | None:
     """Decode bytes in the encoding that chardet detects, or return None if they are not text."""
-    if data.isascii():  # Nearly every label file is, and a dataset may have 100,000 of them.
-        return data.decode()
-    encoding = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
     try:
-        return data.decode(encoding) if encoding else None
+        return data.decode(encoding) if (encoding := encoding_of(data)) else None
     except UnicodeError:
         return None
 

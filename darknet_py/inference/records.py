@@ -69,18 +69,14 @@ def _json_objects(result: Result, names: Sequence[str]) -> Iterator[str]:
     )
 
 
-def label_file(result: Result) -> str:
-    """A row for each box, with its best class."""
-    best = (classes[0] for classes in _by_box(result.entries()))
-    return "".join("{} {:.4f} {:.4f} {:.4f} {:.4f}\n".format(each.class_id, *each.box) for each in best)
-
-
-def clipped_labels(result: Result) -> np.ndarray:
-    """(n, 5) rows that are fit to train on: each box's best class, and the part of it inside the image."""
+def label_rows(result: Result, clipped: bool) -> np.ndarray:
+    """Return an (n, 5) row for each box, with its best class. Clipping makes them fit to train on."""
     found = result.scores.any(axis=1)
-    left, top, right, bottom = corners(result.boxes[found].astype(np.float64)).clip(0, 1)
-    boxes = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
-    rows = np.column_stack([result.scores[found].argmax(axis=1), *boxes])
+    classes, boxes = result.scores[found].argmax(axis=1), result.boxes[found].astype(np.float64)
+    if not clipped:
+        return np.column_stack([classes, boxes])
+    left, top, right, bottom = corners(boxes).clip(0, 1)
+    rows = np.column_stack([classes, (left + right) / 2, (top + bottom) / 2, right - left, bottom - top])
     return rows[rows[:, 3:].min(axis=1) >= 1e-6]
 
 

@@ -176,11 +176,8 @@ def test_new_labels_do_not_shadow_those_that_lie_elsewhere(labels):
     for name in "ab":
         shutil.copy(f"images/{name}.png", "set/photos")
     refusal = run("detect", *MODEL.split(), "set/photos", "--save-labels", status=1).stderr
-    assert (
-        Path(labels).name in refusal
-        and not Path("set/photos/a.txt").exists()
-        and Path("set/photos/b.txt").exists()
-    )
+    assert Path(labels).name in refusal and not Path("set/photos/a.txt").exists()
+    assert list(Path("set").rglob("b.txt")) == [Path(labels).with_name("b.txt")]
 
 
 @pytest.mark.parametrize("step", ["Draft", "keep_copy"])

@@ -1,10 +1,14 @@
 """Labelling with a model, into datasets that have classes of their own."""
 
+import json
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
+from darknet_py import DarknetError, detect
+from darknet_py.dataset.opening import open_dataset
+from darknet_py.formats.unchecked import first_unchecked_lines
 from tests.cli.running import run
 from tests.inference import toy
 from tests.inference.video.clips import frame, write_clip
@@ -77,3 +81,196 @@ def test_a_video_gives_the_frames_that_differ(monkeypatch):
         f"clip_{n:06}" for n in (1, 7, 13)
     ]
     assert names_in("clip_frames", "clip_000007") == ["red"]
+
+
+MINE = b"0 0.5 0.9 0.05 0.05"
+NEW_ROWS = "2 0.875000 0.625000 0.250000 0.250000", "1 0.125000 0.375000 0.250000 0.250000"
+
+
+def label(source, **keywords):
+    return detect("pets", source, save_labels=True, **keywords)
+
+
+def read(folder):
+    """Each image's class names as init reads them, and whether they are checked."""
+    with open_dataset(Path(folder), search=True) as dataset:
+        names = dataset.classes.names
+        return {
+            each.image.stem: (sorted(names[int(n)] for n in each.boxes[:, 0]), each.checked)
+            for each in dataset.samples
+        }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_append_keeps_a_copy_and_the_files_form(encoding, end):
+    def encoded(*lines):
+        return ("\ufeff" * (encoding == "utf-16-be") + "".join(line + end for line in lines)).encode(encoding)
+
+    labels, names = encoded(MINE.decode()), encoded("pink", "red")
+    save({"set/a.png": None, "set/a.txt": labels, "set/classes.txt": names})
+    label("set", append=True)
+    assert Path("set/a.txt").read_bytes() == encoded(MINE.decode(), *NEW_ROWS)
+    assert Path("set/classes.txt").read_bytes() == encoded("pink", "red", "blue")
+    assert [Path(f"set/{name}.txt.earlier-1").read_bytes() for name in ("a", "classes")] == [labels, names]
+
+
+@pytest.mark.parametrize(
+    ("listed", "text"),
+    [
+        *((name, b"cat\n") for name in ("labels.txt", "classes.txt", "obj.names", "day1/classes.txt")),
+        ("day1/labels.txt", b"cat\n"),
+        ("data.yaml", b"names: [cat]\n"),
+        ("notes.json", b'{"categories": [{"id": 0, "name": "cat"}]}'),
+    ],
+)
+def test_save_labels_does_not_rename_the_other_labels(listed, text):
+    save({"d/day1/old.png": None, "d/day1/old.txt": MINE, f"d/{listed}": text, "d/day2/new.png": None})
+    for _ in range(2):
+        label("d/day2", append=True)
+        assert read("d") == {"old": (["cat"], True), "new": (["blue", "red"], False)}
+
+
+def test_splits_with_a_list_each_get_the_same_ids():
+    for split in "train", "valid":
+        save(
+            {f"d/{split}/{split}.png": None, f"d/{split}/{split}.txt": MINE, f"d/{split}/classes.txt": b"cat"}
+        )
+    label("d/train", append=True, classes="red")
+    label("d/valid", append=True, classes="blue")
+    assert read("d") == {"train": (["cat", "red"], False), "valid": (["blue", "cat"], False)}
+
+
+@pytest.mark.parametrize("name", ["coco.names", "faces.names", "labels.txt"])
+def test_save_labels_leaves_another_models_names_file_alone(name):
+    save({name: b"person\ncar\n", "images/a.png": None})
+    for _ in range(2):
+        label("images", overwrite=True)
+        assert Path(name).read_bytes() == b"person\ncar\n" and read("images")["a"][0] == ["blue", "red"]
+
+
+def test_the_list_of_a_dataset_next_door_is_not_changed():
+    save({"obj.data": b"classes=1\nnames=obj.names\ntrain=train.txt", "obj.names": b"cat", "new/b.png": None})
+    save({"train.txt": b"obj/a.png", "obj/a.png": None, "obj/a.txt": MINE})
+    label("new")
+    assert Path("obj.names").read_bytes() == b"cat" and read("new")["b"][0] == ["blue", "red"]
+
+
+def test_an_image_beside_several_datasets_gets_its_own_list():
+    save({"w/x/classes.txt": b"cat", "w/y/classes.txt": b"dog", "w/a.png": None})
+    for _ in range(2):
+        label("w/a.png", overwrite=True)
+        assert Path("w/classes.txt").read_text().split() == toy.NAMES
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("names: ['no', red] # two", """names: ['no', red, "blue"] # two"""),
+        ("names: {0: a, 1: red,}", 'names: {0: a, 1: red, 2: "blue",}'),
+        ("names:\r\n- a\r\n- red # last\r\n# end", 'names:\r\n- a\r\n- red # last\r\n- "blue"\r\n# end'),
+        ("names:\r\n  1: red\r\n  0: a", 'names:\r\n  1: red\r\n  0: a\r\n  2: "blue"'),
+    ],
+)
+def test_a_yaml_file_keeps_its_comments(before, after):
+    start = "# Grüße\r\ntrain: images\r\nnc: {}  # classes\r\n"
+    save({"set/data.yaml": (start.format(2) + before).encode(), "set/images/a.png": None})
+    label("set/images")
+    assert Path("set/data.yaml").read_bytes() == (start.format(3) + after).encode()
+    assert read("set")["a"][0] == ["blue", "red"]
+
+
+CORNERS = "<xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax>"
+VOC = f"<annotation><object><name>cat</name><bndbox>{CORNERS}</bndbox></object></annotation>"
+COCO = {
+    "images": [{"id": 1, "file_name": "old.png"}],
+    "categories": [{"id": 1, "name": "cat"}],
+    "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [1, 1, 8, 8]}],
+}
+
+
+@pytest.mark.parametrize("new", ["d/day1", "d/day2"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("day1/old.xml", VOC),
+        ("Annotations/old.xml", VOC),
+        ("day1/_annotations.coco.json", json.dumps(COCO)),
+        ("annotations/instances.json", json.dumps(COCO)),
+        ("day1/old.txt", "cat 1 1 9 9"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_dataset_in_another_format_is_refused_before_anything_is_written(name, text, new):
+    save({"d/day1/old.png": None, f"d/{name}": text.encode(), f"{new}/new.png": None})
+    before = contents(Path("d"))
+    with pytest.raises(DarknetError, match="not YOLO text"):
+        label(new, append=True)
+    assert contents(Path("d")) == before
+
+
+def test_a_projects_copies_take_boxes_of_its_own_classes(caplog):
+    for index in range(6):
+        save({"d/classes.txt": b"cat\nblue", f"d/{index}.txt": MINE})
+        Image.fromarray(toy.picture([*toy.SCENES["a"], (1, index % 4, index // 4 * 3)])).save(
+            f"d/{index}.png"
+        )
+    run("init", "d", "--out", "p", "--model", "pets/model.cfg")
+    names = Path("p/model.names").read_bytes()
+    summary = label(next(Path("p").glob("dataset-*/train")), append=True)
+    assert summary.labels and Path("p/model.names").read_bytes() == names and "were not saved" in caplog.text
+    run("check", "p")
+    with open_dataset(Path("p"), splits=["train"]) as dataset:
+        assert {(tuple(each.boxes[:, 0]), each.checked) for each in dataset.samples} == {((0, 1), False)}
+
+
+def test_only_the_classes_asked_for_start_a_list():
+    save({"new/a.png": None})
+    label("new", classes="blue")
+    assert Path("new/classes.txt").read_text() == "blue\n" and read("new")["a"][0] == ["blue"]
+
+
+def test_a_file_is_unchecked_until_a_person_changes_it():
+    save({"set/a.png": None, "set/b.png": None, "set/a.txt": MINE, "set/classes.txt": b"cat"})
+    a, b = Path("set/a.txt"), Path("set/b.txt")
+    for name in "red", "blue":
+        label("set", append=True, classes=name)
+    b.write_bytes(b.read_bytes().replace(b"\n", b"\r\n"))
+    assert first_unchecked_lines([a, b]) == {a: 2, b: 1}
+    b.write_bytes(MINE)
+    assert read("set") == {"a": (["blue", "cat", "red"], False), "b": (["cat"], True)}
+
+
+def test_tracked_frames_are_saved_with_all_their_boxes(monkeypatch):
+    monkeypatch.setattr("tests.inference.video.clips.frame", lambda index: frame(5 * (index // 6)))
+    for out, track in ("plain", False), ("tracked", True):
+        label(write_clip("clip.mp4", 18), track=track, out=out)
+    assert read("tracked/clip_frames") == read("plain/clip_frames")
+    assert [names for names, _ in read("tracked/clip_frames").values()] == [["red"]] * 3
+
+
+def test_a_second_pass_does_not_mix_new_frames_into_corrected_ones_unmarked(monkeypatch):
+    monkeypatch.setattr("tests.inference.video.clips.frame", lambda index: frame(5 * (index // 6)))
+    label(write_clip("clip.mp4", 18), every=12)
+    Path("clip_frames/clip_000001.txt").write_text(toy.labels([(0, 0, 0)]))
+    with pytest.raises(DarknetError, match="corrected frames"):
+        label("clip.mp4")
+    label("clip.mp4", append=True)
+    assert [checked for _, checked in read("clip_frames").values()] == [True, False, False]
+
+
+def test_detector_test_follows_the_folders_list_too():
+    save({"set/a.png": None, "set/classes.txt": b"blue\nred\n"})
+    run(
+        "detector",
+        "test",
+        "pets/dataset.data",
+        "pets/model.cfg",
+        "pets/backup/model_best.weights",
+        "set/a.png",
+        "-save_labels",
+    )
+    assert Path("set/a.txt").read_text().startswith("0 0.8750") and read("set")["a"] == (
+        ["blue", "red"],
+        False,
+    )

@@ -11,17 +11,17 @@ from pathlib import Path
 from darknet_py.cli.console import echo
 from darknet_py.cli.options import STANDARD_OUTPUT
 from darknet_py.dataset.images import read_image, write_image
-from darknet_py.errors import DarknetError, FileError
+from darknet_py.errors import DarknetError, FileError, raise_all
 from darknet_py.formats import outputs
 from darknet_py.formats.lists import Locator
 from darknet_py.formats.outputs import PREDICTIONS
 from darknet_py.formats.text import decoded
 from darknet_py.inference.drawing import draw_detections
-from darknet_py.inference.labelling import LabelTargets, write_labels
 from darknet_py.inference.predictor import Predictor
-from darknet_py.inference.records import json_frame, json_writer, label_file, result_lines
+from darknet_py.inference.records import json_frame, json_writer, result_lines
 from darknet_py.inference.results import FrameResult
 from darknet_py.layers.architecture import Architecture
+from darknet_py.project.labelling.writer import LabelWriter
 from darknet_py.runtime.model import Model
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def answer_paths(
     paths: Iterable[str],
     coordinates: bool,
     json_file: Path | None = None,
-    labels: LabelTargets | None = None,
+    labels: LabelWriter | None = None,
 ) -> None:
     """A bad image is reported at once, and fails the command once the others are done."""
     model = predictor.model
@@ -69,7 +69,8 @@ def answer_paths(
             path = found.path if (found := Locator().find(text)) else Path(text)
             try:
                 pixels = read_image(path, model.signature.channels)
-                label_path = labels.claim(path) if labels else None
+                if labels:
+                    labels.prepare([path], None)
             except FileError as error:
                 echo(f"Error: {error}", err=True)
                 failed += 1
@@ -79,13 +80,16 @@ def answer_paths(
             timing = f"{text}: Predicted in {1000 * (time.perf_counter() - start):f} milli-seconds."
             add_frame(json_frame(FrameResult(text, number, result, names)))
             echo("\n".join([*heads, timing, *result_lines(result, names, coordinates)]))
-            if label_path:
-                write_labels(label_path, label_file(result))
+            if labels:
+                labels.write(path, result)
             if PREDICTIONS.is_file() and PREDICTIONS.samefile(path):
                 log.warning("%s is the input, so it is not drawn over.", path)
             else:
                 outputs.make_way(PREDICTIONS, outputs.DRAWING)
                 write_image(PREDICTIONS, draw_detections(pixels, result.detections(names)))
+    if labels:
+        labels.close()
+        raise_all(labels.kept_problems())
     if not number:
         raise DarknetError("No image was given. Name one, or list their paths on standard input.")
     if failed:

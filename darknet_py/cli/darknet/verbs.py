@@ -28,12 +28,12 @@ from darknet_py.formats import outputs
 from darknet_py.formats.data import read_data
 from darknet_py.inference.arguments import load_detector_cfg
 from darknet_py.inference.feeds import Feed, Input
-from darknet_py.inference.labelling import LabelTargets
 from darknet_py.inference.predictor import Predictor, load_model
 from darknet_py.inference.results import Result
 from darknet_py.inference.sources import listed_images
 from darknet_py.inference.tiled_predictor import make_predictor
 from darknet_py.inference.video.writing import check_video_name
+from darknet_py.project.labelling.writer import LabelWriter
 from darknet_py.runtime.model import Model
 from darknet_py.system.atomic import make_folder, write_text
 from darknet_py.system.progress import tracked
@@ -74,7 +74,8 @@ def run_test(flags: Flags, data: Path, cfg: Path, weights: Path, image: Path | N
     check_output(out, outputs.DETECTIONS)
     model = load_model(architecture, weights, flags.device, flags.precision)
     predictor = _predictor(model, flags)
-    labels = LabelTargets(flags.overwrite) if flags.save_labels else None
+    mode = "overwrite" if flags.overwrite else "keep"
+    labels = LabelWriter(names, None, mode, as_darknet=True) if flags.save_labels else None
     answer_paths(predictor, names, [str(image)] if image else asked_paths(), flags.ext_output, out, labels)
 
 

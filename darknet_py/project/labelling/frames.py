@@ -14,14 +14,17 @@ from darknet_py.inference.results import Result
 from darknet_py.system.atomic import make_folder, write_bytes
 
 _REMEMBERED = 8  # Saved frames.
-_SURE, _MOVED = 0.5, 0.3  # A box this confident is news if it overlaps none of a saved frame's by this much.
+_SURE, _MOVED = (
+    0.5,
+    0.3,
+)  # A box this confident has moved if it overlaps none of a saved frame's by this much.
 
 
 class FrameSaver:
-    """Before a fixed camera all frames look alike, so a frame is also new if an object has moved."""
+    """Saves a frame if it looks new, or if an object has moved, since a fixed camera's all look alike."""
 
-    def __init__(self, folder: Path, stem: str, labels: Callable[[Path, Result], None]) -> None:
-        self.folder, self.saved, self._stem, self._labels = folder, 0, stem, labels
+    def __init__(self, folder: Path, stem: str, write_labels: Callable[[Path, Result], None]) -> None:
+        self.folder, self._stem, self._write_labels = folder, stem, write_labels
         self._recent: list[tuple[np.ndarray, np.ndarray]] = []
 
     def add(self, number: int, result: Result) -> None:
@@ -41,5 +44,4 @@ class FrameSaver:
             raise FileError(
                 path, "this is not that frame of the video, so it is kept. Give --out another folder."
             )
-        self._labels(path, result)
-        self.saved += 1
+        self._write_labels(path, result)

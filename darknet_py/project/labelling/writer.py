@@ -1,63 +1,115 @@
-"""Writes a model's boxes as labels, in the ids of the dataset that they join."""
+"""Writes a model's boxes as labels, in the places and the ids of the dataset that they join."""
 
 import logging
+import os
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
-from darknet_py.dataset.classes import ClassList
+from darknet_py.dataset.classes import ClassList, some_of
+from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.samples import Sample
 from darknet_py.dataset.surroundings import dataset_around
 from darknet_py.errors import FileError, raise_all
+from darknet_py.formats import unchecked
 from darknet_py.formats.labels import read_labels
 from darknet_py.formats.limits import MOST_CHANNELS
-from darknet_py.formats.text import read_text
+from darknet_py.formats.lists import existing_file
 from darknet_py.inference.boxes import pairwise_iou
 from darknet_py.inference.feeds import Input, is_video
-from darknet_py.inference.labelling import LabelTargets, write_labels
-from darknet_py.inference.records import clipped_labels
+from darknet_py.inference.records import label_rows
 from darknet_py.inference.results import Result
 from darknet_py.inference.sources import drawing_paths
-from darknet_py.project.labelling.class_list import GrowingList
+from darknet_py.project.labelling.editing import TextFile
+from darknet_py.project.labelling.folder import LabelFolder
 from darknet_py.project.labelling.frames import FrameSaver
-from darknet_py.system.atomic import write_text
+from darknet_py.system.atomic import keep_copy, make_folder, write_bytes
 
 log = logging.getLogger(__name__)
-
-Mode = Literal["keep", "overwrite", "append"]  # What happens where an image has labels.
 
 _TAKEN_BY_ANY, _TAKEN_BY_OWN = 0.5, 0.3  # The IoU with a label, of any class and of the box's own.
 
 
 class LabelWriter:
-    """The labels of one ``detect``."""
+    """Writes the labels of one command.
 
-    def __init__(self, names: Sequence[str], classes: Sequence[int] | None, mode: str) -> None:
-        self._names, self._mode, self._targets = names, mode, LabelTargets()
-        self._lists: dict[Path, GrowingList | None] = {}
-        self._shared: dict[tuple[Path, ...], GrowingList] = {}
+    ``mode`` says what happens where an image has labels: keep, overwrite or append. ``classes`` are the only
+    ones that are detected. With ``as_darknet``, rows are not clipped, and no class list is started.
+    """
+
+    def __init__(
+        self, names: Sequence[str], classes: Sequence[int] | None, mode: str, as_darknet: bool = False
+    ) -> None:
+        self._model, self._mode, self._as_darknet = ClassList(list(names)), mode, as_darknet
+        self._detected = names if classes is None else [names[each] for each in sorted(set(classes))]
+        self._datasets: dict[tuple[Path, bool], Dataset] = {}
+        self._folder, self._ledger = cache(self._open_folder), cache(unchecked.read_ledger)
+        self._samples = cache(_by_folder)
+        self._by_name: set[LabelFolder] = set()  # The others keep the model's ids.
+        self._owners: dict[str, Path] = {}
+        self._frames: dict[Input, Path] = {}
+        self._left_out: Counter[str] = Counter()
+        self._unlisted: list[Path] = []
         self.written: set[Path] = set()
         self.kept: list[Path] = []
 
     def prepare(self, inputs: Sequence[Input], out: Path | None) -> list[Path]:
-        """Return the label file of each image, and raise if any cannot be written."""
+        """Return each image's label file. What would stop the labelling is raised here, before it starts."""
         findings, paths = Findings(), []
-        self._frames: dict[Input, Path] = {}
         for source, own in zip(inputs, drawing_paths(inputs, Path()), strict=True):
             if is_video(source):
                 self._frames[source] = (out or Path(str(source)).parent) / f"{own.stem}_frames"
+                self._check_frames(self._folder(_absolute(self._frames[source])), source)
             else:
+                self._folder(_absolute(image := Path(str(source))).parent)
                 with findings.gathering():
-                    paths.append(self.reserve(Path(str(source))))
+                    paths.append(self._reserve(image))
         findings.report()
         return paths
 
     def frame_saver(self, video: Input) -> Callable[[int, Result], None]:
         return FrameSaver(self._frames[video], video.stem, self.write).add
 
+    def write(self, image: Path, result: Result) -> None:
+        if (path := self._reserve(image)) in self.written:
+            return
+        if not path.is_file() and (foreign := existing_file(image.with_suffix(".xml"))):
+            raise FileError(foreign, "these labels are not YOLO text, and new ones would hide them.")
+        if path.is_file() and self._mode == "keep":
+            self.kept.append(path)
+            return
+        folder, file = self._folder(_absolute(image).parent), TextFile(path)
+        rows, first_line = label_rows(result, clipped=not self._as_darknet), 1
+        if append := path.is_file() and self._mode == "append":
+            rows = self._unlabelled(rows, path, folder)
+            earlier = unchecked.first_line_in(self._ledger(path.parent).get(path.name, {}), file.data)
+            first_line = earlier or len(file.text.splitlines()) + 1
+        lines = self._lines(rows, folder)
+        if append and not lines:
+            return
+        make_folder(path.parent)
+        if folder in self._by_name:
+            folder.save_classes()
+        content = file.with_lines(lines, keep=append)
+        if not path.is_file() or content != file.data:  # A person may have checked these very rows.
+            if path.is_file():
+                keep_copy(path)
+            unchecked.mark_unchecked(path, content, first_line)
+            write_bytes(path, content)
+        self.written.add(path)
+        self._unlisted += [image] * folder.is_unlisted(_absolute(image))
+
     def close(self) -> None:
+        if self._unlisted:
+            message = "%d images, such as %s, are in none of the dataset's lists. Add them to train on them."
+            log.warning(message, len(self._unlisted), self._unlisted[0])
+        if self._left_out:
+            message = "%d boxes were not saved, as a cfg counts on the dataset's class list, which lacks: %s."
+            log.warning(message, self._left_out.total(), some_of(self._left_out))
         if count := len(self.written):
             log.info("Wrote %d label file%s, such as %s", count, "s" * (count != 1), min(self.written))
         elif not self.kept:
@@ -65,88 +117,85 @@ class LabelWriter:
 
     def kept_problems(self) -> list[FileError]:
         which = "these labels" + f", and {len(self.kept) - 1} more," * (len(self.kept) > 1)
-        problem = f"{which} already exist, and are kept. Add --overwrite to replace them, or --append."
-        return [FileError(first, problem) for first in self.kept[:1]]
+        fix = "Add --overwrite to replace them" + ", or --append" * (not self._as_darknet)
+        return [FileError(first, f"{which} already exist, and are kept. {fix}.") for first in self.kept[:1]]
 
-    def reserve(self, image: Path) -> Path:
-        """The image's label file. Raises, before anything is written, if the ids there are in doubt."""
-        path = self._targets.reserve(image)
-        if path.parent not in self._lists:
-            self._lists[path.parent] = self._class_list(path.parent, image.parent)
+    def _reserve(self, image: Path) -> Path:
+        """Return the image's label file, which no other image may share."""
+        path = self._folder(_absolute(image).parent).label_file(_absolute(image))
+        owner = self._owners.setdefault(os.path.normcase(path.resolve()), image)
+        if not owner.samefile(image):
+            raise FileError(path, f"this would hold the labels of both {owner} and {image}. Rename one.")
         return path
 
-    def write(self, image: Path, result: Result) -> None:
-        if (path := self.reserve(image)) in self.written:
-            return
-        existing, rows = self._targets.existing(image), clipped_labels(result)
-        if existing and self._mode == "keep":
-            self.kept.append(existing)
-        elif existing and self._mode == "append":
-            self._append(existing, path, rows)
-        else:
-            write_labels(path, self._text(path, rows))
-            self.written.add(path)
-
-    def _append(self, existing: Path, path: Path, rows: np.ndarray) -> None:
-        if not (path.is_file() and path.samefile(existing)):
-            problem = "boxes can be added only to YOLO text labels that lie where training reads them."
-            raise FileError(
-                existing, f"{problem} Convert the dataset with darknet-py init, and add to its copy."
-            )
-        labels, _, problems, _ = read_labels(path, MOST_CHANNELS)
-        raise_all(problems)
-        listed = self._lists[path.parent]
-        ids = (
-            ClassList(list(self._names)).ids_in(listed.names)
-            if listed
-            else dict(enumerate(range(len(self._names))))
-        )
-        same = np.array([ids.get(int(each), -1) for each in rows[:, 0]]).reshape(-1, 1) == labels[:, 0]
-        iou = pairwise_iou(rows[:, 1:], labels[:, 1:])
-        if len(new := rows[~(iou > np.where(same, _TAKEN_BY_OWN, _TAKEN_BY_ANY)).any(axis=1)]):
-            text = read_text(path)
-            ending = "\r\n" if "\r\n" in text else "\n"
-            start = text + ending * (text[-1:] not in ("", "\n"))
-            write_text(path, start + self._text(path, new).replace("\n", ending))
-            self.written.add(path)
-
-    def _text(self, path: Path, rows: np.ndarray) -> str:
-        listed = self._lists[path.parent]
-        if listed:
-            listed.ensure_saved()
-        return "".join(
-            "{} {:f} {:f} {:f} {:f}\n".format(
-                listed.id_of(self._names[int(kind)]) if listed else int(kind), *box
-            )
-            for kind, *box in rows.tolist()
-        )
-
-    def _class_list(self, folder: Path, images: Path) -> GrowingList | None:
-        """None keeps the model's ids."""
-        unnamed = not ClassList(list(self._names)).named
-        if (found := dataset_around(images, Findings()).classes).files:
-            if unnamed and self._mode == "append" and found.named:
+    def _open_folder(self, path: Path) -> LabelFolder:
+        try:
+            dataset = dataset_around(path, self._datasets)
+        except FileError:
+            if not self._as_darknet:  # Darknet's own data/ folder has many lists that disagree.
+                raise
+            dataset = Dataset(path, "no labels")
+        folder = LabelFolder(path, dataset, self._samples(dataset)[path])
+        if self._samples(dataset)[path] or not self._as_darknet:
+            folder.check_format()
+        classes = dataset.classes
+        if not self._model.named:
+            if classes.named and self._mode == "append":
                 raise FileError(
-                    folder, "the model has no class names to match with these labels'. Give --names."
+                    path, "the model has no class names to match with these labels'. Give --names."
                 )
-            return (
-                None
-                if unnamed
-                else self._shared.setdefault(tuple(found.files[-1:]), GrowingList(found.names, found.files))
-            )
-        if unnamed:
-            return None
-        if not any(map(_has_boxes, folder.glob("*.txt"))):
-            return GrowingList(list(self._names), [folder / "classes.txt"])
-        problem = "no class list says what the ids of the labels here stand for."
-        if self._mode == "append":
-            raise FileError(folder, f"{problem} Name them in a classes.txt in this folder, class 0 first.")
-        log.warning("%s: %s The new labels have the model's ids.", folder, problem)
-        return None
+        elif classes.named or not (self._as_darknet or _uses_ids(folder)):
+            if not classes.named:
+                classes.names = list(self._detected)
+            folder.choose_lists()
+            self._by_name.add(folder)
+        elif not self._as_darknet:
+            problem = "no class list says what the ids of the labels here stand for."
+            if self._mode == "append":
+                raise FileError(path, f"{problem} Name them in a classes.txt in this folder, class 0 first.")
+            log.warning("%s: %s The new labels have the model's ids.", path, problem)
+        return folder
+
+    def _check_frames(self, folder: LabelFolder, video: Input) -> None:
+        labels = [path for path in folder.labels_folder.glob("*_*.txt") if path.stem.startswith(video.stem)]
+        if self._mode == "keep" and len(unchecked.first_unchecked_lines(labels)) < len(labels):
+            problem = f"this folder has corrected frames of {video}, which new ones would be mixed with."
+            raise FileError(folder.path, f"{problem} Give --out another folder, or add --append.")
+
+    def _unlabelled(self, rows: np.ndarray, path: Path, folder: LabelFolder) -> np.ndarray:
+        """Return the rows that lie where the file has no label yet."""
+        labels = read_labels(path, MOST_CHANNELS)
+        raise_all(labels.problems)
+        ids = self._model.ids_in(folder.classes if folder in self._by_name else self._model)
+        same = np.array([ids.get(int(each), -1) for each in rows[:, 0]]).reshape(-1, 1) == labels.boxes[:, 0]
+        iou = pairwise_iou(rows[:, 1:], labels.boxes[:, 1:])
+        return rows[~(iou > np.where(same, _TAKEN_BY_OWN, _TAKEN_BY_ANY)).any(axis=1)]
+
+    def _lines(self, rows: np.ndarray, folder: LabelFolder) -> list[str]:
+        lines, digits = [], 4 if self._as_darknet else 6
+        for model_id, *box in rows.tolist():
+            name = self._model.names[int(model_id)]
+            if (class_id := folder.class_id(name) if folder in self._by_name else int(model_id)) is None:
+                self._left_out[name] += 1
+            else:
+                lines.append(" ".join([str(class_id), *(f"{value:.{digits}f}" for value in box)]))
+        return lines
 
 
-def _has_boxes(path: Path) -> bool:
-    try:
-        return bool(len(read_labels(path, MOST_CHANNELS).boxes))
-    except FileError:
-        return False
+def _absolute(path: Path) -> Path:
+    """Links are not followed, since a dataset's images/ is often one."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def _by_folder(dataset: Dataset) -> dict[Path, list[Sample]]:
+    folders = defaultdict(list)
+    for sample in dataset.samples:
+        folders[sample.image.parent].append(sample)
+    return folders
+
+
+def _uses_ids(folder: LabelFolder) -> bool:
+    """Whether a dataset with no class names already gives its ids a meaning."""
+    apart = folder.labels_folder != folder.path and any(folder.labels_folder.glob("*.txt"))
+    samples = folder.dataset.samples
+    return len(folder.classes) > 1 or any(len(sample.boxes) for sample in samples) or (apart and not samples)
