@@ -74,7 +74,7 @@ def _possible_roots(folder: Path) -> Iterator[Path]:
 
 
 def _is_another_part(other: Path, place: Path) -> bool:
-    """Whether two neighbouring folders look like parts of one dataset, as train and valid or day1 and day2."""
+    """Whether two neighbours look like parts of one dataset, as train and valid or day1 and day2."""
     if split_named(place.name, strictly=True):
         return bool(split_named(other.name, strictly=True)) and other.is_dir()
     if Path.cwd().is_relative_to(place):  # Its neighbours are not what the user is working on.

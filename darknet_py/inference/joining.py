@@ -44,7 +44,7 @@ class _Grid:
         return product(range(left, right + 1), range(top, bottom + 1))
 
 
-class _Sightings:
+class _TileBoxes:
     """Every class of every box of every tile, in order of tile."""
 
     def __init__(self, windows: np.ndarray, results: Sequence[Result]) -> None:
@@ -81,7 +81,7 @@ class _Sightings:
         return list(zip(firsts[order].tolist(), seconds[order].tolist(), strict=True))
 
     def objects(self) -> list[list[int]]:
-        """The sightings of each object. What one tile has told apart stays apart."""
+        """The tile_boxes of each object. What one tile has told apart stays apart."""
         groups = {index: [index] for index in range(len(self.tile))}
         owner = list(groups)
         for first, second in self.links():
@@ -114,7 +114,7 @@ def joined(windows: np.ndarray, results: Sequence[Result], nms: float) -> Result
     width, height = windows[-1, 2:].tolist()
     if len(results) == 1 or not any(result.scores.any() for result in results):
         return replace(results[0], width=width, height=height)
-    seen = _Sightings(windows, results)
+    seen = _TileBoxes(windows, results)
     objects = seen.objects()
     best = np.array([members[seen.score[members].argmax()] for members in objects])
     outlines = np.array([seen.outline(members) for members in objects])
@@ -133,7 +133,7 @@ def joined(windows: np.ndarray, results: Sequence[Result], nms: float) -> Result
 
 
 def _distinct(
-    seen: _Sightings, objects: list[list[int]], boxes: np.ndarray, pieces: np.ndarray, nms: float
+    seen: _TileBoxes, objects: list[list[int]], boxes: np.ndarray, pieces: np.ndarray, nms: float
 ) -> np.ndarray:
     """Which boxes neither repeat an earlier one of their class, nor are a stray piece of it."""
     kept, classes = np.ones(len(boxes), bool), seen.class_id[[members[0] for members in objects]]

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from darknet_py.inference.boxes import corners
-from darknet_py.inference.results import Entry, FrameResult, Result
+from darknet_py.inference.results import ClassScore, FrameResult, Result
 from darknet_py.system.atomic import growing_file
 
 JsonTarget = Path | Callable[[str], object] | None  # A file, or a function that takes the text.
@@ -98,7 +98,7 @@ def result_lines(result: Result, names: Sequence[str], coordinates: bool) -> Ite
             yield f"{names[entry.class_id]}: {entry.confidence:.0%}{place}"
 
 
-def _by_box(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+def _by_box(entries: Iterable[ClassScore]) -> Iterator[list[ClassScore]]:
     """Each box's classes: the best, then the others by id."""
     for _, group in groupby(entries, key=lambda entry: entry.row):
         classes = list(group)

@@ -79,7 +79,7 @@ def _flat(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | box._asdict()
 
 
-class Entry(NamedTuple):
+class ClassScore(NamedTuple):
     """One class of one box."""
 
     row: int
@@ -107,11 +107,11 @@ class Result:
             1, 1, np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros((0, classes), np.float32)
         )
 
-    def entries(self, names: Sequence[str] | None = None) -> Iterator[Entry]:
+    def entries(self, names: Sequence[str] | None = None) -> Iterator[ClassScore]:
         """Every score that is not zero. With ``names``, hidden classes are left out."""
         rows, classes = self.scores.nonzero()
         columns = rows, classes, self.scores[rows, classes], self.boxes[rows]
-        for entry in map(Entry, *(column.tolist() for column in columns)):
+        for entry in map(ClassScore, *(column.tolist() for column in columns)):
             if names is None or not names[entry.class_id].startswith(HIDDEN):
                 yield entry
 

@@ -48,7 +48,8 @@ def with_new_classes(path: Path, names: list[str]) -> bytes:
 
 def _in_yaml(text: str, names: list[str], line_end: str) -> str:
     """Edit the text where its nodes lie, so that comments and layout stay."""
-    for key, node in reversed(yaml.compose(text, yaml.SafeLoader).value):
+    root = yaml.compose(text, yaml.SafeLoader)
+    for key, node in reversed(root.value if root else ()):
         if key.value.lower() == "nc" and node.value:
             text = f"{text[: node.start_mark.index]}{len(names)}{text[node.end_mark.index :]}"
         elif key.value.lower() == "names" and node.value:
