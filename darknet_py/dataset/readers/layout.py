@@ -50,7 +50,8 @@ def measured(tree: Tree, samples: Iterable[Sample]) -> list[Sample]:
             return error.with_traceback(None)
         return None
 
-    ordered = sorted(samples, key=lambda sample: sample.image.parts)
+    wanted = (sample for sample in samples if tree.wanted is None or sample.image in tree.wanted)
+    ordered = sorted(wanted, key=lambda sample: sample.image.parts)
     errors = list(tracked("Checking images", on_threads(measure, ordered), len(ordered)))
     tree.bad_images += filter(None, errors)
     return [sample for sample, error in zip(ordered, errors, strict=True) if not error]
@@ -74,7 +75,7 @@ def with_background(tree: Tree, samples: list[Sample], images: Iterable[Path]) -
         if image not in labelled and image.parent in folders:
             samples.append(Sample(image))
         elif image not in labelled:
-            tree.findings.warn("Images in folders where none has a label file, left out", image)
+            tree.left_out[image] = "Images in folders where none has a label file, left out"
     return samples
 
 

@@ -48,7 +48,7 @@ def read_annotations(
         samples, listed = list(pairs), {sample.image for sample in pairs}
         for image in tree.images:
             if image not in listed:
-                tree.findings.warn("Images that the labels do not list, left out", image)
+                tree.left_out[image] = "Images that the labels do not list, left out"
     if not any(sample.splits for sample in samples):
         split_by_folder(samples)
     return with_boxes(tree, kind, samples, pairs, names)

@@ -1,6 +1,6 @@
 """Tells which format a dataset is in, and reads it."""
 
-import re
+from functools import partial
 from pathlib import Path
 
 from darknet_py.dataset.dataset import Dataset
@@ -9,19 +9,15 @@ from darknet_py.dataset.readers.coco import coco_files, read_coco
 from darknet_py.dataset.readers.darknet import describe_data_file, is_dataset_data
 from darknet_py.dataset.readers.documents import read_json
 from darknet_py.dataset.readers.layout import NO_LABEL_FILE
-from darknet_py.dataset.readers.namesakes import Namesakes
-from darknet_py.dataset.readers.naming import nearness
+from darknet_py.dataset.readers.mixed import Reader, check_background, fill_in
 from darknet_py.dataset.readers.tree import Tree
 from darknet_py.dataset.readers.ultralytics import describe_yaml, is_dataset_yaml
 from darknet_py.dataset.readers.voc import read_voc, voc_files
 from darknet_py.dataset.readers.yolo import Description, describe_by_lists, label_files, read_yolo
 from darknet_py.errors import FileError
-from darknet_py.formats.text import read_text
 
 _POINTERS = ".data", ".yaml", ".yml"  # These may name images in other folders.
 DESCRIBING_SUFFIXES = *_POINTERS, ".json"
-# In VOC's XML, in LabelMe's or DarkMark's JSON, or as a row of text.
-_A_BOX = re.compile(r'<object>|"(shapes|mark)"\s*:\s*\[\s*\{|^\d+( +[\d.]+){4}', re.MULTILINE)
 _UNREAD_IMAGES = ".avif", ".heic", ".heif", ".jp2", ".jxl", ".dng", ".dcm", ".mpo"
 _FORMATS = "Export the labels as YOLO or Darknet text, Ultralytics YAML, Pascal VOC XML or COCO JSON."
 
@@ -32,13 +28,16 @@ def read_dataset(tree: Tree, given: Path | None) -> Dataset:
         raise _nothing_to_read(tree)
     if given and given.suffix.lower() == ".json":
         dataset = read_coco(tree, [given])
-    elif given:
-        dataset = read_yolo(tree, _describe(tree, given))
-    elif found := read_labels_in(tree):
+    elif found := read_labels_in(tree, given):
         dataset = found
     else:
         raise _nothing_to_read(tree)
-    _check_unlabelled(tree, dataset)
+    check_background(tree, dataset)
+    for sample in dataset.samples:
+        if not sample.label_file:
+            tree.findings.warn(NO_LABEL_FILE, sample.image)
+    for image, cause in tree.left_out.items():
+        tree.findings.warn(cause, image)
     for path in tree.ending(*_UNREAD_IMAGES):
         tree.findings.warn("Images in formats that are not read, left out; save them as JPEG or PNG", path)
     return dataset
@@ -50,24 +49,37 @@ def describes_a_dataset(path: Path) -> bool:
     return is_dataset_data(path) if suffix == ".data" else suffix in _POINTERS and is_dataset_yaml(path)
 
 
-def read_labels_in(tree: Tree) -> Dataset | None:
-    """Read the format that has the most label files, since a folder that was converted holds several."""
-    texts, xml, coco = len(label_files(tree, tree.images)), voc_files(tree), coco_files(tree)
-    describing = [*filter(describes_a_dataset, tree.ending(*_POINTERS))]
+def read_labels_in(tree: Tree, given: Path | None = None) -> Dataset | None:
+    """Read the format that labels the most images, and then the others for the images that it leaves."""
+    if not (readers := _readers(tree, given)):
+        return None
+    dataset = readers[0].read(tree)
+    for reader in readers[1:]:
+        fill_in(tree, dataset, reader)
+    return dataset
+
+
+def _readers(tree: Tree, given: Path | None) -> list[Reader]:
+    """Return a reader for each format that the dataset has, the best first."""
+    texts, xml, coco = [*label_files(tree, tree.images).values()], voc_files(tree), coco_files(tree)
+    describing = [given] if given else [*filter(describes_a_dataset, tree.ending(*_POINTERS))]
+
+    def read_texts(tree: Tree) -> Dataset:
+        return read_yolo(
+            tree, _describe(tree, _only(tree, describing)) if describing else describe_by_lists(tree)
+        )
+
+    readers = [Reader(xml, partial(read_voc, paths=xml)), Reader(coco, partial(read_coco, paths=coco))]
+    readers = [reader for reader in readers if reader.files]
     # Text labels alone do not name their classes, so they must have more than a tie in their favour.
     rivals = max(len(xml), len(tree.images) // 2 if coco else 0)
-    if (describing and (texts or not (xml or coco))) or (texts and texts + bool(class_lists(tree)) > rivals):
-        description = _describe(tree, _only(tree, describing)) if describing else describe_by_lists(tree)
-        dataset, unread = read_yolo(tree, description), [*coco, *xml]
-    elif xml:
-        dataset, unread = read_voc(tree, xml), coco
-    elif coco:
-        return read_coco(tree, coco)
-    else:
-        return None
-    for path in unread:
-        tree.findings.warn("Labels in a second format, not read", path)
-    return dataset
+    if (
+        given
+        or (describing and (texts or not readers))
+        or (texts and len(texts) + bool(class_lists(tree)) > rivals)
+    ):
+        return [Reader(texts, read_texts), *readers]
+    return [*readers, Reader(texts, read_texts)] if texts else readers
 
 
 def _describe(tree: Tree, path: Path) -> Description:
@@ -90,24 +102,6 @@ def _only(tree: Tree, paths: list[Path]) -> Path:
         if path != top[0]:
             tree.findings.warn("Other files that describe a dataset, not read", path)
     return top[0]
-
-
-def _check_unlabelled(tree: Tree, dataset: Dataset) -> None:
-    """An image is no background if its boxes are in another format, as when labelImg's switch was clicked."""
-    used = {sample.label_file for sample in dataset.samples}
-    others = Namesakes(path for path in tree.ending(".json", ".txt", ".xml") if path not in used)
-    images = Namesakes(tree.images)
-    for sample in dataset.samples:
-        if sample.label_file:
-            continue
-        for other in others.near(sample.image.stem, sample.image.parent):
-            nearest = max(nearness(other, image) for image in images.near(other.stem, other.parent))
-            if nearness(other, sample.image) >= nearest and _A_BOX.search(read_text(other)):
-                problem = (
-                    f"these labels are in another format than the rest, so {sample.image} would have none."
-                )
-                tree.findings.problems.append(FileError(other, f"{problem} Save them all in one format."))
-        tree.findings.warn(NO_LABEL_FILE, sample.image)
 
 
 def _nothing_to_read(tree: Tree) -> FileError:

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from itertools import takewhile
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from darknet_py.formats.project import CFG
 RECORD = ".made-by-init"  # Marks a project, and lists the files that were written in it.
 DARKMARK_CACHE = "darkmark_image_cache"  # Resized and tiled copies of the images beside it.
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", DARKMARK_CACHE}
+UNLISTED = "Images that are in none of the dataset's splits, left out"
 _DEEPEST_END = 64
 _MOVED = "Paths that lead nowhere as written, each matched by its end to a file of the dataset"
 
@@ -53,6 +55,8 @@ class Tree:
         self.root, self.sealed, self.findings, self.size_of = root, sealed, findings, size_of
         self.typed = typed or root  # The root, as the user knows it.
         self.bad_images: list[FileError] = []  # Those that are named but are not there, or cannot be read.
+        self.left_out: dict[Path, str] = {}  # Images that have no sample, each with the warning to give.
+        self.wanted: set[Path] | None = None  # The only images to make samples of, if not all.
         self.files = sorted(self._walk(), key=lambda path: path.parts)
         self.images = self.ending(*SUFFIXES)
         self._known = {*self.files, root, *(above for path in self.files for above in self._above(path))}
@@ -63,6 +67,12 @@ class Tree:
             for count in range(1, min(len(path.parts) - len(root.parts) + 2, len(backwards)) + 1):
                 self._ends[backwards[:count]].append(path)
         self._matches: dict[str, tuple[list[Path], Namesakes]] = {}
+
+    def on_trial(self, wanted: set[Path] | None = None) -> "Tree":
+        """Return a view of the same files, in which what a reader finds wrong is kept apart."""
+        trial = copy(self)
+        trial.findings, trial.bad_images, trial.left_out, trial.wanted = Findings(), [], {}, wanted
+        return trial
 
     def ending(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]

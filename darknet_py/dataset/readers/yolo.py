@@ -15,7 +15,7 @@ from darknet_py.dataset.readers.layout import measured, read_text_labels, split_
 from darknet_py.dataset.readers.named_rows import has_named_rows, read_named_rows
 from darknet_py.dataset.readers.namesakes import Namesakes
 from darknet_py.dataset.readers.naming import nearness, split_named
-from darknet_py.dataset.readers.tree import DARKMARK_CACHE, Tree
+from darknet_py.dataset.readers.tree import DARKMARK_CACHE, UNLISTED, Tree
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
 from darknet_py.formats.labels import label_paths, read_labels
@@ -103,7 +103,7 @@ def read_yolo(tree: Tree, description: Description) -> Dataset:
         samples = [Sample(image, splits=own, label_file=labels.get(image)) for image, own in listed.items()]
         for image in tree.images:
             if image not in listed:
-                findings.warn("Images that are in none of the dataset's splits, left out", image)
+                tree.left_out[image] = UNLISTED
     else:
         samples = [Sample(image, label_file=labels.get(image)) for image in dict.fromkeys([*listed, *labels])]
         split_by_folder(with_background(tree, samples, tree.images))

@@ -183,7 +183,7 @@ def test_label_folders_of_any_name_and_case_with_no_class_names(imported):
 
 
 def test_of_two_formats_the_fuller_is_read(imported):
-    result = imported(voc(PHOTOS, NAMES, "all", "all") | {"all/p0.txt": ROW})
+    result = imported(voc(PHOTOS, NAMES, "all", "all") | {"all/p8.txt": ROW})
     assert (result.names, len(boxes_of(result, "p8"))) == (NAMES, 3)
 
 

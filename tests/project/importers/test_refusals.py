@@ -91,7 +91,10 @@ def test_a_malformed_file(name, content, words, refused):
     ("changes", "words"),
     [
         ({"more/classes.txt": "bee\nant"}, "no one meaning"),
-        ({"photos/a.jpg": picture(0), "photos/a.xml": XML}, "a.xml: these labels are in another format"),
+        (
+            {"photos/a.jpg": picture(0), "photos/a.json": '{"mark": [{"rect": {}}]}'},
+            "a.json: these labels are in another format",
+        ),
         ({"a.data": "names = x", "b.data": "names = y"}, "several datasets"),
         ({"a.data": "classes = 2\nnames = photos/classes.txt"}, "a.data:1: classes = 2 disagrees"),
     ],
