@@ -46,7 +46,7 @@ def check_against(used: ClassList, other: ClassList, findings: Findings, strictl
             FileError(other.files[0], f"{problem} Make them the same, or remove this one.")
         )
     elif not other.agrees_with(used):
-        findings.warn(f"Class lists that differ from {name}'s, not used", other.files[0])
+        findings.warn(f"Class lists that differ from the names in {name}, not used", other.files[0])
 
 
 def _label_studio_notes(tree: Tree) -> Iterator[ClassList]:
