@@ -170,7 +170,7 @@ CASES = {
     # Labels.
     "class-list": same(write("images/classes.txt", "red\ngreen\nblue\n"), tasks=DATASET),
     "class-list-with-other-words": warn(
-        write("images/classes.txt", "rot\ngreen\nblau\n"), says=r"differ from toy\.names.*classes\.txt"
+        write("images/classes.txt", "rot\ngreen\nblau\n"), says=r"differ from the names.*classes\.txt"
     ),
     "empty-list": refuse(write("list.txt", ""), says=r"list\.txt: this list is empty"),
     "no-box-at-all": refuse(
