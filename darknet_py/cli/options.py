@@ -112,7 +112,7 @@ json_option = click.option(
 
 
 def device_options(command: Command) -> Command:
-    """--device, --precision and --threads. The command is passed ``device`` and ``precision``."""
+    """Add --device, --precision and --threads. The command is passed ``device`` and ``precision``."""
     return device_option(precision_option(threads_option(command)))
 
 
@@ -144,14 +144,14 @@ def detection_keywords(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def darknet_device_options(command: Command) -> Command:
-    """Darknet's ways to pick a device. The command is passed ``gpu`` and ``nogpu``."""
+    """Add Darknet's flags that pick a device. The command is passed ``gpu`` and ``nogpu``."""
     gpu = click.option("-i", "gpu", type=int, hidden=True)
     nogpu = click.option("-nogpu", is_flag=True, hidden=True)
     return gpu(nogpu(command))
 
 
 def darknet_options(command: Command) -> Command:
-    """What Darknet takes with any command, for one that opens no window."""
+    """Add the flags that Darknet takes with any command, to one that opens no window."""
     dont_show = click.option("-dont_show", is_flag=True, hidden=True, expose_value=False)
     return darknet_device_options(dont_show(command))
 
@@ -163,13 +163,13 @@ def darknet_device(device: str, gpu: int | None, nogpu: bool) -> str:
 
 
 def cfg_and_data(first: Path, second: Path) -> tuple[Path, Path]:
-    """(cfg, data), from the two in either order: Darknet puts the .data file first."""
+    """Return (cfg, data) from the two in either order, since Darknet puts the .data file first."""
     swapped = first.suffix.lower() == ".data" or second.suffix.lower() == ".cfg"
     return (second, first) if swapped else (first, second)
 
 
 def model_and_data(cfg: Path, data: Path | None, weights: Path | None) -> tuple[Path, Path, Path | None]:
-    """For CFG [DATA] [WEIGHTS], where a project's folder stands for what is left out."""
+    """Sort out CFG [DATA] [WEIGHTS], where a project's folder stands for what is left out."""
     from darknet_py.evaluation.evaluate import own_data
 
     if data and not weights and named_as_weights(data):
@@ -183,7 +183,7 @@ def check_output(path: Path | None, kind: Kind, inputs: Iterable[Path | None] = 
 
 
 def result_in(folder: Path | None, name: str, kind: Kind, json_file: Path | None) -> Path | None:
-    """The checked place of a result in the folder that --out gives, which is made."""
+    """Make the folder that --out gives, and return the checked place of a result in it."""
     if folder is None:
         return None
     if json_file and json_file.resolve() == (folder / name).resolve():

@@ -1,4 +1,4 @@
-"""Each activation, in operators that every runtime has."""
+"""Expresses each activation in operators that every runtime has."""
 
 from collections.abc import Callable
 
@@ -7,12 +7,12 @@ from darknet_py.reference.activations import GELU_CUBIC, GELU_LINEAR, SELU_ALPHA
 
 
 def precise_logistic(graph: Graph, x: str) -> str:
-    """ONNX Runtime's Sigmoid is off by about 1e-7, which is much for the small scores of a head."""
+    """Build the logistic from Exp, since ONNX Runtime's Sigmoid is off by about 1e-7."""
     return graph.node("Reciprocal", graph.scaled(graph.node("Exp", graph.node("Neg", x)), shift=1.0))
 
 
 def _clamped(graph: Graph, x: str, low: float, high: float, inside: float, outside: float) -> str:
-    """With one slope between the limits and another beyond them."""
+    """Build a function with one slope between the limits and another beyond them."""
     middle = graph.node("Clip", x, low, high)
     return graph.node("Add", graph.scaled(middle, inside - outside), graph.scaled(x, outside))
 

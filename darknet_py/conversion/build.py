@@ -1,4 +1,4 @@
-"""A detector as a whole ONNX model: its graph, its outputs and its metadata."""
+"""Builds a detector's whole ONNX model: its graph, its outputs and its metadata."""
 
 import json
 import re
@@ -27,7 +27,7 @@ _HEAD_OPTIONS = ("scale_x_y", "new_coords", "yolo_point", "softmax", "classfix")
 
 
 def to_onnx(model: Model, names: Sequence[str], raw: bool = False) -> ModelProto:
-    """``raw`` stops before the heads. Any device will do, and ``reference`` needs no compiler."""
+    """Convert a model on any device to ONNX. With ``raw``, the graph stops before the heads."""
     architecture, heads, net = model.architecture, model.architecture.heads, model.architecture.net
     request = Request(architecture.input_shape, results=tuple((node.index, "y") for node in heads))
     # Each tensor keeps a buffer of its own: the runtime places them.
@@ -78,7 +78,7 @@ def set_metadata(model: ModelProto, metadata: dict[str, Any]) -> None:
 
 
 def layer_of(name: str) -> int | None:
-    """The cfg's layer that a value belongs to."""
+    """Return the index of the cfg's layer that a value belongs to."""
     return int(found[1]) if (found := re.match(r"layer_(\d+)/", name)) else None
 
 

@@ -1,4 +1,4 @@
-"""Holds an exported file to our own forward pass, before it is put in place."""
+"""Compares an exported file with our own forward pass, before the file is put in place."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,7 +20,7 @@ _NEAR_TIES = 0.02  # The share of boxes that two right implementations of NMS ma
 
 
 def probe_image(model: Model) -> np.ndarray:
-    """NCHW: blocks of colour under a little noise, so that a shift by one pixel shows."""
+    """Make an NCHW image of coloured blocks and a little noise, on which a one-pixel shift shows."""
     (_, height, width, channels), rng = model.architecture.input_shape, np.random.default_rng(0)
     blocks = rng.random((1, channels, height // _BLOCK + 1, width // _BLOCK + 1))
     picture = blocks.repeat(_BLOCK, 2).repeat(_BLOCK, 3)[..., :height, :width]
@@ -28,7 +28,7 @@ def probe_image(model: Model) -> np.ndarray:
 
 
 def our_outputs(model: Model, images: np.ndarray, raw: bool = False) -> Outputs:
-    """By the names that they have in the file."""
+    """Run our own network, and name its outputs as the file does."""
     heads, pixels = model.architecture.heads, images.transpose(TO_NHWC)
     if raw:
         outputs = model.outputs(pixels, [node.sources[0] for node in heads])
@@ -38,7 +38,7 @@ def our_outputs(model: Model, images: np.ndarray, raw: bool = False) -> Outputs:
 
 
 def difference(found: Outputs, expected: Outputs) -> float:
-    """The largest relative L2 error. It is infinite if a shape differs, or a value is not finite."""
+    """Return the largest relative L2 error. A wrong shape or a non-finite value gives infinity."""
     if any(found[name].shape != values.shape for name, values in expected.items()):
         return np.inf
     with np.errstate(all="ignore"):
@@ -61,7 +61,7 @@ def checked(found: Outputs, expected: Outputs, tolerance: float, out: Path) -> f
 
 
 def check_suppression(rows: np.ndarray, before: Outputs, thresh: float, iou: float, out: Path) -> None:
-    """``rows`` come from the file, and ``before`` from the same network without its suppression."""
+    """Check that the file's ``rows`` are as many as our NMS keeps of the outputs ``before`` it."""
     scores = before[SCORES][0] * (before[SCORES][0] > thresh)
     expected = np.count_nonzero(suppress(before[BOXES][0], scores, iou)[1] if iou else scores)
     if abs(len(rows) - expected) > _NEAR_TIES * expected:

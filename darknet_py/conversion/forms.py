@@ -20,7 +20,7 @@ FORMS: dict[type[ops.Op], Form] = {}
 
 
 def form(function: Form) -> Form:
-    """Registers a function for the class that its ``op`` argument is annotated with."""
+    """Register a function as the ONNX form of the class that its ``op`` argument is annotated with."""
     FORMS[get_type_hints(function)["op"]] = function
     return function
 
@@ -126,7 +126,7 @@ def permute(op: ops.Permute, graph: Graph, values: Values) -> None:
 
 
 def _shuffled(op: ops.Permute, graph: Graph, x: str) -> str:
-    """Every element moves: in memory's order, that is a transposition."""
+    """Build a reorg that moves every element, which in memory's order is a transposition."""
     assert op.x.contiguous and op.y.contiguous and math.prod(op.sizes) == op.x.shape.size
     before, after = (
         sorted(
@@ -151,7 +151,7 @@ def _shuffled(op: ops.Permute, graph: Graph, x: str) -> str:
 
 
 def _sampled(op: ops.Permute, graph: Graph, x: str) -> str:
-    """A shortcut between sizes, in which the larger map takes part at every n-th pixel."""
+    """Build a shortcut between sizes, in which the larger map takes part at every n-th pixel."""
     assert op.accumulate and op.sizes == min(op.x.shape, op.y.shape)
     if op.sizes == op.y.shape:
         every = op.x_steps[2] // op.x.pitch
@@ -175,7 +175,7 @@ def _repeated(graph: Graph, x: str, times: int) -> str:
 def _slid(
     graph: Graph, kind: str, op: ops.Conv | ops.MaxPool | ops.AvgPool, *operands: Operand, **attributes: Any
 ) -> str:
-    """An op gives the padding above and to the left. The rest follows from the size of its output."""
+    """Build a sliding-window node. The op gives the top and left padding; its output implies the rest."""
     window, ends, sides = op.window, [], []
     sizes, strides, starts = window[:2], window[2:4], window[4:6]
     for size, stride, start, x, y in zip(
@@ -199,7 +199,7 @@ def _cropped(graph: Graph, x: str, sides: list[int], shape: Shape) -> str:
 
 
 def _folded(op: ops.Conv | ops.NormAct, values: Values) -> tuple[np.ndarray, np.ndarray]:
-    """Batch norm and the bias, as a factor and a shift for each channel."""
+    """Fold batch norm and the bias into a factor and a shift for each channel."""
     factor = np.ones(op.y.shape.channels)
     shift = values.constant(op.bias).ravel() if op.bias else np.zeros_like(factor)
     if op.norm:

@@ -1,4 +1,4 @@
-"""An ONNX graph in the making. A value is its name, and the first axis of any shape is the batch."""
+"""Builds an ONNX graph. A value is known by its name, and the first axis of any shape is the batch."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -33,7 +33,7 @@ class Graph:
         return sum(values.nbytes for values in self._constants.values())
 
     def node(self, kind: str, *operands: Operand, **attributes: Any) -> str:
-        """The operator's output. Asking again for the same thing gives the same value."""
+        """Add an operator and return its output. An identical node is reused."""
         inputs = tuple(each if isinstance(each, str) else self._constant(each) for each in operands)
         node = _Node(kind, inputs, tuple(attributes.items()))
         name = self._names.setdefault(node, f"{self.scope}{kind}_{len(self._nodes)}")
@@ -67,7 +67,7 @@ class Graph:
     def finished(
         self, name: str, inputs: Mapping[str, Sequence[int]], outputs: Mapping[str, tuple[str, Sequence[int]]]
     ) -> GraphProto:
-        """With only what the outputs need. ``inputs`` has shapes, and ``outputs`` values and shapes."""
+        """Return the graph without unused nodes. ``inputs`` has shapes, and ``outputs`` values and shapes."""
         nodes = self._nodes | {key: _Node("Identity", (value,), ()) for key, (value, _) in outputs.items()}
         needed = set(outputs)
         for value in reversed(nodes):

@@ -1,4 +1,4 @@
-"""From a head's output to boxes and scores: ``Head.decoded`` for every slot, with no threshold."""
+"""Decodes a head's output in ONNX, as ``Head.decoded`` does, for every slot and with no threshold."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def slot_count(node: Node) -> int:
 
 
 def boxes_and_scores(graph: Graph, node: Node, output: str, size: tuple[int, int]) -> tuple[str, str]:
-    """``size`` is the network's input, as width and height."""
+    """Decode one head. ``size`` is the network's input, as width and height."""
     head, (_, height, width, _) = node.head, node.shape
     assert isinstance(head, Yolo | GaussianYolo | Region)
     slots = graph.reshaped(graph.transposed(output, TO_NHWC), (1, slot_count(node), head.entries))

@@ -29,7 +29,7 @@ _FAINTEST = 1 / 64  # A channel's range counts as at least this much of the wide
 def quantised(
     model: ModelProto, architecture: Architecture, images: Sequence[np.ndarray]
 ) -> tuple[ModelProto, list[str]]:
-    """With the convolutions that stay in float32. ``images`` are NCHW batches of one."""
+    """Quantise a model on NCHW images. Return it with the convolutions that stay in float32."""
     balanced = ModelProto()
     balanced.CopyFrom(model)
     _equalise(balanced, images)
@@ -54,7 +54,7 @@ def quantised(
 
 
 def _equalise(model: ModelProto, images: Sequence[np.ndarray]) -> None:
-    """Brings the channels between two convolutions to like ranges, since all must share one scale.
+    """Bring the channels between two convolutions to like ranges, since all must share one scale.
 
     The first one's filters are divided by what the second one's are multiplied by, so no output changes.
     """
@@ -88,7 +88,7 @@ def _equalise(model: ModelProto, images: Sequence[np.ndarray]) -> None:
 
 
 def _pairs(model: ModelProto) -> Iterator[tuple[NodeProto, list[NodeProto]]]:
-    """Each convolution that only convolutions read, with those."""
+    """Find each convolution that only other convolutions read, and give it with those readers."""
     readers: dict[str, list[NodeProto]] = defaultdict(list)
     for node in model.graph.node:
         for name in node.input:
@@ -102,7 +102,7 @@ def _pairs(model: ModelProto) -> Iterator[tuple[NodeProto, list[NodeProto]]]:
 
 
 def _ranges(model: ModelProto, values: list[str], images: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The largest size that each channel of each value reaches."""
+    """Measure the largest magnitude that each channel of each value reaches."""
     watched = ModelProto()
     watched.CopyFrom(model)
     watched.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in values)
@@ -114,7 +114,7 @@ def _ranges(model: ModelProto, values: list[str], images: Sequence[np.ndarray]) 
 
 
 def _sensitive(model: ModelProto) -> list[str]:
-    """The first convolutions: they have few channels to average an error over, and all others inherit it."""
+    """Name the first convolutions, which average errors over few channels and pass them to all others."""
     sizes = {each.name: int(np.prod(each.dims)) for each in model.graph.initializer}
     convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
     totals = np.cumsum([sizes[node.input[1]] for node in convolutions])
@@ -123,7 +123,7 @@ def _sensitive(model: ModelProto) -> list[str]:
 
 @contextmanager
 def _without_advice() -> Iterator[None]:
-    """The quantiser tells the root logger to fold batch norm first, which is done."""
+    """Hide the quantiser's advice to fold batch norm first, which has been done."""
     root, quiet = logging.getLogger(), logging.Filter("darknet_py")
     root.addHandler(placeholder := logging.NullHandler())  # Or its first message would add one that prints.
     root.addFilter(quiet)

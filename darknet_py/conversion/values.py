@@ -1,4 +1,4 @@
-"""Which ONNX value a symbolic tensor stands for. Ops write into NHWC buffers; values are NCHW and fixed."""
+"""Maps symbolic tensors to ONNX values. Ops write into NHWC buffers, while values are NCHW and immutable."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class Values:
         self._backgrounds: dict[Buffer, float] = {}
 
     def __contains__(self, tensor: Tensor) -> bool:
-        """Whether it depends on the image. The back end holds all others."""
+        """Whether a tensor depends on the image. The back end holds all others."""
         return tensor.buffer in self._runs
 
     def __getitem__(self, tensor: Tensor) -> str:
@@ -54,12 +54,12 @@ class Values:
         ]
 
     def fill(self, tensor: Tensor, value: float) -> None:
-        """The batch is unknown, so this becomes padding around what is written later."""
+        """Note a constant fill. The batch size is unknown, so it becomes padding around later writes."""
         assert tensor.shape.size == tensor.buffer.size and tensor not in self
         self._backgrounds[tensor.buffer] = value
 
     def constant(self, tensor: Tensor) -> np.ndarray:
-        """NHWC."""
+        """Read a constant tensor, in NHWC order."""
         assert tensor not in self
         return self.backend.read(tensor)
 
@@ -86,5 +86,5 @@ def nchw(shape: Shape) -> tuple[int, ...]:
 
 
 def _whole(tensor: Tensor) -> Shape:
-    """The shape of its buffer, as this tensor sees it."""
+    """Return the shape of a tensor's whole buffer, as that tensor sees it."""
     return tensor.shape._replace(channels=tensor.pitch)

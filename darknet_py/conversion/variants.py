@@ -1,4 +1,4 @@
-"""Changes to a finished ONNX model: another opset, float16, and suppression in the file."""
+"""Converts a finished ONNX model to another opset or to float16, or adds NMS to it."""
 
 import numpy as np
 from onnx import ModelProto, TensorProto, defs, helper, numpy_helper, version_converter
@@ -30,13 +30,13 @@ def at_opset(model: ModelProto, opset: int) -> ModelProto:
 
 
 def decoding_nodes(model: ModelProto, architecture: Architecture) -> list[str]:
-    """Those of the heads and after them, whose small scores and large exponents need float32."""
+    """Name the nodes from the heads onwards, whose small scores and large exponents need float32."""
     heads = {None, *(node.index for node in architecture.heads)}
     return [node.name for node in model.graph.node if layer_of(node.name) in heads]
 
 
 def in_float16(model: ModelProto, architecture: Architecture) -> ModelProto:
-    """Its input and its outputs stay float32."""
+    """Convert a model to float16, except for its input, its decoding and its outputs."""
     result, kept = ModelProto(), set(decoding_nodes(model, architecture))
     result.CopyFrom(model)
     graph, nodes = result.graph, list(model.graph.node)
@@ -78,7 +78,7 @@ def _halved(values: np.ndarray) -> np.ndarray:
 
 
 def with_nms(model: ModelProto, size: tuple[int, int], thresh: float, iou: float) -> ModelProto:
-    """Its one output has a row for each box: image, left, top, right, bottom, confidence and class."""
+    """Add NMS. The one output has a row for each box: image, left, top, right, bottom, confidence, class."""
     graph, slots = Graph(), model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
     graph.scope = "nms/"
     by_class = graph.transposed(SCORES, (0, 2, 1))

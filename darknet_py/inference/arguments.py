@@ -28,12 +28,12 @@ def as_count(name: str, value: object) -> int:
 
 
 def gpu_device(index: int) -> str:
-    """The device for one of Darknet's GPU numbers. Scripts say 0 whether or not there is a GPU."""
+    """Name the device for one of Darknet's GPU numbers. Scripts say 0 even where there is no GPU."""
     return "cpu" if index < 0 else f"cuda:{index}" if index else "auto"
 
 
 def load_detector_cfg(cfg: PathLike, size: Size | None = None) -> Architecture:
-    """A cfg that can run and has a head, at ``size`` if that is given."""
+    """Load a cfg, at ``size`` if that is given, and check that it can run and has a head."""
     architecture = Architecture.load(as_path("cfg", cfg), None if size is None else as_size(size))
     architecture.check_runnable()
     architecture.check_classes()
@@ -41,7 +41,7 @@ def load_detector_cfg(cfg: PathLike, size: Size | None = None) -> Architecture:
 
 
 def own_weights(cfg: Path) -> Path:
-    """The weights that go with a published model's name, as ``load_model`` takes them."""
+    """Return the weights that go with a published model's name, as ``load_model`` takes them."""
     name, names = str(cfg), ", ".join(PUBLISHED)
     if name in PUBLISHED and not cfg.is_file():
         return cfg

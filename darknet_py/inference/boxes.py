@@ -6,7 +6,7 @@ from darknet_py.dataset.resize import letterbox_size
 
 
 def corners(boxes: np.ndarray) -> np.ndarray:
-    """Left, top, right and bottom, along the first axis."""
+    """Return the left, top, right and bottom edges, stacked along the first axis."""
     rows = np.ascontiguousarray(boxes.T)
     centre, half = rows[:2], rows[2:] / 2
     return np.concatenate([centre - half, centre + half])
@@ -14,7 +14,7 @@ def corners(boxes: np.ndarray) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """(len(a), len(b)). Boxes with no area overlap nothing."""
+    """Return the IoU of each box in ``a`` with each in ``b``. A box with no area overlaps nothing."""
     edges_a, edges_b = corners(a)[:, :, None], corners(b)[:, None]
     sides = np.minimum(edges_a[2:], edges_b[2:])
     sides -= np.maximum(edges_a[:2], edges_b[:2])
@@ -28,7 +28,7 @@ def pairwise_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def centre_distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """For each pair of rows: the squared distance of the centres, over the enclosing box's diagonal's."""
+    """Return DIoU's penalty for each pair: the squared distance over the squared enclosing diagonal."""
     edges_a, edges_b = corners(a), corners(b)
     enclosing = np.maximum(edges_a[2:], edges_b[2:]) - np.minimum(edges_a[:2], edges_b[:2])
     return np.square(a[:, :2] - b[:, :2]).sum(axis=1) / np.square(enclosing).sum(axis=0)
@@ -36,7 +36,7 @@ def centre_distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 @np.errstate(over="ignore")
 def undo_letterbox(boxes: np.ndarray, image: tuple[int, int], network: tuple[int, int]) -> np.ndarray:
-    """From fractions of the letterboxed input to fractions of the image. Sizes are (width, height)."""
+    """Convert fractions of the letterboxed input to those of the image. Sizes are (width, height)."""
     canvas, content = np.array(network), np.array(letterbox_size(*image, *network))
     # As in Darknet, an odd margin is halved exactly, though the image was pasted on a whole pixel.
     centres = (boxes[:, :2] - (canvas - content) / 2 / canvas) * canvas / content

@@ -75,7 +75,7 @@ class Detector:
         classes: Classes = None,
         agnostic: bool = False,
     ) -> list[Detection]:
-        """The objects in an image, best first: a path, encoded bytes, a PIL image or a uint8 BGR array.
+        """Find the objects in an image, best first. It may be a path, bytes, a PIL image or a BGR array.
 
         ``thresh`` may map classes to thresholds of their own, and ``classes`` are the only ones to report;
         both take names or ids. ``tile`` searches overlapping tiles, and None follows the model. With
@@ -93,7 +93,7 @@ class Detector:
         classes: Classes = None,
         agnostic: bool = False,
     ) -> Iterator[list[Detection]]:
-        """``detect`` for each image in turn, or for a folder's by name. They run in batches."""
+        """Yield ``detect``'s result for each image, or for a folder's in order of name, using batches."""
         if isinstance(images, str | os.PathLike) and Path(images).is_dir():
             images = find_images([Path(images)])
         one_image = isinstance(images, str | bytes) or (isinstance(images, np.ndarray) and images.ndim < 4)
@@ -115,7 +115,7 @@ class Detector:
         agnostic: bool = False,
         every: int = 1,
     ) -> Iterator[Frame]:
-        """Each frame of a video file, or the newest of a camera or a stream. ``every`` skips frames."""
+        """Yield one frame in ``every`` of a video file, or the newest frames of a camera or a stream."""
         step = as_count("every", every)
         predictor = replace(self.predictor(thresh, nms, tile, classes, agnostic), keep_pixels=True)
         return self._frames(open_video(as_input(source), predictor), predictor, step)
@@ -160,7 +160,7 @@ def _stamp(weights: Path) -> int | None:
 
 @lru_cache(maxsize=1)
 def _loaded(arguments: tuple, stamp: int | None) -> Detector:
-    """A pool sends the detector along with every task, and a worker loads it once."""
+    """Load a pickled detector once in each worker, though a pool sends it along with every task."""
     if _stamp(arguments[1]) != stamp:
         raise FileError(
             arguments[1], "these weights have changed since the Detector was made. Make it again."

@@ -1,4 +1,4 @@
-"""Boxes and their labels, drawn on an image."""
+"""Draws boxes and their captions on an image."""
 
 import colorsys
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,7 @@ def class_colour(class_id: int) -> Colour:
 
 
 def draw(image: Picture, detections: Sequence[Detection | Track], captions: bool = True) -> np.ndarray:
-    """A new BGR array, with the detections or the tracks drawn on it."""
+    """Return a new BGR array with the detections or the tracks drawn on it."""
     found = list(detections) if isinstance(detections, Iterable) else [detections]
     if not all(isinstance(each, Detection | Track) for each in found):
         raise DarknetError("draw takes an image, and the list that detect or a Tracker's update gives.")
@@ -45,7 +45,7 @@ def draw_detections(
     font_size: int = 0,
     captions: bool = True,
 ) -> np.ndarray:
-    """An RGB copy of uint8 (H, W, C) ``pixels``, with ``detections`` (best first) drawn on it.
+    """Return an RGB copy of uint8 (H, W, C) ``pixels`` with ``detections``, best first, drawn on it.
 
     By default colours follow the classes, and font and lines the image's size. A caption is left out
     if it is empty, or if it would bury an object wherever it stood.
@@ -93,7 +93,7 @@ def _clipped(detection: Detection | Track, width: int, height: int) -> Rectangle
 def _freest_place(
     label: np.ndarray, box: Rectangle, taken: np.ndarray, objects: np.ndarray, size: tuple[int, int]
 ) -> np.ndarray | None:
-    """Of the places at the box's corners that bury no object, the first that covers least of other labels."""
+    """Place a caption at a corner of its box, where it hides no object and least of other captions."""
     rows, columns = label.shape[:2]
     left, top, right, bottom = box
     starts = [(x, y) for y in (top - rows, top, bottom - rows, bottom + 1) for x in (left, right - columns)]

@@ -52,7 +52,7 @@ def as_input(word: object) -> Input:
 
 
 def as_file(word: str) -> Path:
-    """For a word that must be a file. An address is a mistake there, whose message hides the password."""
+    """Read a word that must name a file. If it is an address, later messages will not show its password."""
     return Path(str(as_input(word)) if _ADDRESS.fullmatch(word) else word)
 
 

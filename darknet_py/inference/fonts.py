@@ -16,7 +16,7 @@ _SPARE = (
 
 
 def installed_families() -> list[str]:
-    """In the order in which to try them."""
+    """Return the installed font families, in the order in which to try them."""
     from matplotlib import font_manager  # Late, because it is slow to import.
 
     installed = font_manager.get_font_names()

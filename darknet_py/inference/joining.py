@@ -24,7 +24,7 @@ _WHOLE = 0.85  # The share of an object that a tile must hold to give its box.
 
 
 class _Grid:
-    """Rectangles by the cells that they touch, so that those near one are found in constant time."""
+    """Indexes rectangles by the cells that they touch, so that neighbours are found in constant time."""
 
     def __init__(self, boxes: np.ndarray, windows: np.ndarray) -> None:
         self._side = _sides(windows[0]) / 2
@@ -35,7 +35,7 @@ class _Grid:
                 self._members[cell].append(index)
 
     def later(self, box: np.ndarray, start: int) -> np.ndarray:
-        """The numbers, from ``start`` on and in order, of all that may overlap ``box``."""
+        """Return the sorted indices, from ``start`` on, of the rectangles that may overlap ``box``."""
         near = {index for cell in self._cells(box) for index in self._members.get(cell, ()) if index >= start}
         return np.array(sorted(near), np.intp)
 
@@ -64,7 +64,7 @@ class _TileBoxes:
         self.box = np.where(at_seam, _clipped(self.box, self.window), self.box)
 
     def links(self) -> list[tuple[int, int]]:
-        """The pairs from different tiles that seem to be of one object, the likeliest first."""
+        """Find the pairs of boxes from different tiles that seem to show one object, the likeliest first."""
         found = [(np.zeros(0), np.zeros(0, np.intp), np.zeros(0, np.intp))]
         starts = np.flatnonzero(np.diff(self.tile, prepend=-1, append=-1))
         grid = _Grid(self.box, self.windows)
@@ -81,7 +81,7 @@ class _TileBoxes:
         return list(zip(firsts[order].tolist(), seconds[order].tolist(), strict=True))
 
     def objects(self) -> list[list[int]]:
-        """The tile_boxes of each object. What one tile has told apart stays apart."""
+        """Group the boxes by object. Two that one tile has told apart stay apart."""
         groups = {index: [index] for index in range(len(self.tile))}
         owner = list(groups)
         for first, second in self.links():
@@ -93,7 +93,7 @@ class _TileBoxes:
         return list(groups.values())
 
     def outline(self, members: list[int]) -> np.ndarray:
-        """Of the whole object's boxes, the one most like the others. With none, its pieces together."""
+        """Choose an object's most typical whole box, or if there is none, the union of its pieces."""
         whole = [member for member in members if not self.piece[member]]
         if not whole:
             return np.concatenate([self.box[members, :2].min(axis=0), self.box[members, 2:].max(axis=0)])
@@ -110,7 +110,7 @@ class _TileBoxes:
 
 @np.errstate(all="ignore")
 def joined(windows: np.ndarray, results: Sequence[Result], nms: float) -> Result:
-    """The whole image's result, from those of ``tile_windows``."""
+    """Join the results of the tiles of ``tile_windows`` into the whole image's result."""
     width, height = windows[-1, 2:].tolist()
     if len(results) == 1 or not any(result.scores.any() for result in results):
         return replace(results[0], width=width, height=height)
@@ -135,7 +135,7 @@ def joined(windows: np.ndarray, results: Sequence[Result], nms: float) -> Result
 def _distinct(
     seen: _TileBoxes, objects: list[list[int]], boxes: np.ndarray, pieces: np.ndarray, nms: float
 ) -> np.ndarray:
-    """Which boxes neither repeat an earlier one of their class, nor are a stray piece of it."""
+    """Tell which boxes are neither a repeat nor a stray piece of an earlier one of their class."""
     kept, classes = np.ones(len(boxes), bool), seen.class_id[[members[0] for members in objects]]
     grid = _Grid(boxes, seen.windows)
     for index, box in enumerate(boxes):
@@ -153,7 +153,7 @@ def _distinct(
 
 
 def _sides(rectangles: np.ndarray) -> np.ndarray:
-    """Width, height, width, height."""
+    """Return each rectangle's width and height twice over, to line up with its four edges."""
     return np.tile(rectangles[..., 2:] - rectangles[..., :2], 2)
 
 

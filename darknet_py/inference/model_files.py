@@ -1,4 +1,4 @@
-"""From the arguments that name a detector to its files, checked but not yet run."""
+"""Finds and checks the files of the detector that a user names, without running it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ class ModelFiles(ABC):
 
     @staticmethod
     def read(cfg: Path, weights: Path | None = None, size: Size | None = None) -> "ModelFiles":
-        """``cfg`` needs no ``weights`` if it is a project, an exported file or a published model's name."""
+        """Open a model. A project, an exported file or a published model's name needs no ``weights``."""
         if cfg.suffix.lower() in EXPORTED and not cfg.is_dir():
             return ExportedFiles(cfg, weights, size)
         return DarknetFiles.read(cfg, weights, size)

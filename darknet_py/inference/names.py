@@ -1,4 +1,4 @@
-"""Which names a detector's classes get."""
+"""Chooses the names of a detector's classes."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,14 +18,14 @@ _COCO_CLASSES = 80
 def class_names(
     names: PathLike | Iterable[str] | None, architecture: Architecture, weights: Path
 ) -> list[str]:
-    """Those given, or else the model's own, or the ids."""
+    """Return the names that are given, or else the model's own, or else the ids."""
     if names is None:
         return own_names(architecture, weights) or list(map(str, range(architecture.head.classes)))
     return given_names(names, architecture.head.classes, architecture.path)
 
 
 def given_names(names: PathLike | Iterable[str], classes: int, cfg: Path) -> list[str]:
-    """From a .names file, a .data file, a list or a dict by id."""
+    """Read class names from a .names file, a .data file, a list or a dict by id."""
     if isinstance(names, set | frozenset):
         raise DarknetError("names is a set, which has no order. Give a list, with class 0 first.")
     if isinstance(names, Mapping):
@@ -49,7 +49,7 @@ def given_names(names: PathLike | Iterable[str], classes: int, cfg: Path) -> lis
 
 
 def own_names(architecture: Architecture, weights: Path) -> list[str] | None:
-    """What a model says of its classes: the .names file with the cfg's name, or COCO's if it is published."""
+    """Return the names in the .names file beside the cfg, or COCO's for published weights."""
     if (path := architecture.path.with_suffix(".names")).is_file():
         return class_names(path, architecture, weights)
     if architecture.head.classes == _COCO_CLASSES and is_published(weights):
@@ -58,7 +58,7 @@ def own_names(architecture: Architecture, weights: Path) -> list[str] | None:
 
 
 def class_ids(choices: Iterable[object], names: Sequence[str]) -> tuple[int, ...]:
-    """Each choice is a name or an id, or several with commas between them."""
+    """Look up classes. Each choice is a name or an id, or several with commas between them."""
 
     def named(word: str) -> list[int]:
         exact = [index for index, name in enumerate(names) if name == word]

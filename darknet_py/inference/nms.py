@@ -46,7 +46,7 @@ def suppress_across_classes(
 
 
 def _neighbours(boxes: np.ndarray, areas: np.ndarray, thresh: float, power: float | None) -> list[int]:
-    """For each box, those that it would suppress, as the bits of an integer. All classes share this.
+    """Find the boxes that each box would suppress, as the bits of an integer. All classes share this.
 
     The boxes are in order of area. An IoU is at most the ratio of the areas, so only a band need be tried.
     """

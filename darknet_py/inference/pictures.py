@@ -30,7 +30,7 @@ _CONVERSIONS = {
 
 
 def as_source(image: object, channels: int) -> Path | Encoded | np.ndarray:
-    """A file, or the pixels in the network's channels: a copy, since cameras reuse their buffers."""
+    """Return a file, or a copy of the pixels in the network's channels, as cameras reuse their buffers."""
     if isinstance(image, bytearray | memoryview) or (isinstance(image, bytes) and not _is_path(image)):
         return Encoded(bytes(image))
     if isinstance(image, Image.Image):
@@ -52,7 +52,7 @@ def as_source(image: object, channels: int) -> Path | Encoded | np.ndarray:
 
 
 def _is_path(data: bytes) -> bool:
-    """Every format of image has a zero or a line's end in its header."""
+    """Whether bytes are a path. Every image format has a zero or a line end in its header."""
     return bool(data) and b"\0" not in data and b"\n" not in data
 
 
@@ -62,7 +62,7 @@ def rgb_pixels(image: object) -> np.ndarray:
 
 
 def cropped(image: Any, corners: Sequence[float]) -> Any:
-    """``corners`` are left, top, right and bottom."""
+    """Copy the part of an image inside ``corners``, which are left, top, right and bottom."""
     if isinstance(image, Image.Image):
         upright = ImageOps.exif_transpose(image)
         return upright.crop(_whole_pixels(corners, upright.size))

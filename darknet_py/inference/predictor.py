@@ -70,7 +70,7 @@ def _check_memory(model: Model) -> None:
 
 
 def reading_pool(batch_size: int = _LARGEST_BATCH) -> ThreadPoolExecutor:
-    """Threads to read and resize images. They start when first wanted, and end once the pool is dropped."""
+    """Make threads that read and resize images. They start on demand, and end with the pool."""
     return ThreadPoolExecutor(min(thread_count(), batch_size), "darknet-py-read")
 
 
@@ -105,7 +105,7 @@ class Predictor:
         return self.predict([self.prepare(source)])[0]
 
     def find_all(self, sources: Iterable[Source], readers: Executor | None = None) -> Iterator[Result]:
-        """In order, batched and lazy. A bad image raises its error once those before it are given."""
+        """Yield each image's result in order, using batches. A bad image raises after those before it."""
         for outcome in self.try_all(sources, readers):
             if isinstance(outcome, FileError):
                 raise outcome
@@ -148,7 +148,7 @@ class Predictor:
         return self.model.signature.letterbox if self.letterbox is None else self.letterbox
 
     def prepare(self, source: Source) -> Prepared:
-        """What ``predict`` takes. Any thread may make it."""
+        """Read and resize an image for ``predict``. Any thread may call this."""
         net = self.model.signature
         fit = letterbox_image if self._letterboxed else resize_image
         try:
@@ -195,7 +195,7 @@ class Predictor:
         return self.suppressed(result, boxes)
 
     def suppressed(self, result: Result, boxes: np.ndarray) -> Result:
-        """``boxes`` are the result's, in the units in which their overlaps count."""
+        """Apply NMS to a result. ``boxes`` are its boxes, in the units in which overlaps are measured."""
         if not self.nms_iou or (self.nms_iou == self.model.signature.nms_inside and not self.agnostic):
             return result
         net, method = self.model.signature, suppress_across_classes if self.agnostic else suppress

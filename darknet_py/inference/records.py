@@ -1,4 +1,4 @@
-"""Detections as Darknet writes them: its JSON, its label files and its result lines."""
+"""Formats detections as Darknet does, as JSON, as label rows and as printed lines."""
 
 import json
 import math
@@ -81,7 +81,7 @@ def label_rows(result: Result, clipped: bool) -> np.ndarray:
 
 
 def demo_lines(result: Result, names: Sequence[str], coordinates: bool) -> Iterator[str]:
-    """A line for each box, with all its classes, as ``detector demo`` has them."""
+    """Give a line for each box, with all its classes, as ``detector demo`` prints them."""
     for classes in _by_box(result.entries(names)):
         left, top, width, height = result.in_pixels(classes[0].box)
         place = _PLACE.format(max(int(left), 0), max(int(top), 0), width, height) * coordinates
@@ -90,7 +90,7 @@ def demo_lines(result: Result, names: Sequence[str], coordinates: bool) -> Itera
 
 
 def result_lines(result: Result, names: Sequence[str], coordinates: bool) -> Iterator[str]:
-    """A line for each class of each box, from left to right."""
+    """Give a line for each class of each box, from left to right."""
     boxes = sorted(_by_box(result.entries(names)), key=lambda classes: result.in_pixels(classes[0].box).left)
     for classes in boxes:
         place = _PLACE.format(*map(_round_half_away, result.in_pixels(classes[0].box))) if coordinates else ""
@@ -99,7 +99,7 @@ def result_lines(result: Result, names: Sequence[str], coordinates: bool) -> Ite
 
 
 def _by_box(entries: Iterable[ClassScore]) -> Iterator[list[ClassScore]]:
-    """Each box's classes: the best, then the others by id."""
+    """Group the entries by box, with the best class first and the others by id."""
     for _, group in groupby(entries, key=lambda entry: entry.row):
         classes = list(group)
         best = max(classes, key=lambda entry: entry.confidence)

@@ -22,17 +22,17 @@ class Box(NamedTuple):
 
     @property
     def xyxy(self) -> tuple[float, float, float, float]:
-        """Left, top, right and bottom."""
+        """The left, top, right and bottom edges."""
         return self.left, self.top, self.left + self.width, self.top + self.height
 
     def clipped(self, width: float, height: float) -> "Box":
-        """The part that lies in an image of this size."""
+        """Return the part of the box that lies in an image of this size."""
         limits = zip(self.xyxy, (width, height) * 2, strict=True)
         left, top, right, bottom = (min(max(edge, 0.0), float(limit)) for edge, limit in limits)
         return Box(left, top, right - left, bottom - top)
 
     def crop(self, image: Any) -> Any:
-        """A copy of the box's pixels: a PIL image from one of those, and else an array in BGR order."""
+        """Copy the box's pixels. A PIL image gives a PIL image, and any other gives a BGR array."""
         from darknet_py.inference.pictures import cropped
 
         return cropped(image, self.xyxy)
@@ -47,7 +47,7 @@ class Detection(NamedTuple):
     box: Box
 
     def as_dict(self) -> dict[str, Any]:
-        """Flat, for JSON or for a row of a table."""
+        """Return the fields as a flat dict, for JSON or for a row of a table."""
         return _flat(self._asdict())
 
 
@@ -61,7 +61,7 @@ class Track(NamedTuple):
     box: Box
 
     def as_dict(self) -> dict[str, Any]:
-        """Flat, for JSON or for a row of a table."""
+        """Return the fields as a flat dict, for JSON or for a row of a table."""
         return _flat(self._asdict())
 
 
@@ -108,7 +108,7 @@ class Result:
         )
 
     def entries(self, names: Sequence[str] | None = None) -> Iterator[ClassScore]:
-        """Every score that is not zero. With ``names``, hidden classes are left out."""
+        """Give every score that is not zero. With ``names``, hidden classes are left out."""
         rows, classes = self.scores.nonzero()
         columns = rows, classes, self.scores[rows, classes], self.boxes[rows]
         for entry in map(ClassScore, *(column.tolist() for column in columns)):
@@ -131,7 +131,7 @@ class Result:
         ]
 
     def detections(self, names: Sequence[str]) -> list[Detection]:
-        """Best first."""
+        """Return the detections in pixels, best first."""
         return [
             Detection(entry.class_id, names[entry.class_id], entry.confidence, self.in_pixels(entry.box))
             for entry in sorted(self.entries(names), key=lambda entry: -entry.confidence)

@@ -1,4 +1,4 @@
-"""From the files, folders and lists that a user names to images and videos, and to where their results go."""
+"""Expands the folders and lists that a user names into images and videos, and names their drawings."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -28,7 +28,7 @@ def is_source(word: Input) -> bool:
 
 
 def find_images(sources: Sequence[Path]) -> list[Path]:
-    """In the order given. A folder stands for its images, by name, and a .txt file for those it lists.
+    """List the sources' images in order. A folder gives its own by name, and a .txt file those it lists.
 
     Videos count as images, except in a folder that has both.
     """
@@ -85,7 +85,7 @@ def _in_folder(folder: Path, findings: Findings) -> list[Path]:
 
 
 def drawn_suffix(source: Input, webm: bool = False) -> str:
-    """Its own, if that format can be written. WebM is slow to encode, so it must be asked for."""
+    """Keep a source's suffix if that format can be written. WebM is slow, so it must be asked for."""
     if webm and is_video(source):
         return ".webm"
     suffixes = DRAWN_VIDEO_SUFFIXES[:-1] if is_video(source) else _DRAWN_IMAGE_SUFFIXES
@@ -93,7 +93,7 @@ def drawn_suffix(source: Input, webm: bool = False) -> str:
 
 
 def drawing_paths(images: Sequence[Input], folder: Path, webm: bool = False) -> list[Path]:
-    """A different file in ``folder`` for each image: its own name, or else name-2, name-3 and so on."""
+    """Name a different file in ``folder`` for each image: its own name, or else name-2 and so on."""
     taken: dict[str, Path] = {}  # By lower-case name, as some file systems ignore case.
     last_number: dict[str, count] = {}
     for image in images:

@@ -14,7 +14,7 @@ from darknet_py.inference.tiles import windows_for
 
 
 def make_predictor(model: Detecting, tile: bool | None = None, **settings: Any) -> Predictor:
-    """``tile`` is None to follow the model."""
+    """Make a tiled or a plain predictor. If ``tile`` is None, the model decides."""
     if not isinstance(tile, bool | np.bool_ | None):
         raise DarknetError(f"tile must be True, False or None, not {tile!r}. Tiles have the network's size.")
     return (TiledPredictor if (model.signature.tile if tile is None else tile) else Predictor)(

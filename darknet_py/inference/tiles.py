@@ -1,4 +1,4 @@
-"""Where an image that is far larger than the network is cut into overlapping tiles.
+"""Cuts an image that is far larger than the network's input into overlapping tiles.
 
 Tiles have the network's size, then twice that, and so on up to the whole image. So whatever its size, an
 object lies whole in a tile in which it is not tiny. Where objects are known to be small, one size is enough.
@@ -21,7 +21,7 @@ def windows_for(net: NetOptions | Signature, image: tuple[int, int]) -> np.ndarr
 
 
 def tile_windows(image: tuple[int, int], network: tuple[int, int], largest: int = 0) -> np.ndarray:
-    """(n, 4) rectangles, the smallest first: left, top, right and bottom. Sizes are (width, height).
+    """Return the tiles' left, top, right and bottom, the smallest first. Sizes are (width, height).
 
     ``largest`` is the longest side of an object, in pixels, or 0 if that is not known.
     """

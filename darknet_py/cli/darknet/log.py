@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class DarknetLog:
-    """A training callback. Call ``follow`` between making the trainer and running it."""
+    """Prints training events in Darknet's words. Call ``follow`` before running the trainer."""
 
     def __init__(self) -> None:
         self._scored: events.Scored | None = None
@@ -55,7 +55,7 @@ class DarknetLog:
                 echo(f"Saving weights to {event.path}", err=True)
 
     def copy_chart(self) -> None:
-        """Darknet keeps the chart in the current folder, under two names."""
+        """Copy the chart into the current folder, under Darknet's two names."""
         chart, drawn_at = self._job.backup.chart, self._latest_chart_time()
         if drawn_at is not None and drawn_at != self._chart_time:
             try:

@@ -1,4 +1,4 @@
-"""Darknet's ``detector test``: images one at a time, each answered before the next is asked for."""
+"""Darknet's ``detector test``, which answers each image before it asks for the next."""
 
 import logging
 import os
@@ -38,7 +38,7 @@ def head_lines(architecture: Architecture) -> list[str]:
 
 
 def asked_paths() -> Iterator[str]:
-    """The lines of standard input, read one by one, since a script may wait for each answer."""
+    """Read paths from standard input one by one, since a script may wait for each answer."""
     echo(_PROMPT, end="")
     for chunk in sys.stdin.buffer:
         if b"\0" in chunk or (text := decoded(chunk)) is None:
@@ -56,7 +56,7 @@ def answer_paths(
     json_file: Path | None = None,
     labels: LabelWriter | None = None,
 ) -> None:
-    """A bad image is reported at once, and fails the command once the others are done."""
+    """Detect in each image and print the result. A bad image fails the command after the others."""
     model = predictor.model
     heads = list(head_lines(model.architecture)) if isinstance(model, Model) else []
     failed = number = 0

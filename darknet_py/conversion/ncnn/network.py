@@ -1,4 +1,4 @@
-"""An NCNN network in the making: a line for each layer, and the weights in the same order."""
+"""Builds an NCNN network, which is a line for each layer and the weights in the same order."""
 
 import struct
 from collections import Counter
@@ -34,7 +34,7 @@ class Network:
         return output
 
     def store(self, values: np.ndarray, tagged: bool = False) -> None:
-        """Only a convolution's weights have a tag for their type, and so only they can be float16."""
+        """Append weights. Only a convolution's have a type tag, so only they can be float16."""
         narrow = tagged and self._half
         data = values.astype("<f2" if narrow else "<f4").tobytes()
         self._weights += [struct.pack("<I", _FLOAT16 * narrow) * tagged, data, bytes(-len(data) % 4)]
@@ -45,7 +45,7 @@ class Network:
 
     @property
     def text(self) -> str:
-        """A blob may be read only once, so a Split follows each that several layers read."""
+        """The text of the .param file. A Split follows each blob that several layers read, as NCNN needs."""
         readers = Counter(name for layer in self._layers for name in layer.inputs)
         lines, blobs, copies = list[Sequence[object]](), 0, dict[str, list[str]]()
         for kind, inputs, output, settings in self._layers:
@@ -67,5 +67,5 @@ def _written(key: int, value: Setting) -> str:
 
 
 def _number(value: float) -> str:
-    """NCNN knows a float by its exponent, and reads at most 15 characters."""
+    """Format a setting. NCNN knows a float by its exponent, and reads at most 15 characters."""
     return f"{value:.8e}" if isinstance(value, float) else str(value)

@@ -1,4 +1,4 @@
-"""The NCNN layer for each ONNX operator that our graphs use. The numbers are NCNN's keys for its settings."""
+"""Translates each ONNX operator of our graphs to an NCNN layer. The numbers are NCNN's keys for settings."""
 
 import math
 from collections import defaultdict
@@ -34,7 +34,7 @@ _SIDES = {1: (0,), 2: (1, 0), 3: (2, 1, 0), 4: (2, 11, 1, 0)}  # The keys of a s
 
 
 class _NoForm(Exception):
-    """Why NCNN cannot do a node."""
+    """NCNN cannot express a node, for the reason given."""
 
 
 def to_ncnn(model: ModelProto, architecture: Architecture, half: bool = False) -> Network:
@@ -159,7 +159,7 @@ class _Translation:
         self.network.store(bias)
 
     def _activation_after(self, value: str) -> list[NodeProto]:
-        """The nodes that alone read a convolution, if NCNN can do them as a part of it."""
+        """Find the activation nodes after a convolution that NCNN can fuse into it."""
         for kinds in _FUSED:
             chain = self._readers[value][:1]
             while (

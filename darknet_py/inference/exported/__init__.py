@@ -1,1 +1,1 @@
-"""Exported files as models: each runs in its own runtime, under the code that serves a cfg."""
+"""Runs exported files in their own runtimes, behind the same interface as a cfg with its weights."""

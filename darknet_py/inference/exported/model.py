@@ -1,4 +1,4 @@
-"""An exported file that is loaded, as a ``Predictor`` sees it."""
+"""The interface that a ``Predictor`` uses to run an exported file."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 class ExportedModel(ABC):
-    """The part that is the same in every runtime."""
+    """Turns an exported file's outputs into candidate boxes, whichever runtime it is in."""
 
     def __init__(self, path: Path, description: Description) -> None:
         self.path, self.description, self.signature = path, description, description.signature
@@ -22,7 +22,7 @@ class ExportedModel(ABC):
 
     @abstractmethod
     def run(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        """The file's outputs by name, for float32 NCHW images."""
+        """Run the file on float32 NCHW images, and return its outputs by name."""
 
     def candidates(self, pixels: np.ndarray, thresh: float) -> list[Candidates]:
         outputs = self.run(np.ascontiguousarray(pixels.transpose(0, 3, 1, 2)))

@@ -1,4 +1,4 @@
-"""A pair of NCNN files, in NCNN."""
+"""Runs a .param file and its .bin file in NCNN."""
 
 import hashlib
 import json
@@ -20,13 +20,13 @@ _LAST_LINE = (
 
 
 def sealed(layers: str, weights: bytes, metadata: dict[str, Any]) -> bytes:
-    """The text of a .param file. NCNN checks nothing, so checksums tie it to its weights."""
+    """Add the metadata to a .param file's text, with checksums, since NCNN itself checks nothing."""
     sums = {"sha256": {"layers": _checksum(layers.encode()), "bin": _checksum(weights)}}
     return layers.encode() + _LAST_LINE + json.dumps(metadata | sums).encode() + b"\n"
 
 
 def unsealed(text: bytes, weights: bytes, path: Path) -> tuple[str, dict[str, Any]]:
-    """The layers and the metadata. Any line ends will do, as a checkout may change them."""
+    """Check a .param file's checksums, whatever its line ends, and return its layers and its metadata."""
     layers, found, last = b"\n".join(text.splitlines()).partition(_LAST_LINE)
     if not found:
         problem = "it lacks the last line that darknet-py writes: it is cut short, or from another program."
@@ -47,7 +47,7 @@ def unsealed(text: bytes, weights: bytes, path: Path) -> tuple[str, dict[str, An
 
 
 class NcnnNet:
-    """The layers and their weights. It computes in float32, also where NCNN would choose 16 bits."""
+    """A loaded NCNN network. It computes in float32, even where NCNN would choose 16 bits."""
 
     def __init__(self, layers: str, weights: bytes, path: Path) -> None:
         self._net, self._path, self._weights = ncnn.Net(), path, weights  # NCNN keeps pointers into these.

@@ -1,4 +1,4 @@
-"""An ONNX file, in ONNX Runtime."""
+"""Runs an ONNX file in ONNX Runtime."""
 
 import json
 from pathlib import Path
@@ -17,7 +17,7 @@ _ONLY_FATAL = 4
 
 
 def session_of(data: bytes, path: Path) -> Any:
-    """On the CPU. ``path`` is for messages."""
+    """Open an ONNX Runtime session on the CPU. ``path`` names the file in messages."""
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = thread_count(), _ONLY_FATAL
     # Without VNNI, its quick 8-bit products overflow.

@@ -39,7 +39,7 @@ def _as_points(given: Points) -> np.ndarray:
 
 
 class Line:
-    """Crossings by class. Forward is to the right of one who walks from its first point to its second."""
+    """Counts crossings by class. Forward is to the right when going from the first point to the second."""
 
     def __init__(self, points: np.ndarray) -> None:
         self.points = points
@@ -71,14 +71,14 @@ class Line:
 
 
 class Zone:
-    """What is inside a polygon now, by class."""
+    """Counts the tracks that are inside a polygon now, by class."""
 
     def __init__(self, points: np.ndarray) -> None:
         self.points, self._next = points, np.roll(points, 1, axis=0)
         self.counts: Counter[int] = Counter()
 
     def add(self, tracked: Tracked) -> None:
-        """A point is inside if a ray from it meets the outline an odd number of times."""
+        """Count the centres inside: those from which a ray meets the outline an odd number of times."""
         (x, y), (x1, y1), (x2, y2) = tracked.boxes.T[:2, :, None], self.points.T, self._next.T
         met = ((y1 > y) != (y2 > y)) & (((x - x1) * (y2 - y1) < (y - y1) * (x2 - x1)) == (y2 > y1))
         self.counts = Counter(tracked.classes[met.sum(axis=1) % 2 == 1].tolist())

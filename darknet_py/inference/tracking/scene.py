@@ -22,7 +22,7 @@ _WHITE = (255, 255, 255)
 
 
 class Tracking(NamedTuple):
-    """What is asked of tracking. Points are in pixels, or in fractions if none of a shape's is above 1."""
+    """The settings of tracking. A shape's points are pixels, or fractions if none is above 1."""
 
     thresh: float | tuple[float, ...]
     lines: Sequence[np.ndarray] = ()
@@ -81,7 +81,7 @@ class Scene:
         self._number = self._frames = 0
 
     def add(self, number: int, result: Result) -> Result:
-        """The result with only its tracks, which keep the boxes that were detected."""
+        """Track one frame, and return its result with only the tracks, which keep their detected boxes."""
         size = np.array([result.width, result.height] * 2)
         if not self._frames:
             self._lines = [Line(_placed(each, size[:2])) for each in self._asked.lines]

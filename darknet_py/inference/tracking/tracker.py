@@ -50,11 +50,11 @@ class Tracker:
 
     @property
     def live_ids(self) -> set[int]:
-        """Of the tracks that may still be seen again."""
+        """The ids of the tracks that may still be seen again."""
         return set(self._facts[:, _ID].tolist()) - {0}
 
     def update(self, detections: Iterable[Detection], frames: float = 1) -> list[Track]:
-        """The tracks in the next frame. ``frames`` is how many have passed, if some were dropped."""
+        """Return the tracks in the next frame. ``frames`` is how many have passed, if some were dropped."""
         if isinstance(frames, bool) or not isinstance(frames, Real) or not 0 < float(frames) < 1e9:
             raise DarknetError(f"frames must be a number above 0, not {frames!r}.")
         try:
@@ -75,7 +75,7 @@ class Tracker:
         ]
 
     def step(self, boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, frames: float = 1) -> Tracked:
-        """``update`` on arrays. ``boxes`` are by centre and size."""
+        """Do ``update``'s work on arrays. ``boxes`` are centres and sizes."""
         usable = np.isfinite(boxes).all(axis=1) & (boxes[:, 2] > 0) & (boxes[:, 3] > 0)
         strong = usable & (scores > self._thresh)
         kalman.predict(self._states, frames)
@@ -105,7 +105,7 @@ class Tracker:
     def _matches(
         self, iou: np.ndarray, boxes: np.ndarray, classes: np.ndarray, strong: np.ndarray, weak: np.ndarray
     ) -> np.ndarray:
-        """For each track, the place of its box, or -1."""
+        """Return the index of each track's box, or -1 if it has none."""
         rows, free, known = np.full(len(iou), -1), np.ones(len(boxes), bool), self._facts[:, _ID] > 0
         penalty = _OTHER_CLASS * (self._facts[:, _CLASS, None] != classes)
         penalty += _LOST_PENALTY / self._patience * self._unseen[:, None]
@@ -133,7 +133,7 @@ class Tracker:
         return rows
 
     def _note_classes(self, seen: np.ndarray, classes: np.ndarray) -> None:
-        """A track has the class that most of its boxes had, by Boyer and Moore's vote."""
+        """Give each track the class that most of its boxes had, by Boyer and Moore's majority vote."""
         facts = self._facts
         facts[seen, _HITS] += 1
         facts[seen, _VOTES] += 2 * (facts[seen, _CLASS] == classes) - 1
@@ -143,7 +143,7 @@ class Tracker:
     def _start(
         self, boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, chosen: np.ndarray
     ) -> np.ndarray:
-        """Returns the places of the boxes that became tracks."""
+        """Start tracks, and return the indices of the boxes that became one."""
         new = np.flatnonzero(chosen)
         new = new[np.argsort(-scores[new], kind="stable")]
         new = new[~np.tril(pairwise_iou(boxes[new], boxes[new]) > _COVERED, -1).any(axis=1)]

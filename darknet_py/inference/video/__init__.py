@@ -1,1 +1,1 @@
-"""Video files, cameras and streams: their frames in, and drawn frames out."""
+"""Reads the frames of video files, cameras and streams, and writes or shows the drawn frames."""

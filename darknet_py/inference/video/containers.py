@@ -18,7 +18,7 @@ _LONG_RUN = 1024
 
 
 def is_cut(path: Path) -> bool:
-    """False too where the format gives no way to tell."""
+    """Whether a video is shorter than its container says. It is False if the format does not say."""
     with path.open("rb") as file:
         head, size = file.read(_HEAD), file.seek(0, os.SEEK_END)
         if head[4:8] in _FIRST_BOXES:
@@ -39,13 +39,13 @@ def is_cut(path: Path) -> bool:
 
 
 def ends_in_zeros(path: Path) -> bool:
-    """An unfinished download may have its full length. So may a whole file with padding."""
+    """Whether a file ends in zeros, as an unfinished download or a padded video does."""
     with path.open("rb") as file:
         return _read(file, file.seek(0, os.SEEK_END) - _LONG_RUN, _LONG_RUN) == bytes(_LONG_RUN)
 
 
 def lists_its_frames(path: Path) -> bool:
-    """MP4, QuickTime and AVI, for which OpenCV's count is no guess."""
+    """Whether a video is MP4, QuickTime or AVI, for which OpenCV's frame count is exact."""
     with path.open("rb") as file:
         head = file.read(_HEAD)
     return head.startswith(b"RIFF") or (head[4:8] in _FIRST_BOXES and b"mvex" not in head)
@@ -82,7 +82,7 @@ def _chunks_overrun(file: BinaryIO, size: int) -> bool:
 
 
 def _segment_end(head: bytes) -> int:
-    """0 if it is not given, as in a browser's recordings."""
+    """Return where a Matroska segment ends, or 0 if that is not given, as in a browser's recordings."""
     at = head.find(_SEGMENT) + len(_SEGMENT)
     if not len(_SEGMENT) < at < len(head):
         return 0

@@ -13,14 +13,14 @@ _FFMPEG_QUIET = "-8"
 
 
 def silence() -> None:
-    """Their remarks would repeat ours, and show a stream's password. Users can ask for them by name."""
+    """Turn off OpenCV's and FFmpeg's logs, which would show a stream's password, unless the user set them."""
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", _FFMPEG_QUIET)
     if "OPENCV_LOG_LEVEL" not in os.environ:
         getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # It moved in the course of OpenCV 4.
 
 
 def file_address(path: Path) -> str:
-    """Absolute, or FFmpeg would take the start of ``10:30.mp4`` for a protocol."""
+    """Make a path absolute, since FFmpeg would take the start of ``10:30.mp4`` for a protocol."""
     address = str(path.absolute())
     if any("\ud800" <= letter <= "\udfff" for letter in address):  # These crash OpenCV.
         raise FileError(path, "a video's path must be valid UTF-8. Rename the file or its folder.")
@@ -28,7 +28,7 @@ def file_address(path: Path) -> str:
 
 
 def open_capture(source: Input) -> cv2.VideoCapture:
-    """Ask the result whether it ``isOpened``."""
+    """Try to open a source. The caller must check ``isOpened``."""
     silence()
     capture = _capture(source)
     capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 leaves a phone's video sideways without it.

@@ -1,4 +1,4 @@
-"""Decoding, the network and encoding, side by side. The network runs on the caller's thread."""
+"""Runs decoding, the network and encoding side by side. The network is on the caller's thread."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ _MOST_WAITING = 8  # Results come a batch at a time, and the network should not 
 
 
 def open_video(source: Input, predictor: Predictor) -> Video[Prepared]:
-    """Its frames are resized as they are decoded, while they are still in the processor's cache."""
+    """Open a video whose frames are resized as they are decoded, while still in the processor's cache."""
     channels = predictor.model.signature.channels
     return Video(
         source, lambda bgr, at: predictor.prepare(as_source(bgr, channels))._replace(seconds=round(at, 3))
@@ -34,7 +34,7 @@ def open_video(source: Input, predictor: Predictor) -> Video[Prepared]:
 def detected(
     predictor: Predictor, frames: Iterator[tuple[int, Prepared]], singly: bool
 ) -> Iterator[tuple[int, Result]]:
-    """Each frame's number and result, in order. Batches are faster, but come late and in jerks."""
+    """Yield each frame's number and result, in order. Batches are faster, but add delay."""
     failure = None
     while not failure:
         batch: dict[int, Prepared] = {}
@@ -66,7 +66,7 @@ class Painter:
         self._waiting: deque[Future[np.ndarray]] = deque()
 
     def add(self, number: int, result: Result, overlay: Overlay | None, wait: bool) -> np.ndarray | None:
-        """Returns the newest frame finished since the last call, in BGR order: with ``wait``, this one."""
+        """Queue a frame, and return the newest finished one in BGR. With ``wait``, that is this one."""
         self._waiting.append(self._pool.submit(self._paint, number, result, overlay))
         newest, most = None, 0 if wait else _MOST_WAITING
         while self._waiting and (len(self._waiting) > most or self._waiting[0].done()):

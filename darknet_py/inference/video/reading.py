@@ -1,4 +1,4 @@
-"""Frames, decoded on a thread of their own: all of a recording's, or the newest of a live source's."""
+"""Decodes on a thread of its own: every frame of a recording, or the newest of a live source."""
 
 import logging
 import threading
@@ -55,7 +55,7 @@ class Video(Generic[Frame]):
         self.dropped = 0
 
     def frames(self, stopped: Callable[[], bool]) -> Generator[tuple[int, Frame]]:
-        """Each with its number, from 1, in which dropped ones count. A cut video raises after its last."""
+        """Yield each frame with its number, from 1, counting dropped ones. A cut video raises at its end."""
         return self._newest(stopped) if self.live else self._every(stopped)
 
     def _every(self, stopped: Callable[[], bool]) -> Generator[tuple[int, Frame]]:

@@ -52,7 +52,7 @@ class Window:
         self.poll()
 
     def poll(self) -> None:
-        """Keeps it answering while no frame comes."""
+        """Handle the window's events, so that it responds while no frame comes."""
         if self._opened and not self.dismissed:
             key, visible = cv2.waitKey(1) & 0xFF, False
             with suppress(cv2.error):  # Some toolkits forget a closed window, and some never call it visible.
