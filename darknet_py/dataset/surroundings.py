@@ -11,8 +11,9 @@ from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import image_size
 from darknet_py.dataset.readers.class_lists import CLASS_LISTS, agreed_classes
 from darknet_py.dataset.readers.naming import split_named
-from darknet_py.dataset.readers.recognise import describes_a_dataset, read_labels_in
+from darknet_py.dataset.readers.recognise import describes_a_dataset, read_labels_in, text_classes
 from darknet_py.dataset.readers.tree import Tree
+from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
 
 _INNER_FOLDER = re.compile(r"(jpeg)?images|labels|imgs?\d?|obj|dataset-[0-9a-f]{6}", re.IGNORECASE)
@@ -23,8 +24,8 @@ _PUBLISHED_LIST = re.compile(r"(coco|voc|9k|openimages|imagenet).*\.names", re.I
 def dataset_around(folder: Path, known: dict[tuple[Path, bool], Dataset]) -> Dataset:
     """Read the labels and the class list that ``init`` would find for the images in an absolute ``folder``.
 
-    The result's ``source`` is the dataset's top folder. It has no samples if there are no labels, and no
-    classes if there is no list either. ``known`` keeps what was read, for the dataset's other folders.
+    The result's ``source`` is the dataset's top folder. Its classes are those that the ids of text labels
+    stand for, if any list names them. ``known`` keeps what was read, for the dataset's other folders.
     """
 
     def read(root: Path, kind: type[Tree] = Tree) -> Dataset:
@@ -33,12 +34,16 @@ def dataset_around(folder: Path, known: dict[tuple[Path, bool], Dataset]) -> Dat
             if root != folder:  # A published model's list may well lie beside the folder.
                 tree.files = [path for path in tree.files if not is_published_list(path)]
             dataset = read_labels_in(tree) or Dataset(root, "no labels", agreed_classes(tree))
+            if not dataset.classes.files and any(map(has_other_labels, dataset.samples)):
+                dataset.classes = text_classes(tree)
             known[key] = replace(dataset, source=root)
         return known[key]
 
     for root in reversed(list(_possible_roots(folder))):
         with suppress(FileError):  # Such as a working folder with several datasets, which is none itself.
             dataset = read(root)
+            if (folder / "classes.txt").is_file() and _leaves_out(dataset, folder):
+                break
             # A .names file above a folder with no labels at all is likely to be some model's.
             listed = any(path.suffix.lower() != ".names" for path in dataset.classes.files)
             if listed or any(sample.label_file for sample in dataset.samples):
@@ -48,11 +53,22 @@ def dataset_around(folder: Path, known: dict[tuple[Path, bool], Dataset]) -> Dat
     return read(folder, _TopFiles)
 
 
+def _leaves_out(dataset: Dataset, folder: Path) -> bool:
+    """Whether a .data or YAML file describes the dataset, and has none of the folder's images."""
+    described = any(map(describes_a_dataset, dataset.classes.files))
+    return described and all(sample.image.parent != folder for sample in dataset.samples)
+
+
 class _TopFiles(Tree):
     """A folder without its subfolders."""
 
     def _walk(self) -> Iterator[Path]:
         return filter(Path.is_file, _listing(self.root))
+
+
+def has_other_labels(sample: Sample) -> bool:
+    """Whether an image's labels are in a format such as VOC's or COCO's, and not in a text file."""
+    return bool(sample.label_file and sample.label_file.suffix.lower() != ".txt")
 
 
 def is_published_list(path: Path) -> bool:
@@ -64,10 +80,10 @@ def _possible_roots(folder: Path) -> Iterator[Path]:
     for place in folder, *folder.parents:
         inner = _INNER_FOLDER.fullmatch(place.name) or split_named(place.name, strictly=True)
         around = [path for path in _listing(place.parent) if path != place]
-        is_part = any(_is_another_part(path, place) for path in around)
+        is_part = any(_is_another_part(path, place) or _LABEL_FOLDER.fullmatch(path.stem) for path in around)
         if not (inner or is_part) and any(map(_names_classes, _listing(place))):
             return
-        if is_part or any(_names_classes(path) or _LABEL_FOLDER.fullmatch(path.stem) for path in around):
+        if is_part or any(map(_names_classes, around)):
             yield place.parent
         if not inner:
             return

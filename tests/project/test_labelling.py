@@ -1,6 +1,7 @@
 """Labelling with a model, into datasets that have classes of their own."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -152,8 +153,17 @@ def test_save_labels_leaves_another_models_names_file_alone(name):
 def test_the_list_of_a_dataset_next_door_is_not_changed():
     save({"obj.data": b"classes=1\nnames=obj.names\ntrain=train.txt", "obj.names": b"cat", "new/b.png": None})
     save({"train.txt": b"obj/a.png", "obj/a.png": None, "obj/a.txt": MINE})
-    label("new")
+    Path("labels").mkdir()
+    for name in "red", "blue":
+        label("new", append=True, classes=name)
     assert Path("obj.names").read_bytes() == b"cat" and read("new")["b"][0] == ["blue", "red"]
+
+
+def test_a_class_that_a_labelling_program_added_keeps_its_id():
+    save({"d/data.yaml": b"names: [cat]", "d/images/classes.txt": b"cat\ndog"})
+    save({"d/images/a.png": None, "d/images/a.txt": b"1" + MINE[1:]})
+    label("d/images", append=True)
+    assert read("d")["a"][0] == ["blue", "dog", "red"]
 
 
 def test_an_image_beside_several_datasets_gets_its_own_list():
@@ -197,15 +207,29 @@ COCO = {
         ("Annotations/old.xml", VOC),
         ("day1/_annotations.coco.json", json.dumps(COCO)),
         ("annotations/instances.json", json.dumps(COCO)),
-        ("day1/old.txt", "cat 1 1 9 9"),
     ],
     ids=lambda value: value[:20],
 )
-def test_a_dataset_in_another_format_is_refused_before_anything_is_written(name, text, new):
-    save({"d/day1/old.png": None, f"d/{name}": text.encode(), f"{new}/new.png": None})
+@pytest.mark.parametrize(
+    "extra", [{}, {"d/classes.txt": b"dog\ncat"}, {"d/data.yaml": b"names: [dog]"}], ids=len
+)
+def test_init_reads_new_text_labels_together_with_another_format(name, text, new, extra):
+    save({"d/day1/old.png": None, f"d/{name}": text.encode(), **extra})
+    expected = {"old": (["cat"], True)}
+    for index, (kind, square) in enumerate([("red", 0), ("blue", 2), ("green", 1)]):
+        Path(new).mkdir(exist_ok=True)
+        Image.fromarray(toy.picture([(square, 1, 1)])).save(f"{new}/{index}.png")
+        with pytest.raises(DarknetError, match="not YOLO text") if new == "d/day1" else nullcontext():
+            label(new, append=True, classes=kind)
+        expected[str(index)] = [kind], False
+        assert read("d") == expected
+
+
+def test_text_labels_in_another_form_are_refused_before_anything_is_written():
+    save({"d/day1/old.png": None, "d/day1/old.txt": b"cat 1 1 9 9", "d/day2/new.png": None})
     before = contents(Path("d"))
     with pytest.raises(DarknetError, match="not YOLO text"):
-        label(new, append=True)
+        label("d/day2", append=True)
     assert contents(Path("d")) == before
 
 

@@ -3,8 +3,9 @@
 from functools import partial
 from pathlib import Path
 
+from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.dataset import Dataset
-from darknet_py.dataset.readers.class_lists import class_lists
+from darknet_py.dataset.readers.class_lists import agreed_classes, class_lists
 from darknet_py.dataset.readers.coco import coco_files, read_coco
 from darknet_py.dataset.readers.darknet import describe_data_file, is_dataset_data
 from darknet_py.dataset.readers.documents import read_json
@@ -57,6 +58,12 @@ def read_labels_in(tree: Tree, given: Path | None = None) -> Dataset | None:
     for reader in readers[1:]:
         fill_in(tree, dataset, reader)
     return dataset
+
+
+def text_classes(tree: Tree) -> ClassList:
+    """Return the classes that the ids of text labels would stand for, whether or not there are any yet."""
+    describing = [*filter(describes_a_dataset, tree.ending(*_POINTERS))]
+    return (describing and _describe(tree, _only(tree, describing)).classes) or agreed_classes(tree)
 
 
 def _readers(tree: Tree, given: Path | None) -> list[Reader]:

@@ -9,10 +9,11 @@ from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.readers.named_rows import has_named_rows
 from darknet_py.dataset.readers.recognise import describes_a_dataset
 from darknet_py.dataset.samples import Sample
-from darknet_py.dataset.surroundings import is_published_list
+from darknet_py.dataset.surroundings import has_other_labels, is_published_list
 from darknet_py.errors import FileError
 from darknet_py.formats.labels import label_paths
 from darknet_py.formats.lists import existing_file
+from darknet_py.formats.names import read_names
 from darknet_py.formats.project import CFG
 from darknet_py.project.labelling.editing import with_new_classes
 from darknet_py.system.atomic import keep_copy, make_folder, synced_writer, written_together
@@ -25,7 +26,9 @@ class LabelFolder:
 
     def __init__(self, path: Path, dataset: Dataset, samples: Sequence[Sample]) -> None:
         self.path, self.dataset, self._listed = path, dataset, {sample.image for sample in samples}
-        self._labels = {sample.image: sample.label_file for sample in samples if sample.label_file}
+        labels = {sample.image: sample.label_file for sample in samples if sample.label_file}
+        self._labels = {image: path for image, path in labels.items() if path.suffix.lower() == ".txt"}
+        self._other_labels = {image: path for image, path in labels.items() if image not in self._labels}
         self.labels_folder = self._usual_place(next(iter(self._labels), path / "image.jpg")).parent
         self.classes = dataset.classes  # All the dataset's folders share it, so that their ids agree.
         self._lists: list[Path] = []  # The files that a new class is added to.
@@ -48,16 +51,19 @@ class LabelFolder:
         """Whether the dataset lists its training images, and this image is in none of its lists."""
         return self._has_lists and image not in self._listed
 
+    def other_labels(self, image: Path) -> Path | None:
+        """Return the file that labels this image in another format, which a text file would compete with."""
+        return self._other_labels.get(image) or (
+            None if image in self._labels else existing_file(image.with_suffix(".xml"))
+        )
+
     def check_format(self) -> None:
-        """Refuse a dataset in another format, of which ``init`` would then read only one part."""
-        files = list(dict.fromkeys(each.label_file for each in self.dataset.samples if each.label_file))
-        if files and (files[0].suffix.lower() != ".txt" or has_named_rows(files)):
-            raise FileError(
-                files[0],
-                f"the labels of {self.dataset.source} are not YOLO text, so a model's cannot join them. Move "
-                "the new images to a folder outside it, and give both folders to init. To add boxes to "
-                "these images, run init first, and add to the project's copies.",
-            )
+        """Refuse text labels in another form, such as KITTI's, since ``init`` reads only one form of them."""
+        files = [each.label_file for each in self.dataset.samples if not has_other_labels(each)]
+        if has_named_rows(texts := list(filter(None, files))):
+            problem = "these labels are not YOLO text, so a model's cannot join them."
+            fix = f"Move the new images out of {self.dataset.source}, and give both folders to init."
+            raise FileError(texts[0], f"{problem} {fix}")
 
     def choose_lists(self) -> None:
         """Choose the files that new classes are added to. Where none is the folder's, it gets its own."""
@@ -67,6 +73,9 @@ class LabelFolder:
         elif self._listed or not self._has_lists:
             if not any(map(_is_fixed, files)):
                 self._lists = [path for path in files if path.suffix.lower() != ".json"]
+                for path in self._lists:  # A labelling program may have added to its own list.
+                    if not describes_a_dataset(path):
+                        self.classes.names += read_names(path)[len(self.classes) :]
             return
         if not self._lists:
             self._lists = [self.labels_folder / "classes.txt"]

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -13,12 +13,11 @@ from darknet_py.dataset.classes import ClassList, some_of
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.samples import Sample
-from darknet_py.dataset.surroundings import dataset_around
+from darknet_py.dataset.surroundings import dataset_around, has_other_labels
 from darknet_py.errors import FileError, raise_all
 from darknet_py.formats import unchecked
 from darknet_py.formats.labels import read_labels
 from darknet_py.formats.limits import MOST_CHANNELS
-from darknet_py.formats.lists import existing_file
 from darknet_py.inference.boxes import pairwise_iou
 from darknet_py.inference.feeds import Input, is_video
 from darknet_py.inference.records import label_rows
@@ -54,6 +53,7 @@ class LabelWriter:
         self._frames: dict[Input, Path] = {}
         self._left_out: Counter[str] = Counter()
         self._unlisted: list[Path] = []
+        self._in_other_formats: list[Path] = []
         self.written: set[Path] = set()
         self.kept: list[Path] = []
 
@@ -77,12 +77,14 @@ class LabelWriter:
     def write(self, image: Path, result: Result) -> None:
         if (path := self._reserve(image)) in self.written:
             return
-        if not path.is_file() and (foreign := existing_file(image.with_suffix(".xml"))):
-            raise FileError(foreign, "these labels are not YOLO text, and new ones would hide them.")
+        folder = self._folder(_absolute(image).parent)
+        if other := folder.other_labels(_absolute(image)):
+            self._in_other_formats.append(other)
+            return
         if path.is_file() and self._mode == "keep":
             self.kept.append(path)
             return
-        folder, file = self._folder(_absolute(image).parent), TextFile(path)
+        file = TextFile(path)
         rows, first_line = label_rows(result, clipped=not self._as_darknet), 1
         if append := path.is_file() and self._mode == "append":
             rows = self._unlabelled(rows, path, folder)
@@ -115,10 +117,13 @@ class LabelWriter:
         elif not self.kept:
             log.info("No label file was written.")
 
-    def kept_problems(self) -> list[FileError]:
-        which = "these labels" + f", and {len(self.kept) - 1} more," * (len(self.kept) > 1)
-        fix = "Add --overwrite to replace them" + ", or --append" * (not self._as_darknet)
-        return [FileError(first, f"{which} already exist, and are kept. {fix}.") for first in self.kept[:1]]
+    def kept_problems(self) -> Iterator[FileError]:
+        flags = "Add --overwrite to replace them" + ", or --append" * (not self._as_darknet)
+        convert = "They are not YOLO text: to add boxes, run init, and label the project's copies"
+        for files, fix in (self.kept, flags), (self._in_other_formats, convert):
+            if files:
+                which = "these labels" + f", and {len(files) - 1} more," * (len(files) > 1)
+                yield FileError(files[0], f"{which} already exist, and are kept. {fix}.")
 
     def _reserve(self, image: Path) -> Path:
         """Return the image's label file, which no other image may share."""
@@ -198,4 +203,8 @@ def _uses_ids(folder: LabelFolder) -> bool:
     """Whether a dataset with no class names already gives its ids a meaning."""
     apart = folder.labels_folder != folder.path and any(folder.labels_folder.glob("*.txt"))
     samples = folder.dataset.samples
-    return len(folder.classes) > 1 or any(len(sample.boxes) for sample in samples) or (apart and not samples)
+    return (
+        len(folder.classes) > 1
+        or any(len(each.boxes) for each in samples if not has_other_labels(each))
+        or (apart and not samples)
+    )
