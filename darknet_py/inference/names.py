@@ -15,15 +15,6 @@ from darknet_py.runtime.pretrained import coco_names, is_published
 _COCO_CLASSES = 80
 
 
-def class_names(
-    names: PathLike | Iterable[str] | None, architecture: Architecture, weights: Path
-) -> list[str]:
-    """Return the names that are given, or else the model's own, or else the ids."""
-    if names is None:
-        return own_names(architecture, weights) or list(map(str, range(architecture.head.classes)))
-    return given_names(names, architecture.head.classes, architecture.path)
-
-
 def given_names(names: PathLike | Iterable[str], classes: int, cfg: Path) -> list[str]:
     """Read class names from a .names file, a .data file, a list or a dict by id."""
     if isinstance(names, set | frozenset):
@@ -51,7 +42,7 @@ def given_names(names: PathLike | Iterable[str], classes: int, cfg: Path) -> lis
 def own_names(architecture: Architecture, weights: Path) -> list[str] | None:
     """Return the names in the .names file beside the cfg, or COCO's for published weights."""
     if (path := architecture.path.with_suffix(".names")).is_file():
-        return class_names(path, architecture, weights)
+        return given_names(path, architecture.head.classes, architecture.path)
     if architecture.head.classes == _COCO_CLASSES and is_published(weights):
         return coco_names()
     return None

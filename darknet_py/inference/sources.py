@@ -1,5 +1,6 @@
 """Expands the folders and lists that a user names into images and videos, and names their drawings."""
 
+import re
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
@@ -14,7 +15,7 @@ DRAWN_VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm")
 _DRAWN_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
 _LISTS = (".txt", ".list")
 # What usually lies among images, and is left out without a word.
-_COMPANIONS = {".txt", ".xml", ".json", ".csv", ".md", ".db", ".ini", ".names", ".data", ".cfg", ".weights"}
+_COMPANION = re.compile(r"\.(txt|xml|json|csv|md|db|ini|names|labels|data|ya?ml|cfg|weights|earlier-\d+)")
 
 
 def is_source(word: Input) -> bool:
@@ -75,7 +76,7 @@ def _in_folder(folder: Path, findings: Findings) -> list[Path]:
             images.append(path)
         elif is_video(path):
             videos.append(path)
-        elif path.suffix.lower() not in _COMPANIONS:
+        elif not _COMPANION.fullmatch(path.suffix.lower()):
             findings.warn("Files without the extension of an image that can be read, left out", path)
     if not images and not videos:
         raise FileError(folder, "this folder has no images or videos in it, such as .jpg or .mp4 files.")

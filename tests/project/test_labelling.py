@@ -59,7 +59,7 @@ def test_append_adds_only_the_unlabelled_box_under_its_name(layout):
     run(*command)
     assert names_in("set") == ["Red", "blue"]
     before = contents(Path("set"))
-    run(*command)
+    assert "Warning" not in run("detect", "pets", Path(command[2]).parent, *command[3:]).stderr
     assert contents(Path("set")) == before
 
 

@@ -107,7 +107,7 @@ class LabelWriter:
 
     def close(self) -> None:
         if self._unlisted:
-            message = "%d images, such as %s, are in none of the dataset's lists. Add them to train on them."
+            message = "Images that are in none of the dataset's lists, and so are not trained on (%d): %s"
             log.warning(message, len(self._unlisted), self._unlisted[0])
         if self._left_out:
             message = "%d boxes were not saved, as a cfg counts on the dataset's class list, which lacks: %s."
