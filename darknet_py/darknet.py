@@ -2,19 +2,7 @@
 
 # ruff: noqa: F401
 
-from ctypes import (
-    POINTER,
-    Structure,
-    byref,
-    c_bool,
-    c_char_p,
-    c_float,
-    c_int,
-    c_ubyte,
-    c_void_p,
-    cast,
-    pointer,
-)
+from ctypes import *  # noqa: F403 (Darknet's file does this, and scripts take these names from it)
 from types import SimpleNamespace as _Namespace
 
 from darknet_py.compat.detections import (
@@ -29,15 +17,6 @@ from darknet_py.compat.detections import (
     remove_negatives,
     remove_negatives_faster,
 )
-from darknet_py.compat.hank import (
-    add_skipped_class,
-    clear_skipped_classes,
-    del_skipped_class,
-    network_dimensions,
-    show_version_info,
-    version_short,
-    version_string,
-)
 from darknet_py.compat.images import (
     copy_image_from_bytes,
     letterbox_image,
@@ -46,6 +25,9 @@ from darknet_py.compat.images import (
     rgbgr_image,
 )
 from darknet_py.compat.networks import (
+    add_skipped_class,
+    clear_skipped_classes,
+    del_skipped_class,
     detect_image,
     get_network_boxes,
     load_meta,
@@ -53,6 +35,7 @@ from darknet_py.compat.networks import (
     load_net_custom,
     load_network,
     make_network_boxes,
+    network_dimensions,
     network_height,
     network_predict_batch,
     network_width,
@@ -60,6 +43,9 @@ from darknet_py.compat.networks import (
     predict_image,
     predict_image_letterbox,
     set_gpu,
+    show_version_info,
+    version_short,
+    version_string,
 )
 from darknet_py.compat.older import array_to_image, c_array, classify, detect, performDetect, sample
 from darknet_py.compat.structures import (

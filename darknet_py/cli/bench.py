@@ -60,9 +60,8 @@ def bench(
 ) -> None:
     """Time each layer of CFG: detecting in one image, and forward and backward in training."""
     from darknet_py.layers.architecture import Architecture
-    from darknet_py.profiling.network import profile_detection, profile_training
     from darknet_py.profiling.stand_in import give_stand_in_weights
-    from darknet_py.profiling.timing import Cost, peaks
+    from darknet_py.profiling.timing import Cost, peaks, profile_detection, profile_training
     from darknet_py.runtime.model import Model
     from darknet_py.system.threads import thread_count
 

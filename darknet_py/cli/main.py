@@ -1,9 +1,10 @@
-"""The ``darknet-py`` program: finds the command, and turns errors into messages."""
+"""The ``darknet-py`` program: finds the command, respells its flags, and turns errors into messages."""
 
 import atexit
 import gc
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -15,7 +16,6 @@ from click.exceptions import Exit
 
 from darknet_py._version import __version__
 from darknet_py.cli.console import echo, showing_log
-from darknet_py.cli.flags import after_the_command, respelt
 from darknet_py.cli.ranks import refuse_together
 from darknet_py.errors import ArgumentError, DarknetError, suggestion, without_secrets
 
@@ -41,6 +41,51 @@ COMMANDS = {
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _TRAINS = "darknet_py.trains"
 INTERRUPTED = 130  # What a shell reports for Ctrl-C.
+_BEFORE_THE_COMMAND = {"-i": 2, "-nogpu": 1}  # Darknet takes these anywhere. The words in each.
+
+
+def after_the_command(args: list[str]) -> list[str]:
+    words = _BEFORE_THE_COMMAND.get(args[0], 0) if args else 0
+    return args[words:] + args[:words]
+
+
+def respelt(command: click.Command, ctx: click.Context, args: Sequence[str]) -> list[str]:
+    """Return ``args`` with the command's own spelling of each flag: ``-iou_thresh`` is ``--iou-thresh``.
+
+    Unknown flags are refused here, since click would read ``-iou_tresh`` as ``-i`` and its value.
+    """
+    known = {
+        _letters(spelling): (spelling, option)
+        for option in command.get_params(ctx)
+        if isinstance(option, click.Option)
+        for spelling in (*option.opts, *option.secondary_opts)
+    }
+    words = (word.rstrip("\r") for word in args)  # A script saved on Windows ends its lines so.
+    result: list[str] = []
+    for word in words:
+        if word == "--":
+            return [*result, word, *words]
+        if not re.match(r"--?[A-Za-z]", word):
+            result.append(word)
+            continue
+        flag, equals, value = word.partition("=")
+        if _letters(flag) not in known:
+            nearest = suggestion(flag, [spelling for spelling, _ in known.values()])
+            where = click.Context(command, ctx, command.name)
+            raise click.UsageError(f"No such option: {flag}.{nearest}", where)
+        spelling, option = known[_letters(flag)]
+        result.append(spelling)
+        if equals and option.is_flag:
+            result[-1] += equals + value
+        elif equals:
+            result.append(value)
+        elif not option.is_flag and (following := next(words, None)) is not None:
+            result.append(following)
+    return result
+
+
+def _letters(flag: str) -> str:
+    return re.sub("[-_]", "", flag).lower()
 
 
 class _Program(click.Group):

@@ -30,8 +30,6 @@ class Size(click.ParamType):
     name = "W|WxH"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if isinstance(value, tuple):
-            return value
         if found := re.fullmatch(r"([1-9]\d{0,8})(?:\s*[xX\u00d7]\s*([1-9]\d{0,8}))?", value.strip()):
             return int(found[1]), int(found[2] or found[1])
         return self.fail(f"{value!r} is not a size. Write it as 416 or 640x384.", param, ctx)
@@ -118,18 +116,13 @@ def device_options(command: Command) -> Command:
 
 def detection_options(command: Command) -> Command:
     """Add the flags that ``detection_keywords`` takes, and --names, --size and --letterbox."""
-    for option in reversed(
-        [
-            click.option("--names", type=PATH, metavar="FILE", help="Class names: a .names or .data file."),
-            click.option("--classes", multiple=True, metavar="A,B", help="Report only these: names or ids."),
-            click.option(
-                "--thresh", type=Thresholds(), multiple=True, help="Lowest confidence to report (0.25)."
-            ),
-            nms_option,
-            click.option("--agnostic", is_flag=True, help="Let a box suppress those of other classes too."),
-            *(letterbox_option, size_option, tile_option),
-        ]
-    ):
+    names = click.option("--names", type=PATH, metavar="FILE", help="Class names: a .names or .data file.")
+    classes = click.option("--classes", multiple=True, metavar="A,B", help="Report only these: names or ids.")
+    thresh = click.option(
+        "--thresh", type=Thresholds(), multiple=True, help="Lowest confidence to report (0.25)."
+    )
+    agnostic = click.option("--agnostic", is_flag=True, help="Let a box suppress those of other classes too.")
+    for option in tile_option, size_option, letterbox_option, agnostic, nms_option, thresh, classes, names:
         command = option(command)
     return command
 
@@ -148,12 +141,6 @@ def darknet_device_options(command: Command) -> Command:
     gpu = click.option("-i", "gpu", type=int, hidden=True)
     nogpu = click.option("-nogpu", is_flag=True, hidden=True)
     return gpu(nogpu(command))
-
-
-def darknet_options(command: Command) -> Command:
-    """Add the flags that Darknet takes with any command, to one that opens no window."""
-    dont_show = click.option("-dont_show", is_flag=True, hidden=True, expose_value=False)
-    return darknet_device_options(dont_show(command))
 
 
 def darknet_device(device: str, gpu: int | None, nogpu: bool) -> str:

@@ -19,7 +19,8 @@ from darknet_py.system.atomic import write_bytes
 @click.argument("weights", type=options.PATH)
 @click.argument("out", type=options.PATH)
 @click.argument("layers", type=click.IntRange(min=1))
-@options.darknet_options
+@options.darknet_device_options
+@click.option("-dont_show", is_flag=True, hidden=True, expose_value=False)
 def partial(cfg: Path, weights: Path, out: Path, layers: int, gpu: int | None, nogpu: bool) -> None:
     """Save the first LAYERS layers of WEIGHTS to OUT, as a start for training with other classes."""
     from darknet_py.layers.architecture import Architecture

@@ -30,8 +30,6 @@ class Gpus(click.ParamType):
     name = "N,N,..."
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if isinstance(value, tuple):
-            return value
         if not re.fullmatch(r"[\s,;]*([0-9]{1,9}([\s,;]+|$))+", value):
             self.fail(f"{value!r} is not a list of GPU numbers, such as 0,1.", param, ctx)
         numbers = tuple(map(int, re.findall("[0-9]+", value)))

@@ -1,4 +1,4 @@
-"""The functions of ``darknet.py`` that load and run a network."""
+"""The functions of ``darknet.py`` that load and run a network, with those that hank-ai's fork adds."""
 
 import ctypes
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from darknet_py.compat.decoding import candidates
+from darknet_py._version import __version__
 from darknet_py.compat.detections import Colours, Found, class_colors, decode_detection, labelled
 from darknet_py.compat.structures import (
     DETECTION,
@@ -73,7 +73,7 @@ class Handle:
     def candidates(self, outputs: list[np.ndarray], image: int, thresh: float) -> Candidates:
         thresh = as_fraction("thresh", thresh)
         heads = zip(self.architecture.heads, outputs, strict=True)
-        found = Candidates.joined([candidates(node.head, y[image], self.size, thresh) for node, y in heads])
+        found = Candidates.joined([node.head.candidates(y[image], self.size, thresh) for node, y in heads])
         found.scores[:, np.isin(range(found.scores.shape[1]), list(self.skipped))] = 0
         return found
 
@@ -216,3 +216,36 @@ def network_predict_batch(
         boxes = net.corrected(found.boxes, w, h, relative, letter)
         pairs.append(DETNUMPAIR(len(boxes), detections_from(boxes, found.objectness, found.scores)))
     return (DETNUMPAIR * batch)(*pairs)
+
+
+def version_short() -> bytes:
+    return __version__.encode()
+
+
+def version_string() -> bytes:
+    return b"darknet-py " + version_short()
+
+
+def show_version_info() -> None:
+    print(version_string().decode())
+
+
+def network_dimensions(net: Handle, w: Any, h: Any, c: Any) -> None:
+    """Writes the input's width, height and channels through the pointers that are not null."""
+    channels, height, width = checked(net).planes
+    for target, value in (w, width), (h, height), (c, channels):
+        if target is not None:
+            pointer = ctypes.byref(target) if isinstance(target, ctypes.c_int) else target
+            ctypes.cast(pointer, IntPtr)[0] = value
+
+
+def add_skipped_class(net: Handle, class_id: int) -> None:
+    checked(net).skipped.add(class_id)
+
+
+def del_skipped_class(net: Handle, class_id: int) -> None:
+    checked(net).skipped.discard(class_id)
+
+
+def clear_skipped_classes(net: Handle) -> None:
+    checked(net).skipped.clear()

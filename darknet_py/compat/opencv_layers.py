@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from cv2.dnn import NMSBoxes
 
-from darknet_py.compat.decoding import candidates
 from darknet_py.layers.head import Head
 from darknet_py.layers.nodes import Node
 from darknet_py.layers.route import Route
@@ -90,7 +89,7 @@ class RegionLayer:
     def rows(self, output: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Turn one image's (H, W, C) output into a row for each slot: box, objectness and scores."""
         output = np.where(np.isnan(output), 0, output)  # Or these slots would have no row.
-        boxes, _, scores = candidates(self.head, output, size, -math.inf)
+        boxes, _, scores = self.head.candidates(output, size, -math.inf)
         objectness = output.reshape(len(boxes), -1)[:, self.head.box_entries, None]
         scores = np.where(scores > np.float32(self.thresh), scores, 0)
         if self.nms_threshold > 0:

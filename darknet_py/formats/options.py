@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import MISSING, Field, dataclass, field, fields
 from types import UnionType
-from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
+from typing import Any, ClassVar, Literal, TypeVar, dataclass_transform, get_args, get_origin
 
 from darknet_py.errors import suggestion
 from darknet_py.formats.cfg import Problems, Section
@@ -45,14 +45,18 @@ def trained(default: Any, **rules: Any) -> Any:
     return option(default, training=True, **rules)
 
 
+@dataclass_transform(frozen_default=True)
 @dataclass(frozen=True)
 class Options:
-    """The keys of one section. A field named ``from_`` reads the key ``from``."""
+    """The keys of one section. A subclass is a frozen dataclass, whose field ``from_`` reads ``from``."""
 
     ignored: ClassVar[frozenset[str]] = frozenset()  # Keys that have no effect in Darknet either.
     unread: ClassVar[frozenset[str]] = frozenset()  # Inherited fields that are not keys of this section.
     refused: ClassVar[Refusals] = ()
     refused_in_training: ClassVar[Refusals] = ()
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, frozen=True)
 
     def check_training(self) -> None:
         """Raise ``OptionError`` if the options that only training reads do not fit together."""

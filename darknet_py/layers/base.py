@@ -59,7 +59,6 @@ class LayerContext:
         return self.temporaries[name]
 
 
-@dataclass(frozen=True)
 class Layer(Options):
     """The base of every layer, with the keys that every section takes."""
 

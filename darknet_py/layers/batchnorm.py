@@ -1,14 +1,11 @@
 """The ``[batchnorm]`` layer."""
 
-from dataclasses import dataclass
-
 from darknet_py import ops
 from darknet_py.layers.base import Layer, LayerContext, Parameter
 from darknet_py.layers.epilogue import Epilogue, norm_parameters
 from darknet_py.ops.tensor import Shape, vector
 
 
-@dataclass(frozen=True)
 class Batchnorm(Layer):
     """``[batchnorm]``: batch norm on its own."""
 

@@ -1,7 +1,5 @@
 """The fully connected layer."""
 
-from dataclasses import dataclass
-
 from darknet_py import ops
 from darknet_py.formats.limits import MOST_CHANNELS
 from darknet_py.formats.options import option
@@ -13,7 +11,6 @@ from darknet_py.ops.tensor import Shape, Tensor, vector
 _POINT = ops.Window(1, 1)
 
 
-@dataclass(frozen=True)
 class Connected(Layer):
     """``[connected]``: a 1x1 convolution over the whole image, laid out as one pixel."""
 

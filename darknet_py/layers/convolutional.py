@@ -1,7 +1,5 @@
 """The convolutional layer."""
 
-from dataclasses import dataclass
-
 from darknet_py import ops
 from darknet_py.formats.limits import LARGEST_WINDOW, MOST_CHANNELS
 from darknet_py.formats.options import OptionError, option
@@ -19,7 +17,6 @@ _EXPERIMENTS = "assisted_excitation", "grad_centr", "reverse", "sway", "rotate",
 _CBN = "cross-mini-batch normalisation is out of scope"
 
 
-@dataclass(frozen=True)
 class Convolutional(Sliding):
     """``[convolutional]``: a convolution, then batch norm or a bias, then an activation."""
 

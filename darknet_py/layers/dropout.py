@@ -1,6 +1,6 @@
 """The dropout layer, which also does DropBlock."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +13,6 @@ from darknet_py.ops.tensor import Shape, Tensor
 _DEFAULT_BLOCK = 7
 
 
-@dataclass(frozen=True)
 class Dropout(Layer):
     """``[dropout]``: in training, zeroes random values or blocks of them, and scales up the rest."""
 

@@ -1,7 +1,5 @@
 """Layers that multiply an earlier layer by the previous one, the gate."""
 
-from dataclasses import dataclass
-
 from darknet_py import ops
 from darknet_py.formats.options import option
 from darknet_py.layers.base import Layer, LayerContext, SizeError, describe
@@ -9,7 +7,6 @@ from darknet_py.layers.epilogue import Epilogue, activation_option
 from darknet_py.ops.tensor import Shape
 
 
-@dataclass(frozen=True)
 class _Gated(Layer):
     source_key = "from"
 
@@ -43,7 +40,6 @@ class _Gated(Layer):
         ]
 
 
-@dataclass(frozen=True)
 class Sam(_Gated):
     """``[sam]``: a gate for every value."""
 
@@ -53,7 +49,6 @@ class Sam(_Gated):
         return x
 
 
-@dataclass(frozen=True)
 class ScaleChannels(_Gated):
     """``[scale_channels]``: a gate for each channel or, with ``scale_wh``, for each pixel."""
 

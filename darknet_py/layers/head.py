@@ -1,7 +1,7 @@
 """What the detection heads share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Self
 
@@ -57,7 +57,6 @@ class ChannelsError(OptionError):
         self.needed, self.reason = needed, reason
 
 
-@dataclass(frozen=True)
 class Head(Layer):
     box_entries: ClassVar[int] = 4
     by_class: ClassVar[bool] = False  # A box's scores decide if it passes a threshold, not its objectness.
@@ -102,6 +101,13 @@ class Head(Layer):
         ``size`` is the network's input, as width and height.
         """
         raise NotImplementedError
+
+    def candidates(self, output: np.ndarray, size: tuple[int, int], thresh: float) -> Candidates:
+        """Decode one image's whole (H, W, C) output on the host, as ``decoded`` does its slots."""
+        height, width, _ = output.shape
+        slots = output.reshape(height, width, -1, self.entries)
+        passing = (slots[..., self.box_entries] > thresh) | self.by_class
+        return self.decoded(Slots((width, height), np.argwhere(passing), slots[passing]), size, thresh)
 
     def cost(self, totals: np.ndarray) -> float:
         return float(totals[ops.Total.BOX_SQUARES] + totals[ops.Total.CLASS_SQUARES])

@@ -1,6 +1,5 @@
 """The ``[net]`` section."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from darknet_py.formats.limits import MOST_CHANNELS
@@ -12,7 +11,6 @@ _CONTRASTIVE = "contrastive training is out of scope"
 EXPERIMENT = "it is one of Darknet's experiments"
 
 
-@dataclass(frozen=True)
 class NetOptions(Options):
     width: int = option(minimum=1)
     height: int = option(minimum=1)

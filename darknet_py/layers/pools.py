@@ -1,7 +1,6 @@
 """The pooling layers."""
 
 import math
-from dataclasses import dataclass
 
 from darknet_py import ops
 from darknet_py.formats.limits import LARGEST_WINDOW
@@ -12,7 +11,6 @@ from darknet_py.layers.sliding import Sliding, slide
 from darknet_py.ops.tensor import Shape, Tensor
 
 
-@dataclass(frozen=True)
 class _Pool(Sliding):
     size: int | None = option(None, minimum=1, maximum=LARGEST_WINDOW)
     padding: int | None = option(None, minimum=0)  # Of both sides together.
@@ -41,7 +39,6 @@ class _Pool(Sliding):
         return self.describe_window(self.side)
 
 
-@dataclass(frozen=True)
 class Maxpool(_Pool):
     """``[maxpool]``: the largest value in each window or, with ``maxpool_depth``, across channels."""
 
@@ -91,7 +88,6 @@ class Maxpool(_Pool):
         return padded, padded.reshaped(Shape(pixels, rows, 1, self.out_channels)), pooled, ops.Window(rows, 1)
 
 
-@dataclass(frozen=True)
 class LocalAvgpool(_Pool):
     """``[local_avgpool]``: the mean of each window's values inside the image."""
 
@@ -105,7 +101,6 @@ class LocalAvgpool(_Pool):
         return [ops.AvgPoolGrad(ctx.grad(y), ctx.grad(ctx.x), self.window, accumulate=True)]
 
 
-@dataclass(frozen=True)
 class Avgpool(Layer):
     """``[avgpool]``: each channel's mean over the whole image."""
 

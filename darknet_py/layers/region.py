@@ -1,7 +1,5 @@
 """The head of YOLOv2."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from darknet_py import ops
@@ -11,7 +9,6 @@ from darknet_py.layers.head import Candidates, Head, Slots, relative
 from darknet_py.ops.tensor import Tensor
 
 
-@dataclass(frozen=True)
 class Region(Head):
     """``[region]``: the head of YOLOv2. Its anchors are in grid cells."""
 

@@ -1,6 +1,6 @@
 """Layers that trade pixels for channels. Darknet defines both on its planar layout, so they go through it."""
 
-from dataclasses import dataclass
+from typing import ClassVar
 
 from darknet_py import ops
 from darknet_py.formats.limits import LARGEST_WINDOW
@@ -10,15 +10,16 @@ from darknet_py.layers.planar import from_planar, to_planar
 from darknet_py.ops.tensor import Shape, Tensor
 
 
-@dataclass(frozen=True)
 class _Reorg(Layer):
     stride: int = option(1, minimum=1, maximum=LARGEST_WINDOW)
     reverse: bool = False
 
+    space_to_depth: ClassVar[bool]  # Whether it does that without ``reverse``.
+
     @property
     def true_blocks(self) -> bool:
         """Whether it moves real blocks of pixels, and not those of the same memory seen in another shape."""
-        raise NotImplementedError
+        return self.space_to_depth != self.reverse
 
     def output_shape(self, inputs: list[Shape]) -> Shape:
         (batch, height, width, channels), side = inputs[0], self.stride
@@ -57,23 +58,15 @@ class _Reorg(Layer):
         return f"{'x' if self.reverse else '/'}{self.stride}"
 
 
-@dataclass(frozen=True)
 class Reorg3d(_Reorg):
     """``[reorg3d]``: space to depth."""
 
     section = "reorg3d"
-
-    @property
-    def true_blocks(self) -> bool:
-        return not self.reverse
+    space_to_depth = True
 
 
-@dataclass(frozen=True)
 class Reorg(_Reorg):
     """``[reorg]``: YOLOv2's shuffle, which is not space to depth. Its weights depend on that."""
 
     section = "reorg"
-
-    @property
-    def true_blocks(self) -> bool:
-        return self.reverse
+    space_to_depth = False

@@ -1,7 +1,6 @@
 """The route layer, which concatenates and splits."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from darknet_py import ops
 from darknet_py.formats.options import OptionError, option
@@ -9,7 +8,6 @@ from darknet_py.layers.base import Layer, LayerContext, Part, SizeError, describ
 from darknet_py.ops.tensor import Shape, Tensor
 
 
-@dataclass(frozen=True)
 class Route(Layer):
     """``[route]``: one group of channels from each listed layer, side by side."""
 

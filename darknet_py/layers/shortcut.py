@@ -1,6 +1,5 @@
 """The shortcut layer, which adds."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from darknet_py import ops
@@ -11,7 +10,6 @@ from darknet_py.ops.elementwise import ShareRule
 from darknet_py.ops.tensor import Shape, Tensor, vector
 
 
-@dataclass(frozen=True)
 class Shortcut(Layer):
     """``[shortcut]``: the previous layer plus the listed ones, over the channels that each pair has."""
 

@@ -1,7 +1,5 @@
 """What convolutions and pools share: strides, and the blur that ``antialiasing`` moves the stride into."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from darknet_py import ops
@@ -21,7 +19,6 @@ def slide(x: Shape, size: int, strides: tuple[int, int], padding: int) -> Shape:
     )
 
 
-@dataclass(frozen=True)
 class Sliding(Layer):
     stride: int = option(1, minimum=1, maximum=LARGEST_WINDOW)
     stride_x: int = option(0, maximum=LARGEST_WINDOW)

@@ -1,7 +1,5 @@
 """The upsampling layer."""
 
-from dataclasses import dataclass
-
 from darknet_py import ops
 from darknet_py.formats.limits import LARGEST_WINDOW
 from darknet_py.formats.options import OptionError, option
@@ -9,7 +7,6 @@ from darknet_py.layers.base import Layer, LayerContext, SizeError, describe
 from darknet_py.ops.tensor import Shape
 
 
-@dataclass(frozen=True)
 class Upsample(Layer):
     """``[upsample]``: repeats each pixel or, with a negative stride, sums blocks of them."""
 

@@ -1,7 +1,6 @@
 """The heads of YOLOv3 and later."""
 
 import math
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -22,7 +21,6 @@ _POINTS = {
 }
 
 
-@dataclass(frozen=True)
 class _Anchored(Head):
     """The options and the ops that ``[yolo]`` and ``[Gaussian_yolo]`` share."""
 
@@ -98,7 +96,6 @@ class _Anchored(Head):
         return entries, points, relative(self.anchor_sizes[list(self.slots)][slots.places[:, 2]], *size)
 
 
-@dataclass(frozen=True)
 class Yolo(_Anchored):
     """``[yolo]``: the head of YOLOv3, v4 and v7."""
 
@@ -153,7 +150,6 @@ class Yolo(_Anchored):
         return float(self.iou_normalizer * misfit + self.obj_normalizer * totals[ops.Total.CLASS_SQUARES])
 
 
-@dataclass(frozen=True)
 class GaussianYolo(_Anchored):
     """``[Gaussian_yolo]``: a yolo head that also predicts how unsure each coordinate is."""
 

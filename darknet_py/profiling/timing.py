@@ -1,4 +1,4 @@
-"""The time of each op, with its arithmetic and its memory traffic."""
+"""The time of each op and each layer, with its arithmetic and its memory traffic."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -11,6 +11,10 @@ from darknet_py.ops.backend import Backend, Program
 from darknet_py.ops.narrowing import PackedWeights, on_tensor_cores
 from darknet_py.ops.strips import Bottleneck, StripConvGrads
 from darknet_py.ops.tensor import Shape, Tensor
+from darknet_py.plan.build import Request
+from darknet_py.profiling.stand_in import random_batch
+from darknet_py.runtime.model import Model
+from darknet_py.runtime.solver import Solver
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,9 @@ class Cost:
     @property
     def gigabytes_per_second(self) -> float:
         return self.bytes / self.seconds / 1e9 if self.seconds else 0.0
+
+
+ByLayer = list[Cost]  # One for each layer. The last, at index -1, is for loading the images.
 
 
 def time_ops(steps: Sequence[ops.Op], program: Program, seconds: float) -> list[Cost]:
@@ -86,3 +93,44 @@ def _flops(op: ops.Op) -> int:
 
 def _bytes(op: ops.Op) -> int:
     return sum(tensor.shape.size * tensor.buffer.itemsize for _, tensor in op.tensors())
+
+
+@dataclass(frozen=True)
+class TrainingProfile:
+    forward: ByLayer
+    backward: ByLayer
+    update: Cost
+
+
+def profile_detection(model: Model, batch: int, seconds: float) -> ByLayer:
+    architecture = model.architecture
+    images, _ = random_batch(architecture, batch)
+    results = tuple((node.index, "y") for node in architecture.heads or architecture.nodes[-1:])
+    plan, program = model.runnable(Request(*model.describe(images, planar=False), results))
+    model.backend.write(plan.images, images)
+    return _by_layer(model, plan.ops, time_ops(plan.ops, program, seconds))
+
+
+def profile_training(model: Model, batch: int, seconds: float) -> TrainingProfile:
+    """Time the training on one mini-batch. This changes the model's weights and statistics."""
+    solver, (images, truth) = Solver(model), random_batch(model.architecture, batch)
+    request = solver.request(model.describe(images, planar=False)[0], truth.shape[1])
+    plan, program = model.runnable(request)
+    assert plan.truth is not None
+    model.set_clock(0, batch)
+    model.backend.write(plan.images, images)
+    model.backend.write(plan.truth, np.pad(truth, ((0, 0), (0, request.boxes - truth.shape[1]), (0, 0))))
+    costs, split = time_ops(plan.ops, program, seconds), plan.backward_from
+    update = [solver.update_op(batch)]
+    return TrainingProfile(
+        _by_layer(model, plan.ops[:split], costs[:split]),
+        _by_layer(model, plan.ops[split:], costs[split:]),
+        *time_ops(update, model.backend.compile(update), seconds / 10),
+    )
+
+
+def _by_layer(model: Model, steps: Sequence[ops.Op], costs: Sequence[Cost]) -> ByLayer:
+    found: list[list[Cost]] = [[] for _ in range(len(model.architecture.nodes) + 1)]
+    for op, cost in zip(steps, costs, strict=True):
+        found[op.layer].append(cost)
+    return [Cost.total(each) for each in found]

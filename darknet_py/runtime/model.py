@@ -89,16 +89,10 @@ class Model:
             self.weights_changed()
         return fit.layers
 
-    def save(
-        self,
-        path: Path,
-        layers: int | None = None,
-        seen: int | None = None,
-        replaced: dict[Tensor, Tensor] | None = None,
-    ) -> None:
+    def save(self, path: Path, layers: int | None = None, seen: int | None = None) -> None:
         """Write a .weights file, whole or not at all."""
         with atomic_writer(Path(path)) as file:
-            self.write(file, layers, seen, replaced)
+            self.write(file, layers, seen)
 
     def write(
         self,

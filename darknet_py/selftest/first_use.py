@@ -4,16 +4,23 @@ import logging
 from collections.abc import Callable, Iterable, Set
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from darknet_py.cuda.backend import CudaBackend
+from darknet_py.cuda.driver import Driver, Pointer
 from darknet_py.cuda.kernel import Kernel
+from darknet_py.cuda.replay import Exchange, Staging, packed_size
 from darknet_py.errors import DeviceError, FileError
 from darknet_py.system.atomic import write_text
 
 log = logging.getLogger(__name__)
 
 _EXCHANGE = "the exchange"  # No kernel has this name.
+_BYTES = 2**24  # Sending this takes long enough that a missing wait shows.
+_RUNS = 6
 
 
 @dataclass
@@ -28,8 +35,6 @@ class FirstUse:
 
     def check_exchange(self) -> None:
         if not (self.marks / _EXCHANGE).exists():
-            from darknet_py.selftest.exchange import exchange_problem
-
             if problem := exchange_problem(self.backend.driver):
                 raise self.refusal(problem)
             self._remember([_EXCHANGE])
@@ -54,3 +59,23 @@ class FirstUse:
             self.marks.mkdir(exist_ok=True)
             for name in names:
                 write_text(self.marks / name, "")
+
+
+def exchange_problem(driver: Driver) -> str | None:
+    """Check a GPU's replays as ``replay`` does, but with copies in place of kernels, so it compiles none."""
+    x, now, late = (Pointer(driver.allocate(size, True), 0, size, True) for size in (_BYTES, 4, 4))
+    tail = x._replace(start=_BYTES - 4, size=4)
+    before, after = ([partial(driver.copy, target, tail)] for target in (now, late))
+    staging = Staging(driver, packed_size([x]), packed_size([now, late]))
+    exchange = Exchange(driver, staging, [x], before, [now, late], after)
+    try:
+        for run in range(1, _RUNS + 1):
+            exchange.inputs()[0].fill(run)
+            own, last = map(np.array, exchange.run())
+            if (own != run).any():
+                return f"replay: run {run} did not give its own results"
+            if (last != run - 1).any():
+                return "replay: the work after a run's results did not get that run's inputs"
+    finally:
+        driver.synchronize()  # The memory must outlast the copies.
+    return None

@@ -7,6 +7,7 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.ops.backend import Backend, Program
+from darknet_py.ops.convolution import Product
 from darknet_py.ops.strips import Bottleneck, StripConv, StripConvGrads
 from darknet_py.ops.tensor import HALVES, Buffer, DType, Tensor, rounded
 from darknet_py.reference.backend import ReferenceBackend
@@ -14,16 +15,7 @@ from darknet_py.selftest.rig import Case
 
 PLAIN_TOLERANCE = 1e-5
 LONG_SUM_TOLERANCE = 1e-4
-LONG_SUMS = (
-    Bottleneck,
-    StripConvGrads,
-    ops.Conv,
-    ops.ConvGradInput,
-    ops.ConvGradWeights,
-    ops.BatchStats,
-    ops.YoloLoss,
-    ops.RegionLoss,
-)
+LONG_SUMS = Product, Bottleneck, StripConvGrads, ops.BatchStats, ops.YoloLoss, ops.RegionLoss
 
 Contents = dict[Buffer, np.ndarray]
 

@@ -13,8 +13,7 @@ from darknet_py.ops.tensor import Shape
 from darknet_py.plan.build import Passes, Request
 from darknet_py.plan.footprint import Footprint
 from darknet_py.plan.half import FIRST_SCALE
-from darknet_py.profiling.network import profile_detection
-from darknet_py.profiling.timing import _flops
+from darknet_py.profiling.timing import _flops, profile_detection
 from darknet_py.runtime.model import Model
 from darknet_py.runtime.solver import Solver
 from tests.cli.running import run

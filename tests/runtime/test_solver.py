@@ -162,7 +162,8 @@ def test_the_average_starts_half_way_and_replaces_the_convolutions_1000_before_t
     assert worst_error(arrays(model), expected) < 1e-12
 
     solver.step(*batch)
-    solver.model.save(tmp_path / "ema.weights", replaced=dict(solver.averages()))
+    with (tmp_path / "ema.weights").open("wb") as file:
+        solver.model.write(file, replaced=dict(solver.averages()))
     saved, live = stored_arrays(model.architecture, tmp_path / "ema.weights"), arrays(model)
     for key, source in ((0, "bias"), expected), ((0, "mean"), live), ((1, "scale"), live):
         np.testing.assert_allclose(saved[key], source[key].ravel(), rtol=1e-6)

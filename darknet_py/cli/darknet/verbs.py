@@ -1,19 +1,19 @@
 """The verbs of ``darknet-py detector``: each runs the native code, and answers in Darknet's words."""
 
+import math
 import re
 import time
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace as Flags
 
 import click
 
 from darknet_py.cli.anchors import anchor_pairs
-from darknet_py.cli.console import echo
-from darknet_py.cli.darknet.demo import play_demo
+from darknet_py.cli.console import echo, status
 from darknet_py.cli.darknet.prompt import answer_paths, asked_paths
+from darknet_py.cli.detect import stopped_by_signals
 from darknet_py.cli.map import darknet_report
-from darknet_py.cli.options import check_output
+from darknet_py.cli.options import STANDARD_OUTPUT, check_output, json_target
 from darknet_py.cli.ranks import on_ranks
 from darknet_py.cli.train import typed
 from darknet_py.dataset.anchors import dataset_anchors
@@ -29,9 +29,11 @@ from darknet_py.formats.data import read_data
 from darknet_py.inference.arguments import load_detector_cfg
 from darknet_py.inference.feeds import Feed, Input
 from darknet_py.inference.predictor import Predictor, load_model
-from darknet_py.inference.results import Result
+from darknet_py.inference.records import demo_lines, json_frame, json_writer
+from darknet_py.inference.results import FrameResult
 from darknet_py.inference.sources import listed_images
 from darknet_py.inference.tiled_predictor import make_predictor
+from darknet_py.inference.video.playing import Player
 from darknet_py.inference.video.writing import check_video_name
 from darknet_py.project.labelling.writer import LabelWriter
 from darknet_py.runtime.model import Model
@@ -115,7 +117,7 @@ def run_valid(flags: Flags, data: Path, cfg: Path, weights: Path) -> None:
     images = listed_images(data_file.path_of("valid"), [data.parent], findings, as_darknet=True)
     findings.report()
     model = load_model(architecture, weights, flags.device, flags.precision)
-    results = _counted(submission.predictor_for(model), images)
+    results = tracked("Detecting", submission.predictor_for(model).find_all(images), len(images))
     folder = data_file.folder_of("results", "results")
     make_folder(folder)
     if kind == "coco":
@@ -174,5 +176,28 @@ def _predictor(model: Model, flags: Flags) -> Predictor:
     )
 
 
-def _counted(predictor: Predictor, images: Sequence[Path]) -> Iterator[Result]:
-    return tracked("Detecting", predictor.find_all(images), len(images))
+def play_demo(predictor: Predictor, names: list[str], source: Input, flags: Flags) -> None:
+    def report(found: FrameResult) -> None:
+        status(found.status)
+        if target:
+            write(json_frame(found, with_source=False))
+        if flags.json_file_output != STANDARD_OUTPUT:
+            rates = f"FPS:{player.meter.recent:.1f} \t AVG_FPS:{player.meter.average:.1f}"
+            echo("\n".join(["Objects:", "", *demo_lines(found.result, names, flags.ext_output), "", rates]))
+
+    if flags.prefix:
+        make_folder(Path(f"{flags.prefix}_").parent)
+    target = json_target(flags.json_file_output)
+    with stopped_by_signals() as stop, json_writer(target, True, live=isinstance(source, Feed)) as write:
+        player = Player(
+            predictor,
+            names,
+            stop,
+            show=not (flags.dont_show or flags.prefix or flags.benchmark),
+            boxes=not (flags.dontdraw_bbox or flags.benchmark),
+            prefix=flags.prefix,
+            step=flags.skip + 1,
+            time_limit=flags.time_limit_sec or math.inf,
+            repeat_first=flags.benchmark,
+        )
+        player.play(source, flags.out_filename, report)
