@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     from darknet_py.inference.drawing import draw
     from darknet_py.inference.results import Box, Detection, Frame, Track
     from darknet_py.inference.tracking.tracker import Tracker
+    from darknet_py.project.checks.check import check
+    from darknet_py.project.comparison import compare
     from darknet_py.project.detecting.detect import detect
     from darknet_py.project.exporting import export
+    from darknet_py.project.review.review import review
     from darknet_py.runtime.network import Network
     from darknet_py.training.train import train
 
@@ -27,12 +30,15 @@ __all__ = [
     "Network",
     "Track",
     "Tracker",
+    "check",
+    "compare",
     "darknet",
     "detect",
     "dnn",
     "draw",
     "evaluate",
     "export",
+    "review",
     "train",
 ]
 
@@ -44,9 +50,12 @@ _HOMES = {
     "Tracker": "inference.tracking.tracker",
     "draw": "inference.drawing",
     **dict.fromkeys(("Box", "Detection", "Frame", "Track"), "inference.results"),
+    "check": "project.checks.check",
+    "compare": "project.comparison",
     "evaluate": "evaluation.evaluate",
     "detect": "project.detecting.detect",
     "export": "project.exporting",
+    "review": "project.review.review",
     "train": "training.train",
 }
 

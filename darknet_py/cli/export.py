@@ -1,17 +1,12 @@
 """``darknet-py export``: saves a detector for other runtimes."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from darknet_py.cli import options
 from darknet_py.cli.console import echo
-from darknet_py.system.display import Table
-
-if TYPE_CHECKING:
-    from darknet_py.conversion.shrinking import Int8Report
 
 
 @click.command()
@@ -40,25 +35,4 @@ def export(cfg: Path, files: tuple[Path, ...], **given: Any) -> None:
             "Give CFG WEIGHTS OUT.onnx, or a project or a published model's name and OUT.onnx."
         )
     result = exporting.export(cfg, *files[:-1], out=files[-1], **given)
-    echo(f"Saved {' and '.join(map(str, result.files))}")
-    rows = [
-        [f"  {role}", name, f"[{', '.join(map(str, shape))}]"]
-        for role, shapes in (("input", result.inputs), ("output", result.outputs))
-        for name, shape in shapes.items()
-    ]
-    echo("\n".join(Table(rows, "<<<").lines()))
-    if result.int8:
-        echo("\n".join(_int8_lines(result.int8)))
-    else:
-        echo(f"Checked against darknet-py's own outputs: they differ by {result.error:.0e}.")
-
-
-def _int8_lines(report: "Int8Report") -> Iterator[str]:
-    kept = f"The first {report.float_convolutions} convolutions and the decoding stay in float32."
-    yield f"Calibrated on {report.calibration_images} images. {kept}\n"
-    rows = [
-        [name, f"{each.size / 1e6:.2f} MB", f"{1000 * each.seconds:.1f} ms", f"{each.map:.4f}"]
-        for name, each in (("float32", report.before), ("int8", report.after))
-    ]
-    heading = ["", "size", "time here", f"mAP@0.5 on {report.scored_images} other images"]
-    yield from Table([heading, *rows], "<>>>").lines()
+    echo(str(result))

@@ -31,40 +31,25 @@ if TYPE_CHECKING:
 @options.size_option
 @options.json_option
 @options.device_options
-def map(
-    cfg: Path,
-    data: Path | None,
-    weights: Path | None,
-    list_file: Path | None,
-    size: tuple[int, int] | None,
-    json_file: Path | None,
-    device: str,
-    precision: str,
-    **settings: Any,
-) -> None:
+def map(cfg: Path, data: Path | None, weights: Path | None, json_file: Path | None, **flags: Any) -> None:
     """Score WEIGHTS on DATA's valid list with Darknet's mAP, and say where it is lost.
 
     A project's folder stands for all three. DATA may also be any dataset that init reads.
     """
-    from darknet_py.evaluation.evaluate import score_files
-    from darknet_py.evaluation.scoring import Scoring
-    from darknet_py.system.atomic import make_folder
+    from darknet_py.evaluation.evaluate import evaluate
 
-    cfg, data, weights = options.model_and_data(cfg, data, weights)
-    out, how = settings["out"], Scoring(**settings)
-    if out and json_file and json_file.parent == out:
-        make_folder(out)
+    files, out = options.model_and_data(cfg, data, weights), flags["out"]
     if out and json_file and out.resolve() in json_file.resolve().parents and json_file.suffix != ".json":
         raise click.UsageError("In the report's folder, the name that --json gives must end in .json.")
-    options.check_output(json_file, Kind.report("map", "map", "map_present"))
-    result = score_files(cfg, data, weights, how, list_file, size, device, precision)
+    options.check_json(json_file, Kind.report("map", "map", "map_present"), out)
+    result = evaluate(*files, **flags)
     options.report(result.lines(), result.as_dict(), json_file)
     if out:
         echo(f"Tables, plots and the worst images are in {out}.", err=True)
 
 
 def darknet_report(result: "Evaluation") -> Iterator[str]:
-    """The lines of ``darknet detector map`` that scripts parse, spaces and all."""
+    """Yield the lines of ``darknet detector map`` that scripts parse, spaces and all."""
     yield f"\n detections_count = {result.detections}, unique_truth_count = {result.truths}  "
     for each in result.classes:
         counts = f"(TP = {each.tp}, FP = {each.fp})"

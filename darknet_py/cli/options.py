@@ -169,15 +169,13 @@ def check_output(path: Path | None, kind: Kind, inputs: Iterable[Path | None] = 
         outputs.check_output(path, kind, inputs)
 
 
-def result_in(folder: Path | None, name: str, kind: Kind, json_file: Path | None) -> Path | None:
-    """Make the folder that --out gives, and return the checked place of a result in it."""
-    if folder is None:
-        return None
-    if json_file and json_file.resolve() == (folder / name).resolve():
-        raise FileError(json_file, "another result goes to this file. Give --json another.")
-    make_folder(folder)
-    check_output(folder / name, kind)
-    return folder / name
+def check_json(json_file: Path | None, kind: Kind, out: Path | None, *names: str) -> None:
+    """Check the file that --json gives. It may lie in ``out``, beside the results of these names."""
+    if out and json_file and out.resolve() == json_file.resolve().parent:
+        if json_file.name in names:
+            raise FileError(json_file, "another result goes to this file. Give --json another.")
+        make_folder(out)
+    check_output(json_file, kind)
 
 
 def json_target(path: Path | None) -> Path | Callable[[str], None] | None:

@@ -46,13 +46,8 @@ def train(cfg: Path, data: Path | None, weights: Path | None, **options: Any) ->
         with comm.collective():
             settings = Settings.of(cfg=cfg, data=data, weights=weights, **typed(options))
         result = run_or_stop(Trainer(settings, [TrainingDisplay()]), "train", *filter(None, (cfg, data)))
-    if not comm.is_root:
-        return
-    echo(f"Final weights: {result.paths['final']}")
-    if result.best_map is not None:
-        echo(f"Best weights:  {result.paths['best']} (mAP@0.5 {result.best_map:.4f})")
-    echo(f"Chart:         {result.paths['chart']}")
-    echo(f"History:       {result.paths['history']}")
+    if comm.is_root:
+        echo(str(result))
 
 
 def typed(flags: dict[str, Any]) -> dict[str, Any]:

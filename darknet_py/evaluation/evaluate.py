@@ -14,7 +14,7 @@ from darknet_py.errors import DarknetError, FileError
 from darknet_py.evaluation.metrics import Evaluation
 from darknet_py.evaluation.scoring import SCORING, Scoring, score, warn_of_absent_classes
 from darknet_py.formats.limits import LARGEST_LIST_FILE
-from darknet_py.formats.paths import PathLike, as_path
+from darknet_py.formats.paths import PathLike, as_path, optional_path
 from darknet_py.formats.project import Project
 from darknet_py.formats.text import read_text
 from darknet_py.inference.arguments import Size
@@ -43,7 +43,7 @@ def evaluate(
     precision: str = "auto",
     progress: Callable[[int, int], object] | None = None,
 ) -> Evaluation:
-    """Darknet's mAP on the validation images of any dataset that ``init`` reads, or on ``list_file``.
+    """Score a model on the validation images of any dataset that ``init`` reads, or on ``list_file``.
 
     A project's folder stands for all three files. ``points`` is the number of recall points: 101 for COCO's
     way, 11 for VOC 2007's, 0 for the whole curve. ``thresh`` changes the counts, never the AP. ``coco`` adds
@@ -51,15 +51,21 @@ def evaluate(
     """
     if progress is not None and not callable(progress):
         raise DarknetError(f"progress must be a function of (done, total), not {progress!r}.")
-    given = {"data": data, "weights": weights, "list_file": list_file, "out": out}
-    paths = {name: as_path(name, value) for name, value in given.items() if value is not None}
-    finding = {"nms": nms, "tile": tile, "letterbox": letterbox, "out": paths.get("out")}
-    how = Scoring(iou_thresh=iou_thresh, points=points, thresh=thresh, coco=coco, **finding)  # type: ignore[arg-type]
-    model = as_path("cfg", cfg)
+    how = Scoring(
+        iou_thresh=iou_thresh,
+        points=points,
+        thresh=thresh,
+        coco=coco,
+        out=optional_path("out", out),
+        nms=nms,
+        tile=tile,
+        letterbox=letterbox,
+    )
+    model, listed = as_path("cfg", cfg), optional_path("list_file", list_file)
+    source = optional_path("data", data) or own_data(model)
     with listening(lambda step: progress and progress(step.done, step.total), SCORING):
-        listing = paths.get("data") or own_data(model)
         return score_files(
-            model, listing, paths.get("weights"), how, paths.get("list_file"), size, device, precision
+            model, source, optional_path("weights", weights), how, listed, size, device, precision
         )
 
 
@@ -79,7 +85,7 @@ def score_files(
     device: str = "auto",
     precision: str = "auto",
 ) -> Evaluation:
-    """``evaluate``. What is wrong with the model and with the images is told at once."""
+    """Do the work of ``evaluate``. Problems with the model and with the images are reported together."""
     findings, classes = Findings(), None
     with findings.gathering():
         files = ModelFiles.read(cfg, weights, size)
@@ -99,7 +105,7 @@ def score_files(
         samples = dataset.split("valid") or dataset.samples
         if dataset.roots:
             samples = _unseen(samples, files.path.parent, data)
-        result = score(model, samples, dataset.classes.names, how, dataset.columns)
+        result = score(model, samples, dataset.classes.names, how, dataset.columns, as_typed=dataset.as_typed)
     warn_of_absent_classes(result, list_file or data)
     return result
 

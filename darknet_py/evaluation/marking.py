@@ -46,8 +46,12 @@ def draw_marked(marked: Marked, names: Sequence[str]) -> bytes:
             shortened(marked.image.name, 60): _WHITE,
         }
         panels.append(_under_heading(drawn, key))
-    page = np.vstack(panels) if width > 1.5 * height else np.hstack(panels)
-    return cv2.imencode(".jpg", cv2.cvtColor(page, cv2.COLOR_RGB2BGR))[1].tobytes()
+    return as_jpeg(np.vstack(panels) if width > 1.5 * height else np.hstack(panels))
+
+
+def as_jpeg(rgb: np.ndarray, quality: int = 95) -> bytes:
+    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
 def _caption(row: list[float], names: Sequence[str]) -> str:

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from darknet_py.evaluation import plots
@@ -21,15 +21,14 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Report:
-    """The files of one report.
-
-    Make it before scoring, so that a folder that will not do is refused at once.
-    """
+    """The files of one report. Make it before scoring, so that an unsuitable folder is refused at once."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = ReportFolder(folder, _FILES)
 
-    def write(self, result: Evaluation, tally: Tally, mistakes: Mistakes) -> None:
+    def write(
+        self, result: Evaluation, tally: Tally, mistakes: Mistakes, as_typed: Callable[[Path], str]
+    ) -> None:
         confusion, names, curves = mistakes.confusion, tally.names, tally.curves()
         worst = {
             f"{WORST}/{rank:02}_{marked.image.stem[:_KEPT_OF_STEM]}.jpg": marked
@@ -43,7 +42,7 @@ class Report:
         contents = (
             _csv(_class_rows(result, curves)),
             _csv(_confusion_rows(confusion, names)),
-            _csv(_worst_rows(worst)),
+            _csv(_worst_rows(worst, as_typed)),
             plots.precision_recall(result, curves),
             plots.f1(result, tally.overall()),
             plots.confusion(result, confusion),
@@ -83,10 +82,10 @@ def _confusion_rows(confusion: Mapping[tuple[int, int], int], names: Sequence[st
         yield *named(label), *named(detected), confusion[label, detected]
 
 
-def _worst_rows(worst: Mapping[str, Marked]) -> Iterator[Row]:
+def _worst_rows(worst: Mapping[str, Marked], as_typed: Callable[[Path], str]) -> Iterator[Row]:
     yield "picture", "image", "found", "missed", "false"
     for name, marked in worst.items():
-        yield name, str(marked.image), len(marked.found), len(marked.missed), len(marked.false)
+        yield name, as_typed(marked.image), len(marked.found), len(marked.missed), len(marked.false)
 
 
 def _csv(rows: Iterable[Row]) -> bytes:

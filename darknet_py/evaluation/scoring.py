@@ -55,15 +55,21 @@ class Scoring:
 
 
 def detected(
-    predictor: Predictor, samples: Sequence[Sample], unreadable: Callable[[FileError], object]
+    predictor: Predictor,
+    samples: Sequence[Sample],
+    unreadable: Callable[[FileError], object],
+    columns: Sequence[int] | None = None,
 ) -> Iterator[tuple[Sample, Result]]:
-    """Yield each sample with its result. An unreadable image goes to ``unreadable``, and has no boxes."""
+    """Yield each sample with its result. An unreadable image goes to ``unreadable``, and has no boxes.
+
+    With ``columns``, the results have only these classes of the model, in this order.
+    """
     results = predictor.try_all(sample.image for sample in samples)
     for sample, result in zip(tracked(SCORING, samples), results, strict=True):
         if isinstance(result, FileError):
             unreadable(result)
             result = Result.empty(predictor.model.signature.classes)
-        yield sample, result
+        yield sample, result if columns is None else replace(result, scores=result.scores[:, columns])
 
 
 def tally_of(
@@ -95,10 +101,12 @@ def score(
     how: Scoring,
     columns: Sequence[int] | None = None,
     left_out: int = 0,
+    as_typed: Callable[[Path], str] = str,
 ) -> Evaluation:
     """Score a model, and find the causes of lost AP.
 
     ``columns`` has the model's class for each name, unless they are its own. ``left_out`` is only reported.
+    ``as_typed`` spells an image's path as the user knows it.
     """
     findings, predictor, points = Findings(), how.predictor(model), int(how.points)
     tally = Tally(names, how.iou_thresh, points, how.thresh, how.as_darknet, how.coco, how.labelled_only)
@@ -108,16 +116,15 @@ def score(
         from darknet_py.evaluation.report import Report  # Late, because matplotlib is slow to import.
 
         report = Report(how.out)
-    for sample, found in detected(predictor, samples, findings.problems.append):
-        found = found if columns is None else replace(found, scores=found.scores[:, columns])
+    for sample, found in detected(predictor, samples, findings.problems.append, columns):
         matching = tally.add(found, sample.boxes, sample.difficult)
         errors.add(matching, sample.size if tiled else model.signature.size)
         mistakes.add(sample.image, matching)
     findings.report()
-    result = _explained(tally.evaluation(), errors, mistakes)
+    result = _explained(tally.evaluation(), errors, mistakes, as_typed)
     result = replace(result, advice=advice_for(result, mistakes.confusion, tiled), left_out=left_out)
     if report:
-        report.write(result, tally, mistakes)
+        report.write(result, tally, mistakes, as_typed)
     return result.illustrated(partial(_plots, replace(result), tally.curves(), mistakes.confusion))
 
 
@@ -129,10 +136,14 @@ def _plots(
     return [Picture(plots.precision_recall(result, curves)), Picture(plots.confusion(result, confusion))]
 
 
-def _explained(result: Evaluation, errors: ErrorTally, mistakes: Mistakes) -> Evaluation:
+def _explained(
+    result: Evaluation, errors: ErrorTally, mistakes: Mistakes, as_typed: Callable[[Path], str]
+) -> Evaluation:
     each_class = errors.by_class()
     classes = tuple(
-        replace(each, errors=lost, worst=tuple(str(marked.image) for marked in mistakes.worst(each.class_id)))
+        replace(
+            each, errors=lost, worst=tuple(as_typed(marked.image) for marked in mistakes.worst(each.class_id))
+        )
         for each, lost in zip(result.classes, each_class, strict=True)
     )
     labelled = [each.class_id for each in classes if each.truths] if result.labelled_only else []

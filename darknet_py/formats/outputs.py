@@ -86,6 +86,15 @@ def check_output(path: Path, kind: Kind, inputs: Iterable[Path | None] = ()) -> 
     check_replaceable(path, kind)
 
 
+def result_in(folder: Path | None, name: str, kind: Kind) -> Path | None:
+    """Make the folder that --out gives, if any, and return the checked place of a result in it."""
+    if folder is None:
+        return None
+    make_folder(folder)
+    check_output(folder / name, kind)
+    return folder / name
+
+
 def check_ncnn_output(param: Path) -> None:
     """Check a .param file as ``check_output`` does, and also the .bin file that goes with it."""
     check_output(param, NCNN)

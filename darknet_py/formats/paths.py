@@ -17,6 +17,10 @@ def as_path(name: str, value: object) -> Path:
     return Path(text)
 
 
+def optional_path(name: str, value: object) -> Path | None:
+    return None if value is None else as_path(name, value)
+
+
 def named_as_weights(path: Path) -> bool:
     """Whether a name is like ``pets.weights`` or ``yolov4.conv.137``. This only chooses a message."""
     return bool(re.search(r"\.(weights|conv\.\d+)$", path.name, re.IGNORECASE))

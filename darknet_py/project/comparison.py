@@ -1,36 +1,42 @@
-"""Several projects' models, scored on the validation images that none of them was trained on."""
+"""The public ``compare``, which scores projects on the validation images that none of them trained on."""
 
 import csv
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
-from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+
+import numpy as np
 
 from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import read_image
 from darknet_py.dataset.opening import open_dataset
 from darknet_py.dataset.samples import Sample, trained_on
-from darknet_py.errors import DarknetError, FileError
+from darknet_py.errors import ArgumentError, DarknetError, FileError
 from darknet_py.evaluation.bootstrap import Bootstrap, interval
 from darknet_py.evaluation.curves import Curve
 from darknet_py.evaluation.metrics import Tally
 from darknet_py.evaluation.scoring import Scoring, detected
 from darknet_py.formats.limits import LARGEST_LIST_FILE
+from darknet_py.formats.outputs import DRAWING, marked_image, result_in
+from darknet_py.formats.paths import PathLike, as_path, optional_path
 from darknet_py.formats.project import Project
 from darknet_py.formats.text import read_lines
 from darknet_py.inference.model_files import ModelFiles
 from darknet_py.inference.predictor import Predictor
+from darknet_py.system.atomic import write_bytes
+from darknet_py.system.display import Block, Displayed, Picture, Table, figure
 
 log = logging.getLogger(__name__)
 
-_TIMED = 9  # Images.
-_FEWEST = 5  # Images. Drawing from fewer shows too little of chance.
+CHART = "compare.png"
+_TIMED_IMAGES = 9
+_FEWEST_IMAGES = 5  # With fewer, resampling shows too little of chance for a difference to be sure.
 
 
 @dataclass(frozen=True)
@@ -41,8 +47,8 @@ class Run:
     weights: str
     map: float
     tight_map: float  # COCO's, over IoUs from 0.5 to 0.95.
-    classes: dict[str, float | None]  # Each one's AP.
-    milliseconds: float  # To detect in one decoded image.
+    classes: dict[str, float | None]  # Each class's AP, or None if it has no label.
+    milliseconds: float  # The time to detect in one decoded image.
     weights_bytes: int
     width: int
     height: int
@@ -59,52 +65,104 @@ class Difference:
     high: float
     sure: bool
 
+    def __str__(self) -> str:
+        better = self.second if self.low > 0 else self.first
+        verdict = f"{better} is better" if self.sure else "no sure difference"
+        span = f"{self.difference:+.3f}, between {self.low:+.3f} and {self.high:+.3f}"
+        return f"{self.second} less {self.first}: {span}: {verdict}."
 
-class Curves(NamedTuple):
-    """What a chart shows of a run."""
 
-    training: dict[int, float]  # Its own mAP, by iteration.
-    overall: Curve
-
-
-class Comparison(NamedTuple):
-    """The result of ``compare``."""
+@dataclass(frozen=True, repr=False)
+class Comparison(Displayed):
+    """Each project's figures on the same images, and the difference within each pair."""
 
     images: int
     runs: list[Run]
     differences: list[Difference]
-    curves: list[Curves]
+    left_out: int = 0  # The validation images that were not scored, because a model was trained on them.
+
+    def _brief(self) -> str:
+        return f"{', '.join(f'{run.project} {run.map:.3f}' for run in self.runs)} on {self.images} images"
+
+    def _blocks(self) -> Iterator[Block]:
+        runs = self.runs
+        rows = [
+            [f"{self.images} images", *(run.project for run in runs)],
+            ["mAP@0.5", *(f"{run.map:.3f}" for run in runs)],
+            ["mAP@0.5:0.95", *(f"{run.tight_map:.3f}" for run in runs)],
+            *([f"  {name}", *(figure(run.classes[name], 3) for run in runs)] for name in runs[0].classes),
+            ["Input", *(f"{run.width}x{run.height}" for run in runs)],
+            ["ms an image", *(f"{run.milliseconds:.1f}" for run in runs)],
+            ["MB of weights", *(f"{run.weights_bytes / 1e6:.1f}" for run in runs)],
+        ]
+        yield Table(rows, "<" + ">" * len(runs))
+        yield from ("", *map(str, self.differences))
 
 
-def compare_projects(folders: Sequence[Path], device: str, precision: str) -> Comparison:
-    projects = [Project.at(folder) for folder in folders]
-    models = [ModelFiles.read(folder) for folder in folders]
+def compare(
+    projects: Iterable[PathLike],
+    *,
+    out: PathLike | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+) -> Comparison:
+    """Score projects on images that none of them trained on, and say which differences are sure.
+
+    ``out`` is a folder for compare.png, which has their curves.
+    """
+    given = list(projects) if isinstance(projects, Iterable) and not isinstance(projects, str) else []
+    if len(given) < 2:
+        raise ArgumentError("Give two projects or more. For one, use darknet-py map or evaluate.")
+    chart = result_in(optional_path("out", out), CHART, DRAWING)
+    opened = [Project.at(as_path("each project", each)) for each in given]
+    models = [ModelFiles.read(project.folder) for project in opened]
     names = _shared_names([files.names() for files in models])
-    samples = _unseen(projects, names)
-    runs, draws, curves = [], [], []
-    for project, files in zip(projects, models, strict=True):
-        predictor = Scoring().predictor(files.load(device, precision))
-        columns, findings = list(ClassList(names).ids_in(files.names()).values()), Findings()
-        tally, bootstrap = Tally(names, 0.5, 0, 0.25, coco=True), Bootstrap(len(names))
-        for sample, found in detected(predictor, samples, findings.problems.append):
-            found = replace(found, scores=found.scores[:, columns])
-            bootstrap.add(tally.add(found, sample.boxes))
-        findings.report()
-        result = tally.evaluation()
-        scores = result.map_present, result.coco.ap or 0.0 if result.coco else 0.0
-        each_class = {each.name: each.ap if each.truths else None for each in result.classes}
-        costs = _milliseconds(predictor, samples), files.weights.stat().st_size, *files.signature.size
-        runs.append(Run(str(project.folder), str(files.weights), scores[0], scores[1], each_class, *costs))
-        draws.append(bootstrap.resampled_maps())
-        curves.append(Curves(_training_curve(project), tally.overall()))
-    pairs, differences = list(combinations(range(len(runs)), 2)), []
-    for a, b in pairs:
-        low, high = interval(draws[b] - draws[a], len(pairs))
-        sure = (low > 0 or high < 0) and len(samples) >= _FEWEST
-        differences.append(
-            Difference(runs[a].project, runs[b].project, runs[b].map - runs[a].map, low, high, sure)
-        )
-    return Comparison(len(samples), runs, differences, curves)
+    samples, left_out = _unseen(opened, names)
+    runs, draws, curves = zip(
+        *(_scored(*each, samples, names, device, precision) for each in zip(opened, models, strict=True)),
+        strict=True,
+    )
+    pairs, differences = list(combinations(zip(runs, draws, strict=True), 2)), []
+    for (first, first_maps), (second, second_maps) in pairs:
+        low, high = interval(second_maps - first_maps, len(pairs))
+        sure = (low > 0 or high < 0) and len(samples) >= _FEWEST_IMAGES
+        differences.append(Difference(first.project, second.project, second.map - first.map, low, high, sure))
+    draw = partial(_chart, [run.project for run in runs], list(map(_training_curve, opened)), curves)
+    if chart:
+        write_bytes(chart, marked_image(draw()[0].data))
+    return Comparison(len(samples), list(runs), differences, left_out).illustrated(draw)
+
+
+def _scored(
+    project: Project, files: ModelFiles, samples: list[Sample], names: list[str], device: str, precision: str
+) -> tuple[Run, np.ndarray, Curve]:
+    """Return a project's figures, its mAP on each resampled set of images, and its precision-recall curve."""
+    predictor = Scoring().predictor(files.load(device, precision))
+    columns, findings = list(ClassList(names).ids_in(files.names()).values()), Findings()
+    tally, bootstrap = Tally(names, 0.5, 0, 0.25, coco=True, labelled_only=True), Bootstrap(len(names))
+    for sample, found in detected(predictor, samples, findings.problems.append, columns):
+        bootstrap.add(tally.add(found, sample.boxes, sample.difficult))
+    findings.report()
+    result = tally.evaluation()
+    assert result.coco
+    run = Run(
+        project=str(project.folder),
+        weights=str(files.weights),
+        map=result.map,
+        tight_map=result.coco.ap or 0.0,
+        classes={each.name: each.ap if each.truths else None for each in result.classes},
+        milliseconds=_milliseconds(predictor, samples),
+        weights_bytes=files.weights.stat().st_size,
+        width=files.signature.size[0],
+        height=files.signature.size[1],
+    )
+    return run, bootstrap.resampled_maps(), tally.overall()
+
+
+def _chart(names: list[str], histories: list[dict[int, float]], curves: Sequence[Curve]) -> list[Picture]:
+    from darknet_py.evaluation import plots  # Late, because matplotlib is slow to import.
+
+    return [Picture(plots.runs(names, histories, curves))]
 
 
 def _shared_names(lists: list[list[str]]) -> list[str]:
@@ -120,8 +178,8 @@ def _shared_names(lists: list[list[str]]) -> list[str]:
     return names
 
 
-def _unseen(projects: Sequence[Project], names: list[str]) -> list[Sample]:
-    """An image that several projects validate on has the labels of the last."""
+def _unseen(projects: Sequence[Project], names: list[str]) -> tuple[list[Sample], int]:
+    """Return the images to score, and how many were left out. The last project's labels are used."""
     valid: list[Sample] = []
     trained: list[Sample] = []
     for project in reversed(projects):
@@ -139,12 +197,12 @@ def _unseen(projects: Sequence[Project], names: list[str]) -> list[Sample]:
         log.info(
             "%d validation images are left out, since a project trained on them.", len(valid) - len(unseen)
         )
-    return unseen
+    return unseen, len(valid) - len(unseen)
 
 
 def _milliseconds(predictor: Predictor, samples: Sequence[Sample]) -> float:
     usual, times = replace(predictor, thresh=Predictor.thresh), []
-    for sample in samples[0], *samples[:_TIMED]:
+    for sample in samples[0], *samples[:_TIMED_IMAGES]:
         pixels, began = read_image(sample.image, predictor.model.signature.channels), time.perf_counter()
         usual.find(pixels)
         times.append(time.perf_counter() - began)
@@ -152,7 +210,7 @@ def _milliseconds(predictor: Predictor, samples: Sequence[Sample]) -> float:
 
 
 def _training_curve(project: Project) -> dict[int, float]:
-    """Empty if the history is gone or spoilt, which no score depends on."""
+    """Return the mAP in training by iteration, or nothing if the history is gone or spoilt."""
     with suppress(FileError, KeyError, ValueError, TypeError, csv.Error):
         rows = csv.DictReader(
             text for _, text in read_lines(project.run_file("history.csv"), LARGEST_LIST_FILE)

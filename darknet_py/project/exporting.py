@@ -1,6 +1,7 @@
 """The public ``export``, which saves a detector for other runtimes."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,24 +13,45 @@ from darknet_py.inference.arguments import Names, Size, as_fraction
 from darknet_py.inference.model_files import EXPORTED, DarknetFiles
 from darknet_py.runtime.model import Model
 from darknet_py.runtime.pretrained import find_weights
+from darknet_py.system.display import Block, Displayed, Table
 from darknet_py.system.extras import require
 
 if TYPE_CHECKING:
     from darknet_py.conversion.shrinking import Int8Report
 
 
-@dataclass(frozen=True)
-class Export:
+@dataclass(frozen=True, repr=False)
+class Export(Displayed):
     """The files that ``export`` wrote, with the shapes of their tensors by name."""
 
     files: list[Path]
-    inputs: dict[str, list[int | str]] = field(repr=False)
-    outputs: dict[str, list[int | str]] = field(repr=False)
+    inputs: dict[str, list[int | str]]
+    outputs: dict[str, list[int | str]]
     error: float  # The relative difference between the file's outputs and the network's.
-    int8: "Int8Report | None" = field(default=None, repr=False)
+    int8: "Int8Report | None" = None
 
-    def __repr__(self) -> str:
-        return f"<Export {' and '.join(map(str, self.files))}: {', '.join(self.outputs)}>"
+    def _brief(self) -> str:
+        return " and ".join(map(str, self.files))
+
+    def _blocks(self) -> Iterator[Block]:
+        yield f"Saved {self._brief()}"
+        tensors = [
+            [f"  {role}", name, f"[{', '.join(map(str, shape))}]"]
+            for role, shapes in (("input", self.inputs), ("output", self.outputs))
+            for name, shape in shapes.items()
+        ]
+        yield Table(tensors, "<<<", heading=False)
+        if not (report := self.int8):
+            yield f"Checked against darknet-py's own outputs: they differ by {self.error:.0e}."
+            return
+        kept = f"The first {report.float_convolutions} convolutions and the decoding stay in float32."
+        yield from (f"Calibrated on {report.calibration_images} images. {kept}", "")
+        rows = [
+            [name, f"{each.size / 1e6:.2f} MB", f"{1000 * each.seconds:.1f} ms", f"{each.map:.4f}"]
+            for name, each in (("float32", report.before), ("int8", report.after))
+        ]
+        heading = ["", "size", "time here", f"mAP@0.5 on {report.scored_images} other images"]
+        yield Table([heading, *rows], "<>>>")
 
 
 def export(

@@ -64,12 +64,16 @@ class Displayed:
     _draw: Callable[[], Iterable[Picture]] | None = None
 
     def _brief(self) -> str:
-        """The few words of the repr."""
+        """Return the few words of the repr."""
         raise NotImplementedError
 
     def _blocks(self) -> Iterable[Block]:
-        """The lines and tables to show. An empty line separates two parts."""
+        """Return the lines and tables to show. An empty line separates two parts."""
         raise NotImplementedError
+
+    def _messages(self) -> Iterable[str]:
+        """Return the lines that the command sends to standard error, and that are otherwise shown last."""
+        return ()
 
     def _pictures(self) -> Iterable[Picture]:
         return self._draw() if self._draw else ()
@@ -84,19 +88,19 @@ class Displayed:
             yield from block.lines() if isinstance(block, Table) else [block]
 
     def as_dict(self) -> dict[str, Any]:
-        """The fields as the command's JSON has them."""
+        """Return the fields as the command's JSON has them."""
         return asdict(self)  # type: ignore[call-overload, no-any-return]
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._brief()}>"
 
     def __str__(self) -> str:
-        return "\n".join(self.lines())
+        return "\n".join([*self.lines(), *self._messages()])
 
     def _repr_html_(self) -> str:
         parts = [
             each.html() if isinstance(each, Table) else f'<div style="{_TEXT_STYLE}">{_escaped(each)}</div>'
-            for each in self._blocks()
+            for each in (*self._blocks(), *self._messages())
         ]
         pictures = "".join(each.html() for each in self._pictures())
         return f'{_START}{"".join(parts)}<div style="margin-top:1em">{pictures}</div></div>'

@@ -4,12 +4,13 @@ import math
 import time
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from darknet_py.dataset.loader import Batch
 from darknet_py.dataset.samples import CHECKING
 from darknet_py.errors import DarknetError
+from darknet_py.system.display import Block, Displayed, Picture, Table, figure
 from darknet_py.system.progress import listening
 from darknet_py.training.checkpoints import Checkpoints
 from darknet_py.training.distributed.launch import join
@@ -22,14 +23,28 @@ from darknet_py.training.settings import Settings
 from darknet_py.training.validation import Validation
 
 
-@dataclass(frozen=True)
-class TrainingResult:
+@dataclass(frozen=True, repr=False)
+class TrainingResult(Displayed):
     """What ``train`` returns."""
 
     paths: dict[str, Path]  # By suffix, such as "final", "best" and "1000"; and "state", "chart", "history".
-    history: list[Record] = field(repr=False)
+    history: list[Record]
     best_map: float | None
     stopped_early: bool  # By ``patience``.
+
+    def _brief(self) -> str:
+        return f"{len(self.history)} iterations, best mAP@0.5 {figure(self.best_map, 4)}"
+
+    def _blocks(self) -> list[Block]:
+        rows = [("Final weights:", str(self.paths["final"]))]
+        if self.best_map is not None:
+            rows.append(("Best weights:", f"{self.paths['best']} (mAP@0.5 {self.best_map:.4f})"))
+        rows += [("Chart:", str(self.paths["chart"])), ("History:", str(self.paths["history"]))]
+        return [Table(rows, "<<", heading=False)]
+
+    def _pictures(self) -> list[Picture]:
+        chart = self.paths["chart"]
+        return [Picture(chart.read_bytes())] if chart.is_file() else []
 
 
 class Trainer:

@@ -23,7 +23,7 @@ _GAP = 6
 def draw_sheet(
     architecture: Architecture, samples: Sequence[Sample], names: Sequence[str], seed: int
 ) -> np.ndarray:
-    """RGB, from the loader that training uses."""
+    """Return the sheet as RGB pixels. Its images come from the loader that training uses."""
     net = architecture.net
     scale = _LONGER_SIDE / max(net.width, net.height)
     width, height = (max(round(side * scale), 32) for side in (net.width, net.height))

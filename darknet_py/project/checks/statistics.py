@@ -61,7 +61,7 @@ class BoxSizes:
 
 
 def count_classes(names: Sequence[str], *lists: Sequence[Sample]) -> list[ClassCount]:
-    """``lists`` are those for training, validation and test."""
+    """Count each class's boxes in ``lists``, which are those for training, validation and test."""
     ids = [np.concatenate([[], *(sample.boxes[:, 0] for sample in each)]).astype(int) for each in lists]
     classes = len(names) or max(int(each.max(initial=-1)) for each in ids) + 1
     counts = zip(*(np.bincount(each, minlength=classes).tolist() for each in ids), strict=True)
@@ -104,8 +104,8 @@ def measure_boxes(architecture: Architecture | None, samples: Sequence[Sample]) 
     )
 
 
-def warn_of_doubts(classes: Sequence[ClassCount], sizes: BoxSizes | None, findings: Findings) -> None:
-    """Of labels that can be trained on, but that will probably disappoint."""
+def warn_of_weak_labels(classes: Sequence[ClassCount], sizes: BoxSizes | None, findings: Findings) -> None:
+    """Warn of labels that can be trained on, but that will probably disappoint."""
     if not findings.problems:  # Rows that were refused are not in the counts.
         for each in classes:
             if not each.train:
@@ -113,13 +113,13 @@ def warn_of_doubts(classes: Sequence[ClassCount], sizes: BoxSizes | None, findin
     if not sizes:
         return
     small = f"are smaller than a cell of the finest grid, {sizes.finest_stride} pixels."
-    for count, doubt, fix in (
+    for count, weakness, fix in (
         (sizes.below_stride, small, "Raise width and height, or cut the images up."),
         (sizes.poorly_matched, "are far from every anchor.", "Fit others with darknet-py anchors."),
         (sizes.over_the_edge, "reach well past the edge.", "Labels give the centre and size, not corners."),
     ):
         if count > max(_NOTABLE_SHARE * sizes.boxes, _NOTABLE_COUNT):
-            log.warning("%d of the %d training boxes %s %s", count, sizes.boxes, doubt, fix)
+            log.warning("%d of the %d training boxes %s %s", count, sizes.boxes, weakness, fix)
 
 
 def _size_in_input(architecture: Architecture, sample: Sample) -> tuple[int, int]:
@@ -131,11 +131,11 @@ def _size_in_input(architecture: Architecture, sample: Sample) -> tuple[int, int
 
 
 def _anchors(architecture: Architecture) -> list[tuple[float, float, int]]:
-    """The width, height and layer of each anchor in use. Those of a region are given in cells."""
+    """Return the width and height in pixels, and the layer, of each anchor in use."""
     net, anchors = architecture.net, []
     for node in architecture.heads:
         sizes = node.head.anchor_sizes.astype(float)
-        if node.name == "region":
+        if node.name == "region":  # Its anchors are given in cells.
             sizes *= net.width / node.shape.width, net.height / node.shape.height
         used = [slot for slot in node.head.slots if slot < len(sizes)]
         anchors += [(width, height, node.index) for width, height in sizes[used].round(1).tolist()]

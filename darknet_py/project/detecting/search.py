@@ -18,6 +18,7 @@ from darknet_py.inference.records import JsonTarget, json_frame, json_line, json
 from darknet_py.inference.results import Counts, FrameResult
 from darknet_py.inference.video.playing import Player
 from darknet_py.project.labelling.writer import LabelWriter
+from darknet_py.system.display import Block, Displayed, Table
 from darknet_py.system.progress import report as report_progress
 
 log = logging.getLogger(__name__)
@@ -25,19 +26,22 @@ log = logging.getLogger(__name__)
 Callback = Callable[[FrameResult], object]
 
 
-@dataclass
-class DetectSummary:
+@dataclass(repr=False)
+class DetectSummary(Displayed):
     """What one ``detect`` searched, found and wrote."""
 
     frames: int = 0  # An image counts as one.
     objects: Counter[str] = field(default_factory=Counter)  # The boxes of each class, over all frames.
-    counts: dict[str, Counts] = field(default_factory=dict, repr=False)  # The last ones of each video.
-    drawings: list[Path] = field(default_factory=list, repr=False)
-    labels: list[Path] = field(default_factory=list, repr=False)
+    counts: dict[str, Counts] = field(default_factory=dict)  # The last ones of each video.
+    drawings: list[Path] = field(default_factory=list)
+    labels: list[Path] = field(default_factory=list)
 
-    def __repr__(self) -> str:
+    def _brief(self) -> str:
         written = f"{len(self.drawings)} drawings, {len(self.labels)} label files"
-        return f"<DetectSummary: {self.objects.total()} objects in {self.frames} frames; {written}>"
+        return f"{self.objects.total()} objects in {self.frames} frames; {written}"
+
+    def _blocks(self) -> list[Block]:
+        return [Table([("class", "objects"), *self.objects.most_common()], "<>"), f"{self._brief()}."]
 
     def add(self, found: FrameResult) -> None:
         self.frames += 1

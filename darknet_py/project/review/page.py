@@ -11,14 +11,18 @@ import numpy as np
 
 from darknet_py.dataset.images import read_image
 from darknet_py.dataset.samples import on_threads
+from darknet_py.evaluation.marking import as_jpeg
 from darknet_py.formats.outputs import Kind
-from darknet_py.project.review.doubts import Doubt, NamedBox, in_words, place_of
+from darknet_py.project.review.suspect import NamedBox, Suspect
+from darknet_py.system.display import Picture
 from darknet_py.system.progress import tracked
 
 _START = '<!doctype html>\n<meta charset="utf-8"><meta name="generator" content="darknet-py review">'
+PAGE_NAME = "review.html"
 PAGE = Kind("the page of a review", _START.encode())
 
 _SIDE = 320
+_COLOURS = {"label": (255, 214, 0), "model": (0, 160, 255)}
 _CONTEXT, _LEAST_SHARE = 2.0, 0.2  # A picture shows this many times its boxes, and this much of the image.
 _HEAD = """
 <meta http-equiv="Content-Security-Policy"
@@ -41,20 +45,21 @@ code { user-select: all; font-size: 12px }
 """
 
 
-def review_page(doubts: Sequence[Doubt], images: int) -> bytes:
+def review_page(shown: Sequence[tuple[Suspect, Path]], images: int) -> bytes:
+    """Return the page for these suspects. Each comes with the file from which its image can be read."""
     ranks = defaultdict(list)
-    for rank, doubt in enumerate(doubts):
-        ranks[doubt.image].append(rank)
+    for rank, (_, image) in enumerate(shown):
+        ranks[image].append(rank)
 
-    def cards(image: str) -> dict[int, str]:
-        pixels = read_image(Path(image), at_least=(4 * _SIDE, 4 * _SIDE))
-        return {rank: _card(rank + 1, doubts[rank], pixels) for rank in ranks[image]}
+    def cards(image: Path) -> dict[int, str]:
+        pixels = _read(image)
+        return {rank: _card(rank + 1, shown[rank][0], pixels) for rank in ranks[image]}
 
     drawn: dict[int, str] = {}
     for each in tracked("Drawing", on_threads(cards, list(ranks)), len(ranks)):
         drawn |= each
     heading = (
-        f"<h1>{len(doubts)} labels to look at, in {len(ranks)} of {images} images</h1>\n"
+        f"<h1>{len(shown)} labels to look at, in {len(ranks)} of {images} images</h1>\n"
         "<p>The likeliest faults come first. <span>The label</span> is solid, and "
         '<span class="model">the box of the model</span> is dashed. '
         "The model can be wrong too, and no label has been changed.</p><br>"
@@ -63,10 +68,27 @@ def review_page(doubts: Sequence[Doubt], images: int) -> bytes:
     return f"{_START}{_HEAD}{heading}\n<main>\n{body}\n</main>\n".encode(errors="backslashreplace")
 
 
-def _card(rank: int, doubt: Doubt, pixels: np.ndarray) -> str:
-    boxes = {style: each for style, each in (("label", doubt.label), ("model", doubt.detection)) if each}
+def outlined(rank: int, suspect: Suspect, image: Path) -> Picture:
+    """Draw a suspect for a notebook, with the label in yellow and the model's box in blue."""
+    crop, boxes = _cropped(suspect, _read(image))
+    for style, box in boxes.items():
+        first, last = np.rint(box * (np.array(crop.shape[1::-1]) - 1)).astype(int).tolist()
+        cv2.rectangle(crop, first, last, _COLOURS[style], 2)
+    return Picture(as_jpeg(crop, 75), f"{rank}. {suspect.description}\n{Path(suspect.image).name}")
+
+
+def _read(image: Path) -> np.ndarray:
+    return read_image(image, at_least=(4 * _SIDE, 4 * _SIDE))
+
+
+def _boxes(suspect: Suspect) -> dict[str, NamedBox]:
+    return {style: each for style, each in (("label", suspect.label), ("model", suspect.detection)) if each}
+
+
+def _cropped(suspect: Suspect, pixels: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return the pixels around a suspect, and its boxes' corners as fractions of that crop."""
     size = np.array(pixels.shape[1::-1])
-    corners = {style: _corners(each) * size for style, each in boxes.items()}
+    corners = {style: _corners(each) * size for style, each in _boxes(suspect).items()}
     low, high = (extreme(np.vstack(list(corners.values())), axis=0) for extreme in (np.min, np.max))
     extent = np.minimum(max(_CONTEXT * (high - low).max(), _LEAST_SHARE * size.max(), 1), size).astype(int)
     left, top = start = ((low + high - extent) / 2).clip(0, size - extent).astype(int)
@@ -74,12 +96,15 @@ def _card(rank: int, doubt: Doubt, pixels: np.ndarray) -> str:
     crop = cv2.resize(
         pixels[top : top + extent[1], left : left + extent[0]], (width, height), interpolation=cv2.INTER_AREA
     )
-    jpeg = base64.b64encode(
-        cv2.imencode(".jpg", crop[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 75])[1].data
-    ).decode()
+    return crop, {style: (each - start) / extent for style, each in corners.items()}
+
+
+def _card(rank: int, suspect: Suspect, pixels: np.ndarray) -> str:
+    crop, corners = _cropped(suspect, pixels)
+    jpeg, (height, width) = base64.b64encode(as_jpeg(crop, 75)).decode(), crop.shape[:2]
     outlines = "".join(
         '<div class="{}" style="left:{:.1%};top:{:.1%};width:{:.1%};height:{:.1%}"></div>'.format(
-            style, *(first - start) / extent, *(last - first) / extent
+            style, *first, *last - first
         )
         for style, (first, last) in corners.items()
     )
@@ -87,14 +112,14 @@ def _card(rank: int, doubt: Doubt, pixels: np.ndarray) -> str:
         f'<p><span class="{style}">{escape(each.name)}'
         f"{f' {each.confidence:.0%}' if each.confidence else ''}</span> "
         f"<code>{' '.join(f'{value:.4f}' for value in each.box)}</code></p>"
-        for style, each in boxes.items()
+        for style, each in _boxes(suspect).items()
     )
     return (
-        f'<article><figure><img alt="{escape(Path(doubt.image).name)}" width="{width}" height="{height}" '
+        f'<article><figure><img alt="{escape(Path(suspect.image).name)}" width="{width}" height="{height}" '
         f'loading="lazy" src="data:image/jpeg;base64,{jpeg}">{outlines}</figure>'
-        f"<h2>{rank}. {escape(in_words(doubt))} ({doubt.score:.2f})</h2>{rows}"
-        f"<p><code>{escape(doubt.image)}</code></p>"
-        f"<p>Mend <code>{escape(place_of(doubt))}</code></p></article>"
+        f"<h2>{rank}. {escape(suspect.description)} ({suspect.score:.2f})</h2>{rows}"
+        f"<p><code>{escape(suspect.image)}</code></p>"
+        f"<p>Mend <code>{escape(suspect.place)}</code></p></article>"
     )
 
 

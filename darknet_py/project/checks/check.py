@@ -1,9 +1,10 @@
-"""Runs training's check without training, and goes on to decode every image and measure the boxes."""
+"""The public ``check``, which makes training's checks, decodes every image and measures the boxes."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from darknet_py.dataset.dataset import Dataset
@@ -11,16 +12,19 @@ from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import looks_whole, read_image, write_image
 from darknet_py.dataset.readers.naming import SPLITS
 from darknet_py.dataset.samples import on_threads
-from darknet_py.errors import DarknetError, FileError
+from darknet_py.errors import ArgumentError, DarknetError, FileError
+from darknet_py.evaluation.marking import as_jpeg
+from darknet_py.formats.outputs import DRAWING, check_replaceable
+from darknet_py.formats.paths import PathLike, as_path, optional_path
 from darknet_py.layers.architecture import Architecture
+from darknet_py.project.checks.result import CheckResult
 from darknet_py.project.checks.sheet import draw_sheet
 from darknet_py.project.checks.statistics import (
-    BoxSizes,
-    ClassCount,
     count_classes,
     measure_boxes,
-    warn_of_doubts,
+    warn_of_weak_labels,
 )
+from darknet_py.system.display import Picture
 from darknet_py.system.progress import tracked
 from darknet_py.training.job import Preflight, prepare
 from darknet_py.training.labels import TEST_FAULTS
@@ -29,30 +33,46 @@ from darknet_py.training.settings import Settings
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Audit:
-    """What ``check`` found.
+def check(
+    cfg: PathLike,
+    data: PathLike | None = None,
+    weights: PathLike | None = None,
+    *,
+    clear: bool = False,
+    skip_bad: bool = False,
+    backup: PathLike | None = None,
+    iterations: int | None = None,
+    sheet: PathLike | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+) -> CheckResult:
+    """Find everything that would stop ``train`` with these arguments, and describe the boxes.
 
-    Its fields are those of the JSON. Only images that can be used are counted.
+    What is wrong with the files is returned in ``problems``, and not raised. ``sheet`` is a .jpg or .png
+    file for twelve augmented samples.
     """
+    if path := optional_path("sheet", sheet):
+        if path.suffix.lower() not in (".jpg", ".jpeg", ".png"):
+            raise ArgumentError(f"--sheet takes a .jpg or .png file, not {sheet}.")
+        check_replaceable(path, DRAWING, "Move it, or give --sheet another file.")
+    try:
+        settings = Settings.of(
+            cfg=as_path("cfg", cfg),
+            data=optional_path("data", data),
+            weights=optional_path("weights", weights),
+            clear=clear,
+            skip_bad=skip_bad,
+            backup=optional_path("backup", backup),
+            iterations=iterations,
+            device=device,
+            precision=precision,
+        )
+    except FileError as error:  # A project that is too damaged to tell its files.
+        return CheckResult(problems=[str(error)])
+    return _checked(replace(settings, map=True, given=frozenset()), path)
 
-    images: int  # Distinct, over all lists.
-    boxes: int  # In those images.
-    train_images: int
-    valid_images: int
-    test_images: int
-    background_images: int
-    in_both_lists: list[str]  # Training and validation.
-    in_train_and_test: list[str]
-    classes: list[ClassCount]
-    box_sizes: BoxSizes | None  # None without a cfg that can be read, or without a box.
-    sheet: str | None
-    warnings: list[str]
-    problems: list[str]
 
-
-def audit(settings: Settings, sheet: Path) -> tuple[Audit, DarknetError | None]:
-    """The report, and its problems as one error. ``sheet`` is where the augmented samples go."""
+def _checked(settings: Settings, sheet: Path | None) -> CheckResult:
     preflight = Preflight(with_test=True)
     findings = preflight.findings
     with _logged_warnings() as warnings:
@@ -81,11 +101,11 @@ def audit(settings: Settings, sheet: Path) -> tuple[Audit, DarknetError | None]:
             dataset.classes.names, *(list(each.values()) for each in (train, valid, test))
         )
         sizes = measure_boxes(preflight.architecture, list(train.values()))
-        warn_of_doubts(classes, sizes, findings)
+        warn_of_weak_labels(classes, sizes, findings)
         findings.log_warnings()
-        drawn = _save_sheet(preflight.architecture, dataset, settings.seed, sheet)
+        pictures = _sheet(preflight.architecture, dataset, settings.seed, sheet)
     distinct = (train | valid | test).values()
-    report = Audit(
+    result = CheckResult(
         images=len(distinct),
         boxes=sum(len(sample.boxes) for sample in distinct),
         train_images=len(train),
@@ -96,15 +116,15 @@ def audit(settings: Settings, sheet: Path) -> tuple[Audit, DarknetError | None]:
         in_train_and_test=tested,
         classes=classes,
         box_sizes=sizes,
-        sheet=str(sheet) if drawn else None,
+        sheet=str(sheet) if sheet and pictures else None,
         warnings=warnings,
         problems=findings.lines(),
     )
-    return report, findings.error() if findings.problems else None
+    return result.illustrated(partial(list, pictures))
 
 
 def _decode_all(dataset: Dataset, files: dict[Path, Path], skip_bad: bool, findings: Findings) -> set[Path]:
-    """The damaged files among those that training's check only glanced at."""
+    """Return the damaged image files. Training's own check reads only the start and the end of each."""
 
     def fault(image: Path) -> str | None:
         try:
@@ -128,16 +148,20 @@ def _decode_all(dataset: Dataset, files: dict[Path, Path], skip_bad: bool, findi
     return damaged
 
 
-def _save_sheet(architecture: Architecture | None, dataset: Dataset, seed: int, path: Path) -> bool:
-    """Whether it was saved. Training needs no sheet, so a failure is only a warning."""
+def _sheet(
+    architecture: Architecture | None, dataset: Dataset, seed: int, path: Path | None
+) -> list[Picture]:
+    """Draw the sheet, and save it if there is a path. Training needs none, so a failure is only a warning."""
     if not architecture or not (train := dataset.split("train")):
-        return False
+        return []
     try:
-        write_image(path, draw_sheet(architecture, train, dataset.classes.names, seed))
+        pixels = draw_sheet(architecture, train, dataset.classes.names, seed)
+        if path:
+            write_image(path, pixels)
     except DarknetError as error:
         log.warning("No sheet of samples was saved. %s", error)
-        return False
-    return True
+        return []
+    return [Picture(as_jpeg(pixels), "Samples as training sees them")]
 
 
 @contextmanager
