@@ -42,8 +42,7 @@ def selftest(quick: bool, device: str, precision: str) -> None:
     """Check every operation on a device against plain NumPy. Put the output in any bug report."""
     from darknet_py.runtime.devices import describe, open_backend
     from darknet_py.selftest.half import cases_for
-    from darknet_py.selftest.replay import replay_problem
-    from darknet_py.selftest.runner import check_case
+    from darknet_py.selftest.runner import check_case, replay_problem
 
     echo("\n".join(_versions()))
     backend = open_backend(device, precision, check_new_gpu=False)

@@ -34,9 +34,9 @@ def dataset_anchors(data: DataFile, count: int, size: tuple[int, int]) -> Anchor
     return Anchors(anchors.tolist(), average_iou(sizes, anchors), counters.tolist())
 
 
-def fit_anchors(sizes: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
+def fit_anchors(sizes: np.ndarray, count: int) -> np.ndarray:
     """Return (count, 2) anchors sorted by area. The starts are seeded, so one dataset gets one answer."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     if len(sizes) > _MOST_BOXES:
         sizes = rng.choice(sizes, _MOST_BOXES, replace=False)
     if (distinct := len(np.unique(sizes, axis=0))) < count:

@@ -7,19 +7,19 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from darknet_py.dataset import photometric
 from darknet_py.dataset.mosaic import Tiles
-from darknet_py.dataset.multiscale import MultiScale
+from darknet_py.dataset.multiscale import MultiScale, Stream, generator
 from darknet_py.dataset.samples import Sample
 from darknet_py.dataset.sources import Sources
-from darknet_py.dataset.streams import Stream, generator
 from darknet_py.dataset.window import Boxes, Windows, ranks, smallest_share
 from darknet_py.errors import FileError
 from darknet_py.formats.limits import MOST_BOXES
+from darknet_py.layers.head import Head
 from darknet_py.layers.net_options import NetOptions
 from darknet_py.ops.render import PIECE
 
@@ -28,17 +28,6 @@ _SAMPLE, _ORDER, _CORNER, _BLUR, _NOISE = range(5)
 _WINDOW, _COLOUR, _MIXED, _CUT = slice(5, 12), slice(12, 17), 17, slice(18, 20)
 _DRAWS = 20
 _MOSAIC, _MIXUP = 4, 2  # Pieces.
-
-
-class HeadOptions(Protocol):
-    """What augmentation reads of the last head."""
-
-    @property
-    def jitter(self) -> float: ...
-    @property
-    def resize(self) -> float: ...
-    @property
-    def max(self) -> int: ...
 
 
 class Draw(NamedTuple):
@@ -78,9 +67,7 @@ def _order(seed: int, epoch: int, total: int) -> np.ndarray:
 class Augmenter:
     """The random choices of a run. An image depends only on the seed, the iteration and its place."""
 
-    def __init__(
-        self, samples: Sequence[Sample], head: HeadOptions, scales: MultiScale, rows: int = 0
-    ) -> None:
+    def __init__(self, samples: Sequence[Sample], head: Head, scales: MultiScale, rows: int = 0) -> None:
         """``rows`` is how many boxes an image may have, if that is more than the head's ``max``."""
         self._rows = max(rows, head.max)
         self.head, self.scales, self.net = head, scales, scales.net

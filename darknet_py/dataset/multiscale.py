@@ -1,16 +1,30 @@
-"""The size of each iteration's batch under ``random`` and ``dynamic_minibatch``."""
+"""The random streams of training, and each batch's size under ``random`` and ``dynamic_minibatch``."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from darknet_py.dataset.photometric import scale_of
-from darknet_py.dataset.streams import Stream, generator
 from darknet_py.layers.net_options import NetOptions
 
 _PERIOD = 10
 _FINAL_STRETCH = 100  # The last iterations run at the largest size, for the rolling statistics.
+
+
+class Stream(IntEnum):
+    """What a stream of random numbers is for."""
+
+    IMAGE = 0
+    SIZE = 1
+    ORDER = 2
+    TILE = 3
+
+
+def generator(stream: Stream, seed: int, iteration: int, attempt: int = 0) -> np.random.Generator:
+    """Randomness as a function of where it is used, so that work can be done in any order or done again."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, iteration, attempt)))
 
 
 class BatchShape(NamedTuple):

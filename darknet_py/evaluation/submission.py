@@ -1,19 +1,24 @@
-"""The result files of ``detector valid``, which COCO's and VOC's own tools score."""
+"""The result files of ``detector valid``, for COCO's and VOC's own tools, and ``detector recall``."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from darknet_py.dataset.samples import Sample
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats import outputs
+from darknet_py.inference.boxes import pairwise_iou
+from darknet_py.inference.nms import suppress
 from darknet_py.inference.predictor import Predictor
 from darknet_py.inference.results import Result
 from darknet_py.runtime.model import Model
 from darknet_py.system.atomic import atomic_writer, write_text
 
 _UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
+_LOWEST_OBJECTNESS, _NMS, _FOUND_IOU = 0.001, 0.4, 0.5
 
 
 def predictor_for(model: Model) -> Predictor:
@@ -81,3 +86,27 @@ def _clipped(result: Result, first_pixel: int) -> Iterator[tuple[int, float, tup
         left, top = left + first_pixel, top + first_pixel
         right, bottom = min(left + width, result.width), min(top + height, result.height)
         yield entry.class_id, entry.confidence, (max(left, first_pixel), max(top, first_pixel), right, bottom)
+
+
+class Totals(NamedTuple):
+    """The running sums that ``detector recall`` prints."""
+
+    found: int
+    truths: int
+    proposals: int
+    iou_sum: float
+
+
+def running_recall(model: Model, samples: Sequence[Sample]) -> Iterator[Totals]:
+    """Count the labels that some box covers, whatever its class, and yield the totals after each image."""
+    found, truths, proposals, iou_sum = 0, 0, 0, 0.0
+    predictor = Predictor(model, _LOWEST_OBJECTNESS, nms=0, letterbox=False)
+    for sample, result in zip(samples, predictor.find_all(each.image for each in samples), strict=True):
+        order, objectness = suppress(result.boxes, result.objectness[:, None], _NMS)
+        boxes = result.boxes[order[objectness[:, 0] > 0]]
+        best = pairwise_iou(sample.boxes[:, 1:], boxes).max(axis=1, initial=0)
+        found += int((best > _FOUND_IOU).sum())
+        truths += len(best)
+        proposals += len(boxes)
+        iou_sum += float(best.sum())
+        yield Totals(found, truths, proposals, iou_sum)

@@ -6,7 +6,6 @@ from darknet_py import ops
 from darknet_py.formats.limits import LARGEST_WINDOW
 from darknet_py.formats.options import OptionError, option
 from darknet_py.layers.base import Layer, LayerContext, SizeError, describe
-from darknet_py.layers.planar import from_planar, to_planar
 from darknet_py.ops.tensor import Shape, Tensor
 
 
@@ -70,3 +69,21 @@ class Reorg(_Reorg):
 
     section = "reorg"
     space_to_depth = False
+
+
+def to_planar(x: Tensor, planar: Tensor) -> ops.Permute:
+    """Convert NHWC to Darknet's planar NCHW. A planar tensor is contiguous, and shaped alike."""
+    sizes, steps, planar_steps = _layout(x)
+    return ops.Permute(x, planar, sizes, steps, planar_steps)
+
+
+def from_planar(planar: Tensor, y: Tensor, accumulate: bool = False) -> ops.Permute:
+    sizes, steps, planar_steps = _layout(y)
+    return ops.Permute(planar, y, sizes, planar_steps, steps, accumulate)
+
+
+def _layout(x: Tensor) -> tuple[tuple[int, ...], ...]:
+    batch, height, width, channels = x.shape
+    plane = height * width
+    steps = (plane * x.pitch, width * x.pitch, 1, x.pitch)
+    return (batch, height, channels, width), steps, (channels * plane, width, plane, 1)

@@ -9,7 +9,7 @@ from typing import Literal
 from darknet_py import ops
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.base import LayerContext
-from darknet_py.layers.planar import from_planar
+from darknet_py.layers.reorg import from_planar
 from darknet_py.ops.tensor import Buffer, Shape, Tensor
 from darknet_py.plan.arena import Layout, lay_out
 from darknet_py.plan.fuse import fuse

@@ -9,7 +9,7 @@ from darknet_py import ops
 from darknet_py.ops.backend import Backend, Program
 from darknet_py.ops.convolution import Product
 from darknet_py.ops.strips import Bottleneck, StripConv, StripConvGrads
-from darknet_py.ops.tensor import HALVES, Buffer, DType, Tensor, rounded
+from darknet_py.ops.tensor import HALVES, Buffer, DType, Tensor, rounded, vector
 from darknet_py.reference.backend import ReferenceBackend
 from darknet_py.selftest.rig import Case
 
@@ -18,6 +18,8 @@ LONG_SUM_TOLERANCE = 1e-4
 LONG_SUMS = Product, Bottleneck, StripConvGrads, ops.BatchStats, ops.YoloLoss, ops.RegionLoss
 
 Contents = dict[Buffer, np.ndarray]
+_REPLAY_LENGTH = 2**22  # Sending this takes long enough that a missing wait shows.
+_REPLAYS = 6
 
 
 @dataclass(frozen=True)
@@ -138,3 +140,19 @@ def _error(op: ops.Op, field: str, actual: np.ndarray, expected: np.ndarray, dty
     if dtype in HALVES:  # Only what goes beyond the rounding of the right value counts.
         misses = np.maximum(misses - np.abs(rounded(expected, dtype) - expected), 0)
     return float(np.linalg.norm(misses) / (np.linalg.norm(expected) or 1))
+
+
+def replay_problem(backend: Backend) -> str | None:
+    """Check what no op's case can: that each replay of a program takes its inputs and gives its results."""
+    x = Tensor.new("x", vector(_REPLAY_LENGTH))
+    tail = x.window(_REPLAY_LENGTH - 4, vector(4))
+    y = Tensor.new("y", vector(4))
+    total = Tensor.new("sum", vector(4))
+    program = backend.compile([ops.Copy(tail, y), ops.Copy(tail, total, accumulate=True)])
+    for run in range(1, _REPLAYS + 1):
+        (result,) = backend.exchange(program, {x: np.full(_REPLAY_LENGTH, run, np.float32)}, [y])
+        if (result != run).any():
+            return f"replay: run {run} did not give its own results"
+    if (backend.read(total) != sum(range(_REPLAYS + 1))).any():
+        return "replay: the work after a run's results did not get that run's inputs"
+    return None

@@ -1,17 +1,21 @@
-"""The public ``train``."""
+"""The public ``train``, and its progress in a notebook."""
 
 import logging
+import math
 import signal
+import sys
+import time
 from collections.abc import Iterable
+from datetime import timedelta
 
-from darknet_py.formats.paths import PathLike, as_path
-from darknet_py.training.events import Callback
+from darknet_py.formats.paths import PathLike, as_path, optional_path
+from darknet_py.training.events import Callback, Event, Scored, Started, Stepped
 from darknet_py.training.interrupts import Interrupted
-from darknet_py.training.notebook import NotebookProgress, in_notebook
 from darknet_py.training.settings import Settings
 from darknet_py.training.trainer import Trainer, TrainingResult
 
 log = logging.getLogger(__name__)
+_BAR, _SECONDS_APART = 24, 0.5
 
 
 def train(
@@ -53,8 +57,8 @@ def train(
     """
     settings = Settings.of(
         cfg=as_path("cfg", cfg),
-        data=None if data is None else as_path("data", data),
-        weights=None if weights is None else as_path("weights", weights),
+        data=optional_path("data", data),
+        weights=optional_path("weights", weights),
         seed=seed,
         clear=clear,
         resume=resume,
@@ -62,7 +66,7 @@ def train(
         map_every=map_every,
         patience=patience,
         save_every=save_every,
-        backup=None if backup is None else as_path("backup", backup),
+        backup=optional_path("backup", backup),
         iterations=iterations,
         skip_bad=skip_bad,
         device=device,
@@ -79,3 +83,33 @@ def train(
         if signal.getsignal(stop.signal) is not signal.default_int_handler:
             signal.raise_signal(stop.signal)  # For the program's own handler, which is back in place.
         raise
+
+
+def in_notebook() -> bool:
+    """Whether this runs in Jupyter, VS Code or Colab, which all run IPython with a kernel."""
+    ipython = sys.modules.get("IPython")
+    return bool(ipython) and hasattr(ipython.get_ipython(), "kernel")  # type: ignore[union-attr]
+
+
+class NotebookProgress:
+    """A training callback that shows the run's progress in a notebook, as one line that is written over."""
+
+    def __init__(self) -> None:
+        self._total, self._map, self._shown_at = 1, "", -math.inf
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Started):
+            self._total = event.max_batches
+        elif isinstance(event, Scored):
+            self._map = f"  mAP {event.evaluation.map:.3f}"
+            if event.iteration == self._total:
+                print(f"mAP@0.5 {event.evaluation.map:.4f}, and {event.best_map:.4f} with the best weights")
+        elif isinstance(event, Stepped):
+            last = event.iteration == self._total
+            if last or time.monotonic() - self._shown_at > _SECONDS_APART:
+                self._shown_at, bar = time.monotonic(), "\u2588" * (_BAR * event.iteration // self._total)
+                left = timedelta(seconds=round(event.seconds_left))
+                figures = (
+                    f"{event.iteration}/{self._total}  loss {event.average_loss:.3f}{self._map}  {left} left"
+                )
+                print(f"\r|{bar:{_BAR}}| {figures}   ", end="\n" * last, flush=True)

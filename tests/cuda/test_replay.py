@@ -18,7 +18,7 @@ from darknet_py.ops.tensor import Tensor, vector
 from darknet_py.runtime.devices import open_backend
 from darknet_py.runtime.model import Model
 from darknet_py.runtime.solver import Solver
-from darknet_py.selftest.replay import replay_problem
+from darknet_py.selftest.runner import replay_problem
 from darknet_py.training.chart import Chart
 from darknet_py.training.divergence import blown_values
 from tests.networks import arrays, random_batch, random_model, worst_error, write_cfg

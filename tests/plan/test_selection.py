@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from darknet_py.compat import decoding
 from darknet_py.layers.head import Candidates
 from darknet_py.ops.selection import PLACE
 from tests.networks import random_batch, random_model, write_cfg
@@ -28,9 +27,7 @@ def test_every_box_above_each_threshold_comes_in_darknets_order(tmp_path, device
         assert len(found) == len(images)
         for image, candidates in enumerate(found):
             pairs = zip(heads, outputs, strict=True)
-            whole = Candidates.joined(
-                [decoding.candidates(node.head, y[image], (12, 8), thresh) for node, y in pairs]
-            )
+            whole = Candidates.joined([node.head.candidates(y[image], (12, 8), thresh) for node, y in pairs])
             for ours, expected in zip(candidates, whole, strict=True):
                 np.testing.assert_array_equal(ours, expected, strict=True)
         counts.append(sum(len(each.boxes) for each in found))

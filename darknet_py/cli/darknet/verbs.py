@@ -22,8 +22,8 @@ from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.readers.lists import read_class_names, read_split
 from darknet_py.evaluation import submission
 from darknet_py.evaluation.evaluate import score_files
-from darknet_py.evaluation.recall import running_recall
 from darknet_py.evaluation.scoring import Scoring
+from darknet_py.evaluation.submission import running_recall
 from darknet_py.formats import outputs
 from darknet_py.formats.data import read_data
 from darknet_py.inference.arguments import load_detector_cfg

@@ -1,29 +1,37 @@
 """The public ``check``, which makes training's checks, decodes every image and measures the boxes."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from darknet_py.dataset.augment import Augmenter, truth_rows
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import looks_whole, read_image, write_image
+from darknet_py.dataset.loader import Loader
+from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.readers.naming import SPLITS
-from darknet_py.dataset.samples import on_threads
+from darknet_py.dataset.samples import Sample, on_threads
 from darknet_py.errors import ArgumentError, DarknetError, FileError
 from darknet_py.evaluation.marking import as_jpeg
 from darknet_py.formats.outputs import DRAWING, check_replaceable
 from darknet_py.formats.paths import PathLike, as_path, optional_path
+from darknet_py.inference.drawing import draw_detections
+from darknet_py.inference.results import Box, Detection
 from darknet_py.layers.architecture import Architecture
+from darknet_py.plan.budget import Need
 from darknet_py.project.checks.result import CheckResult
-from darknet_py.project.checks.sheet import draw_sheet
 from darknet_py.project.checks.statistics import (
     count_classes,
     measure_boxes,
     warn_of_weak_labels,
 )
+from darknet_py.runtime.devices import open_backend
 from darknet_py.system.display import Picture
 from darknet_py.system.progress import tracked
 from darknet_py.training.job import Preflight, prepare
@@ -31,6 +39,9 @@ from darknet_py.training.labels import TEST_FAULTS
 from darknet_py.training.settings import Settings
 
 log = logging.getLogger(__name__)
+_COLUMNS, _ROWS = 4, 3
+_LONGER_SIDE = 480  # Of each image, whatever the input's size: names stay legible, and the sheet small.
+_GAP = 6
 
 
 def check(
@@ -178,3 +189,28 @@ def _logged_warnings() -> Iterator[list[str]]:
         yield messages
     finally:
         logger.removeHandler(keeper)
+
+
+def draw_sheet(
+    architecture: Architecture, samples: Sequence[Sample], names: Sequence[str], seed: int
+) -> np.ndarray:
+    """Return an RGB sheet of images with their boxes, from the loader that training uses."""
+    net = architecture.net
+    scale = _LONGER_SIDE / max(net.width, net.height)
+    width, height = (max(round(side * scale), 32) for side in (net.width, net.height))
+    net = replace(net, width=width, height=height, batch=_ROWS * _COLUMNS, subdivisions=1)
+    rows = 0 if architecture.states_max else truth_rows(samples, net)
+    augmenter = Augmenter(samples, architecture.head, MultiScale(net, 0, seed), rows)
+    backend = open_backend("cpu")
+    (batch,) = Loader(augmenter, backend, Need()).batches([1])
+    sheet = np.full((_ROWS * (height + _GAP) + _GAP, _COLUMNS * (width + _GAP) + _GAP, 3), 255, np.uint8)
+    for index, (pixels, truth) in enumerate(zip(backend.render(batch.images), batch.truth, strict=True)):
+        boxes = truth[truth.any(1)]
+        labels = [
+            Detection(int(kind), names[int(kind)], 1.0, Box(x - w / 2, y - h / 2, w, h))
+            for kind, x, y, w, h in (boxes * (1, width, height, width, height)).tolist()
+        ]
+        row, column = divmod(index, _COLUMNS)
+        top, left = _GAP + row * (height + _GAP), _GAP + column * (width + _GAP)
+        sheet[top : top + height, left : left + width] = draw_detections(pixels, labels, scores=False)
+    return sheet

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from darknet_py.errors import ArgumentError, FileError
 from darknet_py.formats import outputs
-from darknet_py.formats.paths import PathLike, as_path
+from darknet_py.formats.paths import PathLike, as_path, optional_path
 from darknet_py.inference.arguments import Names, Size, as_count
 from darknet_py.inference.detector import Classes, LazyDetector, Thresholds
 from darknet_py.inference.feeds import VIDEO_SUFFIXES, Feed, Input, as_input, is_video
@@ -57,7 +57,7 @@ def detect(
     """
     single = isinstance(sources, str | bytes | os.PathLike) or not isinstance(sources, Iterable)
     given = [as_input(each) for each in ([sources] if single else sources)]  # type: ignore[union-attr]
-    folder, step = None if out is None else as_path("out", out), as_count("every", every)
+    folder, step = optional_path("out", out), as_count("every", every)
     if overwrite and not save_labels:
         raise ArgumentError("--overwrite is for --save-labels. Earlier results are always replaced.")
     if append and (overwrite or not save_labels):

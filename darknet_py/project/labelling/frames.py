@@ -14,10 +14,8 @@ from darknet_py.inference.results import Result
 from darknet_py.system.atomic import make_folder, write_bytes
 
 _REMEMBERED = 8  # Saved frames.
-_SURE, _MOVED = (
-    0.5,
-    0.3,
-)  # A box this confident has moved if it overlaps none of a saved frame's by this much.
+# A box this confident has moved if it overlaps none of a saved frame's by this much.
+_SURE, _MOVED = 0.5, 0.3
 
 
 class FrameSaver:

@@ -1,4 +1,4 @@
-"""Writes the quickstart's dataset and cfg, laid out as any Darknet project is."""
+"""Writes the quickstart's dataset and cfg, laid out as any Darknet project is, and draws its detections."""
 
 import logging
 from dataclasses import dataclass
@@ -7,10 +7,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from darknet_py.dataset.images import read_image, write_image
 from darknet_py.dataset.shapes import OUTLINES, draw_picture
 from darknet_py.errors import FileError
 from darknet_py.formats.shipped import shipped
 from darknet_py.formats.text import read_bytes
+from darknet_py.inference.detector import Detector
+from darknet_py.inference.drawing import draw_detections
+from darknet_py.inference.sources import drawing_paths, find_images
 from darknet_py.system.atomic import write_bytes, write_text
 
 log = logging.getLogger(__name__)
@@ -80,3 +84,12 @@ def _write_new(path: Path, content: bytes) -> None:
         write_bytes(path, content)
     elif read_bytes(path) != content:
         log.info("%s was changed after an earlier quickstart. It is used as it is.", path)
+
+
+def draw_unseen(project: Project, weights: Path, device: str, precision: str) -> None:
+    """Draw what the trained network finds in the pictures that it never trained on."""
+    detector = Detector(project.cfg, weights, project.names, device, precision=precision)
+    images = find_images([project.unseen])
+    drawings = drawing_paths(images, project.detections)
+    for image, drawing, detections in zip(images, drawings, detector.detect_many(images), strict=True):
+        write_image(drawing, draw_detections(read_image(image), detections))
