@@ -1,4 +1,4 @@
-"""Shows that ``check`` takes time in proportion to the dataset, and that ``detect`` keeps its memory flat.
+"""Shows that ``check`` and ``review`` take time in proportion to the dataset, and ``detect`` flat memory.
 
     python benchmarks/large_datasets.py
 
@@ -60,6 +60,9 @@ def main() -> None:
         write_project(folder := Path(name))
         for count in CHECKED:
             print(f"check, {count:,} images: {measure(folder, f'check net.cfg {count}.data')}", flush=True)
+        for count in CHECKED:
+            cost = measure(folder, f"review net.cfg {count}.data net.weights")
+            print(f"review, {count:,} images: {cost}", flush=True)
         detect = "detect net.cfg net.weights {}.txt --thresh 0.1 --json out.json --out drawn"
         measure(folder, detect.format(DETECTED[0]))  # Compiling has a peak of its own.
         for count in DETECTED:

@@ -27,8 +27,8 @@ _LEAST_USUAL = 0.5  # A class's usual confidence is taken to be at least this.
 _BEYOND_USUAL = 0.3  # The power by which a confidence above the usual still adds a little.
 _PEERS = 20  # This many labels, of one class and nearest in size, show what the model can find.
 _BELIEVED = 3  # About this many of a class's surest boxes count even if no label agrees with any.
-_SILENCE = 0.8  # Seeing nothing is weaker evidence than seeing something else.
-_FAULTY, _FEW = 0.01, 10  # A vote counts half after this share of a class's labels, and this many more.
+_ONE_SIDED = 0.7  # A label with no box, or a box with no label, says less than a box against a label.
+_FAULTY, _FEW = 0.001, 8  # A vote counts half after this share of a class's labels, and this many more.
 
 
 class _Record(NamedTuple):
@@ -124,12 +124,14 @@ class Reviewer:
         beside = ~on_label & (matched > _OWN_BOX * confidence)
         aimed = (own_iou == best_iou) & (own_iou > _NEAR) & ~beside
         looseness = np.clip((_TIGHT - iou) / (_TIGHT - _LOOSE), 0, 1)
+        other_class = on_label & (best_iou <= SAME_OBJECT)
+        # The roots let an unsure box count: it is unsure partly because the wrong label was trained on.
         scores: dict[Kind, np.ndarray] = {
-            "wrong_class": (on_label & (best_iou <= SAME_OBJECT)) * strength * (1 - matched / confidence),
-            "off": aimed * strength * looseness * (1 - fitted / confidence),
+            "wrong_class": other_class * np.sqrt(strength * (1 - matched / confidence).clip(0)),
+            "off": aimed * np.sqrt(strength) * looseness * (1 - fitted / confidence),
         }
         silence = 1 - np.minimum(2 * seen[:, 0] / self._usual[classes], 1)
-        nothing = _SILENCE * self._findable[image] ** 2 * silence
+        nothing = _ONE_SIDED * self._findable[image] ** 2 * silence
 
         unexplained = on_label.sum(axis=0) == 0
         for label, class_id in enumerate(classes.tolist()):
@@ -137,12 +139,11 @@ class Reviewer:
             score, kind = max((float(table[label].max(initial=0)), kind) for kind, table in scores.items())
             if 2 * score > vote.score:  # What the model sees there says more than that it sees nothing.
                 best = scores[kind][label].argmax()
-                vote = Vote(
-                    image, kind, max(score, vote.score), int(detections[best, 0]), label, detections[best]
-                )
+                either = score + vote.score - score * vote.score
+                vote = Vote(image, kind, either, int(detections[best, 0]), label, detections[best])
                 unexplained[best] = False
             yield vote
-        missing = unexplained * strength * (1 - _nesting(labels, detections, own_iou) ** 2)
+        missing = _ONE_SIDED * unexplained * strength * (1 - _nesting(labels, detections, own_iou) ** 2)
         for row in np.flatnonzero(missing >= LOWEST_SCORE):
             yield Vote(image, "missing", float(missing[row]), int(detections[row, 0]), None, detections[row])
 

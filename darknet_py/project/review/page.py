@@ -23,6 +23,7 @@ PAGE = Kind("the page of a review", _START.encode())
 
 _SIDE = 320
 _COLOURS = {"label": (255, 214, 0), "model": (0, 160, 255)}
+_COLOUR_NAMES = {"label": "yellow", "model": "blue"}
 _CONTEXT, _LEAST_SHARE = 2.0, 0.2  # A picture shows this many times its boxes, and this much of the image.
 _HEAD = """
 <meta http-equiv="Content-Security-Policy"
@@ -69,12 +70,13 @@ def review_page(shown: Sequence[tuple[Suspect, Path]], images: int) -> bytes:
 
 
 def outlined(rank: int, suspect: Suspect, image: Path) -> Picture:
-    """Draw a suspect for a notebook, with the label in yellow and the model's box in blue."""
+    """Draw a suspect for a notebook."""
     crop, boxes = _cropped(suspect, _read(image))
     for style, box in boxes.items():
         first, last = np.rint(box * (np.array(crop.shape[1::-1]) - 1)).astype(int).tolist()
         cv2.rectangle(crop, first, last, _COLOURS[style], 2)
-    return Picture(as_jpeg(crop, 75), f"{rank}. {suspect.description}\n{Path(suspect.image).name}")
+    key = ", ".join(f"{style} in {_COLOUR_NAMES[style]}" for style in boxes)
+    return Picture(as_jpeg(crop, 75), f"{rank}. {suspect.description}\n{Path(suspect.image).name} ({key})")
 
 
 def _read(image: Path) -> np.ndarray:
