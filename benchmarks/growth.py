@@ -13,14 +13,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from darknet_py import DarknetError, train
+from darknet_py import DarknetError, Project, init, review, train
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.readers.lists import read_data_file
 from darknet_py.formats.data import DataFile
+from darknet_py.formats.record import Record
 from darknet_py.inference.joining import joined
 from darknet_py.inference.results import Result
 from darknet_py.inference.tiles import tile_windows
-from darknet_py.project.importers.project import importing
 
 CFG = """[net]
 width=32
@@ -49,17 +49,38 @@ def write_image(path: Path, seed: int = 0) -> None:
 
 
 def namesakes(folder: Path, count: int) -> Callable[[], object]:
-    """Folders with equal file names, through init's importer"""
+    """Folders with equal file names, through init"""
     for index in range(count):
         write_image(folder / f"in/{index}/images/frame.jpg", index)
         (folder / f"in/{index}/annotations").mkdir()
         (folder / f"in/{index}/annotations/frame.xml").write_text(VOC)
+    return lambda: new_project(folder)
 
-    def read() -> None:
-        with importing([folder / "in"], folder / "out"):
-            pass
 
-    return read
+def new_project(folder: Path) -> Project:
+    (folder / "net.cfg").write_text(CFG.format(1))
+    return init(folder / "in", folder / "out", model=folder / "net.cfg", size=32, device="cpu")
+
+
+def many_images(count: int) -> dict[str, float]:
+    """The seconds that each step takes on this many small images, which have no split of their own."""
+    with tempfile.TemporaryDirectory() as name:
+        folder, times = Path(name), {}
+        for index in range(count):
+            write_image(image := folder / f"in/{index // 1000}/{index}.jpg", index)
+            image.with_suffix(".txt").write_text("0 0.5 0.5 0.5 0.5\n")
+        steps: dict[str, Callable[[], object]] = {
+            "init": lambda: new_project(folder),
+            "the record, read and written": lambda: Record.read(folder / "out/project.json").write(
+                folder / "copy.json"
+            ),
+            "review": lambda: review(folder / "out", weights=folder / "out/start.weights", device="cpu"),
+        }
+        for step, work in steps.items():
+            start = time.perf_counter()
+            work()
+            times[step] = time.perf_counter() - start
+    return times
 
 
 def long_field(folder: Path, count: int) -> Callable[[], object]:
@@ -112,6 +133,10 @@ def main() -> None:
         seconds(case, count // 4)  # Imports and compilation.
         small, large = seconds(case, count), seconds(case, 10 * count)
         print(f"{case.__doc__}: {count:,} in {small:.3f} s; ten times as many, x{large / small:.1f}")
+    many_images(100)
+    few, many = many_images(10_000), many_images(100_000)
+    for step, small in few.items():
+        print(f"Images through {step}: 10,000 in {small:.2f} s; ten times as many, x{many[step] / small:.1f}")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from darknet_py import darknet, dnn
     from darknet_py.errors import DarknetError
     from darknet_py.evaluation.evaluate import evaluate
+    from darknet_py.formats.project import Project
     from darknet_py.inference.detector import Detector
     from darknet_py.inference.drawing import draw
     from darknet_py.inference.results import Box, Detection, Frame, Track
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from darknet_py.project.comparison import compare
     from darknet_py.project.detecting.detect import detect
     from darknet_py.project.exporting import export
+    from darknet_py.project.initialising import init
     from darknet_py.project.review.review import review
     from darknet_py.runtime.network import Network
     from darknet_py.training.train import train
@@ -28,6 +30,7 @@ __all__ = [
     "Detector",
     "Frame",
     "Network",
+    "Project",
     "Track",
     "Tracker",
     "check",
@@ -38,6 +41,7 @@ __all__ = [
     "draw",
     "evaluate",
     "export",
+    "init",
     "review",
     "train",
 ]
@@ -56,6 +60,8 @@ _HOMES = {
     "detect": "project.detecting.detect",
     "export": "project.exporting",
     "review": "project.review.review",
+    "init": "project.initialising",
+    "Project": "formats.project",
     "train": "training.train",
 }
 

@@ -14,10 +14,13 @@ from tests.inference import toy
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PAGES = [*MANUAL, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]
+LOOP = ROOT / "docs/notebook.md"
+CODE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 EXAMPLES = {
     f"{page.name}-{number}": code
     for page in MANUAL
-    for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
+    if page != LOOP
+    for number, code in enumerate(CODE.findall(page.read_text("utf-8")))
 }
 
 
@@ -76,3 +79,23 @@ def test_the_example_runs(name, pets, capsys):
     assert printed or set(Path().iterdir()) > before
     if re.search("garden.jpg|shop.mp4", EXAMPLES[name]):
         assert "red" in printed and "blue" in printed and "green" not in printed
+
+
+@pytest.mark.slow
+def test_the_loop_runs_on_bccd_in_python_alone(real, mirror, tmp_path, monkeypatch):
+    """The runs are short and small, and their length does not depend on the machine's speed."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(real / "bccd", "bccd", copy_function=shutil.copyfile)
+    Path("new-photos").mkdir()
+    for image in sorted(Path("bccd/images").glob("*.jpg"))[:4]:
+        Image.open(image).rotate(180).save(Path("new-photos", image.name))
+    code = "\n".join(CODE.findall(LOOP.read_text("utf-8")))
+    code = code.replace('time="10m"', "size=(256, 192)").replace("train(first", "train(first, iterations=80")
+    exec(code.replace("train(second", "train(second, iterations=10"), names := {})
+    assert names["score"].map > 0.3 and names["score"].images == 72 <= names["comparison"].images
+    added = names["mended"].read_text().splitlines()[-1].split()
+    (carried,) = Path("cells2").glob(f"dataset-*/*/{names['mended'].name}")
+    assert carried.read_text().splitlines()[-1].split()[:1] == added[:1]
+    assert len(carried.read_text().splitlines()) == len(names["mended"].read_text().splitlines())
+    assert names["evaluate"]("cells2.onnx", "bccd", include_seen=False).images == 72
+    assert len(list(Path("cells2").glob("dataset-*/*/*.jpg"))) == 364 + 4

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @click.option("--points", default=0, metavar="N", help="Recall points: 101 as in COCO, or 0 for all (0).")
 @click.option("--thresh", type=options.Fraction(), default=0.25, help="Confidence for TP, FP and FN (0.25).")
 @click.option("--list", "list_file", type=PATH, metavar="FILE", help="Score these images, not DATA's valid.")
+@click.option("--include-seen", is_flag=True, help="Also score the images that trained the model.")
 @click.option("--coco", is_flag=True, help="Also give COCO's AP@[.5:.95], by size, and its recalls.")
 @click.option("--out", type=PATH, metavar="DIR", help="Write tables, plots and the worst images there.")
 @options.nms_option

@@ -15,8 +15,9 @@ from darknet_py.errors import DarknetError
 def quickstart(out: Path, device: str, precision: str) -> None:
     """Draw a small labelled dataset, train a detector on it from scratch, and show what it finds."""
     from darknet_py.cli.progress import TrainingDisplay
-    from darknet_py.cli.stopping import command_line, run_or_stop
+    from darknet_py.cli.stopping import run_or_stop
     from darknet_py.project.quickstart.project import PICTURES, draw_unseen, write_project
+    from darknet_py.system.commands import command_line
     from darknet_py.training.distributed.launch import find_launch
     from darknet_py.training.settings import Settings
     from darknet_py.training.trainer import Trainer

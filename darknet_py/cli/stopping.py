@@ -1,10 +1,8 @@
 """What the training commands do on Ctrl-C and SIGTERM."""
 
 import os
-import shlex
 import signal
 import socket
-import subprocess
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,32 +11,12 @@ from pathlib import Path
 from click.exceptions import Exit
 
 from darknet_py.cli.console import DISPLAY, echo
-from darknet_py.system.threads import available_cores, thread_count
+from darknet_py.system.commands import command_line, machine_flags
 from darknet_py.training.distributed.communicator import Communicator
 from darknet_py.training.distributed.launch import find_launch
 from darknet_py.training.interrupts import KILLED_BY, STOP_SIGNALS, Interrupted
 from darknet_py.training.settings import Settings
 from darknet_py.training.trainer import Trainer, TrainingResult
-
-
-def command_line(*words: str | Path, launcher: str = "") -> str:
-    """Return a darknet-py command quoted for the user's shell. It is only ever printed."""
-    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return f"  {launcher}darknet-py {quote(typed_words(*words))}"
-
-
-def typed_words(*words: str | Path) -> list[str]:
-    # A path that starts with a dash would be read as a flag.
-    return [f"./{each}" if isinstance(each, Path) and str(each)[0] == "-" else str(each) for each in words]
-
-
-def machine_flags(device: str, precision: str) -> Iterator[str]:
-    """Yield the flags that differ from their defaults, so that a later command runs as this one did."""
-    for name, value in ("device", device), ("precision", precision):
-        if value != getattr(Settings, name):
-            yield from (f"--{name}", value)
-    if thread_count() != available_cores():
-        yield from ("--threads", str(thread_count()))
 
 
 def run_or_stop(trainer: Trainer, *command: str | Path) -> TrainingResult:

@@ -14,6 +14,7 @@ from darknet_py.conversion.graph import Graph
 from darknet_py.conversion.heads import boxes_and_scores, slot_count
 from darknet_py.conversion.values import Values, nchw
 from darknet_py.errors import FileError
+from darknet_py.formats.provenance import UNKNOWN, Provenance
 from darknet_py.inference.exported.description import BOXES, INPUT, SCORES, Description
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.nodes import Node
@@ -26,7 +27,9 @@ _LARGEST_CONSTANTS = 2**31 - 2**24  # Protocol Buffers stop at 2 GiB, and the no
 _HEAD_OPTIONS = ("scale_x_y", "new_coords", "yolo_point", "softmax", "classfix")
 
 
-def to_onnx(model: Model, names: Sequence[str], raw: bool = False) -> ModelProto:
+def to_onnx(
+    model: Model, names: Sequence[str], raw: bool = False, trained_on: Provenance = UNKNOWN
+) -> ModelProto:
     """Convert a model on any device to ONNX. With ``raw``, the graph stops before the heads."""
     architecture, heads, net = model.architecture, model.architecture.heads, model.architecture.net
     request = Request(architecture.input_shape, results=tuple((node.index, "y") for node in heads))
@@ -65,7 +68,7 @@ def to_onnx(model: Model, names: Sequence[str], raw: bool = False) -> ModelProto
         producer_name="darknet-py",
         producer_version=__version__,
     )
-    set_metadata(result, _metadata(architecture, names, raw))
+    set_metadata(result, _metadata(architecture, names, raw, trained_on))
     return result
 
 
@@ -86,8 +89,10 @@ def raw_name(head: Node) -> str:
     return f"head_{head.index}"
 
 
-def _metadata(architecture: Architecture, names: Sequence[str], raw: bool) -> dict[str, Any]:
-    metadata = Description(architecture.signature, names).metadata()
+def _metadata(
+    architecture: Architecture, names: Sequence[str], raw: bool, trained_on: Provenance
+) -> dict[str, Any]:
+    metadata = Description(architecture.signature, names, trained_on).metadata()
     if raw:
         metadata["heads"] = [
             {

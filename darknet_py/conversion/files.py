@@ -11,6 +11,7 @@ from onnx import ModelProto
 
 from darknet_py.conversion import checking, variants
 from darknet_py.conversion.build import OPSET, metadata_of, to_onnx
+from darknet_py.formats.provenance import UNKNOWN, Provenance
 from darknet_py.inference.exported.description import DETECTIONS, INPUT
 from darknet_py.runtime.model import Model
 from darknet_py.system.atomic import synced_writer, written_together
@@ -20,8 +21,9 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions:
-    """The form that an exported file is to take."""
+    """The form that an exported file is to take, and the training images that it records."""
 
+    trained_on: Provenance = UNKNOWN
     raw: bool = False
     half: bool = False
     opset: int | None = None
@@ -62,7 +64,7 @@ class Converted(NamedTuple):
 
 
 def convert(model: Model, names: Sequence[str], out: Path, options: ExportOptions) -> Converted:
-    graph, images = to_onnx(model, names, options.raw), checking.probe_image(model)
+    graph, images = to_onnx(model, names, options.raw, options.trained_on), checking.probe_image(model)
     expected = checking.our_outputs(model, images, options.raw)
     tolerance = checking.FLOAT16 if options.half else checking.FLOAT32
     if out.suffix.lower() == ".param":

@@ -25,6 +25,7 @@ class Dataset:
     classes: ClassList = field(default_factory=ClassList)
     samples: list[Sample] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # What the reader recognised or chose.
+    unlabelled_tests: list[Sample] = field(default_factory=list)  # Left out, but never to be trained on.
     columns: list[int] | None = None  # After ``for_model``, the model's id for each class if they differ.
     roots: dict[Path, Path] = field(default_factory=dict)  # The user's name for each folder that was read.
 

@@ -24,6 +24,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin
 from darknet_py.errors import FileError
 from darknet_py.formats import outputs
 from darknet_py.formats.limits import LARGEST_IMAGE_FILE, MOST_PIXELS
+from darknet_py.formats.record import digest_of
 from darknet_py.formats.text import read_bytes, too_large, unreadable
 from darknet_py.system.atomic import write_bytes
 
@@ -88,6 +89,21 @@ def check_image(path: Path) -> tuple[int, int]:
         return image_size(path)
     height, width, _ = read_image(path).shape
     return width, height
+
+
+def image_digest(path: Path) -> str:
+    """The digest of what an image shows, which outlasts a change of its metadata or of a lossless format."""
+    with _opened(path) as image:
+        if image.format in ("JPEG", "MPO") and image.fp:  # Decoding is slow, so the coded pixels stand in.
+            tables = getattr(image, "quantization", None)
+            return digest_of(repr((image.size, _orientation(image), tables)).encode() + image.fp.read())
+    pixels = read_image(path)
+    return digest_of(repr(pixels.shape).encode() + pixels.tobytes())
+
+
+def is_jpeg(path: Path) -> bool:
+    with _open_file(path) as file:
+        return file.read(2) == _JPEG_START
 
 
 def looks_whole(path: Path) -> bool:

@@ -93,7 +93,9 @@ def _read(
         if not findings.problems:
             if not any(len(sample.boxes) for sample in dataset.samples):
                 raise FileError(source, f"no image has a box. It was read as {dataset.kind}.")
+            tests = dataset.split("test")
             dataset.samples = without_unlabelled_splits(dataset.samples, findings)
+            dataset.unlabelled_tests = [] if dataset.split("test") else tests
             dataset = dataset.for_model(model) if model else dataset
     if findings.problems:
         raise DarknetError(dataset.as_typed(str(findings.error())))

@@ -1,7 +1,5 @@
 """A labelled image."""
 
-import hashlib
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
@@ -12,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from darknet_py.formats.text import read_bytes
+from darknet_py.dataset.images import image_digest
 from darknet_py.system.threads import available_cores
 
 Item = TypeVar("Item")
@@ -37,14 +35,14 @@ class Sample:
     label_file: Path | None = None
     places: Sequence[Place] = ()  # One for each box, in ``label_file``.
     checked: bool = True  # False if a model wrote the labels and no person has looked at them.
-    _digest: str | None = field(default=None, init=False, repr=False)
+    known_digest: str | None = field(default=None, repr=False)
 
     @property
     def digest(self) -> str:
-        """The digest of the image file's bytes, which are read on first use."""
-        if self._digest is None:
-            self._digest = digest_of(read_bytes(self.image))
-        return self._digest
+        """The digest of the image's content, which is read on first use."""
+        if self.known_digest is None:
+            self.known_digest = image_digest(self.image)
+        return self.known_digest
 
     def keep(self, chosen: np.ndarray) -> None:
         """Drop the boxes for which ``chosen`` is false, and their places."""
@@ -67,24 +65,9 @@ class Sample:
         return sample
 
 
-def digest_of(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
-
-
 def digests_of(samples: Sequence[Sample]) -> list[str]:
     """Return each sample's digest, reading the files on several threads."""
     return list(on_threads(lambda sample: sample.digest, samples))
-
-
-def trained_on(samples: Sequence[Sample], train: Sequence[Sample]) -> list[bool]:
-    """Tell whether each sample's image is a training image, or an exact copy of one."""
-    by_length = defaultdict(list)
-    for each in train:
-        by_length[each.size, each.image.stat().st_size].append(each)
-    # Only files of the same length are read.
-    keys = [(each.size, each.image.stat().st_size) for each in samples]
-    digests = set(digests_of([each for key in set(keys) for each in by_length.get(key, ())]))
-    return [key in by_length and each.digest in digests for each, key in zip(samples, keys, strict=True)]
 
 
 def on_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:

@@ -1,27 +1,21 @@
 """Scores a detector on labelled images."""
 
-import logging
-import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.opening import open_dataset
-from darknet_py.dataset.readers.tree import RECORD
-from darknet_py.dataset.samples import Sample, digests_of
-from darknet_py.errors import DarknetError, FileError
+from darknet_py.dataset.opening import is_data_file, open_dataset
+from darknet_py.dataset.seen import scorable
+from darknet_py.errors import DarknetError
 from darknet_py.evaluation.metrics import Evaluation
 from darknet_py.evaluation.scoring import SCORING, Scoring, score, warn_of_absent_classes
-from darknet_py.formats.limits import LARGEST_LIST_FILE
 from darknet_py.formats.paths import PathLike, as_path, optional_path
 from darknet_py.formats.project import Project
-from darknet_py.formats.text import read_text
 from darknet_py.inference.arguments import Size
 from darknet_py.inference.model_files import ModelFiles
 from darknet_py.system.progress import listening
-
-log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -33,6 +27,7 @@ def evaluate(
     points: int = 0,
     thresh: float = 0.25,
     list_file: PathLike | None = None,
+    include_seen: bool = False,
     coco: bool = False,
     out: PathLike | None = None,
     size: Size | None = None,
@@ -47,7 +42,8 @@ def evaluate(
 
     A project's folder stands for all three files. ``points`` is the number of recall points: 101 for COCO's
     way, 11 for VOC 2007's, 0 for the whole curve. ``thresh`` changes the counts, never the AP. ``coco`` adds
-    COCO's figures. ``out`` is a folder for tables, plots and the worst images.
+    COCO's figures. ``out`` is a folder for tables, plots and the worst images. Images that trained the model
+    are left out, unless ``include_seen`` is given.
     """
     if progress is not None and not callable(progress):
         raise DarknetError(f"progress must be a function of (done, total), not {progress!r}.")
@@ -55,6 +51,7 @@ def evaluate(
         iou_thresh=iou_thresh,
         points=points,
         thresh=thresh,
+        include_seen=include_seen,
         coco=coco,
         out=optional_path("out", out),
         nms=nms,
@@ -102,26 +99,14 @@ def score_files(
         as_darknet=how.as_darknet,
     ) as dataset:
         findings.log_warnings()
-        samples = dataset.split("valid") or dataset.samples
-        if dataset.roots:
-            samples = _unseen(samples, files.path.parent, data)
-        result = score(model, samples, dataset.classes.names, how, dataset.columns, as_typed=dataset.as_typed)
+        samples = listed = dataset.split("valid") or dataset.samples
+        if not (how.as_darknet or how.include_seen):
+            fix = "Score the model on others, or add --include-seen to see how well it fits these."
+            samples = scorable(listed, files.provenance(), list_file or data, fix)
+        how = replace(how, labelled_only=cfg.is_dir() or not is_data_file(data))
+        names, left_out = dataset.classes.names, len(listed) - len(samples)
+        result = score(
+            model, samples, names, how, dataset.columns, left_out=left_out, as_typed=dataset.as_typed
+        )
     warn_of_absent_classes(result, list_file or data)
     return result
-
-
-def _unseen(samples: list[Sample], project: Path, data: Path) -> list[Sample]:
-    """Leave out the images that a project's record has as its training images."""
-    if not (project / RECORD).is_file():
-        return samples
-    trained = set(
-        re.findall(r"(?m)^(\w{32}) dataset-\w+/train/", read_text(project / RECORD, LARGEST_LIST_FILE))
-    )
-    unseen = [
-        each for each, digest in zip(samples, digests_of(samples), strict=True) if digest not in trained
-    ]
-    if not unseen:
-        raise FileError(data, f"{project} was trained on all of these images. Score it on others.")
-    if len(unseen) < len(samples):
-        log.warning("%d images that the model was trained on are not scored.", len(samples) - len(unseen))
-    return unseen

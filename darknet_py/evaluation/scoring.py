@@ -35,6 +35,7 @@ class Scoring:
     iou_thresh: float = 0.5
     points: int = 0
     thresh: float = 0.25
+    include_seen: bool = False
     coco: bool = False
     out: Path | None = None
     nms: float | None = None

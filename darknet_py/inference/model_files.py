@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from darknet_py.dataset.classes import ClassList
+from darknet_py.dataset.seen import provenance_of
 from darknet_py.errors import DarknetError, DeviceError, FileError
 from darknet_py.formats.paths import PathLike
 from darknet_py.formats.project import Project, weights_of
+from darknet_py.formats.provenance import Provenance
 from darknet_py.formats.text import read_bytes
 from darknet_py.inference.arguments import Size, as_size, load_detector_cfg, own_weights
 from darknet_py.inference.exported.model import ExportedModel
@@ -41,6 +43,10 @@ class ModelFiles(ABC):
     @abstractmethod
     def load(self, device: str = "auto", precision: str = "auto") -> Detecting: ...
 
+    @abstractmethod
+    def provenance(self) -> Provenance:
+        """Return the images that trained the model, as far as they are known."""
+
     def classes(self) -> ClassList:
         """Return the model's own names, or else its ids, with the model's file."""
         return ClassList(self.names(), [self.path])
@@ -70,6 +76,9 @@ class DarknetFiles(ModelFiles):
     def own_names(self) -> list[str] | None:
         return own_names(self.architecture, self.weights)
 
+    def provenance(self) -> Provenance:
+        return provenance_of(self.weights, self.path)
+
     def load(self, device: str = "auto", precision: str = "auto") -> Model:
         return load_model(self.architecture, self.weights, device, precision)
 
@@ -91,6 +100,9 @@ class ExportedFiles(ModelFiles):
     def own_names(self) -> list[str] | None:
         names = list(self._model.description.names)
         return names if ClassList(names).named else None
+
+    def provenance(self) -> Provenance:
+        return self._model.description.trained_on
 
     def load(self, device: str = "auto", precision: str = "auto") -> ExportedModel:
         if str(device).strip().lower() not in ("auto", "cpu") or precision != "auto":

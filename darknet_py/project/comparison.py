@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations
+from operator import or_
 from statistics import median
 
 import numpy as np
@@ -16,12 +17,14 @@ from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import read_image
 from darknet_py.dataset.opening import open_dataset
-from darknet_py.dataset.samples import Sample, trained_on
+from darknet_py.dataset.samples import Sample, digests_of
+from darknet_py.dataset.seen import scorable
 from darknet_py.errors import ArgumentError, DarknetError, FileError
 from darknet_py.evaluation.bootstrap import Bootstrap, interval
 from darknet_py.evaluation.curves import Curve
 from darknet_py.evaluation.metrics import Tally
 from darknet_py.evaluation.scoring import Scoring, detected
+from darknet_py.formats.data import read_data
 from darknet_py.formats.limits import LARGEST_LIST_FILE
 from darknet_py.formats.outputs import DRAWING, marked_image, result_in
 from darknet_py.formats.paths import PathLike, as_path, optional_path
@@ -117,7 +120,7 @@ def compare(
     opened = [Project.at(as_path("each project", each)) for each in given]
     models = [ModelFiles.read(project.folder) for project in opened]
     names = _shared_names([files.names() for files in models])
-    samples, left_out = _unseen(opened, names)
+    samples, left_out = _unseen(opened, models, names)
     runs, draws, curves = zip(
         *(_scored(*each, samples, names, device, precision) for each in zip(opened, models, strict=True)),
         strict=True,
@@ -178,26 +181,22 @@ def _shared_names(lists: list[list[str]]) -> list[str]:
     return names
 
 
-def _unseen(projects: Sequence[Project], names: list[str]) -> tuple[list[Sample], int]:
+def _unseen(
+    projects: Sequence[Project], models: Sequence[ModelFiles], names: list[str]
+) -> tuple[list[Sample], int]:
     """Return the images to score, and how many were left out. The last project's labels are used."""
-    valid: list[Sample] = []
-    trained: list[Sample] = []
-    for project in reversed(projects):
-        with open_dataset(project.data, splits=["train", "valid"]) as dataset:
-            trained += dataset.split("train")
-            listed = dataset.in_classes(ClassList(names)).split("valid")
-        valid += [each for each, known in zip(listed, trained_on(listed, valid), strict=True) if not known]
-    unseen = [each for each, known in zip(valid, trained_on(valid, trained), strict=True) if not known]
-    if not any(len(each.boxes) for each in unseen):
-        raise DarknetError(
-            "Every labelled validation image of these projects was trained on by one of them. "
-            "Make them with the same --seed, or the later ones with --from."
-        )
-    if len(unseen) < len(valid):
-        log.info(
-            "%d validation images are left out, since a project trained on them.", len(valid) - len(unseen)
-        )
-    return unseen, len(valid) - len(unseen)
+    valid: dict[str, Sample] = {}
+    for project in projects:
+        if read_data(project.data).has("valid"):
+            with open_dataset(project.data, splits=["valid"]) as dataset:
+                listed = dataset.in_classes(ClassList(names)).samples
+            valid |= zip(digests_of(listed), listed, strict=True)
+    if not valid:
+        raise DarknetError("None of these projects has validation images. Make them from more images.")
+    trained_on = reduce(or_, (files.provenance() for files in models))
+    fix = "Make the projects with the same --seed, or the later ones with --from."
+    samples = scorable(list(valid.values()), trained_on, projects[-1].folder, fix)
+    return samples, len(valid) - len(samples)
 
 
 def _milliseconds(predictor: Predictor, samples: Sequence[Sample]) -> float:

@@ -84,7 +84,9 @@ def export(
     _check_target(path, needs_onnx=bool(nms or int8 or opset is not None))
     from darknet_py.conversion.files import ExportOptions, convert
 
+    files = DarknetFiles.read(as_path("model", model), as_path("weights", weights) if weights else None, size)
     options = ExportOptions(
+        trained_on=files.provenance(),
         raw=raw,
         half=half,
         opset=opset,
@@ -92,7 +94,6 @@ def export(
         thresh=as_fraction("thresh", 0.25 if thresh is None else thresh),
         iou_thresh=as_fraction("iou_thresh", 0.45 if iou_thresh is None else iou_thresh),
     )
-    files = DarknetFiles.read(as_path("model", model), as_path("weights", weights) if weights else None, size)
     class_names, report = files.names(names), None
     network = Model(files.architecture, "reference")  # This device needs no compiler.
     network.load(find_weights(files.weights))

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from darknet_py.dataset.seen import run_record
 from darknet_py.errors import FileError
 from darknet_py.system.atomic import remove_partials
 
@@ -44,6 +45,10 @@ class Backup:
     @property
     def history(self) -> Path:
         return self.folder / f"{self.base}_history.csv"
+
+    @property
+    def trained_on(self) -> Path:
+        return run_record(self.weights("last"))
 
     def weights(self, suffix: str) -> Path:
         return self.folder / f"{self.base}_{suffix}.weights"
@@ -97,7 +102,7 @@ class Backup:
 
     def move_earlier_run_aside(self) -> None:
         if (earlier := list(self.checkpoints().values())) or self.history.is_file() or self.chart.is_file():
-            aside = self._move_aside([*earlier, self.chart, self.history, self.state])
+            aside = self._move_aside([*earlier, self.chart, self.history, self.state, self.trained_on])
             log.warning("%s held the files of an earlier run. They were moved to %s.", self.folder, aside)
 
     def move_history_aside(self) -> None:
@@ -106,7 +111,7 @@ class Backup:
             log.warning("Without its state, %s cannot be continued. It was moved to %s.", self.history, aside)
 
     def copy_aside(self, paths: list[Path]) -> None:
-        aside = self._move_aside(paths, shutil.copy2)
+        aside = self._move_aside([*paths, self.trained_on], shutil.copy2)
         log.info("This run replaces %s. The earlier weights are kept in %s.", paths[0].name, aside)
 
     def _move_aside(self, paths: list[Path], move: Callable[[Path, Path], object] = os.rename) -> Path:

@@ -73,7 +73,13 @@ class Checkpoints:
         backup = self._job.backup
         weights = backup.checkpoints() if self._comm.is_root else {}
         return self._comm.bcast(
-            weights | {"state": backup.state, "chart": backup.chart, "history": backup.history}
+            weights
+            | {
+                "state": backup.state,
+                "trained_on": backup.trained_on,
+                "chart": backup.chart,
+                "history": backup.history,
+            }
         )
 
     def diverged(self, iteration: int, symptom: str, layer: str) -> DarknetError:

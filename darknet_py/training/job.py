@@ -4,16 +4,17 @@ import logging
 import math
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field, replace
-from itertools import compress
 
 from darknet_py.dataset.augment import Augmenter, truth_rows
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.loader import Batch, Loader
 from darknet_py.dataset.multiscale import MultiScale
-from darknet_py.dataset.samples import Sample, trained_on
+from darknet_py.dataset.samples import Sample, digests_of
+from darknet_py.dataset.seen import say_if_unknown, unseen
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.data import DataFile, read_data
+from darknet_py.formats.provenance import Provenance
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.net_options import NetOptions
 from darknet_py.plan.budget import Need
@@ -33,7 +34,7 @@ from darknet_py.training.history import History
 from darknet_py.training.interrupts import StopRequest
 from darknet_py.training.labels import in_model_ids, read_for_training
 from darknet_py.training.memory import MemoryNeed
-from darknet_py.training.origin import Origin, find_backup, find_origin, inherited
+from darknet_py.training.origin import Origin, find_backup, find_origin, inherited, provenance
 from darknet_py.training.settings import Settings
 from darknet_py.training.start import announce, load_state, load_weights, starting_history
 from darknet_py.training.timetable import Timetable, darknet_interval, read_timetable, scoring_intervals
@@ -52,6 +53,7 @@ class Job:
     names: list[str]
     train: list[Sample]
     scored: Dataset  # The validation images, in the classes that are scored. Empty without --map.
+    trained_on: Provenance  # This run's images, and those of the weights that it starts from.
     truth_rows: int  # For each image, if that is more than the head's ``max``.
     fingerprints: tuple[str, str]  # Of what it trains on, and of how it is scored.
     scales: MultiScale
@@ -132,6 +134,11 @@ def _prepare(settings: Settings, preflight: Preflight, comm: Communicator) -> Jo
             with findings.gathering():
                 learnt, scored = in_model_ids(learnt, architecture)
         preflight.dataset = learnt
+    trained_on = Provenance()
+    with findings.gathering():
+        if comm.is_root and not (findings.problems or preflight.with_test):
+            trained_on = provenance(origin, settings.cfg) | Provenance.of(digests_of(learnt.split("train")))
+    trained_on = comm.bcast(trained_on)
     if architecture is None or data is None or backup is None:
         findings.report()
     assert architecture and data and backup
@@ -145,7 +152,7 @@ def _prepare(settings: Settings, preflight: Preflight, comm: Communicator) -> Jo
             )
         if settings.map and not (settings.as_darknet or preflight.with_test):  # check has its own warnings.
             with findings.gathering():
-                settings, valid = _held_out(settings, data, train, valid, findings)
+                settings, valid = _held_out(settings, data, trained_on, valid, findings)
     with findings.gathering():
         timetable = read_timetable(architecture.net, data, settings.save_every, None, settings.numbered_every)
     with findings.gathering():
@@ -169,13 +176,15 @@ def _prepare(settings: Settings, preflight: Preflight, comm: Communicator) -> Jo
         f"{fingerprint(valid)}, {architecture.net.width}x{architecture.net.height}, IoU {settings.iou_thresh}"
     )
     scoring += ", tight" * architecture.net.tight_best
+    if settings.labelled_only and len({each for s in valid for each in s.boxes[:, 0]}) < len(scored.classes):
+        scoring += ", labelled classes"
     if settings.map:
         timetable = replace(timetable, map_every=_map_every(settings, solver, train, valid))
     fingerprints = fingerprint(train), scoring
     history = starting_history(solver.model, origin, backup, scoring)
     history.scores_since_rise = _scores_since_rise(settings, origin, history)
     announce(solver.model, settings, origin, fingerprints[0])
-    dataset = names, train, replace(scored, samples=valid), rows, fingerprints
+    dataset = names, train, replace(scored, samples=valid), trained_on, rows, fingerprints
     return Job(
         settings, solver, history, origin, *dataset, scales, timetable, backup, image_cache, comm, stop
     )
@@ -193,14 +202,14 @@ def _map_every(settings: Settings, solver: Solver, train: list[Sample], valid: l
 
 
 def _held_out(
-    settings: Settings, data: DataFile, train: list[Sample], listed: list[Sample], findings: Findings
+    settings: Settings, data: DataFile, trained_on: Provenance, listed: list[Sample], findings: Findings
 ) -> tuple[Settings, list[Sample]]:
     """The validation images that are not trained on. The best weights must not be chosen on any others."""
-    seen = trained_on(listed, train)
-    valid = [sample for sample, trained in zip(listed, seen, strict=True) if not trained]
+    valid = unseen(listed, trained_on)
     if any(len(sample.boxes) for sample in valid):
-        for sample in compress(listed, seen):
+        for sample in (each for each in listed if each.digest in trained_on):
             findings.warn("Validation images that are also trained on, not scored", sample.image)
+        say_if_unknown(trained_on)
         return settings, valid
     cause = "its valid list has only training images" if data.has("valid") else "it has no line valid = PATH"
     problem = FileError(data.path, f"{cause}, so --map has nothing to score.")

@@ -31,7 +31,7 @@ def read_for_training(
             sample.splits.add("valid")
     if architecture and (data.as_darknet or architecture.states_max):
         _warn_of_crowded_images(dataset, architecture.head.max, findings)
-    if not findings.problems:
+    if not (findings.problems or settings.labelled_only):
         _warn_of_absent_classes(dataset, findings)
     if with_test and data.has("test"):
         # Training never opens this list, so nothing in it is a problem that would stop a run.

@@ -7,11 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from darknet_py.dataset.seen import provenance_of
 from darknet_py.errors import DarknetError, FileError, raise_all
 from darknet_py.formats.data import DataFile
+from darknet_py.formats.provenance import Provenance
 from darknet_py.formats.state import damaged, file_checksum
 from darknet_py.layers.architecture import Architecture
 from darknet_py.plan.parameters import fit_weights
+from darknet_py.runtime.pretrained import published_name
 from darknet_py.system.atomic import write_bytes
 from darknet_py.system.cache import cache_root
 from darknet_py.training.backup import Backup
@@ -33,6 +36,16 @@ class Origin:
     @property
     def exact(self) -> State | None:
         return None if self.weights else self.state
+
+
+def provenance(origin: Origin, cfg: Path) -> Provenance:
+    """The images that the run's starting point has trained on. COCO's own are not counted."""
+    if origin.exact:
+        state = origin.exact.file.path
+        return provenance_of(Backup(state.parent, state.stem).weights("last"), cfg)
+    if origin.weights is None or published_name(origin.weights):
+        return Provenance()
+    return provenance_of(origin.weights, cfg)
 
 
 def find_backup(settings: Settings, data: DataFile, cfg: Path) -> Backup:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from darknet_py.dataset.seen import save_run_record
 from darknet_py.errors import FileError
 from darknet_py.formats.state import file_checksum
 from darknet_py.system.atomic import sync_folder, synced_writer, written_together
@@ -36,6 +37,7 @@ class Saver:
         elif not origin.state:
             backup.move_history_aside()
         remember_folder(self._job.settings, backup.folder)
+        save_run_record(backup.trained_on, self._job.trained_on)
         if origin.at_home:
             self._precious = self._earlier_weights()
         if origin.exact:

@@ -8,9 +8,10 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from darknet_py.errors import DarknetError
+from darknet_py.dataset.migration import record_of
+from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.data import read_data
-from darknet_py.formats.project import Project, data_of, weights_of
+from darknet_py.formats.project import START, Project, data_of, weights_of
 
 _LARGEST = 2**31 - 1
 _LEAST = {"seed": 0, "save_every": 1, "iterations": 1, "patience": 1, "map_every": 1, "map_epochs": 0}
@@ -54,6 +55,7 @@ class Settings:
     thresh: float = 0.25
     numbered_every: int | None = None  # In the place of the .data file's ``saveweights``.
     as_darknet: bool = False  # Files are found and labels read as Darknet does it, for ``detector train``.
+    labelled_only: bool = False  # The mAP leaves out classes that have no label, as it does for a project.
     given: frozenset[str] = frozenset()  # The names of those that are not merely defaults.
 
     @classmethod
@@ -64,7 +66,7 @@ class Settings:
         if given.keys() & {"patience", "map_every"}:
             given.setdefault("map", True)
         scored = bool(in_project) and read_data(given["data"]).has("valid")
-        defaults: dict[str, Any] = {"map": scored}
+        defaults: dict[str, Any] = {"map": scored, "labelled_only": bool(in_project)}
         return cls(**(defaults | given), given=frozenset(given))
 
     def __post_init__(self) -> None:
@@ -98,6 +100,16 @@ class Settings:
         return replace(self, **kept)
 
 
+def _starting_weights(project: Project) -> Path:
+    """The project's own file, or a published model's name."""
+    if published := record_of(project).start.published:
+        return Path(published)
+    if not (project / START).is_file():
+        problem = f"this project has no {START}, and its record names no published model."
+        raise FileError(project.folder, f"{problem} Give the weights to start from after the folder.")
+    return project / START
+
+
 def _with_files(given: dict[str, Any]) -> dict[str, Any]:
     """With each project's folder replaced by its files."""
     if project := Project.named_by(given["cfg"]):
@@ -108,7 +120,7 @@ def _with_files(given: dict[str, Any]) -> dict[str, Any]:
         ):
             given["weights"] = given.pop("data")
         given["cfg"], given["data"] = project.cfg, data_of(given.get("data", project.data))
-        given["weights"] = given.get("weights") or project.starting_weights()
+        given["weights"] = given.get("weights") or _starting_weights(project)
     if "data" not in given:
         raise DarknetError(f"{given['cfg']} is no project's folder, so a .data file must follow it.")
     if "weights" in given:

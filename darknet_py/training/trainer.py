@@ -3,13 +3,15 @@
 import math
 import time
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from darknet_py.dataset.loader import Batch
+from darknet_py.dataset.migration import migrate
 from darknet_py.dataset.samples import CHECKING
 from darknet_py.errors import DarknetError
+from darknet_py.formats.project import Project
 from darknet_py.system.display import Block, Displayed, Picture, Table, figure
 from darknet_py.system.progress import listening
 from darknet_py.training.checkpoints import Checkpoints
@@ -48,7 +50,7 @@ class TrainingResult(Displayed):
 
 
 class Trainer:
-    """One training run. Making it checks everything, and only ``run`` writes."""
+    """One training run. Making it locks its project and checks everything, and only ``run`` writes."""
 
     def __init__(self, settings: Settings, callbacks: Iterable[Callback] = ()) -> None:
         callbacks = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
@@ -56,15 +58,23 @@ class Trainer:
             raise DarknetError("callbacks must be a list of functions that each take an event.")
         self.comm = join()
         self._callbacks = callbacks if self.comm.is_root else []
-        with self.comm.abort_on_error(), listening(self._notify, CHECKING):
+        owners = filter(None, map(Project.owning, (settings.cfg, settings.data) if self.comm.is_root else ()))
+        self._projects = {each for each in owners if each.made_by_init}
+        with ExitStack() as locks, self.comm.abort_on_error(), listening(self._notify, CHECKING):
+            with self.comm.collective():
+                for project in self._projects:
+                    locks.enter_context(project.locked(alone=False))
             self.job = prepare(settings, comm=self.comm)
+            self._locks = locks.pop_all()
         self.model, self.net, self.history = self.job.model, self.job.solver.net, self.job.history
         self.checkpoints = Checkpoints(self.job, self._notify)
         self.validation = Validation(self.job, self.checkpoints, self._notify)
 
     def run(self) -> TrainingResult:
         """Train until ``max_batches`` or the end of patience. A signal saves, and raises ``Interrupted``."""
-        with closing(self.job.solver), self.comm.abort_on_error(), self.job.stop.listening():
+        with self._locks, closing(self.job.solver), self.comm.abort_on_error(), self.job.stop.listening():
+            for project in self._projects:
+                migrate(project)
             with self.checkpoints.opened():
                 if not self.validation.out_of_patience:
                     self._train()

@@ -94,6 +94,7 @@ class Validation:
                 job.settings.as_darknet,
                 job.solver.net.tight_best,
                 columns=job.scored.columns,
+                labelled_only=job.settings.labelled_only,
             )
         parts, lost = comm.gather(found), Findings()
         for tally, unreadable in parts:

@@ -113,7 +113,7 @@ def test_numba_is_never_loaded(tmp_path):
 
 def test_export_from_python(tmp_path):
     result = export("toy.cfg", "toy.weights", out="m.param", size=(64, 32), names=["a", "b", "c"])
-    assert repr(result) == "<Export m.param and m.bin: boxes, scores>"
+    assert repr(result) == "<Export: m.param and m.bin>"
     assert (result.inputs, result.outputs["scores"]) == ({"images": [3, 32, 64]}, [8, 3])
     assert Detector("m.param").names == ["a", "b", "c"]
     for keywords in {"nms": 0.3}, {"nms": True, "thresh": 2}, {"opset": "13"}, {"raw": True, "nms": True}:

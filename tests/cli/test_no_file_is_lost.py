@@ -18,8 +18,9 @@ from darknet_py import DarknetError, Network, darknet
 from darknet_py.cli.main import COMMANDS, program
 from darknet_py.cli.options import PATH
 from darknet_py.inference import predictor, records
+from darknet_py.project import initialising
+from darknet_py.project.assembly import folder as staging
 from darknet_py.project.detecting import search
-from darknet_py.project.recipe import create
 from tests.cli.running import run
 from tests.inference import toy
 
@@ -183,7 +184,8 @@ def test_new_labels_do_not_shadow_those_that_lie_elsewhere(labels):
 @pytest.mark.parametrize("step", ["Draft", "keep_copy"])
 def test_a_second_init_that_fails_leaves_the_project_as_it_was(monkeypatch, step):
     run("init", "images", "--out", "new", "--model", "toy.cfg")
-    before, calls, real = contents("new"), [], getattr(create, step)
+    module = initialising if step == "Draft" else staging
+    before, calls, real = contents("new"), [], getattr(module, step)
     Path("images/b.txt").write_text("3 .5 .5 .2 .2")
 
     def failing(*arguments):
@@ -192,7 +194,7 @@ def test_a_second_init_that_fails_leaves_the_project_as_it_was(monkeypatch, step
         calls.append(arguments)
         return real(*arguments)
 
-    monkeypatch.setattr(create, step, failing)
+    monkeypatch.setattr(module, step, failing)
     run("init", "images", "--out", "new", "--model", "toy.cfg", status=130)
     assert contents("new") == before
 

@@ -65,6 +65,7 @@ def test_a_missing_image_is_refused_unless_skipped(pets):
         "pets_final.weights",
         "pets_history.csv",
         "pets_last.weights",
+        "pets_trained_on.json",
     ]
 
 

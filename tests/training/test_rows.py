@@ -112,7 +112,7 @@ def test_a_failed_write_is_an_error_and_the_previous_checkpoint_stays(pets, star
     during(4, lambda: monkeypatch.setattr(os, "fsync", full))
     assert f"pets_last.weights: cannot be written: {os.strerror(errno.ENOSPC)}" in start(status=1)
     assert seen(pets.backup / "pets_last.weights") == 8
-    assert pets.saved() == ["pets.state", "pets_history.csv", "pets_last.weights"]
+    assert pets.saved() == ["pets.state", "pets_history.csv", "pets_last.weights", "pets_trained_on.json"]
 
 
 def test_ctrl_c_saves_and_says_how_to_resume(pets, start, during, request):

@@ -99,6 +99,7 @@ def test_an_earlier_run_is_moved_aside(pets, caplog):
         "pets_earlier_2",
         "pets_final.weights",
         "pets_history.csv",
+        "pets_trained_on.json",
     ]
     assert f"moved to {pets.backup / 'pets_earlier_2'}" in caplog.text
 
@@ -140,7 +141,13 @@ def test_divergence_stops_the_run_and_keeps_a_good_checkpoint(pets):
         DarknetError, match=r"diverged at iteration 3.*is 0, \[conv.*pets_last\.weights.*learning_rate"
     ):
         pets.train(save_every=1)
-    assert pets.saved() == ["chart_pets.png", "pets.state", "pets_history.csv", "pets_last.weights"]
+    assert pets.saved() == [
+        "chart_pets.png",
+        "pets.state",
+        "pets_history.csv",
+        "pets_last.weights",
+        "pets_trained_on.json",
+    ]
     assert np.abs(np.fromfile(pets.backup / "pets_last.weights", np.float32, offset=20)).max() < 1e3
 
 

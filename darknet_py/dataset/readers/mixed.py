@@ -11,7 +11,7 @@ from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.readers.namesakes import Namesakes
 from darknet_py.dataset.readers.naming import folded, nearness
 from darknet_py.dataset.readers.tree import UNLISTED, Tree
-from darknet_py.dataset.samples import Sample, trained_on
+from darknet_py.dataset.samples import Sample, digests_of
 from darknet_py.errors import FileError
 from darknet_py.formats.limits import LARGEST_JSON_FILE
 from darknet_py.formats.text import read_text
@@ -40,12 +40,9 @@ def fill_in(tree: Tree, dataset: Dataset, reader: Reader) -> None:
     if wanted and (second := _read_on_trial(tree, reader, wanted)):
         boxed = [sample for sample in second.samples if len(sample.boxes)]
         # A dataset that was converted may hold a copy of each image for each format.
-        copies = trained_on(boxed, [sample for sample in dataset.samples if len(sample.boxes)])
-        new = [
-            each
-            for each, copy in zip(boxed, copies, strict=True)
-            if not (copy and each.image in tree.left_out)
-        ]
+        labelled = [sample for sample in dataset.samples if len(sample.boxes)]
+        known = set(digests_of(labelled)) if any(each.image in tree.left_out for each in boxed) else ()
+        new = [each for each in boxed if not (each.image in tree.left_out and each.digest in known)]
         used = {sample.label_file for sample in new}
         if new:
             _add(tree, dataset, second, new)

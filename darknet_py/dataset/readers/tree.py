@@ -16,9 +16,8 @@ from darknet_py.dataset.readers.namesakes import Namesakes
 from darknet_py.dataset.readers.naming import first_split, folded
 from darknet_py.errors import FileError
 from darknet_py.formats.lists import CVAT_PREFIX, typed_path
-from darknet_py.formats.project import CFG
+from darknet_py.formats.project import DATA, OLD_RECORD, RECORD
 
-RECORD = ".made-by-init"  # Marks a project, and lists the files that were written in it.
 DARKMARK_CACHE = "darkmark_image_cache"  # Resized and tiled copies of the images beside it.
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", DARKMARK_CACHE}
 UNLISTED = "Images that are in none of the dataset's splits, left out"
@@ -28,7 +27,7 @@ _MOVED = "Paths that lead nowhere as written, each matched by its end to a file 
 
 def is_project(names: Collection[str]) -> bool:
     """Whether a folder with files of these names is a project."""
-    return RECORD in names or ("project.json" in names and CFG in names)
+    return OLD_RECORD in names or (RECORD in names and DATA in names)
 
 
 def is_litter(parts: Sequence[str]) -> bool:

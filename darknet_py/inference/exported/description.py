@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from darknet_py.errors import FileError
+from darknet_py.formats.provenance import UNKNOWN, Provenance
 from darknet_py.layers.signature import Signature
 
 INPUT, BOXES, SCORES, DETECTIONS = "images", "boxes", "scores", "detections"
@@ -14,10 +15,11 @@ _NMS_KINDS = "default", "greedynms", "diounms", "cornersnms"
 
 
 class Description(NamedTuple):
-    """A detector's signature and names, and the threshold that its file applies, if any."""
+    """A detector's signature, names and training images, and the threshold that its file applies, if any."""
 
     signature: Signature
     names: Sequence[str]
+    trained_on: Provenance = UNKNOWN
     thresh: float = 0.0
 
     def metadata(self) -> dict[str, Any]:
@@ -26,7 +28,8 @@ class Description(NamedTuple):
         pixels = {"color": _COLOURS.get(net.channels), "scale": 1 / 255, "letterbox": net.letterbox}
         tiles = {"tiles": {"largest_object": net.largest_object}} if net.tile else {}
         nms = {"kind": net.nms_kind, "beta": net.beta_nms}
-        return {"names": list(self.names), "preprocessing": sizes | pixels, "nms": nms, **tiles}
+        history = {} if self.trained_on == UNKNOWN else {"trained_on": self.trained_on.as_json()}
+        return {"names": list(self.names), "preprocessing": sizes | pixels, "nms": nms, **tiles, **history}
 
     @classmethod
     def of(cls, metadata: Mapping[str, Any], path: Path) -> "Description":
@@ -46,6 +49,7 @@ class Description(NamedTuple):
             tiles = "tiles" in metadata, int(metadata.get("tiles", {}).get("largest_object", 0))
             inside = float(nms["iou"]) if "iou" in nms else None
             signature = Signature(*inputs, nms["kind"], float(nms["beta"]), *tiles, nms_inside=inside)
-            return cls(signature, names, float(nms.get("thresh", 0)))
+            trained_on = Provenance.from_json(metadata.get("trained_on", UNKNOWN.as_json()), path)
+            return cls(signature, names, trained_on, float(nms.get("thresh", 0)))
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             raise FileError(path, f"its metadata is damaged. {AGAIN}") from None

@@ -12,7 +12,7 @@ from darknet_py.inference.exported.description import AGAIN, BOXES, DETECTIONS, 
 from darknet_py.inference.exported.model import ExportedModel
 from darknet_py.system.threads import thread_count
 
-_KEYS = "names", "preprocessing", "nms", "heads", "tiles"
+_KEYS = "names", "trained_on", "preprocessing", "nms", "heads", "tiles"
 _ONLY_FATAL = 4
 
 

@@ -36,11 +36,11 @@ def choose_colour(names: Sequence[str]) -> tuple[Keys, str]:
     return {"hue": 0.05, "saturation": 1.5, "exposure": 1.5}, "varied: no class is named for its colour"
 
 
-def choose_mixing(base: Architecture, pictures: Sequence[Sample], passes: float) -> tuple[Keys, str]:
+def choose_mixing(base: Architecture, samples: Sequence[Sample], passes: float) -> tuple[Keys, str]:
     off: Keys = {"mosaic": 0, "mixup": 0, "cutmix": None, "close_mosaic": None}
     if passes <= _MANY_PASSES:
         return off, "none: it slows learning, and the passes are few"
-    if not _are_small(pictures):
+    if not _are_small(samples):
         return off, "none: it would cut up such large objects"
     why, on = "over so many passes it would learn the images by heart", off | {"close_mosaic": _LAST_UNMIXED}
     if base.net.letter_box:
@@ -48,9 +48,9 @@ def choose_mixing(base: Architecture, pictures: Sequence[Sample], passes: float)
     return on | {"mosaic": 1, "mosaic_bound": 1}, f"mosaic, but not at the end: {why}"
 
 
-def choose_zoom(base: Architecture, pictures: Sequence[Sample]) -> tuple[dict[int, Keys], str]:
+def choose_zoom(base: Architecture, samples: Sequence[Sample]) -> tuple[dict[int, Keys], str]:
     """Keys for each head, and the reason."""
-    if _are_small(pictures) and _sizes_are_steady(pictures):
+    if _are_small(samples) and _sizes_are_steady(samples):
         keys: dict[int, Keys] = {
             node.index: {"jitter": min(node.head.jitter, _STEADY_JITTER), "resize": 1} for node in base.heads
         }
@@ -59,15 +59,15 @@ def choose_zoom(base: Architecture, pictures: Sequence[Sample]) -> tuple[dict[in
     return keys, "on: objects may come in many sizes"
 
 
-def _are_small(pictures: Sequence[Sample]) -> bool:
+def _are_small(samples: Sequence[Sample]) -> bool:
     """A photographer who fills the frame also gives boxes of one size, but these are large."""
-    areas = np.concatenate([each.boxes[:, 3:].prod(axis=1) for each in pictures])
+    areas = np.concatenate([each.boxes[:, 3:].prod(axis=1) for each in samples])
     return bool(np.median(areas) < _MIXED_BELOW**2)
 
 
-def _sizes_are_steady(pictures: Sequence[Sample]) -> bool:
+def _sizes_are_steady(samples: Sequence[Sample]) -> bool:
     """As under a microscope or a fixed camera."""
-    boxes = np.concatenate([each.boxes for each in pictures])
+    boxes = np.concatenate([each.boxes for each in samples])
     sizes = np.sqrt(boxes[:, 3:].prod(axis=1))
     classes, counts = np.unique(boxes[:, 0], return_counts=True)
     quartiles = [

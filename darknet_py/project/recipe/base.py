@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from darknet_py.dataset.classes import ClassList, some_of
+from darknet_py.dataset.seen import provenance_of
 from darknet_py.errors import DarknetError, FileError, suggestion
 from darknet_py.formats.project import Project, cfg_of, weights_of
+from darknet_py.formats.provenance import Provenance
 from darknet_py.formats.shipped import find_cfg, shipped
 from darknet_py.inference.names import own_names
 from darknet_py.layers.architecture import Architecture
-from darknet_py.runtime.pretrained import PUBLISHED, published_name
+from darknet_py.runtime.pretrained import PUBLISHED, is_published, published_name
 from darknet_py.runtime.transfer import SourceWeights, predictors
 
 _FOR_CPU, _LARGER, _FOR_GPU = "yolo-fastest-1.1", "yolo-fastest-1.1-xl", "yolov4-tiny"
@@ -39,6 +41,12 @@ class Base:
     def shipped(self) -> bool:
         """A cfg of the user's own keeps its layers as they are."""
         return self.architecture.path.parent == shipped("cfg")
+
+    def provenance(self) -> Provenance:
+        """The images that the starting weights have seen. COCO's own are not counted."""
+        if self.donor is None or is_published(self.donor.path):
+            return Provenance()
+        return provenance_of(self.donor.path, self.donor.architecture.path)
 
     def covers(self, layer: int) -> bool:
         """Whether the starting weights reach past this layer."""

@@ -6,12 +6,11 @@ import time
 
 from darknet_py.cpu.target import half_form
 from darknet_py.errors import DarknetError
-from darknet_py.formats.project import CFG, START
+from darknet_py.formats.project import START
 from darknet_py.project.recipe.draft import Draft
 from darknet_py.project.recipe.geometry import USUAL_GROWTH
 from darknet_py.project.recipe.learning import FEWEST_ITERATIONS, FEWEST_PASSES
 from darknet_py.project.recipe.pace import Pace, measure_pace
-from darknet_py.system.atomic import write_text
 from darknet_py.training.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -67,14 +66,11 @@ def fitted_to(seconds: float, draft: Draft, began: float) -> Draft:
 
 
 def _pace_of(draft: Draft, seconds: float, precision: str) -> Pace:
-    lists = {key: name for key, name in draft.dataset.settings.items() if key in ("train", "valid")}
-    data = draft.folder / "draft.data"
-    write_text(data, "".join(f"{key} = ../{name}\n" for key, name in lists.items()))
     settings = Settings(
-        cfg=draft.folder / CFG,
-        data=data,
+        cfg=draft.folder.cfg,
+        data=draft.folder.data,
         weights=None if draft.base.published else draft.folder / START,
-        map="valid" in lists,
+        map=bool(draft.dataset.split("valid")),
         device=draft.backend.name,
         precision=precision,
     )

@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from darknet_py.dataset.classes import ClassList
-from darknet_py.formats.project import CFG, NAMES, START, published_start
+from darknet_py.dataset.dataset import Dataset
+from darknet_py.formats.project import CFG, NAMES, START, Project
 from darknet_py.layers.architecture import Architecture
 from darknet_py.ops.backend import Backend
-from darknet_py.project.importers.project import Imported
 from darknet_py.project.recipe import augmentation, geometry, learning
 from darknet_py.project.recipe.base import Base
 from darknet_py.project.recipe.cfg_text import Keys, cfg_text, head_keys
@@ -21,41 +20,35 @@ _ROOM_TO_GROW = 1.25  # Objects may come larger than any that was labelled.
 
 @dataclass(frozen=True, kw_only=True)
 class InitOptions:
-    """What ``init`` was asked for."""
+    """What the user asked of the recipe."""
 
-    model: Path | None = None
-    weights: Path | None = None
-    earlier: Path | None = None  # The project to go on from.
     size: tuple[int, int] | None = None
     tile: bool | None = None
-    seconds: float | None = None
     seed: int = 0
-    skip_bad: bool = False
-    device: str = "auto"
     precision: str = "auto"
 
 
 class Draft:
-    """The cfg and the starting weights, in a folder of their own until all is settled."""
+    """The cfg and the starting weights of a project that is still being made."""
 
     def __init__(
         self,
-        folder: Path,
+        folder: Project,
         base: Base,
-        dataset: Imported,
+        dataset: Dataset,
         asked: InitOptions,
         backend: Backend,
         growth: float = geometry.USUAL_GROWTH,
     ) -> None:
         """``growth`` is the most pixels that the input may have, in those of the model's own."""
         self.folder, self.base, self.dataset, self.asked, self.backend = folder, base, dataset, asked, backend
-        self._pictures, self._model = dataset.splits["train"], base.architecture
+        self._samples, self._model = dataset.split("train"), base.architecture
         self._net: Keys = {"cpu_half": None}  # An earlier project's was measured for that one.
         self._layers: dict[int, Keys] = defaultdict(dict)
         self.choices = {"Model": f"{base.architecture.path.stem}: {base.reason}"}
         self.batch = learning.batch_size(on_gpu=backend.name != "cpu")
         self.view = self._choose_view(growth)
-        self.boxes, self.examples = self.view.boxes(self._pictures), self.view.examples(self._pictures)
+        self.boxes, self.examples = self.view.boxes(self._samples), self.view.examples(self._samples)
         self._choose_heads()
         self._choose_training()
         iterations = learning.default_iterations(self.examples, self.batch, base.pretrained)
@@ -69,7 +62,7 @@ class Draft:
 
     def schedule(self, iterations: int, why: str) -> None:
         passes, keys = self.passes(iterations), learning.net_keys(self._model, iterations)
-        mixing, why_mixing = augmentation.choose_mixing(self._model, self._pictures, passes)
+        mixing, why_mixing = augmentation.choose_mixing(self._model, self._samples, passes)
         self._net |= keys | mixing | learning.early_keys(iterations, passes)
         over = "objects" if self.view.tile else "images"
         self.choices["Length"] = (
@@ -92,10 +85,10 @@ class Draft:
         if self.base.continued:
             size, why = own, "as in the earlier project"
         else:
-            size, why = geometry.choose_size(model, self._pictures, growth)
+            size, why = geometry.choose_size(model, self._samples, growth)
         tile = asked.tile
         if tile is None:
-            needed = not self.base.continued and geometry.needs_tiles(self._pictures, asked.size or size)
+            needed = not self.base.continued and geometry.needs_tiles(self._samples, asked.size or size)
             tile = model.net.tile or needed
         if tile:
             size, why = own, "the model's own, for each tile"
@@ -126,18 +119,18 @@ class Draft:
         if not self.base.continued:
             anchors, why = geometry.choose_anchors(self._model.resized(*self.view.size), self.boxes)
         self.choices["Anchors"] = why if anchors else f"the model's: {why}"
-        self._set(head_keys(self._model, len(self.dataset.names), anchors))
+        self._set(head_keys(self._model, len(self.dataset.classes.names), anchors))
 
     def _choose_training(self) -> None:
-        model, names = self._model, self.dataset.names
-        counters = learning.class_counters(model, self._pictures, len(names))
+        model, names = self._model, self.dataset.classes.names
+        counters = learning.class_counters(model, self._samples, len(names))
         if counters:
             self.choices["Balance"] = "rare classes count for more, by the square root of their rarity"
-        zoom, self.choices["Zoom"] = augmentation.choose_zoom(model, self._pictures)
+        zoom, self.choices["Zoom"] = augmentation.choose_zoom(model, self._samples)
         mirror, self.choices["Mirror"] = augmentation.choose_mirror(names)
         colour, self.choices["Colour"] = augmentation.choose_colour(names)
         self._net |= mirror | colour
-        self._set(learning.loss_keys(model, self._pictures, counters), zoom)
+        self._set(learning.loss_keys(model, self._samples, counters), zoom)
         if self.base.shipped:
             self._set(learning.without_dropout(model))
         frozen = learning.last_frozen(model)
@@ -151,9 +144,9 @@ class Draft:
                 self._layers[index] |= keys
 
     def _write_start(self) -> None:
-        base, names = self.base, self.dataset.names
+        base, names = self.base, self.dataset.classes.names
         if base.published:
-            self.choices["Start"] = published_start(base.published)
+            self.choices["Start"] = f"the COCO weights of {base.published}, which train downloads"
         else:
             carried = ClassList(names).ids_in(base.donor.names if base.donor else ())
             held = write_start(self.folder / START, self._written(), base.donor, self.asked.seed, carried)

@@ -32,21 +32,21 @@ class View(NamedTuple):
     size: Size
     tile: bool
 
-    def boxes(self, pictures: Sequence[Sample]) -> np.ndarray:
+    def boxes(self, samples: Sequence[Sample]) -> np.ndarray:
         """(n, 3): the class, and the width and height in pixels of the input."""
         rows = []
-        for each in pictures:
+        for each in samples:
             scale = np.maximum(each.size, self.size) if self.tile else self.size
             rows.append(np.column_stack([each.boxes[:, 0], each.boxes[:, 3:] * np.array(scale, float)]))
         boxes = np.concatenate(rows)
         return boxes[boxes[:, 1:].all(axis=1)]
 
-    def examples(self, pictures: Sequence[Sample]) -> int:
+    def examples(self, samples: Sequence[Sample]) -> int:
         """How many inputs it takes to show every object once."""
         if not self.tile:
-            return len(pictures)
-        tiles = (math.prod(each.size) // math.prod(self.size) for each in pictures)
-        return sum(max(min(len(each.boxes), most), 1) for each, most in zip(pictures, tiles, strict=True))
+            return len(samples)
+        tiles = (math.prod(each.size) // math.prod(self.size) for each in samples)
+        return sum(max(min(len(each.boxes), most), 1) for each, most in zip(samples, tiles, strict=True))
 
 
 class HeadAnchors(NamedTuple):
@@ -66,22 +66,22 @@ def smallest_side(boxes: np.ndarray) -> float:
     return float(min(np.median(sides[boxes[:, 0] == each]) for each in np.unique(boxes[:, 0])))
 
 
-def needs_tiles(pictures: Sequence[Sample], size: Size) -> bool:
+def needs_tiles(samples: Sequence[Sample], size: Size) -> bool:
     """Whether shrinking the images to ``size`` is what makes most objects too small to find."""
     shrunk, native = (
-        np.median(np.sqrt(View(size, tile).boxes(pictures)[:, 1:].prod(axis=1))) for tile in (False, True)
+        np.median(np.sqrt(View(size, tile).boxes(samples)[:, 1:].prod(axis=1))) for tile in (False, True)
     )
     return bool(shrunk < _TILED_BELOW and native >= _TILED_FROM * shrunk)
 
 
-def choose_size(base: Architecture, pictures: Sequence[Sample], growth: float) -> tuple[Size, str]:
+def choose_size(base: Architecture, samples: Sequence[Sample], growth: float) -> tuple[Size, str]:
     """The model's own number of pixels, or up to ``growth`` times that, in the shape of the images."""
     own = base.net.width, base.net.height
-    smallest = smallest_side(View(own, tile=False).boxes(pictures))
-    native = float(np.median([math.prod(each.size) for each in pictures])) / math.prod(own)
+    smallest = smallest_side(View(own, tile=False).boxes(samples))
+    native = float(np.median([math.prod(each.size) for each in samples])) / math.prod(own)
     factor = min(max(min((CELLS_ACROSS * finest_stride(base) / smallest) ** 2, native), 1), growth)
     aspect = float(
-        np.clip(np.median([each.size[0] / each.size[1] for each in pictures]), 1 / _WIDEST, _WIDEST)
+        np.clip(np.median([each.size[0] / each.size[1] for each in samples]), 1 / _WIDEST, _WIDEST)
     )
     step = max(_SMALLEST_STEP, *(round(own[0] / node.shape.width) for node in base.heads))
     height = math.sqrt(factor * math.prod(own) / aspect)

@@ -77,18 +77,18 @@ def early_keys(iterations: int, passes: float) -> Keys:
     return {"save_early": ",".join(map(str, early)) or None}
 
 
-def class_counters(base: Architecture, pictures: Sequence[Sample], classes: int) -> list[int] | None:
+def class_counters(base: Architecture, samples: Sequence[Sample], classes: int) -> list[int] | None:
     """For counters_per_class, if some class is rare. Square roots temper the weights that follow."""
     counts = np.bincount(
-        np.concatenate([each.boxes[:, 0] for each in pictures]).astype(int), minlength=classes
+        np.concatenate([each.boxes[:, 0] for each in samples]).astype(int), minlength=classes
     )
     if isinstance(base.head, Region) or counts.max() < _RARE * counts[counts > 0].min():
         return None
     return [max(round(math.sqrt(count)), 1) for count in counts]
 
 
-def loss_keys(base: Architecture, pictures: Sequence[Sample], counters: list[int] | None) -> dict[int, Keys]:
-    most_boxes = min(_IMAGES_MIXED * max(len(each.boxes) for each in pictures), MOST_BOXES)
+def loss_keys(base: Architecture, samples: Sequence[Sample], counters: list[int] | None) -> dict[int, Keys]:
+    most_boxes = min(_IMAGES_MIXED * max(len(each.boxes) for each in samples), MOST_BOXES)
     keys: dict[int, Keys] = {}
     for node in base.heads:
         keys[node.index] = {"random": 0, "max": max(most_boxes, node.head.max)}

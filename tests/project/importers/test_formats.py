@@ -48,6 +48,8 @@ def test_a_folder_and_its_littered_zip_give_the_same_boxes(export, tmp_path):
     members |= {f"__MACOSX/My Test Set/{name}": b"\0\5\26\7" for name in files}
     members |= {"My Test Set/._p0.jpg": b"\0\5\26\7", ".DS_Store": b"\0"}
     notes = write_dataset(zipped(tmp_path / "set.ZIP", members), tmp_path / "b").notes
+    record = tmp_path / "b/project.json"
+    record.write_bytes(record.read_bytes().replace(b"../set.ZIP/My Test Set", b"../source"))
     assert contents(tmp_path / "b") == contents(tmp_path / "a")
     assert [
         note.replace(str(tmp_path / "set.ZIP" / "My Test Set"), str(source)) for note in notes

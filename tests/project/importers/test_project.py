@@ -86,19 +86,27 @@ def test_a_second_run_restores_what_is_missing(imported, tmp_path):
     assert contents(tmp_path / "out") == before
 
 
-@pytest.mark.parametrize("ours", [False, True])
-def test_a_file_that_is_not_as_we_wrote_it_is_never_lost(ours, imported, tmp_path):
-    name = imported(FILES).splits["train"][0].image.with_suffix(".txt") if ours else "dataset.data"
-    before = contents(save(tmp_path / "out", {name: "mine"}))
-    with pytest.raises(DarknetError, match="was changed after" if ours else "did not write this"):
-        imported(FILES | {"my.names": "a\nb\nc"})
+def test_a_file_that_we_did_not_write_is_never_lost(imported, tmp_path):
+    before = contents(save(tmp_path / "out", {"dataset.data": "mine"}))
+    with pytest.raises(DarknetError, match="did not write this"):
+        imported(FILES)
     assert contents(tmp_path / "out") == before
+
+
+def test_files_that_were_changed_or_added_are_kept_by_a_second_run(imported, tmp_path):
+    first = imported(FILES).splits["train"][0].image
+    (listed,) = (tmp_path / "out").glob("*-train.txt")
+    for path in first, first.with_name("notes.md"), listed, tmp_path / "out/dataset.data":
+        path.write_text(f"my {path.name}")
+    imported(FILES | {"my.names": "a\nb\nc"})
+    kept = set(contents(tmp_path / "out").values())
+    assert {f"my {name}".encode() for name in (first.name, "notes.md", listed.name, "dataset.data")} < kept
 
 
 @pytest.mark.parametrize("earlier", [False, True])
 def test_an_interruption_leaves_the_folder_as_it_was(earlier, imported, tmp_path):
     def interrupt(progress):
-        if (progress.task, progress.done) == ("Writing", 15):
+        if (progress.task, progress.done) == ("Writing", 5):
             raise KeyboardInterrupt
 
     if earlier:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from darknet_py import Detector
-from darknet_py.cli.init import Duration
+from darknet_py.formats.durations import as_seconds
 from darknet_py.formats.shipped import shipped
 from darknet_py.layers.architecture import Architecture
 from darknet_py.project.recipe import budget, learning
@@ -297,4 +297,4 @@ def test_a_bad_wish_is_refused_before_anything_is_written(pets, flags, status, m
     ("text", "seconds"), [("90s", 90), ("20M", 1200), ("1h30m", 5400), ("1,5 h", 5400), ("5 minutes", 300)]
 )
 def test_times_as_people_type_them(text, seconds):
-    assert Duration().convert(text, None, None) == seconds
+    assert as_seconds(text) == seconds
