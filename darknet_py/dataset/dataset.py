@@ -69,6 +69,6 @@ class Dataset:
     def as_typed(self, text: str | Path) -> str:
         """Spell a path, or those in a message, as the user knows it: ``d.zip/a.jpg`` for a zip's member."""
         text = str(text)
-        for root, typed in self.roots.items():
+        for root, typed in sorted(self.roots.items(), reverse=True):  # A folder before those above it.
             text = str(typed).join(re.split(rf"{re.escape(str(root))}(?![\w-])", text))
         return text

@@ -29,11 +29,20 @@ from darknet_py.formats.text import read_bytes, too_large, unreadable
 from darknet_py.system.atomic import write_bytes
 
 SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"}
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif"}
     | {".ppm", ".pgm", ".pbm", ".pnm"}
 )
+UNREAD_FORMATS = {".heic": "HEIC", ".heif": "HEIC", ".jp2": "JPEG 2000", ".jxl": "JPEG XL"}
+UNREAD_FORMATS |= {".dng": "DNG", ".dcm": "DICOM", ".mpo": "MPO"}
 
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+# How those formats start, since a photo may be called .jpg whatever it is.
+_UNREAD_STARTS = {
+    "HEIC": rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)",
+    "JPEG 2000": rb"....jP  ",
+    "JPEG XL": rb"\xff\x0a|....JXL ",
+    "DICOM": rb".{128}DICM",
+}
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _LOST_DATA = re.compile("premature end of data segment|bad Huffman code|instead of RST")
@@ -44,7 +53,7 @@ _DAMAGED = "this image is cut short or damaged. Copy or download it again."
 _TOO_LARGE = f"this image has more than the limit of {MOST_PIXELS:,} pixels. Scale it down or cut it up."
 
 # Pillow would import these on a reading thread. A child forked at that moment would wait for it for ever.
-for _name in "Jpeg", "Mpo", "Png", "Bmp", "WebP", "Gif", "Ppm":
+for _name in "Jpeg", "Mpo", "Png", "Bmp", "WebP", "Gif", "Ppm", "Avif":
     import_module(f"PIL.{_name}ImagePlugin")
 
 
@@ -184,12 +193,19 @@ def _opened(path: File) -> Iterator[ImageFile.ImageFile]:
         except Image.DecompressionBombError:
             raise FileError(path, _TOO_LARGE) from None
         except Image.UnidentifiedImageError:
-            problem = f"this is not an image in a known format, or is damaged. Use: {', '.join(_FORMATS)}."
-            raise FileError(path, problem) from None
+            file.seek(0)
+            raise FileError(path, _why_unknown(file.read(256))) from None
         except (FileError, MemoryError):
             raise
         except Exception:  # Pillow's readers fail on a damaged file with errors of every kind.
             raise FileError(path, _DAMAGED) from None
+
+
+def _why_unknown(start: bytes) -> str:
+    for name, pattern in _UNREAD_STARTS.items():
+        if re.match(pattern, start, re.DOTALL) and b"avif" not in start:
+            return f"this image is {name}, which is not read. Save it as JPEG or PNG."
+    return f"this is not an image in a known format, or is damaged. Use: {', '.join(_FORMATS)}."
 
 
 def _orientation(image: ImageFile.ImageFile) -> int:

@@ -1,31 +1,34 @@
 """Opens a dataset of any kind, from what the user typed."""
 
 import os
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.readers.archive import is_zip, unpack
-from darknet_py.dataset.readers.layout import without_unlabelled_splits
+from darknet_py.dataset.readers.archive import is_zip
+from darknet_py.dataset.readers.layout import (
+    IN_UNLABELLED_FOLDER,
+    NO_LABEL_FILE,
+    NOT_LISTED,
+    UNLISTED,
+)
 from darknet_py.dataset.readers.lists import read_data_file
 from darknet_py.dataset.readers.naming import SPLITS
 from darknet_py.dataset.readers.recognise import DESCRIBING_SUFFIXES, read_dataset
-from darknet_py.dataset.readers.tree import Tree, is_project
+from darknet_py.dataset.readers.refusals import nothing_to_read
+from darknet_py.dataset.readers.source import Source, find_source, lend_images
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.data import read_data
 from darknet_py.formats.project import data_of
-from darknet_py.formats.text import unreadable
 from darknet_py.formats.unchecked import first_unchecked_lines
 
 UNPACKED = ".unpacked-by-init-"  # The start of the name of the folder that a zip is unpacked in.
-_LABEL_FOLDER = re.compile("ann|label|json", re.IGNORECASE)
-_KINDS = "Give a folder, a zip, or a dataset's .data, .yaml or COCO .json file."
 
 
 @contextmanager
@@ -41,7 +44,7 @@ def open_dataset(
     list_file: Path | None = None,
     as_darknet: bool = False,
 ) -> Iterator[Dataset]:
-    """Read and check a folder, a zip, a project, or a .data, YAML or JSON file.
+    """Read and check a folder, a zip, a project, or a file that describes or labels a dataset.
 
     The images can be read until the block ends. All problems are raised together, with any that ``findings``
     holds already. Warnings are logged, or left in ``findings`` if that is given.
@@ -59,8 +62,8 @@ def open_dataset(
                 raise DarknetError(
                     "--list goes with a .data file or a project, whose classes its labels have."
                 )
-            tree, given = stack.enter_context(_files_of(path, scratch, found))
-            dataset = _read(source, tree, given, skip_bad, model)
+            (dataset,) = stack.enter_context(open_datasets([source], found, skip_bad, scratch))
+            dataset = dataset.for_model(model) if model else dataset
         else:
             with found.gathering():
                 data = read_data(path, as_darknet)
@@ -68,12 +71,38 @@ def open_dataset(
                 dataset = read_data_file(data, wanted, found, model, skip_bad, list_file)
             if found.problems:
                 found.report()
+            _mark_unchecked(dataset)
         if findings is None:
             found.log_warnings()
-        unchecked = first_unchecked_lines(filter(None, (sample.label_file for sample in dataset.samples)))
-        for sample in dataset.samples:
-            sample.checked = sample.label_file not in unchecked
         yield dataset
+
+
+@contextmanager
+def open_datasets(
+    sources: Sequence[Path], findings: Findings, skip_bad: bool | None = None, scratch: Path | None = None
+) -> Iterator[list[Dataset]]:
+    """Open all the sources of ``init``, each as ``open_dataset`` does with ``search``.
+
+    A source of labels alone is paired with the images of the others. One of images alone gives no dataset.
+    """
+    with ExitStack() as stack:
+
+        def new_folder() -> Path:
+            folder = TemporaryDirectory(prefix=UNPACKED, dir=scratch, ignore_cleanup_errors=True)
+            return Path(stack.enter_context(folder)).resolve()
+
+        found = [find_source(source, scratch, findings, new_folder) for source in sources]
+        photos = lend_images(found)
+        labelled = [source for source in found if source not in photos]
+        datasets = [_read(source, skip_bad, new_folder) for source in labelled]
+        if borrowers := [
+            each for each, source in zip(datasets, labelled, strict=True) if source.tree.lenders
+        ]:
+            _share_out(borrowers, datasets, findings)
+        used = {sample.image for dataset in datasets for sample in dataset.samples}
+        for tree in (source.tree for source in photos if used.isdisjoint(source.tree.images)):
+            raise DarknetError(datasets[0].as_typed(str(nothing_to_read(tree))))
+        yield datasets
 
 
 def is_data_file(path: Path) -> bool:
@@ -82,67 +111,48 @@ def is_data_file(path: Path) -> bool:
     return not (os.path.isdir(path) or path.suffix.lower() in others or is_zip(path))  # noqa: PTH112
 
 
-def _read(
-    source: Path, tree: Tree, given: Path | None, skip_bad: bool | None, model: ClassList | None
-) -> Dataset:
-    findings, dataset = tree.findings, Dataset(source, "", roots={tree.root: tree.typed})
+def _read(source: Source, skip_bad: bool | None, new_folder: Callable[[], Path]) -> Dataset:
+    tree, findings = source.tree, source.tree.findings
+    roots = {each.root: each.typed for each in (tree, *tree.lenders)}
+    dataset = Dataset(source.typed, "", roots=roots)
+
+    @cache
+    def spare_folder() -> Path:
+        roots[made := new_folder()] = tree.typed
+        return made
+
+    tree.spare_folder = spare_folder
     with findings.gathering():
-        dataset = replace(read_dataset(tree, given), source=source, roots=dataset.roots)
+        dataset = replace(read_dataset(tree, source.given), source=source.typed, roots=roots)
         for error in tree.bad_images:
             findings.bad_image(error, skip_bad)
-        if not findings.problems:
-            if not any(len(sample.boxes) for sample in dataset.samples):
-                raise FileError(source, f"no image has a box. It was read as {dataset.kind}.")
-            tests = dataset.split("test")
-            dataset.samples = without_unlabelled_splits(dataset.samples, findings)
-            dataset.unlabelled_tests = [] if dataset.split("test") else tests
-            dataset = dataset.for_model(model) if model else dataset
+        if not (findings.problems or any(len(sample.boxes) for sample in dataset.samples)):
+            raise FileError(source.typed, f"no image has a box. It was read as {dataset.kind}.")
     if findings.problems:
         raise DarknetError(dataset.as_typed(str(findings.error())))
     dataset.kind, dataset.notes = dataset.as_typed(dataset.kind), [*map(dataset.as_typed, dataset.notes)]
     for kind, places in findings.warnings.items():
         findings.warnings[kind] = dict.fromkeys(map(dataset.as_typed, places))
+    _mark_unchecked(dataset)
     return dataset
 
 
-@contextmanager
-def _files_of(source: Path, scratch: Path | None, findings: Findings) -> Iterator[tuple[Tree, Path | None]]:
-    """Give the dataset's files, and the one that the user named if it was not a folder or a zip."""
-    try:
-        source.stat()
-    except OSError as error:
-        raise unreadable(source, error) from None
-    if source.is_dir():
-        yield _tree(source, scratch, findings), None
-    elif source.suffix.lower() in DESCRIBING_SUFFIXES:
-        folder = source.parent
-        given = folder.resolve() / source.name
-        # COCO keeps its JSON in annotations/, beside the images' folders.
-        apart = source.suffix.lower() == ".json" and _LABEL_FOLDER.search(given.parent.name)
-        if apart and not Tree(given.parent, False, Findings()).images:
-            folder = Path(os.path.normpath(folder / ".."))
-        yield _tree(folder, scratch, findings), given
-    elif is_zip(source):
-        with TemporaryDirectory(prefix=UNPACKED, dir=scratch, ignore_cleanup_errors=True) as name:
-            unpack(source, folder := Path(name).resolve())
-            root = _only_folder(folder)
-            yield Tree(root, True, findings, source / root.relative_to(folder)), None
-    else:
-        raise FileError(source, f"this is no kind of dataset that is read. {_KINDS}")
+def _share_out(borrowers: list[Dataset], datasets: list[Dataset], findings: Findings) -> None:
+    """Keep an image from being background in one set of labels while another set has it."""
+    owners = {each.image: dataset for dataset in borrowers + datasets for each in dataset.samples}
+    labelled = {each.image: dataset for dataset in datasets for each in dataset.samples if each.label_file}
+    owners |= labelled
+    for dataset in borrowers:
+        dataset.samples = [
+            each for each in dataset.samples if each.label_file or owners[each.image] is dataset
+        ]
+    typed = {dataset.as_typed(image) for image in labelled for dataset in borrowers}
+    for kind in NO_LABEL_FILE, NOT_LISTED, UNLISTED, IN_UNLABELLED_FOLDER:
+        if places := [place for place in findings.warnings.pop(kind, ()) if place not in typed]:
+            findings.warnings[kind] = dict.fromkeys(places)
 
 
-def _tree(folder: Path, out: Path | None, findings: Findings) -> Tree:
-    """List a folder. A project may lie inside it and is skipped, so it must hold none of the dataset."""
-    root = folder.resolve()
-    if out and out.resolve().is_relative_to(root):
-        visible = any(not path.name.startswith(".") for path in out.iterdir())
-        if out.resolve() == root or (visible and not is_project(os.listdir(out))):  # noqa: PTH208
-            problem = "this folder holds files of the dataset, which is never changed."
-            raise FileError(out, f"{problem} Give a new folder with --out, such as {out / 'project'}.")
-    return Tree(root, False, findings, folder)
-
-
-def _only_folder(folder: Path) -> Path:
-    """Return a zip's top folder, if it has one."""
-    inside = [path for path in folder.iterdir() if path.name != ".DS_Store"]
-    return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
+def _mark_unchecked(dataset: Dataset) -> None:
+    unchecked = first_unchecked_lines(filter(None, (sample.label_file for sample in dataset.samples)))
+    for sample in dataset.samples:
+        sample.checked = sample.label_file not in unchecked

@@ -9,7 +9,7 @@ from pathlib import Path
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import image_size
-from darknet_py.dataset.readers.class_lists import CLASS_LISTS, agreed_classes
+from darknet_py.dataset.readers.class_lists import is_class_list, is_published_list
 from darknet_py.dataset.readers.naming import split_named
 from darknet_py.dataset.readers.recognise import describes_a_dataset, read_labels_in, text_classes
 from darknet_py.dataset.readers.tree import Tree
@@ -18,7 +18,6 @@ from darknet_py.errors import FileError
 
 _INNER_FOLDER = re.compile(r"(jpeg)?images|labels|imgs?\d?|obj|dataset-[0-9a-f]{6}", re.IGNORECASE)
 _LABEL_FOLDER = re.compile(r"ann(ot\w*|s)?|labels?(txt|_2)?|xmls?|gt", re.IGNORECASE)
-_PUBLISHED_LIST = re.compile(r"(coco|voc|9k|openimages|imagenet).*\.names", re.IGNORECASE)
 
 
 def dataset_around(folder: Path, known: dict[tuple[Path, bool], Dataset]) -> Dataset:
@@ -33,7 +32,7 @@ def dataset_around(folder: Path, known: dict[tuple[Path, bool], Dataset]) -> Dat
             tree = kind(root, False, Findings(), size_of=image_size)
             if root != folder:  # A published model's list may well lie beside the folder.
                 tree.files = [path for path in tree.files if not is_published_list(path)]
-            dataset = read_labels_in(tree) or Dataset(root, "no labels", agreed_classes(tree))
+            dataset = read_labels_in(tree) or Dataset(root, "no labels", text_classes(tree))
             if not dataset.classes.files and any(map(has_other_labels, dataset.samples)):
                 dataset.classes = text_classes(tree)
             known[key] = replace(dataset, source=root)
@@ -71,10 +70,6 @@ def has_other_labels(sample: Sample) -> bool:
     return bool(sample.label_file and sample.label_file.suffix.lower() != ".txt")
 
 
-def is_published_list(path: Path) -> bool:
-    return bool(_PUBLISHED_LIST.fullmatch(path.name))
-
-
 def _possible_roots(folder: Path) -> Iterator[Path]:
     """Give the folders above that may be the top of the dataset, the nearest first."""
     for place in folder, *folder.parents:
@@ -101,7 +96,7 @@ def _is_another_part(other: Path, place: Path) -> bool:
 def _names_classes(path: Path) -> bool:
     if path.suffix.lower() == ".names":
         return not (path.with_suffix(".cfg").exists() or is_published_list(path))
-    return path.name.lower() in CLASS_LISTS or describes_a_dataset(path)
+    return (is_class_list(path) and not is_published_list(path)) or describes_a_dataset(path)
 
 
 def _listing(folder: Path) -> list[Path]:

@@ -26,6 +26,7 @@ class Oddity(Enum):
     SEPARATORS = "Label rows with commas or semicolons between the fields, read as spaces"
     POLYGON = "Polygons among the labels, each replaced by its enclosing box"
     KEYPOINTS = "Label rows with keypoints after the box, of which the box is used"
+    TRACK_IDS = "Label rows with a track's id, of which the box is used"
     ZERO_SIZE = "Boxes of zero size, left out"
     OFF_CENTRE = "Boxes whose centre is not inside the image, clipped or skipped in training"
     DUPLICATE = "Label rows that repeat an earlier row, left out"
@@ -102,6 +103,8 @@ class LabelReader:
         return [FileError(path, f"{problem} Export the labels as boxes, with five fields in a row.", line)]
 
     def _boxes(self, fields: list[str], found: list[Oddity], place: tuple[Path, int]) -> list[tuple]:
+        if not (self._as_darknet or self._keypoints):  # Darknet would take the id for the next box's class.
+            fields = _without_track_id(fields, found)
         kind = Oddity.KEYPOINTS if self._keypoints and len(fields) > 5 else _long_row(fields)
         rows = [fields[:5]] if kind is Oddity.KEYPOINTS else _rows(fields)
         boxes = [_box(row, self._classes, found) for row in rows]
@@ -116,6 +119,18 @@ class LabelReader:
 def read_labels(path: Path, classes: int, as_darknet: bool = False) -> Labels:
     """One file by itself."""
     return LabelReader(classes, as_darknet).read(path)
+
+
+def _without_track_id(fields: list[str], found: list[Oddity]) -> list[str]:
+    """Drop the whole number that CVAT and Ultralytics put last in a row, and FairMOT after the class."""
+    boxes_or_keypoints = len(fields) > 6 and (len(_rows(fields)) > 1 or _long_row(fields) is Oddity.KEYPOINTS)
+    if len(fields) < 6 or len(fields) % 2 or boxes_or_keypoints:
+        return fields
+    for index in (len(fields) - 1, 1) if len(fields) == 6 else (len(fields) - 1,):
+        if fields[index].isdecimal() or fields[index] == "-1":
+            found.append(Oddity.TRACK_IDS)
+            return fields[:index] + fields[index + 1 :]
+    return fields
 
 
 def _long_row(fields: list[str]) -> Oddity | None:

@@ -1,13 +1,73 @@
-"""A .names file: one class to a line, the first being class 0."""
+"""A file of class names: one to a line, the first being class 0, unless each has its id beside it."""
 
+import re
+from itertools import dropwhile, takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from darknet_py.errors import FileError
 from darknet_py.formats.text import read_lines
 
+BACKGROUND = "_background_"
+# LabelMe, PyTorch's detectors and TensorFlow Lite start their lists with these, which are no classes.
+_PLACEHOLDER = re.compile(r"_{1,2}(ignore|background)_{1,2}|\?\?\?", re.IGNORECASE)
+_WITH_IDS = (
+    re.compile(r"(?P<id>[0-9]{1,6})(\s*[:,;=]\s*|[.)]\s+|\s+(-\s+)?)(?P<name>\S.*)"),
+    re.compile(r"(?P<name>.{,300}\S)\s?[:,;=\t]\s*(?P<id>[0-9]{1,6})"),
+)
 
-def read_names(path: str | Path) -> list[str]:
-    names = [text for _, text in read_lines(Path(path))]
-    if not names:
+
+class NamesFile(NamedTuple):
+    """The classes in a file, and what comes before the first of them."""
+
+    names: list[str]
+    placeholders: list[str]
+    first_id: int  # The id that the file gives to its first class.
+
+
+def read_names(path: str | Path, count: int = 0) -> list[str]:
+    """Return the names by id. Placeholders keep their ids, unless there are ``count`` names without them."""
+    listed = read_names_file(Path(path))
+    return listed.names if len(listed.names) == count else listed.placeholders + listed.names
+
+
+def read_names_file(path: Path) -> NamesFile:
+    lines = [text for _, text in read_lines(path)]
+    if not lines:
         raise FileError(path, "this names file is empty. Write one class name on each line.")
-    return names
+    by_id = next(filter(None, (_by_id(lines, pattern) for pattern in _WITH_IDS)), dict(enumerate(lines)))
+    names = [by_id.get(class_id, str(class_id)) for class_id in range(min(by_id), max(by_id) + 1)]
+    placeholders = list(takewhile(is_placeholder, names[:-1]))
+    return NamesFile(names[len(placeholders) :], placeholders, min(by_id) + len(placeholders))
+
+
+def lines_to_add(path: Path, names: list[str]) -> list[str]:
+    """Return lines for the ``names`` that come after the file's own, in the form of its last line."""
+    listed, last = read_names_file(path), read_lines(path)[-1].text
+    new = list(dropwhile(is_placeholder, names))[len(listed.names) :]
+    if last == listed.names[-1] or not (
+        row := next(filter(None, (each.fullmatch(last) for each in _WITH_IDS)), None)
+    ):
+        return new
+    numbered = enumerate(new, listed.first_id + len(listed.names))
+    if row.start("id") == 0:
+        return [f"{class_id}{last[row.end('id') : row.start('name')]}{name}" for class_id, name in numbered]
+    return [f"{name}{last[row.end('name') : row.start('id')]}{class_id}" for class_id, name in numbered]
+
+
+def is_placeholder(name: str) -> bool:
+    return bool(_PLACEHOLDER.fullmatch(name))
+
+
+def _by_id(lines: list[str], pattern: re.Pattern[str]) -> dict[int, str]:
+    """Return the names by their ids, or nothing if the numbers are part of the names, as in "2 euro"."""
+    rows = [row for row in map(pattern.fullmatch, lines) if row]
+    by_id = {int(row["id"]): row["name"].strip("\"'") for row in rows}
+    names = set(by_id.values())
+    if len(by_id) < len(lines) or not all(re.search(r"[^\W\d]|\?", name) for name in names):
+        return {}
+    if min(by_id) == 0:  # Such a list may have gaps and repeats, as COCO's has in TensorFlow.
+        are_ids = max(by_id) < 2 * len(by_id) and 2 * len(names) > len(by_id)
+    else:
+        are_ids = max(by_id) == len(names) == len(by_id) > 1
+    return by_id if are_ids else {}

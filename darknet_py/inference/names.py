@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from darknet_py.dataset.readers.lists import read_class_names
+from darknet_py.dataset.readers.ultralytics import yaml_classes
 from darknet_py.errors import DarknetError, suggestion
 from darknet_py.formats.data import read_data
 from darknet_py.formats.names import read_names
@@ -28,7 +29,8 @@ def given_names(names: PathLike | Iterable[str], classes: int, cfg: Path) -> lis
         path = as_path("names", names)
         if path.suffix.lower() == ".data":
             return read_class_names(read_data(path), classes, cfg)
-        listed, origin = read_names(path), str(path)
+        in_yaml = path.suffix.lower() in (".yaml", ".yml")
+        listed, origin = yaml_classes(path).names if in_yaml else read_names(path, classes), str(path)
     else:
         listed, origin = list(names) if isinstance(names, Iterable) else [names], "The list"
         if not all(isinstance(name, str) for name in listed):

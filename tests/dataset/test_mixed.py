@@ -56,6 +56,10 @@ def test_a_converted_copy_is_not_read_twice(tmp_path):
         ({"c.txt": ROW}, "c.txt: .* in a classes.txt"),
         ({"c.txt": "1 30 30 9 9", "classes.txt": "a\nb"}, "c.txt:1: 30 looks like pixels"),
         ({"c.json": '{"objects": [{"points": {}}]}'}, "c.json: these labels are in another format"),
+        (
+            {"x.json": '[{"file": "c.jpg", "bbox": [1, 2, 3, 4]}]'},
+            "x.json: .* seems to hold boxes for .*c.jpg",
+        ),
         ({"x.json": '{"images": [{"file_name": "c.jpg"'}, "x.json:1: this JSON is malformed"),
     ],
 )
@@ -64,6 +68,7 @@ def test_boxes_that_cannot_be_used_are_refused(more, words, tmp_path):
         names_by_image(tmp_path, images("abc") | {"a.xml": XML, "b.xml": XML} | more)
 
 
-def test_a_caption_beside_a_background_image_is_no_label(tmp_path):
+def test_a_caption_and_a_detectors_output_are_no_labels(tmp_path):
     files = images("abc") | {"a.xml": XML, "b.xml": XML, "c.txt": "an empty lawn in 2020"}
+    files["found.json"] = '[{"file": "c.jpg", "bbox": [1, 2, 3, 4], "confidence": 0.3}]'
     assert names_by_image(tmp_path, files)["c"] == []

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from darknet_py.dataset.classes import class_name
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.readers.annotations import Annotation, Shape
 from darknet_py.dataset.readers.documents import AGAIN, read_json
-from darknet_py.dataset.readers.namesakes import Namesakes
 from darknet_py.dataset.readers.naming import split_named
 from darknet_py.dataset.readers.pairing import read_annotations
 from darknet_py.dataset.readers.pixels import declared_size, number, turned_corners
@@ -25,14 +25,14 @@ _OTHER_TASKS = "captions_", "person_keypoints_", "panoptic_", "stuff_", "image_i
 
 def coco_files(tree: Tree) -> list[Path]:
     """Those that are COCO's by their name or their keys, malformed or not."""
-    stems, found = Namesakes(tree.images), []
+    stems, found = tree.stems, []
     paths = [path for path in tree.ending(".json") if path.stem not in stems]
     if any(path.name.startswith("instances_") for path in paths):
         paths = [path for path in paths if not path.name.startswith(_OTHER_TASKS)]
     for path in paths:
         with suppress(FileError):
             named = _TELLING_NAME.fullmatch(path.stem) or split_named(path.stem, strictly=True)
-            if named or _has_coco_keys(read_text(path, LARGEST_JSON_FILE)):
+            if named or _has_coco_keys(read_text(path, LARGEST_JSON_FILE).lower()):
                 found.append(path)
     return found
 
@@ -57,7 +57,7 @@ class _CocoFile:
     """One COCO JSON file."""
 
     def __init__(self, path: Path, findings: Findings) -> None:
-        self._path, self._findings, self._content = path, findings, read_json(path)
+        self._path, self._findings, self._content = path, findings, _in_lower_case(read_json(path))
         self._images, self._categories = self._by_id("images"), self._by_id("categories")
         self._annotations, info = self._table("annotations"), self._content.get("info")
         self._by_label_studio = isinstance(info, dict) and info.get("contributor") == "Label Studio"
@@ -96,7 +96,7 @@ class _CocoFile:
             raise FileError(
                 self._path, f'COCO JSON has a list of objects called "{name}", but this has not. {AGAIN}'
             )
-        return table
+        return [*map(_in_lower_case, table)]
 
     def _by_id(self, name: str) -> dict[str, dict]:
         rows: dict[str, dict] = {}
@@ -127,6 +127,12 @@ class _CocoFile:
             and any(other.get("supercategory") == category["name"] for other in self._categories.values())
             and not any(_key(each.get("category_id")) == key for each in self._annotations)
         )
+
+
+def _in_lower_case(value: Any) -> Any:
+    if isinstance(value, dict) and not all(map(str.islower, value)):
+        return {key.lower(): each for key, each in value.items()}
+    return value
 
 
 def _key(value: object) -> str:

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from darknet_py.dataset.classes import ClassList
+from darknet_py.dataset.readers.class_lists import read_class_list
 from darknet_py.dataset.readers.naming import SPLITS, split_named
 from darknet_py.dataset.readers.tree import Tree
 from darknet_py.dataset.readers.yolo import Description, describe_by_lists
@@ -12,7 +12,6 @@ from darknet_py.errors import FileError
 from darknet_py.formats import cfg
 from darknet_py.formats.data import DataFile
 from darknet_py.formats.lists import existing_file
-from darknet_py.formats.names import read_names
 from darknet_py.formats.text import read_lines
 
 _SETTING = re.compile(r"(\w[\w ]*?)\s*=\s*([^#\s].*)")
@@ -39,8 +38,9 @@ def describe_data_file(tree: Tree, path: Path) -> Description:
         return None
 
     if data.has("names") and (names := find("names")):
-        description.classes = ClassList(read_names(names), [names, path])
-        if description.count not in (0, len(description.classes)):
+        description.classes = read_class_list(names)
+        description.classes.files.append(path)
+        if not description.fits(description.classes):
             counts = f"disagrees with the {len(description.classes)} names in {names}."
             raise data.error("classes", f"{counts} Make them the same.")
     for key in data.entries:

@@ -28,6 +28,14 @@ def read_json(path: Path) -> Any:
         raise FileError(path, f"this JSON is nested too deeply, or has too long a number. {AGAIN}") from None
 
 
+def json_in_cell(text: str) -> Any:
+    """Parse the JSON in a table's cell. Raises ``ValueError`` with the cause."""
+    try:
+        return json.loads(text)
+    except (RecursionError, ValueError):
+        raise ValueError(f"the JSON in the cell {text[:40]!r} is malformed or cut short") from None
+
+
 def read_xml(path: Path, limit: int = LARGEST_TEXT_FILE) -> Element:
     """Return the root, with every tag in lower case and without its namespace."""
     try:

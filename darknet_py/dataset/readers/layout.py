@@ -14,6 +14,9 @@ from darknet_py.system.progress import tracked
 
 READING = "Reading labels"
 NO_LABEL_FILE = "Images with no label file, treated as background"
+IN_UNLABELLED_FOLDER = "Images in folders where none has a label file, left out"
+NOT_LISTED = "Images that the labels do not list, left out"
+UNLISTED = "Images that are in none of the dataset's splits, left out"
 
 
 def read_text_labels(
@@ -57,6 +60,16 @@ def measured(tree: Tree, samples: Iterable[Sample]) -> list[Sample]:
     return [sample for sample, error in zip(ordered, errors, strict=True) if not error]
 
 
+def two_images(label_file: Path, first: Path, second: Path) -> FileError:
+    return FileError(
+        label_file, f"this could belong to {first} or to {second}. Rename or remove one of them."
+    )
+
+
+def two_label_files(image: Path, first: Path, second: Path) -> FileError:
+    return FileError(image, f"its labels could be {first} or {second}. Rename or remove one of them.")
+
+
 def split_by_folder(samples: Sequence[Sample]) -> None:
     """Put the samples in the splits that their images' folders name, or else their labels' folders."""
     folders = {sample: sample.image.parent.parts for sample in samples}
@@ -75,20 +88,23 @@ def with_background(tree: Tree, samples: list[Sample], images: Iterable[Path]) -
         if image not in labelled and image.parent in folders:
             samples.append(Sample(image))
         elif image not in labelled:
-            tree.left_out[image] = "Images in folders where none has a label file, left out"
+            tree.left_out[image] = IN_UNLABELLED_FOLDER
     return samples
 
 
 def without_unlabelled_splits(samples: list[Sample], findings: Findings) -> list[Sample]:
     """Leave out splits with no box. A competition's test images have no labels, but are not background."""
     boxed = {split for sample in samples if len(sample.boxes) for split in sample.splits or {"train"}}
-    kept = []
+    tested = [bool(sample.label_file) for sample in samples if "test" in sample.splits]
+    mostly_unlabelled, kept = 2 * sum(tested) < len(tested), []
     for sample in samples:
         if "train" in sample.splits and "train" not in boxed:
             problem = "neither this nor any other training image has a box. Are their labels missing?"
             raise FileError(sample.image, problem)
         if sample.splits and not sample.splits & boxed:
             findings.warn("Images of a split that has no box at all, left out", sample.image)
+        elif mostly_unlabelled and sample.splits == {"test"} and not sample.label_file:
+            findings.warn("Images of a test split that is mostly unlabelled, left out", sample.image)
         else:
             sample.splits &= boxed
             kept.append(sample)

@@ -60,7 +60,7 @@ def data_classes(data: DataFile, findings: Findings, model: ClassList | None = N
             raise data.error("classes", f"is past the limit of {MOST_CHANNELS:,}.")
         if data.has("names"):
             path = data.path_of("names")
-            names = read_class_names(data, count, model.files[0]) if model else read_names(path)
+            names = read_class_names(data, count, model.files[0]) if model else read_names(path, count)
             if count not in (0, len(names)):
                 counts = f"disagrees with the {len(names)} names in {path}."
                 raise data.error("classes", f"{counts} Make them the same.")
@@ -74,7 +74,7 @@ def data_classes(data: DataFile, findings: Findings, model: ClassList | None = N
 def read_class_names(data: DataFile, classes: int, cfg_path: Path) -> list[str]:
     """Return the names, once their count agrees with the cfg's ``classes`` and the .data file's."""
     names_path = data.path_of("names")
-    names = read_names(names_path)
+    names = read_names(names_path, classes)
     declared = data.integer("classes", classes)
     if not len(names) == declared == classes:
         counts = [f"{names_path} has {len(names)} names", f"{cfg_path} has classes={classes}"]
@@ -158,7 +158,9 @@ def _check_lists_among_labels(
     for folder in dict.fromkeys(sample.label_file.parent for sample in samples if sample.label_file):
         with suppress(FileError):
             path = folder / "classes.txt"
-            check_against(classes, ClassList(read_names(path), [path]), findings, strictly=not as_darknet)
+            check_against(
+                classes, ClassList(read_names(path, len(classes)), [path]), findings, strictly=not as_darknet
+            )
 
 
 def _add_difficult(samples: list[Sample], data: DataFile, classes: int, findings: Findings) -> None:

@@ -1,16 +1,21 @@
 """Reads a dataset that has labels in several formats, so that no labelled image becomes background."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.dataset import Dataset
+from darknet_py.dataset.readers.catalogue import format_of
+from darknet_py.dataset.readers.coco import coco_files
+from darknet_py.dataset.readers.layout import UNLISTED
 from darknet_py.dataset.readers.namesakes import Namesakes
 from darknet_py.dataset.readers.naming import folded, nearness
-from darknet_py.dataset.readers.tree import UNLISTED, Tree
+from darknet_py.dataset.readers.tree import Tree
+from darknet_py.dataset.readers.voc import voc_files
 from darknet_py.dataset.samples import Sample, digests_of
 from darknet_py.errors import FileError
 from darknet_py.formats.limits import LARGEST_JSON_FILE
@@ -23,6 +28,8 @@ _A_BOX = re.compile(
     r"|^[^\n{\[<]{,80}?(?<![\w.])(-?\d[\d.]{,30}[ \t,;]{1,9}){3}-?\d",
     re.MULTILINE | re.IGNORECASE,
 )
+_A_SCORE = re.compile(r"\b(confidence|conf|scores?)\b", re.IGNORECASE)
+_WORD = re.compile(r"[\w.-]+")
 
 
 class Reader(NamedTuple):
@@ -52,27 +59,44 @@ def fill_in(tree: Tree, dataset: Dataset, reader: Reader) -> None:
 
 
 def check_background(tree: Tree, dataset: Dataset) -> None:
-    """Refuse an image with no box if a file of its name holds boxes that nothing could read."""
+    """Refuse an image with no box if some file seems to hold boxes for it that nothing could read."""
     used = {sample.label_file for sample in dataset.samples}
     used |= {Path(each.path) for each in tree.findings.problems if isinstance(each, FileError)}
     others = Namesakes(path for path in tree.ending(".json", ".txt", ".xml", ".csv") if path not in used)
-    images = Namesakes(tree.images)
+    images = tree.stems
     for image in (sample.image for sample in dataset.samples if not len(sample.boxes)):
         for other in others.near(image.stem, image.parent) + others.near(image.name, image.parent):
             nearest = max(nearness(other, each) for each in [image, *images.near(image.stem, other.parent)])
             if nearness(other, image) >= nearest and _holds_boxes(other):
-                problem = f"these labels are in another format than the rest, so {image} would have none."
-                tree.findings.problems.append(FileError(other, f"{problem} Save them all in one format."))
+                problem = (
+                    f"these labels are in another format or folder than the rest, so {image} would have none."
+                )
+                tree.findings.problems.append(FileError(other, f"{problem} Save them all alike."))
+    if background := _by_last_word(sample.image for sample in dataset.samples if not sample.label_file):
+        tables = [path for path in tree.ending(".json", ".jsonl", ".xml", ".csv") if path not in used]
+        _check_unknown_tables(tree, [path for path in tables if path.stem not in images], background)
+
+
+def _check_unknown_tables(tree: Tree, paths: list[Path], background: dict[str, Path]) -> None:
+    """Refuse a file in no known format that has boxes and names a background image, unless it has scores."""
+    known = cache(lambda: {*coco_files(tree), *voc_files(tree)})
+    for path in paths:
+        text = _text(path)
+        image = _first_named(text, background) if _A_BOX.search(text) and not _A_SCORE.search(text) else None
+        if image and not format_of(path) and path not in known():
+            problem = f"this is in no format that is read, but seems to hold boxes for {image}."
+            fix = "Save them like the other labels, or move the file out of the dataset."
+            tree.findings.problems.append(FileError(path, f"{problem} {fix}"))
 
 
 def _read_on_trial(tree: Tree, reader: Reader, wanted: set[Path]) -> Dataset | None:
     """Read the labels of the wanted images. A fault matters only in a file that may hold some of those."""
-    own, images = Namesakes(wanted), Namesakes(tree.images)
+    own, images, names = Namesakes(wanted), tree.stems, _by_last_word(wanted)
 
     def matters(path: Path) -> bool:
         if path.stem in images:
             return path.stem in own and _holds_boxes(path)
-        return _names_any(path, wanted)
+        return bool(_first_named(_text(path), names))
 
     trial = tree.on_trial(wanted)
     try:
@@ -126,14 +150,19 @@ def _add(tree: Tree, dataset: Dataset, second: Dataset, new: list[Sample]) -> No
 
 
 def _holds_boxes(path: Path) -> bool:
-    with suppress(FileError):
-        return bool(_A_BOX.search(read_text(path)))
-    return False
+    return bool(_A_BOX.search(_text(path)))
 
 
-def _names_any(path: Path, images: set[Path]) -> bool:
-    """Whether a file has the name of any of these images in it."""
+def _text(path: Path) -> str:
     with suppress(FileError):
-        words = set(re.findall(r"[\w.-]+", folded(read_text(path, LARGEST_JSON_FILE))))
-        return any(re.split(r"[^\w.-]", folded(image.name))[-1] in words for image in images)
-    return False
+        return read_text(path, LARGEST_JSON_FILE)
+    return ""
+
+
+def _by_last_word(images: Iterable[Path]) -> dict[str, Path]:
+    """Index images by the end of their names, which can be found in a text of any format."""
+    return {_WORD.findall(folded(image.name))[-1]: image for image in images}
+
+
+def _first_named(text: str, images: dict[str, Path]) -> Path | None:
+    return next(filter(None, (images.get(word[0]) for word in _WORD.finditer(folded(text)))), None)

@@ -1,4 +1,4 @@
-"""Text labels whose rows have a class's name and a box's corners in pixels, as KITTI's and OIDv4's do."""
+"""Text labels whose rows have a class's name and corners in pixels, as KITTI's, OIDv4's and DOTA's do."""
 
 import re
 from contextlib import suppress
@@ -8,18 +8,20 @@ from darknet_py.dataset.classes import class_name
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.readers.annotations import Annotation, Shape
 from darknet_py.dataset.readers.layout import READING
+from darknet_py.dataset.readers.outlines import around_points, points_of
 from darknet_py.dataset.readers.pairing import with_boxes
 from darknet_py.dataset.readers.pixels import number
 from darknet_py.dataset.readers.tree import Tree
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
-from darknet_py.formats.text import read_lines
+from darknet_py.formats.text import Line, read_lines
 from darknet_py.system.progress import tracked
 
 _SAMPLED = 20
 _IGNORED = "dontcare"  # KITTI's name for a region that was not labelled.
 _KITTI_NUMBERS = 14, 15  # The second has a score.
-_ROW = "A row is: name left top right bottom, or KITTI's fifteen fields."
+_DOTA_HEADER = "imagesource:", "gsd:", "acquisition"
+_ROW = "A row is: name left top right bottom, or KITTI's fifteen fields, or DOTA's four corners and a name."
 
 
 def has_named_rows(paths: list[Path]) -> bool:
@@ -27,7 +29,7 @@ def has_named_rows(paths: list[Path]) -> bool:
     rows = []
     for path in paths[:: len(paths) // _SAMPLED + 1] if len(paths) > 1000 else paths:
         with suppress(FileError):
-            rows += [text for _, text in read_lines(path)[:1]]
+            rows += [text for _, text in _rows(path)[:1]]
     named = 0
     for text in rows:
         with suppress(ValueError):
@@ -46,9 +48,13 @@ def read_named_rows(tree: Tree, samples: list[Sample], listed: list[str]) -> Dat
     return with_boxes(tree, "text labels with names and corners", samples, pairs, names)
 
 
+def _rows(path: Path) -> list[Line]:
+    return [line for line in read_lines(path) if not line.text.lower().startswith(_DOTA_HEADER)]
+
+
 def _read(tree: Tree, path: Path) -> list[Shape]:
     rows = []
-    for line, text in read_lines(path):
+    for line, text in _rows(path):
         try:
             name, (left, top, right, bottom) = _parsed(text)
         except ValueError as error:
@@ -62,12 +68,22 @@ def _read(tree: Tree, path: Path) -> list[Shape]:
     return rows
 
 
+def _is_dota(fields: list[str], words: list[int]) -> bool:
+    """Whether a row is four corners, a name and perhaps a flag for difficult. The name may be a number."""
+    if words:
+        return words[0] == 8
+    return len(fields) == 10 and fields[-1] in ("0", "1", "2") and max(map(number, fields[1:8])) > 2
+
+
 def _parsed(text: str) -> tuple[str, list[float]]:
     """The name, which may have several words and come first or last, and the corners."""
     fields = re.split(r"[\s,;]+", text.strip(",;"))
     words = [
         index for index, field in enumerate(fields) if not re.fullmatch(r"[-+.\de]*\d\.?", field, re.ASCII)
     ]
+    if _is_dota(fields, words):
+        name = fields[8:-1] if len(fields) > 9 and fields[-1] in ("0", "1", "2") else fields[8:]
+        return " ".join(name), list(around_points(points_of(fields[:8])))
     if not words:
         raise ValueError("this row has no class name")
     first = words[0] == 0

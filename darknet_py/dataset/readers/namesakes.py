@@ -1,5 +1,6 @@
 """Files that share a name, indexed so that the nearest to a path are found without trying them all."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,6 +9,11 @@ from urllib.parse import unquote
 from darknet_py.dataset.readers.naming import folded
 
 _FEW = 8
+# Label Studio puts a hash before an uploaded file's name, and Roboflow the old suffix and a hash after it.
+_ADDED = re.compile(
+    r"^([0-9a-f]{8}|[0-9a-f]{32})(-|__)|(_(jpe?g|png|bmp|webp))?\.rf\.\w+$|\.(jpe?g|png|bmp|webp)$",
+    re.IGNORECASE,
+)
 
 
 class Namesakes:
@@ -46,3 +52,23 @@ def _keys(folder: Path) -> Iterator[object]:
     yield "in", parts
     for count in range(len(parts)):
         yield from (("under", parts[: count + 1]), ("ending", parts[count:]), parts[count])
+
+
+class Renamed:
+    """Files by their names as exporters change them. Only one of two names that match has been changed."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._as_named: dict[str, list[Path]] = defaultdict(list)
+        self._as_first_named: dict[str, list[Path]] = defaultdict(list)
+        for path in paths:
+            self._as_named[_plain(path.stem)].append(path)
+            self._as_first_named[_plain(_ADDED.sub("", path.stem))].append(path)
+
+    def matching(self, stem: str) -> list[Path]:
+        plain, first = _plain(stem), _plain(_ADDED.sub("", stem))
+        return self._as_named.get(plain) or self._as_named.get(first) or self._as_first_named.get(plain, [])
+
+
+def _plain(stem: str) -> str:
+    """Uploading turns a name's spaces into underscores and drops its brackets. Roboflow puts hyphens."""
+    return re.sub(r"[\s_.-]+", "_", re.sub(r"[^\w\s.-]", "", stem_of(stem))).strip("_")

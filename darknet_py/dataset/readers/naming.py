@@ -9,6 +9,7 @@ SPLITS = "train", "valid", "test"
 _SPLIT_WORDS = {"train": "train", "training": "train", "trainval": "train", "test": "test", "testing": "test"}
 _SPLIT_WORDS |= dict.fromkeys(("val", "valid", "validation", "validate", "eval", "minival"), "valid")
 _PLAIN_WORDS = {"obj", "data", "set", "image", "images", "img", "imgs", "instances", "annotations", "coco"}
+_PLAIN_WORDS |= {"list", "files", "filenames", "ids", "split", "paths"}
 
 
 def folded(text: str) -> str:
@@ -40,7 +41,8 @@ def nearness(label: Path, image: Path) -> tuple[bool, int, int, bool]:
 
 def split_named(name: str, strictly: bool = False) -> str | None:
     """The split that a file or folder is called after. Unless ``strictly``, other words may be with it."""
-    words = set(re.findall(r"[a-z]+", name.lower())) - _PLAIN_WORDS
+    words = {re.sub("(?<=.)(list|set|files)$", "", word) for word in re.findall("[a-z]+", name.lower())}
+    words -= _PLAIN_WORDS
     splits = {_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS}
     return splits.pop() if len(splits) == 1 and (len(words) == 1 or not strictly) else None
 

@@ -20,14 +20,15 @@ Size = tuple[float, float]
 _SLACK = 1.05  # Boxes that reach no further than this were drawn on an image of that size.
 _TELLING_COUNT = 10  # So many boxes do not all keep to the top left by chance.
 _LARGEST = 1e9
+# A comma before three digits might group thousands, so that one is read only after a lone zero.
+_DECIMAL_COMMA = re.compile(r"(?<=^0),|,(?!\d{3}\s*$)")
 
 
 def number(value: object) -> float:
     """Raises ``ValueError`` with the cause."""
     if isinstance(value, str | int | float) and not isinstance(value, bool):
         with suppress(ValueError, OverflowError):
-            # A comma before three digits might group thousands, so that one is not read.
-            read = float(re.sub(r",(?!\d{3}\s*$)", ".", value) if isinstance(value, str) else value)
+            read = float(_DECIMAL_COMMA.sub(".", value) if isinstance(value, str) else value)
             if abs(read) < _LARGEST:
                 return read
     shown = repr(value)[:40] if isinstance(value, str | float | None) else "a value"

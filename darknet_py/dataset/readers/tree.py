@@ -7,12 +7,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
+from urllib.parse import unquote
 
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import SUFFIXES, check_image
-from darknet_py.dataset.readers.namesakes import Namesakes
+from darknet_py.dataset.readers.namesakes import Namesakes, Renamed
 from darknet_py.dataset.readers.naming import first_split, folded
 from darknet_py.errors import FileError
 from darknet_py.formats.lists import CVAT_PREFIX, typed_path
@@ -20,8 +22,11 @@ from darknet_py.formats.project import DATA, OLD_RECORD, RECORD
 
 DARKMARK_CACHE = "darkmark_image_cache"  # Resized and tiled copies of the images beside it.
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", DARKMARK_CACHE}
-UNLISTED = "Images that are in none of the dataset's splits, left out"
 _DEEPEST_END = 64
+_MOST_NAMES = 64
+_A_SUFFIX = re.compile(
+    f"({'|'.join(map(re.escape, [*SUFFIXES, '.heic', '.xml', '.json', '.txt']))})$", re.IGNORECASE
+)
 _MOVED = "Paths that lead nowhere as written, each matched by its end to a file of the dataset"
 
 
@@ -56,16 +61,37 @@ class Tree:
         self.bad_images: list[FileError] = []  # Those that are named but are not there, or cannot be read.
         self.left_out: dict[Path, str] = {}  # Images that have no sample, each with the warning to give.
         self.wanted: set[Path] | None = None  # The only images to make samples of, if not all.
-        self.files = sorted(self._walk(), key=lambda path: path.parts)
+        # Gives a folder that lasts as long as the dataset is open, for images that lie inside label files.
+        self.spare_folder: Callable[[], Path] | None = None
+        self.lists_read: set[Path] = set()  # Lists of images that have given their splits.
+        self.lenders: list[Tree] = []  # Those whose images it has borrowed.
+        self._index(self._walk())
+
+    def _index(self, files: Iterable[Path]) -> None:
+        self.files = sorted(set(files), key=lambda path: path.parts)
         self.images = self.ending(*SUFFIXES)
-        self._known = {*self.files, root, *(above for path in self.files for above in self._above(path))}
+        self.stems, self._renamed = Namesakes(self.images), cache(lambda: Renamed(self.images))
+        self._known = {*self.files, self.root}
+        for folder in {path.parent for path in self.files}:
+            self._known.update([folder, *folder.parents[: len(self.inside(folder))]])
         # The files and folders by each end of their paths, name first.
         self._ends: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-        for path in sorted(self._known - {root}, key=lambda path: path.parts):
+        for path in sorted(self._known - {self.root}, key=lambda path: path.parts):
             backwards = tuple(map(folded, reversed(path.parts)))
-            for count in range(1, min(len(path.parts) - len(root.parts) + 2, len(backwards)) + 1):
+            for count in range(1, min(len(self.inside(path)) + 2, len(backwards)) + 1):
                 self._ends[backwards[:count]].append(path)
         self._matches: dict[str, tuple[list[Path], Namesakes]] = {}
+
+    def borrow(self, lenders: list["Tree"], everything: bool) -> None:
+        """Take the images of other trees in place of its own, and perhaps their other files too."""
+        self.lenders = lenders
+        borrowed = [path for tree in lenders for path in (tree.files if everything else tree.images)]
+        self._index([*set(self.files).difference(self.images), *borrowed])
+
+    def inside(self, path: Path) -> tuple[str, ...]:
+        """Return the names in a path that come after the root, or after the root of the tree that lent it."""
+        roots = (tree.root.parts for tree in (*self.lenders, self))
+        return path.parts[next((len(root) for root in roots if path.parts[: len(root)] == root), 0) :]
 
     def on_trial(self, wanted: set[Path] | None = None) -> "Tree":
         """Return a view of the same files, in which what a reader finds wrong is kept apart."""
@@ -75,6 +101,16 @@ class Tree:
 
     def ending(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
+
+    def extracted(self, label_file: Path, image: bytes) -> Path:
+        """Write the image that a label file holds outside the dataset, and return its path."""
+        path = label_file.with_suffix(".png" if image.startswith(b"\x89PNG") else ".jpg")
+        if not self.spare_folder:
+            raise FileError(label_file, f"its image is only inside it. Save that as {path.name}.")
+        path = self.spare_folder() / path.relative_to(self.root)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(image)
+        return path
 
     def named(self, name: str) -> list[Path]:
         """The files and folders of that name, in any case."""
@@ -90,6 +126,8 @@ class Tree:
         return alike[0] if len(alike) == 1 else None
 
     def images_in(self, folder: Path) -> list[Path]:
+        if folder == self.root:
+            return self.images
         if folder not in self._known:
             return Tree(folder, False, self.findings).images
         first = bisect_left(self.images, folder.parts, key=lambda image: image.parts)
@@ -114,10 +152,33 @@ class Tree:
                     if (found := Path(os.path.normpath(folder / path))).exists():
                         self.findings.warn("Paths that lead out of the dataset's folder, followed", found)
                         return found
-        if len(matches := self.by_end(text)) != 1:
+        if (
+            len(
+                matches := self.by_end(text)
+                or (self.images_called(text) if path.suffix.lower() in SUFFIXES else [])
+            )
+            != 1
+        ):
             return None
-        self.findings.warn(_MOVED, text)
+        if not self.lenders:
+            self.findings.warn(_MOVED, text)
         return matches[0]
+
+    def images_called(self, text: str, near: Path | None = None) -> list[Path]:
+        """Return the images that a name may mean, though it has another suffix or an exporter changed it."""
+
+        def images(name: str) -> list[Path]:
+            return [
+                path for path in self.by_end(name, near) if path.suffix.lower() in SUFFIXES and path.is_file()
+            ]
+
+        if found := images(text) or images(text := unquote(text)):
+            return found
+        folder, _, name = text.strip("\"'").replace("\\", "/").rpartition("/")
+        stem = _A_SUFFIX.sub("", name)
+        alike = self.stems.near(stem, near or self.root) or self._renamed().matching(stem)
+        names = dict.fromkeys(path.name for path in alike[:_MOST_NAMES])
+        return [image for each in names for image in images(f"{folder}/{each}")]
 
     def by_end(self, text: str, near: Path | None = None) -> list[Path]:
         """Those that share the most of the path's end. Of very many, only a few ``near`` that folder."""
@@ -132,17 +193,18 @@ class Tree:
         split = first_split(backwards[:3])
 
         def fits(path: Path) -> bool:
-            return not split or first_split(path.parts[len(self.root.parts) :][::-1]) in (split, None)
+            return not split or bool(self.lenders) or first_split(self.inside(path)[::-1]) in (split, None)
 
         for count in range(len(backwards), 0, -1):
             if matches := list(filter(fits, self._ends.get(backwards[:count], []))):
                 return matches
-            if count > 1 and any(each.is_dir() for each in self._ends.get(backwards[1:count], [])):
+            if count > 1 and any(map(self._holds_images, self._ends.get(backwards[1:count], []))):
                 return []  # The folder is there, and lacks the file.
         return []
 
-    def _above(self, path: Path) -> Iterable[Path]:
-        return path.parents[: len(path.parts) - len(self.root.parts)]
+    def _holds_images(self, folder: Path) -> bool:
+        first = bisect_left(self.images, folder.parts, key=lambda image: image.parts)
+        return first < len(self.images) and self.images[first].is_relative_to(folder)
 
     def _walk(self) -> Iterator[Path]:
         """Links are followed, since images/ is often one, but not back to where they came from."""

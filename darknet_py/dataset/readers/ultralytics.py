@@ -58,6 +58,13 @@ def describe_yaml(tree: Tree, path: Path) -> Description:
     return description
 
 
+def yaml_classes(path: Path) -> ClassList:
+    keys = _top_level(path)
+    if "names" not in keys:
+        raise FileError(path, f"this file has no class names. {_EXAMPLE}")
+    return ClassList(_names(path, keys["names"]), [path])
+
+
 def _add_place(
     tree: Tree, description: Description, split: str, node: yaml.Node, folders: list[Path]
 ) -> None:
@@ -69,9 +76,13 @@ def _add_place(
         description.add_list(tree, split, place, folders)
     elif place and (images := tree.images_in(place)):
         description.add(split, images)
+    elif tree.lenders:
+        return  # The images came apart from the labels, whose folders tell the splits.
     elif split == "train":
         problem = f"{text[:300]} is neither a list nor a folder of images in the dataset. Correct the path."
-        raise FileError(path, f"{problem} Nothing is downloaded.", _line(node))
+        raise FileError(
+            path, f"{problem} Nothing is downloaded, but init takes a folder of images too.", _line(node)
+        )
     else:  # Roboflow names all three, even those that are empty.
         tree.findings.warn(f"Splits that {path.name} names, but that have no images", text)
 

@@ -1,7 +1,7 @@
 """Pascal VOC: one XML file to an image, with boxes in pixels."""
 
+import math
 import re
-from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -13,26 +13,26 @@ from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.readers.annotations import Annotation, Shape
 from darknet_py.dataset.readers.documents import AGAIN, read_xml
 from darknet_py.dataset.readers.layout import READING
-from darknet_py.dataset.readers.namesakes import Namesakes
-from darknet_py.dataset.readers.naming import folded, split_named
+from darknet_py.dataset.readers.outlines import around_points, from_centre, points_of
 from darknet_py.dataset.readers.pairing import read_annotations
 from darknet_py.dataset.readers.pixels import declared_size, number, turned_corners
+from darknet_py.dataset.readers.records import numbers
 from darknet_py.dataset.readers.tree import Tree
 from darknet_py.errors import FileError
-from darknet_py.formats.limits import LARGEST_LIST_FILE
-from darknet_py.formats.lists import typed_path
-from darknet_py.formats.text import read_lines, read_text
+from darknet_py.formats.text import read_text
 from darknet_py.system.progress import tracked
 
 _CORNERS = "xmin", "ymin", "xmax", "ymax"
+_SHAPES = "robndbox", "polygon", "bndbox"
+_OF_A_POINT = r"(\d*|_[a-z]+_[a-z]+)"
 
 
 def voc_files(tree: Tree) -> list[Path]:
     """Those that are VOC's by their name or their start, malformed or not."""
-    stems, found = Namesakes(tree.images), []
+    stems, found = tree.stems, []
     for path in tree.ending(".xml"):
         with suppress(FileError):
-            if path.stem in stems or re.search(r"<annotation[\s>]", read_text(path)):
+            if path.stem in stems or re.search(r"(?i)<annotation[\s>]", read_text(path)):
                 found.append(path)
     return found
 
@@ -47,7 +47,6 @@ def read_voc(tree: Tree, paths: list[Path]) -> Dataset:
     dataset = read_annotations(tree, "Pascal VOC XML", annotations, True)
     if from_one:
         dataset.notes.append("Boxes at the edge start at 1 and none at 0, so pixels are counted from 1.")
-    _split_by_image_sets(tree, dataset)
     return dataset
 
 
@@ -60,6 +59,8 @@ def _read(tree: Tree, path: Path) -> Annotation:
     objects = []
     # Only an object's own children count: its parts, such as a person's hands, have names and boxes too.
     for index, element in enumerate([*root.findall("object"), *root.findall("objects/object")], 1):
+        if element.findtext("deleted", "").strip() == "1":  # The first LabelMe keeps what was deleted.
+            continue
         try:
             name = class_name(element.findtext("name"), path)
             boxes = element.findall("bndbox") or [element]
@@ -77,10 +78,27 @@ def _read(tree: Tree, path: Path) -> Annotation:
 def _corners(element: Element, box: Element) -> tuple[float, ...]:
     values = [box.findtext(corner) for corner in _CORNERS]
     if None in values:
-        raise ValueError(f"it needs a <bndbox> with {', '.join(_CORNERS)}")
+        return _other_shape(element)
     left, top, right, bottom = map(number, values)
     attributes = {each.findtext("name"): each.findtext("value") for each in element.iterfind("attributes/*")}
     return turned_corners(left, top, right, bottom, number(attributes.get("rotation") or 0))
+
+
+def _other_shape(element: Element) -> tuple[float, ...]:
+    """Enclose a rotated box or a polygon, which programs have added to VOC in several ways."""
+    for shape in (each for tag in _SHAPES for each in element.findall(tag)):
+        values = {each.tag: each.text for each in shape}
+        if "cx" in values:  # roLabelImg and labelImg2, in radians.
+            x, y, width, height, angle = numbers(values, "cx", "cy", "w", "h", "angle")
+            return from_centre(x, y, width, height, math.degrees(angle))
+        # The points are <x1> and <y1>, or <x_left_top> and <y_left_top>, or each is a <pt> with <x> and <y>.
+        xs, ys = (
+            [each.text for each in shape.iter() if re.fullmatch(axis + _OF_A_POINT, each.tag)]
+            for axis in "xy"
+        )
+        if len(xs) == len(ys) > 2:
+            return around_points(points_of(list(zip(xs, ys, strict=True))))
+    raise ValueError(f"it needs a <bndbox> with {', '.join(_CORNERS)}, a <robndbox> or a <polygon>")
 
 
 def _counts_from_one(annotations: list[Annotation]) -> bool:
@@ -91,36 +109,3 @@ def _counts_from_one(annotations: list[Annotation]) -> bool:
 
 def _from_zero(shape: Shape) -> Shape:
     return shape._replace(corners=[value - 1 for value in shape.corners])
-
-
-def _split_by_image_sets(tree: Tree, dataset: Dataset) -> None:
-    """Follow any image sets. Lists for one class, such as dog_train.txt, give way to whole ones."""
-    whole: dict[Path, list[tuple[str, Path]]] = defaultdict(list)
-    by_class: dict[Path, list[tuple[str, Path]]] = defaultdict(list)
-    for path in tree.ending(".txt"):
-        above = [folded(part) for part in path.parent.parts[-2:]]
-        if above == ["imagesets", "main"] or "imagesets" in above[1:]:
-            home = path.parents[1 + (above[1] == "main")]
-            (prefix, _, name) = folded(path.stem).rpartition("_")
-            if split_named(name, strictly=True) and path.stat().st_size:
-                (by_class if prefix else whole)[home].append((name, path))
-    samples = {sample.image: sample for sample in dataset.samples}
-    if whole or by_class:
-        for sample in dataset.samples:
-            sample.splits = set()
-    stems = Namesakes(samples)
-    for home, paths in (by_class | whole).items():
-        for name, path in sorted(paths, key=lambda item: item[0] == "trainval"):
-            for line, text in read_lines(path, LARGEST_LIST_FILE):
-                # A class's list ends each line with whether the image has that class.
-                given = typed_path(text if home in whole else re.sub(r"\s+(-1|0|1)$", "", text[:5000]))
-                near = home / given.parent
-                found = stems.near(given.name, near) or stems.near(given.stem, near)
-                found = [image for image in found if image.is_relative_to(home)] or found
-                found = [image for image in found if image.parent.name == given.parent.name] or found
-                if not found and not text.startswith("#"):
-                    problem = f"{text[:300]} is not an image of the dataset. Correct or remove the line."
-                    tree.bad_images.append(FileError(path, problem, line))
-                for image in found:
-                    if name != "trainval" or "valid" not in samples[image].splits:
-                        samples[image].splits.add(split_named(name) or "train")

@@ -4,23 +4,29 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 
 from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.images import SUFFIXES
-from darknet_py.dataset.readers.class_lists import CLASS_LISTS, agreed_classes, check_against, class_lists
-from darknet_py.dataset.readers.layout import measured, read_text_labels, split_by_folder, with_background
+from darknet_py.dataset.readers.class_lists import agreed_classes, check_all_against, is_class_list
+from darknet_py.dataset.readers.layout import (
+    UNLISTED,
+    measured,
+    read_text_labels,
+    split_by_folder,
+    with_background,
+)
 from darknet_py.dataset.readers.named_rows import has_named_rows, read_named_rows
-from darknet_py.dataset.readers.namesakes import Namesakes
-from darknet_py.dataset.readers.naming import nearness, split_named
-from darknet_py.dataset.readers.tree import DARKMARK_CACHE, UNLISTED, Tree
+from darknet_py.dataset.readers.naming import split_named
+from darknet_py.dataset.readers.text_files import label_files
+from darknet_py.dataset.readers.tree import DARKMARK_CACHE, Tree
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
-from darknet_py.formats.labels import label_paths, read_labels
+from darknet_py.formats.labels import read_labels
 from darknet_py.formats.limits import LARGEST_LIST_FILE, MOST_CHANNELS
 from darknet_py.formats.lists import existing_file
+from darknet_py.formats.names import BACKGROUND
 from darknet_py.formats.text import read_lines
 
 
@@ -36,12 +42,17 @@ class Description:
     images: dict[Path, set[str]] = field(default_factory=dict)  # With their splits. Empty means all.
     missing: list[FileError] = field(default_factory=list)
 
+    def fits(self, classes: ClassList) -> bool:
+        """Whether any count that it states is that of these classes, with or without placeholders."""
+        return self.count in (0, len(classes), len(classes) + classes.first_id)
+
     def add(self, split: str, images: Iterable[Path]) -> None:
         for image in images:
             self.images.setdefault(image, set()).add(split)
 
     def add_list(self, tree: Tree, split: str, path: Path, folders: list[Path]) -> None:
         lines = read_lines(path, LARGEST_LIST_FILE)
+        tree.lists_read.add(path)
         if not lines or any(DARKMARK_CACHE in line.text for line in lines):
             tree.findings.warn("Lists that are empty or name DarkMark's resized copies, not used", path)
             return
@@ -69,36 +80,9 @@ def describe_by_lists(tree: Tree) -> Description:
     return description
 
 
-def label_files(tree: Tree, images: Iterable[Path]) -> dict[Path, Path]:
-    """The label file of each image that has one."""
-    found, images, texts = {}, list(images), Namesakes(tree.ending(".txt"))
-    for image in images:
-        exists = tree.at if tree.sealed or tree.at(image) else existing_file
-        places = [*label_paths(image), image.with_name(f"{image.name}.txt")]
-        escaped = (
-            each
-            for place in places
-            for each in texts.near(place.stem, place.parent)
-            if each.parent == place.parent
-        )
-        if label := next(filter(None, chain(map(exists, places), escaped)), None):
-            found[image] = label
-    # Folders of other names pair up too. Only whole folders do, or a detector's output might be taken.
-    served = {path.parent for pair in found.items() for path in pair}
-    labels = Namesakes(path for path in tree.ending(".txt") if path.parent not in served)
-    owners = Namesakes(images)
-    for image in images:
-        if image.parent not in served and (candidates := labels.near(image.stem, image.parent)):
-            label = max(candidates, key=lambda each: nearness(each, image))
-            rivals = owners.near(image.stem, label.parent)
-            if nearness(label, image) >= max(nearness(label, each) for each in rivals):
-                found[image] = label
-    return found
-
-
 def read_yolo(tree: Tree, description: Description) -> Dataset:
     findings, listed = tree.findings, description.images
-    labels = label_files(tree, dict.fromkeys([*listed, *tree.images]))
+    labels = label_files(tree, dict.fromkeys([*listed, *tree.images]), findings.problems)
     if any("train" in splits for splits in listed.values()):
         samples = [Sample(image, splits=own, label_file=labels.get(image)) for image, own in listed.items()]
         for image in tree.images:
@@ -113,27 +97,31 @@ def read_yolo(tree: Tree, description: Description) -> Dataset:
     if has_named_rows([sample.label_file for sample in samples if sample.label_file]):
         return read_named_rows(tree, samples, description.classes.names)
     classes, notes = _classes(tree, description)
-    read_text_labels(samples, len(classes), findings, keypoints=description.keypoints)
+    read_text_labels(samples, len(classes) + classes.first_id, findings, keypoints=description.keypoints)
     _warn_of_orphans(tree, set(labels.values()))
-    if not classes:
-        classes = ClassList.numbered(
-            int(max((each.boxes[:, 0].max(initial=0) for each in samples), default=0)) + 1
-        )
+    ids = {int(class_id) for sample in samples for class_id in sample.boxes[:, 0]}
+    classes = by_label_id(classes, ids) if classes else ClassList.numbered(max(ids, default=0) + 1)
     return Dataset(tree.root, description.kind, classes, measured(tree, samples), notes)
+
+
+def by_label_id(classes: ClassList, ids: set[int]) -> ClassList:
+    """Give each class the id that the labels use. Programs differ on whether placeholders take up ids."""
+    skipped = min([classes.first_id, *ids])
+    if ids and max(ids) >= skipped + len(classes):
+        problem = f"the labels have ids from {min(ids)} to {max(ids)}, but this has {len(classes)} classes."
+        raise FileError(
+            classes.files[0], f"{problem} Give each id a name, on a line of its own from id 0 on."
+        )
+    return ClassList([BACKGROUND] * skipped + classes.names, classes.files)
 
 
 def _classes(tree: Tree, description: Description) -> tuple[ClassList, list[str]]:
     """Return the classes, if they or their number are known, and a note on where they come from."""
     if classes := description.classes:
-        with suppress(FileError):
-            for other in class_lists(tree):
-                # A classes.txt is the labelling program's own record.
-                check_against(classes, other, tree.findings, other.files[0].name.lower() == "classes.txt")
-                if other.agrees_with(classes) and other.files[0] not in classes.files:
-                    classes.files += other.files
+        check_all_against(tree, classes)
         return classes, []
     if classes := agreed_classes(tree):
-        if description.count not in (0, len(classes)):
+        if not description.fits(classes):
             counts = f"it gives {description.count} classes, but {classes.files[0]} has {len(classes)} names."
             raise FileError(description.path, f"{counts} Make them the same.")
         note = f"The class names are those in {classes.files[0]}."
@@ -149,13 +137,13 @@ def _classes(tree: Tree, description: Description) -> tuple[ClassList, list[str]
 def _lists_images(path: Path) -> bool:
     with suppress(FileError):
         lines = read_lines(path, LARGEST_LIST_FILE)
-        return any(os.path.splitext(text.strip("\"'"))[1].lower() in SUFFIXES for _, text in lines[:2])  # noqa: PTH122
+        return any(os.path.splitext(text.strip("\"'"))[1].lower() in SUFFIXES for _, text in lines[:1])  # noqa: PTH122
     return False
 
 
 def _warn_of_orphans(tree: Tree, used: set[Path]) -> None:
     for path in tree.ending(".txt"):
-        if path not in used and path.name.lower() not in CLASS_LISTS:
+        if path not in used and not is_class_list(path):
             with suppress(FileError):
                 if len(read_labels(path, MOST_CHANNELS).boxes):
                     tree.findings.warn("Label files with no image in a known format, left out", path)

@@ -4,14 +4,13 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.migration import record_of
-from darknet_py.dataset.opening import open_dataset
+from darknet_py.dataset.opening import open_datasets
 from darknet_py.dataset.samples import Sample, digests_of
 from darknet_py.errors import FileError
 from darknet_py.formats.project import Project
@@ -40,9 +39,7 @@ def assemble(
     )
     related = filter(None, (*map(Project.owning, sources), earlier))
     records = {Project(each.folder.resolve()): record_of(each) for each in related}
-    with ExitStack() as stack:
-        options = {"findings": findings, "skip_bad": skip_bad, "scratch": project.folder, "search": True}
-        datasets = [stack.enter_context(open_dataset(source, **options)) for source in sources]  # type: ignore[arg-type]
+    with open_datasets(sources, findings, skip_bad, project.folder) as datasets:
         for each in datasets:
             _refuse_own_copies(each, project, old)
             digests_of(each.samples)

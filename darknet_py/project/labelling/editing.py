@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from darknet_py.formats.names import lines_to_add
 from darknet_py.formats.text import encoding_of, read_bytes, read_lines
 
 _COUNT = re.compile(r"(?<![^\r\n\ufeff])([ \t]*classes\s*=\s*)\d+", re.IGNORECASE)
@@ -42,7 +43,7 @@ def with_new_classes(path: Path, names: list[str]) -> bytes:
         return file.encoded(_COUNT.sub(lambda found: f"{found[1]}{len(names)}", file.text))
     if suffix in (".yaml", ".yml"):
         return file.encoded(_in_yaml(file.text, names, file.line_end))
-    new = names[len(read_lines(path)) if file.data else 0 :]
+    new = lines_to_add(path, names) if file.data and read_lines(path) else names
     return file.with_lines(new) if new else file.data
 
 

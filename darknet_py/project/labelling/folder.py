@@ -6,14 +6,15 @@ from pathlib import Path
 
 from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.dataset import Dataset
+from darknet_py.dataset.readers.class_lists import is_published_list
 from darknet_py.dataset.readers.named_rows import has_named_rows
 from darknet_py.dataset.readers.recognise import describes_a_dataset
 from darknet_py.dataset.samples import Sample
-from darknet_py.dataset.surroundings import has_other_labels, is_published_list
+from darknet_py.dataset.surroundings import has_other_labels
 from darknet_py.errors import FileError
 from darknet_py.formats.labels import label_paths
 from darknet_py.formats.lists import existing_file
-from darknet_py.formats.names import read_names
+from darknet_py.formats.names import is_placeholder, read_names_file
 from darknet_py.formats.project import CFG
 from darknet_py.project.labelling.editing import with_new_classes
 from darknet_py.system.atomic import keep_copy, make_folder, synced_writer, written_together
@@ -75,7 +76,8 @@ class LabelFolder:
                 self._lists = [path for path in files if path.suffix.lower() != ".json"]
                 for path in self._lists:  # A labelling program may have added to its own list.
                     if not describes_a_dataset(path):
-                        self.classes.names += read_names(path)[len(self.classes) :]
+                        known = sum(not is_placeholder(name) for name in self.classes)
+                        self.classes.names += read_names_file(path).names[known:]
             return
         if not self._lists:
             self._lists = [self.labels_folder / "classes.txt"]

@@ -51,7 +51,8 @@ CASES = {
     "json-deep": ("train.json", "[" * 100_000, "nested too deeply"),
     "json-long-number": ("train.json", "1" * 5000, "too long a number"),
     "json-list": ("train.json", "[1]", '"images"'),
-    "json-unknown": ("x.json", '{"shapes": []}', "x.json is in no format that is read"),
+    "json-no-image": ("x.json", '{"shapes": []}', "this is LabelMe JSON, but it labels no image"),
+    "json-unknown": ("x.json", '{"things": []}', "x.json is in no format that is read"),
     "json-climbs": (
         "x.json",
         edited_json("images", file_name="../../b.jpg"),
