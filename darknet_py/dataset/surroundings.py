@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import image_size
+from darknet_py.dataset.readers.catalogue import format_of
 from darknet_py.dataset.readers.class_lists import is_class_list, is_published_list
 from darknet_py.dataset.readers.naming import split_named
 from darknet_py.dataset.readers.recognise import describes_a_dataset, read_labels_in, text_classes
@@ -66,8 +68,18 @@ class _TopFiles(Tree):
 
 
 def has_other_labels(sample: Sample) -> bool:
-    """Whether an image's labels are in a format such as VOC's or COCO's, and not in a text file."""
-    return bool(sample.label_file and sample.label_file.suffix.lower() != ".txt")
+    """Whether an image's labels are in a format such as VOC's or COCO's, and not in its own text file."""
+    if not (path := sample.label_file):
+        return False
+    return path.suffix.lower() != ".txt" or (
+        path.stem != sample.image.stem and _labels_many(path, path.stat().st_mtime_ns)
+    )
+
+
+@lru_cache
+def _labels_many(path: Path, changed: int) -> bool:
+    """Whether a text file is one such as MOT's gt.txt. The time of its last change keeps the cache true."""
+    return format_of(path) is not None
 
 
 def _possible_roots(folder: Path) -> Iterator[Path]:

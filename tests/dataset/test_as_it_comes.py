@@ -242,6 +242,21 @@ def test_a_model_adds_its_classes_to_such_a_list(text, first):
     )
 
 
+@pytest.mark.parametrize(
+    "case",
+    [reported.one_list_of_all_boxes, reported.format_labelme_json, reported.format_csv],
+    ids=lambda case: case.__name__,
+)
+def test_a_model_labels_a_new_image_of_any_format_and_changes_no_other(case):
+    toy.write_trained(Path("pets"))
+    right = case(Path("data"))
+    folder = min(Path("data").rglob("*.jpg")).parent
+    Image.fromarray(toy.picture(toy.SCENES["a"])).save(folder / "new.png")
+    run("detect", "pets", folder, "--save-labels", "--overwrite", status=1)
+    boxes = {stem: [row[0] for row in rows] for stem, rows in read("data")[0].items()}
+    assert boxes == dict.fromkeys(right["boxes"], NAMES) | {"new": ["blue", "red"]}
+
+
 def test_label_studios_ids_are_those_of_its_notes():
     notes = {"categories": [{"id": 1, "name": "washer"}, {"id": 0, "name": "bolt"}]}
     write({"data/classes.txt": "washer\nbolt", "data/notes.json": json.dumps(notes)})

@@ -21,11 +21,7 @@ PHOTOS = generated(9)[5:]
 def kitti(photos, names):
     files = {f"image_2/{each.name}": each.content for each in photos}
     for each in photos:
-        boxes = zip(each.boxes, np.reshape(each.corners, (-1, 4)), strict=True)
-        rows = (
-            f"{names[int(box[0])]} 0 0 0 {' '.join(map(str, corners))} 1 1 1 0 0 0 0"
-            for box, corners in boxes
-        )
+        rows = (f"{names[kind]} 0 0 0 {' '.join(map(str, box))} 1 1 1 0 0 0 0" for kind, box in each.corners)
         files[f"label_2/{each.stem}.txt"] = lines(rows)
     return files
 

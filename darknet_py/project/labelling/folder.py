@@ -28,7 +28,11 @@ class LabelFolder:
     def __init__(self, path: Path, dataset: Dataset, samples: Sequence[Sample]) -> None:
         self.path, self.dataset, self._listed = path, dataset, {sample.image for sample in samples}
         labels = {sample.image: sample.label_file for sample in samples if sample.label_file}
-        self._labels = {image: path for image, path in labels.items() if path.suffix.lower() == ".txt"}
+        self._labels = {
+            each.image: labels[each.image]
+            for each in samples
+            if each.label_file and not has_other_labels(each)
+        }
         self._other_labels = {image: path for image, path in labels.items() if image not in self._labels}
         self.labels_folder = self._usual_place(next(iter(self._labels), path / "image.jpg")).parent
         self.classes = dataset.classes  # All the dataset's folders share it, so that their ids agree.
