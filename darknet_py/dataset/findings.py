@@ -27,7 +27,7 @@ class Findings:
     warnings: dict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
 
     def warn(self, kind: str, place: object) -> None:
-        """``kind`` says, in the plural, what was found and what is done about it."""
+        """Note a warning. ``kind`` says, in the plural, what was found and what is done about it."""
         self.warnings[kind][str(place)] = None
 
     def bad_image(self, error: FileError, skip_bad: bool | None) -> None:
@@ -62,19 +62,19 @@ class Findings:
         self.warnings.clear()
 
     def warning_lines(self) -> Iterator[str]:
-        """A sentence for each kind, with its count and its first places."""
+        """Give a sentence for each kind, with its count and its first places."""
         for kind, places in self.warnings.items():
             first = [place.rstrip(".") for place in list(places)[:_PLACES_SHOWN]]
             more = f"; and {len(places) - len(first)} more" if len(places) > len(first) else ""
             yield f"{kind} ({len(places)}): {'; '.join(first)}{more}."
 
     def lines(self) -> list[str]:
-        """Each problem once."""
+        """Return the text of each problem, once."""
         texts = (_HEADING.sub("", str(problem)) for problem in self.problems)
         return list(dict.fromkeys(line for text in texts for line in text.split("\n")))
 
     def error(self) -> DarknetError:
-        """All the problems as one, a line each."""
+        """Return all the problems as one error, a line each."""
         if len(set(map(str, self.problems))) == 1:
             return self.problems[0]
         lines = self.lines()

@@ -32,7 +32,7 @@ class DataFile:
         return key in self.entries
 
     def error(self, key: str, problem: str) -> FileError:
-        """``problem`` continues a sentence that starts with the key and its value."""
+        """Make an error about a key. ``problem`` continues a sentence that starts with the key and value."""
         return FileError(self.path, f"{key} = {self._value(key)} {problem}", self.entries[key].line)
 
     def integer(self, key: str, default: int) -> int:
@@ -43,7 +43,7 @@ class DataFile:
         return int(digits[1])
 
     def path_of(self, key: str) -> Path:
-        """The existing file that ``key`` names."""
+        """Find the existing file that ``key`` names."""
         if not self.has(key):
             raise FileError(self.path, f"needs a line {key} = PATH.")
         found = self._find(key)
@@ -56,7 +56,7 @@ class DataFile:
         return found.path
 
     def folder_of(self, key: str, default: str) -> Path:
-        """A folder to write to. A new one goes where the training list's path starts from."""
+        """Return a folder to write to. A new one goes where the training list's path starts from."""
         folder = typed_path(self._value(key) or default) if self.has(key) else Path(default)
         train = self._find("train") if self.has("train") else None
         # A folder of that name here belongs to some other project if this one's list is not here.

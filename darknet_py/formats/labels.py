@@ -45,7 +45,7 @@ class Labels(NamedTuple):
 
 
 def label_paths(image: Path) -> list[Path]:
-    """Where the image's label file may be, best first. Where Darknet would look comes first."""
+    """Return the places where an image's label file may be, with Darknet's own first."""
     beside = image.with_suffix(".txt")
     parts = beside.parts
     places = [beside]
@@ -91,7 +91,7 @@ class LabelReader:
         return Labels(np.array(boxes, np.float32).reshape(-1, 5), oddities, problems, lines)
 
     def doubts(self) -> list[FileError]:
-        """Call it after the last file. Rows with keypoints have one length, and most look the part."""
+        """After the last file, return an error if the long rows could be keypoints or polygons."""
         counts = self._long_rows
         if counts[Oddity.KEYPOINTS] and counts.total() > counts[Oddity.KEYPOINTS]:
             path, line = self._first[Oddity.KEYPOINTS]
@@ -117,7 +117,7 @@ class LabelReader:
 
 
 def read_labels(path: Path, classes: int, as_darknet: bool = False) -> Labels:
-    """One file by itself."""
+    """Read one label file, without regard to the rest of its dataset."""
     return LabelReader(classes, as_darknet).read(path)
 
 
@@ -134,7 +134,7 @@ def _without_track_id(fields: list[str], found: list[Oddity]) -> list[str]:
 
 
 def _long_row(fields: list[str]) -> Oddity | None:
-    """What a row of more than five fields is, or None if it could be either keypoints or a polygon."""
+    """Tell whether a row of more than five fields is keypoints or a polygon. None means either."""
     if len(fields) < 7 or not all(map(_NUMBER.fullmatch, fields)):
         return Oddity.POLYGON
     x, y, width, height, *rest = map(float, fields[1:])
@@ -173,7 +173,7 @@ def _fields(line: str, found: list[Oddity]) -> list[str]:
 
 
 def _rows(fields: list[str]) -> list[list[str]]:
-    """Line breaks mean nothing to Darknet, so a line may hold several boxes."""
+    """Divide a line into its boxes. It may hold several, since Darknet ignores line breaks."""
     later_ids = fields[5::5]
     if len(fields) % 5 == 0 and all(field.isdecimal() for field in later_ids):
         could_be_polygon = len(fields) % 2 == 1 and later_ids and set(later_ids) <= {"0", "1"}
@@ -183,7 +183,7 @@ def _rows(fields: list[str]) -> list[list[str]]:
 
 
 def _box(fields: list[str], classes: int, found: list[Oddity]) -> tuple[float, ...]:
-    """Raises ``ValueError`` with the cause and the fix."""
+    """Read one box, or raise ``ValueError`` with the cause and the fix."""
     if len(fields) < 5 or len(fields) % 2 == 0:
         extra = " Remove the sixth if it is a confidence." if len(fields) == 6 else ""
         raise ValueError(f"this row has {len(fields)} fields, not 5. {_ROW}{extra}")

@@ -27,7 +27,7 @@ class Found(NamedTuple):
 
 
 def typed_path(text: str) -> Path:
-    """A path as people type it: perhaps quoted, with backslashes, or starting with ``~``."""
+    """Read a path as people type it: perhaps quoted, with backslashes, or starting with ``~``."""
     if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
         text = text[1:-1]
     if sys.getfilesystemencoding() == "ascii":  # With no locale set, names on disk are still UTF-8.
@@ -68,7 +68,7 @@ class Locator:
         return rival
 
     def ignoring_case(self, path: Path) -> Path | None:
-        """The one file that differs from ``path`` at most in case and in how accents are encoded."""
+        """Find the one file that differs from ``path`` at most in case and in how accents are encoded."""
         found = Path(path.anchor)
         for part in path.parts[bool(path.anchor) :]:
             names = [part] if part == ".." else self._listing(found).get(_folded(part), [])

@@ -36,7 +36,7 @@ def is_zip(path: Path) -> bool:
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    """Every member is checked before the first is written into the empty ``folder``."""
+    """Unpack a zip into an empty folder. Every member is checked before the first is written."""
     try:
         file = archive.open("rb")
     except OSError as error:
@@ -91,7 +91,7 @@ def _fault(info: zipfile.ZipInfo, name: str, parts: list[str]) -> str | None:
 
 
 def _check_size(archive: Path, infos: list[zipfile.ZipInfo], folder: Path) -> None:
-    """zipfile gives no more of a member than the size that it declares."""
+    """Refuse a zip whose members declare too much. zipfile unpacks no more than a member declares."""
     size, free = sum(info.file_size for info in infos), shutil.disk_usage(folder).free
     unpacks = f"it unpacks to {size / 2**20:,.0f} MiB"
     if size > max(UNPACKED_AT_ANY_RATIO, LARGEST_ZIP_RATIO * archive.stat().st_size):

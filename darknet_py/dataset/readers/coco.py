@@ -24,7 +24,7 @@ _OTHER_TASKS = "captions_", "person_keypoints_", "panoptic_", "stuff_", "image_i
 
 
 def coco_files(tree: Tree) -> list[Path]:
-    """Those that are COCO's by their name or their keys, malformed or not."""
+    """Return the files that are COCO's by their name or their keys, malformed or not."""
     stems, found = tree.stems, []
     paths = [path for path in tree.ending(".json") if path.stem not in stems]
     if any(path.name.startswith("instances_") for path in paths):
@@ -38,7 +38,7 @@ def coco_files(tree: Tree) -> list[Path]:
 
 
 def _has_coco_keys(text: str) -> bool:
-    """Either pair, since a file that is cut short may have only one."""
+    """Whether a text has either pair of COCO's keys. A file that is cut short may have only one."""
     pairs = ('"images"', '"file_name"'), ('"annotations"', '"category_id"')
     return bool(re.match(r"\s*\{", text)) and any(table in text and key in text for table, key in pairs)
 
@@ -136,7 +136,7 @@ def _in_lower_case(value: Any) -> Any:
 
 
 def _key(value: object) -> str:
-    """1, 1.0 and "1" are one id."""
+    """Spell an id in one way, so that 1, 1.0 and "1" are the same."""
     if isinstance(value, list | dict):
         return "not one value"
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -52,7 +52,7 @@ def describe_data_file(tree: Tree, path: Path) -> Description:
 
 
 def _add_unnamed_splits(tree: Tree, description: Description) -> None:
-    """Darknet has no use for test =, so a test.txt is often there without it."""
+    """Add the lists that the .data file omits. Darknet ignores test =, so test.txt often has no line."""
     absent = set(SPLITS).difference(*description.images.values())
     if absent and description.images.keys() < set(tree.images):
         for image, splits in describe_by_lists(tree).images.items():
@@ -61,7 +61,7 @@ def _add_unnamed_splits(tree: Tree, description: Description) -> None:
 
 
 def _settings(path: Path) -> dict[str, cfg.Assignment]:
-    """Unlike ``read_data``, this takes any key: CVAT writes one for each subset, such as Validation."""
+    """Read every key, unlike ``read_data``: CVAT writes one for each subset, such as Validation."""
     settings: dict[str, cfg.Assignment] = {}
     for number, text in read_lines(path):
         if match := _SETTING.fullmatch(text[:5000]):

@@ -25,7 +25,7 @@ _ROW = "A row is: name left top right bottom, or KITTI's fifteen fields, or DOTA
 
 
 def has_named_rows(paths: list[Path]) -> bool:
-    """By the first rows of a few files. A name before fractions is a fault in YOLO's labels instead."""
+    """Whether most files start with a named row in pixels. A name before fractions is a YOLO fault."""
     rows = []
     for path in paths[:: len(paths) // _SAMPLED + 1] if len(paths) > 1000 else paths:
         with suppress(FileError):
@@ -76,7 +76,7 @@ def _is_dota(fields: list[str], words: list[int]) -> bool:
 
 
 def _parsed(text: str) -> tuple[str, list[float]]:
-    """The name, which may have several words and come first or last, and the corners."""
+    """Return the name, which may have several words and come first or last, and the corners."""
     fields = re.split(r"[\s,;]+", text.strip(",;"))
     words = [
         index for index, field in enumerate(fields) if not re.fullmatch(r"[-+.\de]*\d\.?", field, re.ASCII)

@@ -29,7 +29,7 @@ class Namesakes:
         return stem_of(stem) in self._stems
 
     def near(self, stem: str, folder: Path) -> list[Path]:
-        """All with this stem or, if they are many, a few that have most in common with ``folder``."""
+        """Return the files with this stem or, if they are many, a few of those nearest to ``folder``."""
         if len(paths := self._stems.get(stem := stem_of(stem), [])) <= _FEW:
             return paths
         if stem not in self._indexes:
@@ -42,12 +42,12 @@ class Namesakes:
 
 
 def stem_of(stem: str) -> str:
-    """Label Studio writes a label file's name with percent escapes."""
+    """Fold a stem's case and undo the percent escapes that Label Studio writes."""
     return folded(unquote(stem))
 
 
 def _keys(folder: Path) -> Iterator[object]:
-    """The folder itself, each start and each end of its path, and each name in it."""
+    """Give the folder itself, each start and each end of its path, and each name in it."""
     parts = tuple(map(folded, folder.parts))
     yield "in", parts
     for count in range(len(parts)):
@@ -70,5 +70,5 @@ class Renamed:
 
 
 def _plain(stem: str) -> str:
-    """Uploading turns a name's spaces into underscores and drops its brackets. Roboflow puts hyphens."""
+    """Drop the punctuation that uploading drops, and make spaces, dots and hyphens all underscores."""
     return re.sub(r"[\s_.-]+", "_", re.sub(r"[^\w\s.-]", "", stem_of(stem))).strip("_")

@@ -22,7 +22,7 @@ def shared_start(first: Sequence[str], second: Sequence[str]) -> int:
 
 
 def holds_masks(folder: str) -> bool:
-    """Masks and previews have their photos' names. This only settles a tie: photos may show face masks."""
+    """Whether a folder's name suggests masks or previews. It only settles ties: photos may show masks."""
     return bool(
         re.search(
             "mask|segment|visuali[sz]|preview|overlay|thumb|annotated|(^|_)(vis|viz)($|_)",
@@ -40,7 +40,7 @@ def nearness(label: Path, image: Path) -> tuple[bool, int, int, bool]:
 
 
 def split_named(name: str, strictly: bool = False) -> str | None:
-    """The split that a file or folder is called after. Unless ``strictly``, other words may be with it."""
+    """Return the split that a name stands for. Unless ``strictly``, the name may have other words."""
     words = {re.sub("(?<=.)(list|set|files)$", "", word) for word in re.findall("[a-z]+", name.lower())}
     words -= _PLAIN_WORDS
     splits = {_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS}
@@ -52,7 +52,7 @@ def first_split(parts: Sequence[str], strictly: bool = True) -> str | None:
 
 
 def splits_by_path(paths: Sequence[tuple[str, ...]]) -> list[set[str]]:
-    """The split that each path's names put it in. What they all start with says nothing."""
+    """Return the split that each path's names put it in. What they all start with says nothing."""
     start = shared_start(min(paths, default=()), max(paths, default=()))
     strict = {parts: first_split(parts[start:]) for parts in set(paths)}
     loose = {parts: split or first_split(parts[start:], strictly=False) for parts, split in strict.items()}

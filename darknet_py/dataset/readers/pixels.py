@@ -25,7 +25,7 @@ _DECIMAL_COMMA = re.compile(r"(?<=^0),|,(?!\d{3}\s*$)")
 
 
 def number(value: object) -> float:
-    """Raises ``ValueError`` with the cause."""
+    """Read a number of pixels, or raise ``ValueError`` with the cause."""
     if isinstance(value, str | int | float) and not isinstance(value, bool):
         with suppress(ValueError, OverflowError):
             read = float(_DECIMAL_COMMA.sub(".", value) if isinstance(value, str) else value)
@@ -43,7 +43,7 @@ def declared_size(width: object, height: object) -> Size | None:
 
 
 def turned_corners(left: float, top: float, right: float, bottom: float, degrees: float) -> tuple[float, ...]:
-    """What encloses a box turned about its centre. CVAT gives the box before the turn."""
+    """Enclose a box turned about its centre. CVAT gives the box before the turn."""
     if not degrees:
         return left, top, right, bottom
     cos, sin = (abs(function(math.radians(degrees))) for function in (math.cos, math.sin))
@@ -89,7 +89,7 @@ def _upright(corners: np.ndarray, stored: Size, orientation: int) -> np.ndarray:
 
 
 def _frame(group: list[Sample], declared: Size, size: Size, findings: Findings) -> Size:
-    """The size that the boxes were drawn on: either the labels are wrong, or the images were resized."""
+    """Choose the size that the boxes were drawn on: the labels are wrong, or the images were resized."""
     corners = np.concatenate([sample.boxes[:, 1:] for sample in group]).reshape(-1, 2)
     fits_declared, fits_image = (
         bool((corners <= np.multiply(each, _SLACK)).all()) for each in (declared, size)

@@ -113,11 +113,11 @@ class Tree:
         return path
 
     def named(self, name: str) -> list[Path]:
-        """The files and folders of that name, in any case."""
+        """Return the files and folders of that name, in any case."""
         return self._ends.get((folded(name),), [])
 
     def at(self, path: Path) -> Path | None:
-        """The tree's own spelling of ``path``."""
+        """Return the tree's own spelling of a path, if it has that file or folder."""
         if (path := Path(os.path.normpath(path))) in self._known:
             return path
         inside = path.parts[max(len(self.root.parts) - 1, 0) :]
@@ -135,7 +135,7 @@ class Tree:
         return list(takewhile(lambda image: image.is_relative_to(folder), later))
 
     def find(self, text: str, folders: Sequence[Path], outside: bool = True) -> Path | None:
-        """The file or folder that ``text`` means, starting from one of ``folders``.
+        """Find the file or folder that ``text`` means, starting from one of ``folders``.
 
         What the dataset holds comes first: Roboflow's ../train must not reach the dataset next door.
         """
@@ -181,14 +181,14 @@ class Tree:
         return [image for each in names for image in images(f"{folder}/{each}")]
 
     def by_end(self, text: str, near: Path | None = None) -> list[Path]:
-        """Those that share the most of the path's end. Of very many, only a few ``near`` that folder."""
+        """Return the paths that share most of this one's end. Of very many, give a few that are ``near``."""
         if text not in self._matches:
             self._matches[text] = (matches := self._by_end(text)), Namesakes(matches)
         matches, index = self._matches[text]
         return index.near(matches[0].stem, near) if near and matches else matches
 
     def _by_end(self, text: str) -> list[Path]:
-        """A missing train/a.jpg is not valid/a.jpg."""
+        """Match a path by its end, but never take valid/a.jpg for a missing train/a.jpg."""
         backwards = tuple(re.split(r"[\\/]+", folded(text).strip("\"'").rstrip("\\/"))[::-1])[:_DEEPEST_END]
         split = first_split(backwards[:3])
 
@@ -207,7 +207,7 @@ class Tree:
         return first < len(self.images) and self.images[first].is_relative_to(folder)
 
     def _walk(self) -> Iterator[Path]:
-        """Links are followed, since images/ is often one, but not back to where they came from."""
+        """List the files. Links are followed, since images/ is often one, but not in a loop."""
         waiting: list[tuple[Path, tuple[Path, ...]]] = [(self.root, ())]
         while waiting:
             folder, way = waiting.pop()

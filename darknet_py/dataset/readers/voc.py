@@ -28,7 +28,7 @@ _OF_A_POINT = r"(\d*|_[a-z]+_[a-z]+)"
 
 
 def voc_files(tree: Tree) -> list[Path]:
-    """Those that are VOC's by their name or their start, malformed or not."""
+    """Return the files that are VOC's by their name or their start, malformed or not."""
     stems, found = tree.stems, []
     for path in tree.ending(".xml"):
         with suppress(FileError):
@@ -102,7 +102,7 @@ def _other_shape(element: Element) -> tuple[float, ...]:
 
 
 def _counts_from_one(annotations: list[Annotation]) -> bool:
-    """VOC's own files do, and Darknet's script takes 1 off. Many programs count from 0. The edges tell."""
+    """Whether pixels count from 1, as in VOC's own files. The boxes at the edges tell."""
     starts = np.round([shape.corners[:2] for each in annotations for shape in each.shapes], 2)
     return starts.min(initial=1) == 1 and (starts == 1).sum() > max((starts == 2).sum(), 1)
 
