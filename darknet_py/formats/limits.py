@@ -21,5 +21,10 @@ LARGEST_WINDOW = 4096  # The size, stride, dilation or padding of a convolution 
 MOST_BOXES = 100_000  # A head's max=.
 MOST_ANCHORS = 1024
 
+LARGEST_ONNX_FILE = 2**30  # A model to import, and again for the weights that it keeps in other files.
+MOST_ONNX_NODES = 20_000
+MOST_ONNX_VALUES = 2**28  # In one of its tensors, for the batch that it was exported with.
+MOST_ONNX_BFLOPS = 5_000  # For one image, which the check of the conversion must run twice.
+
 LARGEST_REQUEST_FILE = 32 * 2**20  # The body of a request to the server.
 MOST_SERVED_PIXELS = 50_000_000
