@@ -7,6 +7,7 @@ from darknet_py._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from darknet_py import darknet, dnn
+    from darknet_py.conversion.importing.files import import_model
     from darknet_py.errors import DarknetError
     from darknet_py.evaluation.evaluate import evaluate
     from darknet_py.formats.project import Project
@@ -41,6 +42,7 @@ __all__ = [
     "draw",
     "evaluate",
     "export",
+    "import_model",
     "init",
     "review",
     "train",
@@ -62,6 +64,7 @@ _HOMES = {
     "review": "project.review.review",
     "init": "project.initialising",
     "Project": "formats.project",
+    "import_model": "conversion.importing.files",
     "train": "training.train",
 }
 

@@ -18,7 +18,7 @@ PREAMBLE = """\
 # Written by scripts/write_cfgs.py. As it stands, it is set up for COCO's 80 classes.
 #
 # For your own classes, change a copy:
-#   - classes= in every [yolo], and filters= just above each, to (classes + 5) x 3;
+#   - classes= in every [yolo], and filters= just above each, to (classes + 5) x {masks};
 #   - max_batches to about 2000 for each class, and steps to 80% and 90% of that.
 
 [net]
@@ -45,7 +45,7 @@ exposure=1.5
 mosaic={mosaic}
 """
 NET = {"size": 416, "batch": 64, "subdivisions": 1, "rate": 0.001, "momentum": 0.9, "burn_in": 1000}
-NET |= {"iterations": 500200, "steps": "400000,450000", "mosaic": 0}
+NET |= {"iterations": 500200, "steps": "400000,450000", "mosaic": 0, "masks": 3}
 LONG_RUN = {"rate": 0.00261, "iterations": 2000200, "steps": "1600000,1800000"}
 
 
@@ -319,6 +319,80 @@ def yolo_fastest(title: str, width: int, dropout: float) -> Cfg:
     return cfg
 
 
+class YoloxCfg(Cfg):
+    """YOLOX as ``darknet-py import`` converts it: with its batch norm folded in, and one anchor to a level."""
+
+    def __init__(self, title: str, size: int, separable: bool) -> None:
+        credit = "for the weights that Megvii published under the Apache-2.0 licence"
+        super().__init__(f"{title}, {credit}", size=size, subdivisions=8, rate=0.0001, masks=1)
+        self.separable = separable
+
+    def conv(self, filters: int, size: int = 1, stride: int = 1, activation: str = "", **more: int) -> int:
+        shape = {"filters": filters, **more, "size": size, "stride": stride, "pad": 1}
+        return self.add("convolutional", **shape, activation=activation or "swish")
+
+    def spatial(self, channels: int, filters: int, stride: int = 1) -> int:
+        """A 3x3 convolution, which Nano splits into a depthwise and a pointwise one."""
+        if not self.separable:
+            return self.conv(filters, 3, stride)
+        self.depthwise(channels, 3, stride)
+        return self.conv(filters)
+
+    def cross_stage(self, filters: int, count: int = 1, residual: bool = False) -> int:
+        start, half = self.last, filters // 2
+        branch = self.conv(half)
+        for _ in range(count):
+            self.conv(half)
+            end = self.spatial(half, half)
+            branch = self.shortcut(branch) if residual else end
+        self.route(start)
+        self.route(branch, self.conv(half))
+        return self.conv(filters)
+
+    def decoupled_head(self, filters: int, level: int) -> int:
+        stem = self.conv(filters)
+        self.spatial(filters, filters)
+        boxes = self.spatial(filters, filters)
+        self.route(stem)
+        self.spatial(filters, filters)
+        self.route(boxes, self.spatial(filters, filters))
+        self.conv(CLASSES + 5, activation="linear")
+        options = {"mask": level, "anchors": "16,16, 64,64, 256,256", "num": 3, "scale_x_y": 256}
+        loss = {"jitter": 0.3, "ignore_thresh": 0.7, "iou_loss": "ciou", "iou_normalizer": 0.07}
+        return self.add("yolo", classes=CLASSES, **options, **loss)
+
+
+def yolox(title: str, width: int, size: int = 416, separable: bool = False) -> Cfg:
+    cfg, stages, lateral = YoloxCfg(title, size, separable), {}, {}
+    cfg.part("Backbone, whose first layer is Focus and its 3x3 convolution in one")
+    cfg.add("convolutional", filters=width, size=6, stride=2, padding=2, activation="swish")
+    for filters, count in (2 * width, 1), (4 * width, 3), (8 * width, 3):
+        cfg.spatial(filters // 2, filters, 2)
+        stages[filters] = cfg.cross_stage(filters, count, residual=True)
+    cfg.spatial(8 * width, 16 * width, 2)
+    pooled = [cfg.conv(8 * width), cfg.pool(5, 1)]
+    for side in 9, 13:
+        cfg.route(pooled[0])
+        pooled.append(cfg.pool(side, 1))
+    cfg.route(*pooled)
+    cfg.conv(16 * width)
+    cfg.cross_stage(16 * width)
+    cfg.part("Neck, from coarse to fine")
+    for filters in 8 * width, 4 * width:
+        lateral[filters] = cfg.conv(filters)
+        cfg.route(cfg.upsample(), stages[filters])
+        trunk = cfg.cross_stage(filters)
+    for level in range(3):
+        cfg.part(f"Head at stride {8 << level}")
+        if level:
+            channels = 2 * width << level
+            cfg.route(trunk)
+            cfg.route(cfg.spatial(channels, channels, 2), lateral[channels])
+            trunk = cfg.cross_stage(2 * channels)
+        cfg.decoupled_head(4 * width, level)
+    return cfg
+
+
 def texts() -> dict[str, str]:
     cfgs = {
         "yolov3": yolov3(),
@@ -330,6 +404,9 @@ def texts() -> dict[str, str]:
         "yolov7-tiny": yolov7_tiny(),
         "yolo-fastest-1.1": yolo_fastest("Yolo-Fastest 1.1", width=1, dropout=0.15),
         "yolo-fastest-1.1-xl": yolo_fastest("Yolo-Fastest 1.1 XL", width=2, dropout=0.2),
+        "yolox-nano": yolox("YOLOX-Nano", width=16, separable=True),
+        "yolox-tiny": yolox("YOLOX-Tiny", width=24),
+        "yolox-s": yolox("YOLOX-s", width=32, size=640),
     }
     return {f"{name}.cfg": cfg.text for name, cfg in cfgs.items()}
 

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import threading
 from functools import partial
@@ -55,10 +56,16 @@ def real():
 
 @pytest.fixture
 def mirror(real, tmp_path_factory, monkeypatch):
-    """Serves the two Yolo-Fastest models on loopback, to an empty download folder in this process."""
+    """Serves the two Yolo-Fastest models and YOLOX-Nano on loopback, to an empty download folder in this process."""
     served, cache = tmp_path_factory.mktemp("served"), tmp_path_factory.mktemp("cache")
     for name in "yolo-fastest-1.1", "yolo-fastest-1.1-xl":
         (served / f"{name}.weights").write_bytes((real / "models" / name / f"{name}.weights").read_bytes())
+    # This is another export of the published checkpoint, so it has another hash.
+    (served / "yolox_nano.onnx").write_bytes(
+        nano := (real / "models/yolox-nano/yolox_nano.onnx").read_bytes()
+    )
+    entry = pretrained.PUBLISHED["yolox-nano"]._replace(checksum=f"sha256:{hashlib.sha256(nano).hexdigest()}")
+    monkeypatch.setitem(pretrained.PUBLISHED, "yolox-nano", entry)
 
     class Handler(SimpleHTTPRequestHandler):
         def log_request(self, *_):

@@ -26,13 +26,9 @@ def import_model(model: Path, out: Path, names: Path | None, pixels: Any) -> Non
     from darknet_py.formats.names import are_numbers
 
     result = files.import_model(model, out, names=names, pixels=pixels)
-    echo(f"Saved {result.cfg}, {result.weights} and {result.names}")
-    count = len(result.classes)
-    echo(f"The input is {result.width}x{result.height}, and there {f'are {count} classes' if count > 1 else 'is 1 class'}.")
+    echo(str(result))
     if not names:
         naming = "numbered" if are_numbers(result.classes) else "named as COCO's"
         echo(f"The file does not name its classes, so they are {naming}. --names gives yours.")
     if not pixels:
-        echo(f"By its first weights, the file takes {PIXELS[result.pixels]}. If not, give --pixels.")
-    errors = f"boxes differ by {result.box_error:.3f} pixels at most, and scores by {result.score_error:.0e}"
-    echo(f"Checked against the file: {errors}.")
+        echo(f"By its first weights, the file takes {PIXELS[result.pixels]}. If it does not, give --pixels.")

@@ -33,11 +33,13 @@ COMMANDS = {
     "summary": "List a cfg's layers, and check that weights fit it.",
     "anchors": "Fit anchors to a dataset's boxes.",
     "export": "Save a detector as an ONNX file, for other runtimes.",
+    "import": "Convert a YOLOX model from ONNX to a cfg and weights.",
     "partial": "Save the first layers of a weights file.",
     "detector": "Run one of Darknet's own command lines.",
     "selftest": "Check a device's results against the reference.",
     "bench": "Time a network on this machine.",
 }
+_OTHER_MODULES = {"detector": "darknet.detector", "import": "import_model"}
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _TRAINS = "darknet_py.trains"
 INTERRUPTED = 130  # What a shell reports for Ctrl-C.
@@ -99,8 +101,8 @@ class _Program(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"No such command {cmd_name!r}.{suggestion(cmd_name, COMMANDS)}")
-        module = "darknet.detector" if cmd_name == "detector" else cmd_name
-        return getattr(import_module(f"darknet_py.cli.{module}"), cmd_name)
+        module = _OTHER_MODULES.get(cmd_name, cmd_name)
+        return getattr(import_module(f"darknet_py.cli.{module}"), module.rpartition(".")[2])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         return super().parse_args(ctx, after_the_command(args))

@@ -3,12 +3,15 @@
 import hashlib
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from darknet_py.errors import DarknetError, safe_address
+from darknet_py.errors import DarknetError, FileError, safe_address
 from darknet_py.formats.names import read_names
 from darknet_py.formats.shipped import shipped
+from darknet_py.layers.architecture import Architecture
+from darknet_py.system.atomic import write_bytes, write_text
 from darknet_py.system.cache import cache_root
 from darknet_py.system.progress import report
 
@@ -20,6 +23,7 @@ _FASTEST = (
     "https://raw.githubusercontent.com/dog-qiuqiu/Yolo-Fastest/96a2900d163196c396e73f3fdab04ca4dd9a2f70"
     "/ModelZoo/yolo-fastest-1.1_coco"
 )
+_MEGVII = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0"
 _CHUNK, _RETRIES = 2**18, 2
 
 
@@ -28,6 +32,7 @@ class Published(NamedTuple):
 
     folder: str
     checksum: str
+    onnx: str | None = None  # The file's name, if it is one that must be converted.
 
 
 PUBLISHED = {
@@ -41,6 +46,15 @@ PUBLISHED = {
     "yolov3": Published(_HANK, "md5:c84e5b99d0e52cd466ae710cadf6d84c"),
     "yolov4-tiny": Published(_HANK, "md5:8911bf808aed305d6854c4ea48fcc731"),
     "yolov4": Published(_ALEXEY, "md5:00a4878d05f4d832ab38861b32061283"),
+    "yolox-nano": Published(
+        _MEGVII, "sha256:c789161ed43c8269fcd4e67c67eeeb4e80c622da2eb296a20bc6007bd18a0b7d", "yolox_nano.onnx"
+    ),
+    "yolox-tiny": Published(
+        _MEGVII, "sha256:427cc366d34e27ff7a03e2899b5e3671425c262ea2291f88bb942bc1cc70b0f7", "yolox_tiny.onnx"
+    ),
+    "yolox-s": Published(
+        _MEGVII, "sha256:c5c2d13e59ae883e6af3b45daea64af4833a4951c92d116ec270d9ddbe998063", "yolox_s.onnx"
+    ),
 }
 
 
@@ -49,13 +63,13 @@ def coco_names() -> list[str]:
 
 
 def published_name(weights: Path) -> str | None:
-    """The model that ``weights`` names, unless a file has that name."""
+    """Return the model that ``weights`` names, unless a file has that name."""
     name = str(weights).lower()
     return name if name in PUBLISHED and not weights.is_file() else None
 
 
 def is_published(weights: Path) -> bool:
-    """Whether it names a published model, or is the file of one."""
+    """Whether ``weights`` names a published model, or is the file of one."""
     if published_name(weights):
         return True
     checksums = {model.checksum for model in PUBLISHED.values()}
@@ -64,19 +78,56 @@ def is_published(weights: Path) -> bool:
             digest = hashlib.file_digest(file, algorithm)
         if f"{algorithm}:{digest.hexdigest()}" in checksums:
             return True
-    return False
+    return any(_is_conversion(weights, name) for name, model in PUBLISHED.items() if model.onnx)
 
 
 def find_weights(weights: str | Path) -> Path:
-    """A published model's file, downloaded if need be. Any other path is returned as it is."""
-    name = published_name(Path(weights))
-    return _fetched(name) if name else Path(weights)
+    """Return a published model's file, downloaded if need be. Any other path is returned as it is."""
+    if not (name := published_name(Path(weights))):
+        return Path(weights)
+    model, path = PUBLISHED[name], cache_root() / "models" / f"{name}.weights"
+    if not model.onnx:
+        return _fetched(model, path)
+    if not _is_conversion(path, name):
+        _convert(_fetched(model, path.with_name(model.onnx)), name, path)
+    return path
 
 
-def _fetched(name: str) -> Path:
+def _convert(source: Path, name: str, path: Path) -> None:
+    from darknet_py.conversion.importing.converted import convert
+
+    log.info("Converting %s to Darknet's form. Later runs reuse it.", source.name)
+    converted = convert(source, "bgr")
+    if not converted.has_layers_of(Architecture.load(_shipped_cfg(name))):
+        raise FileError(source, f"its layers are not those of {name}. Convert it with darknet-py import.")
+    write_bytes(path, converted.weights)
+    write_text(_receipt_file(name), _receipt(path, name))
+
+
+def _is_conversion(weights: Path, name: str) -> bool:
+    """Whether this file is whole, and was converted from the published one for the cfg that ships today."""
+    with suppress(OSError):
+        return weights.is_file() and _receipt_file(name).read_bytes() == _receipt(weights, name).encode()
+    return False
+
+
+def _receipt(weights: Path, name: str) -> str:
+    digest = hashlib.sha256(PUBLISHED[name].checksum.encode() + _shipped_cfg(name).read_bytes())
+    with weights.open("rb") as file:
+        return hashlib.file_digest(file, lambda: digest).hexdigest()
+
+
+def _receipt_file(name: str) -> Path:
+    return cache_root() / "models" / f"{name}.converted"
+
+
+def _shipped_cfg(name: str) -> Path:
+    return shipped("cfg") / f"{name}.cfg"
+
+
+def _fetched(model: Published, path: Path) -> Path:
     import pooch
 
-    model, path = PUBLISHED[name], cache_root() / "models" / f"{name}.weights"
     mirror = os.environ.get("DARKNET_PY_MIRROR")
     address = f"{(mirror or model.folder).rstrip('/')}/{path.name}"
     files = {"registry": {path.name: model.checksum}, "urls": {path.name: address}}
@@ -94,13 +145,13 @@ def _fetched(name: str) -> Path:
 
 
 def _shared(name: str, action: str, _: object) -> None:
-    """pooch leaves a download for its owner alone. It gets the mode that its folder has, less execution."""
+    """Give a download its folder's mode, less execution, since pooch lets only its owner read it."""
     if action != "fetch":
         Path(name).chmod(Path(name).parent.stat().st_mode & 0o666)
 
 
 def _cause(error: Exception) -> str:
-    """In our own words, since those of requests repeat the address."""
+    """Give the cause in our own words, since those of requests repeat the address."""
     if not isinstance(error, OSError):
         return "it is not the published file: its hash differs"
     if (response := getattr(error, "response", None)) is not None:
@@ -109,7 +160,7 @@ def _cause(error: Exception) -> str:
 
 
 class _Progress:
-    """What pooch needs of a progress bar."""
+    """Reports a download's progress, with the methods that pooch calls on a progress bar."""
 
     def __init__(self, name: str) -> None:
         self.name, self.total, self.done = name, 0, 0

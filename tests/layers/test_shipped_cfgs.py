@@ -13,7 +13,7 @@ from darknet_py.layers.convolutional import Convolutional
 from scripts.write_cfgs import texts
 
 TEXTS = texts()
-PUBLISHED = sorted(set(TEXTS) - {"yolov4-tiny-dropblock.cfg"})
+PUBLISHED = sorted(name for name in TEXTS if "dropblock" not in name and "yolox" not in name)
 
 
 def published(real, name):

@@ -55,7 +55,9 @@ def _sections(maps: Sequence[Map], width: int) -> Iterator[str]:
 
     for each in maps:
         # Every layer but a route reads the one before it. A sum may take its two maps in either order.
-        sources = each.sources if each.section == "route" else sorted(each.sources, key=numbers.__getitem__)[::-1]
+        sources = (
+            each.sources if each.section == "route" else sorted(each.sources, key=numbers.__getitem__)[::-1]
+        )
         if each.section != "route" and sources and numbers[sources[0]] != count - 1:
             yield _section(str(count), "route", {"layers": references(sources[:1])})
             count += 1
@@ -68,7 +70,9 @@ def _sections(maps: Sequence[Map], width: int) -> Iterator[str]:
             options = {"from": references(sources[1:]), **options}
         elif each.section == "yolo":
             options = {**options, **_LOSS}
-        yield _section(f"{count}: {each.shape[0]} channels at stride {width / each.shape[2]:g}", each.section, options)
+        yield _section(
+            f"{count}: {each.shape[0]} channels at stride {width / each.shape[2]:g}", each.section, options
+        )
         numbers[each] = count
         count += 1
 

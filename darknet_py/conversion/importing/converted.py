@@ -62,7 +62,9 @@ def convert(path: Path, pixels: stem.Pixels | None = None) -> Converted:
         model.load(Path(folder, "converted.weights"))
     box_error, score_error = _errors(model, file, translation)
     if not (box_error <= BOX_TOLERANCE and score_error <= SCORE_TOLERANCE):
-        found = f"its boxes differ from the file's by {box_error:.2g} pixels, and its scores by {score_error:.2g}"
+        found = (
+            f"its boxes differ from the file's by {box_error:.2g} pixels, and its scores by {score_error:.2g}"
+        )
         fix = "If the model is trained and --pixels is right for it, please report this."
         raise FileError(path, f"the conversion is not used, since {found}. {fix}")
     return Converted(text, weights, architecture, translation.pixels, box_error, score_error)

@@ -46,7 +46,9 @@ def run_node(node: NodeProto, inputs: Inputs, opset: int) -> list[np.ndarray]:
         opset = min(opset, onnx.defs.onnx_opset_version())
         for shape in _inferred_shapes(node, feeds, opset):
             check_size(shape)
-        ends = ([helper.make_empty_tensor_value_info(name) for name in names] for names in (feeds, node.output))
+        ends = (
+            [helper.make_empty_tensor_value_info(name) for name in names] for names in (feeds, node.output)
+        )
         evaluator = ReferenceEvaluator(helper.make_graph([node], "node", *ends), opsets={node.domain: opset})
         return [widened(np.asarray(result)) for result in evaluator.run(None, feeds)]
 

@@ -3,18 +3,19 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from darknet_py.conversion.importing.converted import Converted, convert
 from darknet_py.conversion.importing.heads import SCALE_X_Y
 from darknet_py.conversion.importing.stem import PIXELS, Pixels
-from darknet_py.errors import DarknetError, FileError, raise_all
+from darknet_py.errors import ArgumentError, DarknetError, FileError, raise_all
 from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.formats.text import unreadable
 from darknet_py.inference.names import given_names
 from darknet_py.system.atomic import synced_writer, written_together
+from darknet_py.system.display import Displayed
 
 _HEADING = """\
 # YOLOX, converted by darknet-py import from {source}, which takes {pixels}.
@@ -26,8 +27,8 @@ _RECORD = "# A later import replaces only the files that still have these checks
 _LONGEST_RECORD = 256
 
 
-@dataclass(frozen=True)
-class ImportedModel:
+@dataclass(frozen=True, repr=False)
+class ImportedModel(Displayed):
     """What ``import_model`` wrote, and how closely it gives the ONNX file's predictions."""
 
     cfg: Path
@@ -39,6 +40,16 @@ class ImportedModel:
     pixels: Pixels  # What the ONNX file was taken to expect.
     box_error: float  # In pixels of the input.
     score_error: float
+
+    def _brief(self) -> str:
+        return f"{self.cfg}, {self.width}x{self.height}"
+
+    def _blocks(self) -> Iterator[str]:
+        yield f"Saved {self.cfg}, {self.weights} and {self.names}"
+        shown = ", ".join(self.classes[:3]) + ", ..." * (len(self.classes) > 3)
+        yield f"Input: {self.width}x{self.height}. Classes: {len(self.classes)} ({shown})."
+        errors = f"{self.box_error:.3f} pixels at most, and scores by {self.score_error:.0e}"
+        yield f"Checked against the ONNX file: boxes differ by {errors}."
 
 
 def import_model(
@@ -55,13 +66,17 @@ def import_model(
     """
     source, cfg = as_path("model", model), as_path("out", out)
     if cfg.suffix.lower() != ".cfg":
-        raise FileError(cfg, "the file to write must end in .cfg.")
+        raise ArgumentError(f"The file to write must end in .cfg, which {str(cfg)!r} does not.")
     if not cfg.parent.is_dir():
         raise FileError(cfg, f"cannot be written: there is no folder {cfg.parent}. Create it first.")
     if pixels not in (None, *PIXELS):
-        raise DarknetError(f"pixels must be one of {', '.join(PIXELS)}, not {pixels!r}.")
+        raise ArgumentError(f"pixels must be one of {', '.join(PIXELS)}, not {pixels!r}.")
     converted = convert(source, pixels)
-    net, weights, names_file = converted.architecture.signature, cfg.with_suffix(".weights"), cfg.with_suffix(".names")
+    net, weights, names_file = (
+        converted.architecture.signature,
+        cfg.with_suffix(".weights"),
+        cfg.with_suffix(".names"),
+    )
     if names is None:
         classes = converted.likely_names() or list(map(str, range(net.classes)))
     else:

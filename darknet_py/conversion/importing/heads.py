@@ -76,7 +76,9 @@ _SCORES = {"logistic"}, {"linear"}  # Some exports leave the sigmoid to the call
 
 def _is_pointwise(layer: Convolution) -> bool:
     source = next(iter(layer.sources), None)
-    return bool(source and layer.weights.shape[1:] == (source.shape[0], 1, 1) and source.shape[1:] == layer.shape[1:])
+    return bool(
+        source and layer.weights.shape[1:] == (source.shape[0], 1, 1) and source.shape[1:] == layer.shape[1:]
+    )
 
 
 def _weights_for(part: Convolution, branch: Map) -> np.ndarray:

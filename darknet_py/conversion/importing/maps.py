@@ -42,8 +42,14 @@ def convolution(
     """Make a linear convolution. ``grid`` is the height and the width of its output."""
     filters, size = len(weights), weights.shape[2]
     options: dict[str, object] = {"filters": filters, **({"groups": groups} if groups > 1 else {})}
-    options |= {"size": size, "stride": stride, **({"pad": 1} if padding == size // 2 else {"padding": padding})}
-    return Convolution("convolutional", sources, (filters, grid[0], grid[1]), options, weights=weights, bias=bias)
+    options |= {
+        "size": size,
+        "stride": stride,
+        **({"pad": 1} if padding == size // 2 else {"padding": padding}),
+    }
+    return Convolution(
+        "convolutional", sources, (filters, grid[0], grid[1]), options, weights=weights, bias=bias
+    )
 
 
 def joined(parts: Sequence[Map]) -> Map:

@@ -38,7 +38,9 @@ class OnnxFile:
         model = _parsed(path)
         graph = model.graph
         if len(graph.node) > MOST_ONNX_NODES:
-            raise FileError(path, f"has {len(graph.node):,} operations, past the limit of {MOST_ONNX_NODES:,}.")
+            raise FileError(
+                path, f"has {len(graph.node):,} operations, past the limit of {MOST_ONNX_NODES:,}."
+            )
         room = LARGEST_ONNX_FILE
         for tensor in _tensors(graph):
             if tensor.data_location == TensorProto.EXTERNAL:
@@ -125,7 +127,9 @@ def _image_shape(inputs: list[onnx.ValueInfoProto], path: Path) -> tuple[int, ..
     sides = [max(side.dim_value, 0) for side in inputs[0].type.tensor_type.shape.dim]
     if len(sides) != 4 or sides[1] not in (0, 3):
         found = ", ".join(str(side or "any") for side in sides)
-        raise FileError(path, f"this is not a YOLOX model: it takes [{found}], not [batch, 3, height, width].")
+        raise FileError(
+            path, f"this is not a YOLOX model: it takes [{found}], not [batch, 3, height, width]."
+        )
     shape = sides[0] or 1, 3, sides[2] or _USUAL_SIDE, sides[3] or _USUAL_SIDE
     if math.prod(shape) > MOST_ONNX_VALUES:
         problem = f"its input of {list(shape)} is past the limit of {MOST_ONNX_VALUES:,} values."

@@ -34,7 +34,9 @@ def naming(file: OnnxFile, index: int) -> Iterator[NodeProto]:
     kind = node.op_type if node.op_type.isidentifier() else repr(node.op_type)
     name = f"operation {index + 1} of {len(file.nodes)}, {kind[:60]} {label[:80]!r},"
     try:
-        if node.domain not in STANDARD_DOMAINS or any(a.type not in _PLAIN_ATTRIBUTES for a in node.attribute):
+        if node.domain not in STANDARD_DOMAINS or any(
+            a.type not in _PLAIN_ATTRIBUTES for a in node.attribute
+        ):
             raise Misfit("is not one of YOLOX's")
         yield node
     except Misfit as misfit:

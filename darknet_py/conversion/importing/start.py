@@ -7,11 +7,10 @@ from tempfile import TemporaryDirectory
 
 from darknet_py.conversion.importing.converted import Converted, convert
 from darknet_py.conversion.importing.files import headed_cfg
-from darknet_py.errors import FileError
 from darknet_py.formats.shipped import shipped
 from darknet_py.layers.architecture import Architecture
 from darknet_py.runtime.transfer import SourceWeights
-from darknet_py.system.atomic import write_bytes, write_text
+from darknet_py.system.atomic import make_folder, write_bytes, write_text
 from darknet_py.system.cache import cache_root
 
 
@@ -37,9 +36,6 @@ def _kept_cfg(converted: Converted, source: Path) -> Architecture:
     """Save the cfg in the cache, since a project's is written from its text."""
     text = headed_cfg(converted, source)
     folder = cache_root() / "models" / "imported" / hashlib.sha256(text.encode()).hexdigest()[:16]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(folder, f"cannot be made: {error.strerror}.") from None
+    make_folder(folder)
     write_text(cfg := folder / f"{source.stem}.cfg", text)
     return Architecture.load(cfg)

@@ -42,7 +42,11 @@ def layer_of(node: NodeProto, inputs: Sequence[Map | np.ndarray]) -> Map:
 
 
 def first_conv(
-    node: NodeProto, moved: np.ndarray, shape: tuple[int, ...], weights: np.ndarray, bias: np.ndarray = LEFT_OUT
+    node: NodeProto,
+    moved: np.ndarray,
+    shape: tuple[int, ...],
+    weights: np.ndarray,
+    bias: np.ndarray = LEFT_OUT,
 ) -> Convolution:
     """Make the convolution that reads the image, which the graph has rearranged as ``moved`` shows."""
     if attribute(node, "group", 1) != 1:
@@ -140,6 +144,11 @@ def _upsample(node: NodeProto, x: Map, constants: list[np.ndarray]) -> Map:
     placing = attribute(node, "coordinate_transformation_mode", "half_pixel")
     repeats = (placing, attribute(node, "nearest_mode", "round_prefer_floor")) in _REPEATING
     stride = int(factors[-1])
-    if attribute(node, "mode", "nearest") != "nearest" or not repeats or factors != [stride] * 2 or stride < 1:
+    if (
+        attribute(node, "mode", "nearest") != "nearest"
+        or not repeats
+        or factors != [stride] * 2
+        or stride < 1
+    ):
         raise Misfit("does not simply repeat each pixel")
     return Map("upsample", (x,), (x.shape[0], stride * x.shape[1], stride * x.shape[2]), {"stride": stride})

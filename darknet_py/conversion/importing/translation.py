@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from darknet_py.conversion.importing import steps, stem
+from darknet_py.conversion.importing import stem, steps
 from darknet_py.conversion.importing.evaluator import LEFT_OUT, check_size, run_node
 from darknet_py.conversion.importing.heads import Layout, Level, find_layout
 from darknet_py.conversion.importing.maps import Convolution, Map, in_order
@@ -116,7 +116,9 @@ class _Walk:
         if node.op_type == "Concat" and (level := Level.of(layer.sources, self.file.input_shape)):
             self._count(self._batched(layer.shape))
             sample = np.random.default_rng(len(self.samples)).random(layer.shape, np.float32)
-            self.samples[level] = self.arrays[node.output[0]] = np.broadcast_to(sample, self._batched(sample.shape))
+            self.samples[level] = self.arrays[node.output[0]] = np.broadcast_to(
+                sample, self._batched(sample.shape)
+            )
             self.predictions.add(node.output[0])
         else:
             self._keep(node, layer)

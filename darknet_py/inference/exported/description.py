@@ -10,6 +10,9 @@ from darknet_py.layers.signature import Signature
 
 INPUT, BOXES, SCORES, DETECTIONS = "images", "boxes", "scores", "detections"
 AGAIN = "Export it again with darknet-py export."
+_FOR_OTHERS = (
+    "Convert a YOLOX with darknet-py import, or export a cfg and its weights with darknet-py export."
+)
 _COLOURS = {1: "grey", 3: "RGB", 4: "RGBA"}
 _NMS_KINDS = "default", "greedynms", "diounms", "cornersnms"
 
@@ -35,7 +38,7 @@ class Description(NamedTuple):
     def of(cls, metadata: Mapping[str, Any], path: Path) -> "Description":
         if "preprocessing" not in metadata:
             problem = "darknet-py did not export this model, so its outputs and its classes are unknown."
-            raise FileError(path, f"{problem} Export a cfg and its weights with darknet-py export.")
+            raise FileError(path, f"{problem} {_FOR_OTHERS}")
         if "heads" in metadata:
             raise FileError(path, "it was exported with --raw, so it gives no boxes. Export it without.")
         try:

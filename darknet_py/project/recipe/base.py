@@ -73,6 +73,8 @@ class Base:
 
 def choose_base(model: Path | None, weights: Path | None, on_gpu: bool) -> Base:
     model, weights = model and cfg_of(model), weights and weights_of(weights)
+    if weights and weights.suffix.lower() == ".onnx":
+        return _imported_base(model, weights)
     published = published_name(weights) if weights else None
     if model:
         cfg, reason = _named_cfg(model), "as asked"
@@ -89,6 +91,15 @@ def choose_base(model: Path | None, weights: Path | None, on_gpu: bool) -> Base:
     if not published and cfg.parent == shipped("cfg"):
         published = cfg.stem if cfg.stem in PUBLISHED else _RELATIVES.get(cfg.stem)
     return Base(architecture, reason, None, published, may_grow=not (model or weights or on_gpu))
+
+
+def _imported_base(model: Path | None, weights: Path) -> Base:
+    from darknet_py.conversion.importing.start import imported_start
+
+    donor = imported_start(weights)
+    architecture = Architecture.load(_named_cfg(model)) if model else donor.architecture
+    _check_adaptable(architecture)
+    return Base(architecture, "as asked" if model else "the weights are this model's", donor, None)
 
 
 def continued_base(folder: Path, weights: Path | None) -> Base:
