@@ -48,6 +48,7 @@ def stages(files: list[str], device: str = "cuda") -> list[Stage]:
     untimed = [
         [Step("selftest", [*selftest, "float32"]), Step("tests", tests)],
         [Step("selftest-half", [*selftest, "half"]), Step("training", script("precisions", *files))],
+        [Step("training-yolox", script("train_yolox"))],
         [Step("compile", script("compare_gpu", "--compile-only"), takes_limit=True)],
     ]
     cfg = ["--cfg", files[0]] if files else []

@@ -320,7 +320,7 @@ def yolo_fastest(title: str, width: int, dropout: float) -> Cfg:
 
 
 class YoloxCfg(Cfg):
-    """YOLOX as ``darknet-py import`` converts it: with its batch norm folded in, and one anchor to a level."""
+    """Writes YOLOX as ``darknet-py import`` converts it: with no batch norm, and one anchor to a level."""
 
     def __init__(self, title: str, size: int, separable: bool) -> None:
         credit = "for the weights that Megvii published under the Apache-2.0 licence"

@@ -11,14 +11,14 @@ from darknet_py.layers.architecture import Architecture
 from darknet_py.runtime.model import Model
 
 
-def give_stand_in_weights(model: Model) -> None:
+def give_stand_in_weights(model: Model, gain: float = 1.0) -> None:
     """Give the model seeded weights that keep the variance from layer to layer."""
     model.ensure_values()
     for node in model.architecture.nodes:
         tensors, rng = model.parameters.of(node), np.random.default_rng([model.seed, node.index])
         if "weights" in tensors:
             shape = tensors["weights"].shape
-            values = rng.standard_normal(shape.size, np.float32) / np.float32(math.sqrt(shape.pixels))
+            values = rng.standard_normal(shape.size, np.float32) / np.float32(math.sqrt(shape.pixels) / gain)
             model.backend.write(tensors["weights"], values)
         if "variance" in tensors:
             model.backend.write(tensors["variance"], np.ones(node.shape.channels))

@@ -20,7 +20,7 @@ from darknet_py.system.display import Displayed
 _HEADING = """\
 # YOLOX, converted by darknet-py import from {source}, which takes {pixels}.
 # This network takes RGB from 0 to 1, as any in Darknet does. Its batch norm is folded into the weights.
-# The weights go with the anchors and with scale_x_y={scale_x_y}, which makes the sigmoid of a centre straight.
+# The weights go with the anchors and with scale_x_y={scale_x_y}, which straightens the sigmoid of a centre.
 
 """
 _RECORD = "# A later import replaces only the files that still have these checksums: "
@@ -101,7 +101,7 @@ def _is_same_file(given: object, path: Path) -> bool:
 
 
 def _write(cfg: Path, text: bytes, others: dict[Path, bytes]) -> None:
-    """Write the files together. The cfg's first line lets a later import know that nobody has changed them."""
+    """Write the files together. The cfg's first line tells a later import if they have been changed."""
     recorded, checksum = _record_of(cfg)
     found = {path: _checksum_of(path) for path in others if path.exists()}
     # Somebody else's file that already has the right bytes stays, and stays theirs.

@@ -11,8 +11,8 @@ from darknet_py.conversion.importing.evaluator import sigmoid
 from darknet_py.conversion.importing.maps import Convolution, Map, convolution, joined
 from darknet_py.conversion.importing.operations import Misfit
 
-# YOLOX's centres have no sigmoid, so Darknet's is stretched until it is straight where they lie. A centre that
-# is u cells from the middle of its own cell comes out short by 4 * u**3 / (3 * SCALE_X_Y**2) cells.
+# YOLOX's centres have no sigmoid, so Darknet's is stretched until it is straight where they lie. A centre
+# that is u cells from the middle of its own cell comes out short by 4 * u**3 / (3 * SCALE_X_Y**2) cells.
 SCALE_X_Y = 256
 
 

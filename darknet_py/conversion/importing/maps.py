@@ -25,7 +25,7 @@ class Convolution(Map):
     activation: str = "linear"
 
     def rescaled(self, factor: np.ndarray | float, shift: np.ndarray | float) -> "Convolution":
-        """Return the layer that gives ``factor * y + shift``. Each is a number, or has one for each filter."""
+        """Return the layer that gives ``factor * y + shift``. Each is one number, or one for each filter."""
         weights = self.weights * np.reshape(factor, (-1, 1, 1, 1)).astype(np.float32)
         return replace(self, weights=weights, bias=self.bias * factor + shift)
 
