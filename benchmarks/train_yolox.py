@@ -39,7 +39,9 @@ def problem(single: list[float], half: list[float]) -> str | None:
 
 def main() -> str | None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cfgs", nargs="*", default=["yolox-nano", "yolox-tiny"], help="files, or shipped names")
+    parser.add_argument(
+        "cfgs", nargs="*", default=["yolox-nano", "yolox-tiny"], help="files, or shipped names"
+    )
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--size", type=int, default=128)
     parser.add_argument("--iterations", type=int, default=40)

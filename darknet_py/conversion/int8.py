@@ -13,7 +13,7 @@ import onnx
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 from onnxruntime import quantization
 
-from darknet_py.conversion.build import metadata_of, set_metadata
+from darknet_py.conversion.build import layer_of, metadata_of, set_metadata
 from darknet_py.conversion.variants import decoding_nodes
 from darknet_py.inference.exported.description import INPUT
 from darknet_py.inference.exported.onnx_model import session_of
@@ -23,6 +23,7 @@ from darknet_py.system.progress import tracked
 OPSET = 13  # The first with a scale for each channel.
 _SCALABLE = "Relu", "LeakyRelu"  # A positive factor passes through these.
 _FLOAT_SHARE = 0.05  # Of the weights.
+_LARGEST_STRETCH = 4  # Of scale_x_y. Darknet's own cfgs have up to 2.
 _FAINTEST = 1 / 64  # A channel's range counts as at least this much of the widest's, as it may be idle.
 
 
@@ -44,7 +45,11 @@ def quantised(
             op_types_to_quantize=["Conv"],
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
-            nodes_to_exclude=[*sensitive, *decoding_nodes(balanced, architecture)],
+            nodes_to_exclude=[
+                *sensitive,
+                *decoding_nodes(balanced, architecture),
+                *_stretched(balanced, architecture),
+            ],
         )
         result = onnx.load(target)
     result.producer_name, result.producer_version = model.producer_name, model.producer_version
@@ -119,6 +124,13 @@ def _sensitive(model: ModelProto) -> list[str]:
     convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
     totals = np.cumsum([sizes[node.input[1]] for node in convolutions])
     return [node.name for node in convolutions[: max(int(totals.searchsorted(_FLOAT_SHARE * totals[-1])), 1)]]
+
+
+def _stretched(model: ModelProto, architecture: Architecture) -> list[str]:
+    """Name the convolutions whose rounding a large scale_x_y, such as YOLOX's, would multiply."""
+    heads = (node for node in architecture.heads if getattr(node.layer, "scale_x_y", 1) > _LARGEST_STRETCH)
+    layers = {node.sources[0] for node in heads}
+    return [node.name for node in model.graph.node if layer_of(node.name) in layers]
 
 
 @contextmanager

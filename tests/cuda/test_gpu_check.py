@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import gpu_check, precisions
+from benchmarks import gpu_check, precisions, train_yolox
 from benchmarks.gpu_check import Stage, Step
 from darknet_py.training.job import prepare
 from darknet_py.training.settings import Settings
@@ -49,7 +49,7 @@ def test_carried_wheels_fill_gaps_and_a_failed_or_slow_step_does_not_stop_the_re
 
 def test_only_what_is_not_timed_runs_side_by_side():
     untimed, *timed = gpu_check.stages([])
-    assert len(untimed.lanes) == 3
+    assert len(untimed.lanes) == 4
     names = [[step.name for lane in stage.lanes for step in lane] for stage in timed]
     assert names == [["whole-train"], ["first-use"], ["benchmark"]]
     assert sum(stage.reserved_seconds for stage in timed) < 0.6 * gpu_check.TOTAL_SECONDS
@@ -152,3 +152,10 @@ def test_the_benchmark_times_whole_turns_and_judges_both_time_and_memory(monkeyp
 
     assert verdict(True, Figures(10, 100)) == verdict(False, Figures(5, 100)) == "met."
     assert verdict(True, Figures(1, 101)) == verdict(False, Figures(6, 1)) == "MISSED."
+
+
+def test_a_yolox_must_learn_alike_in_both_precisions():
+    assert train_yolox.problem([80.0, 30.0], [80.0, 33.0]) is None
+    assert "Half precision" in train_yolox.problem([80.0, 30.0], [80.0, 40.0])
+    for single, half in ([80.0, 79.0], [80.0, 79.0]), ([80.0, 30.0], [80.0, float("nan")]):
+        assert "did not fall" in train_yolox.problem(single, half)

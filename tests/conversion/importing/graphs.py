@@ -73,7 +73,9 @@ class Graph:
     def focused(self):
         width, height = self.size
         if self.focus == "slices":
-            y = self.node("Concat", *(self.sliced("images", at, [2**62] * 2, [2, 3], 2) for at in FOCUS), axis=1)
+            y = self.node(
+                "Concat", *(self.sliced("images", at, [2**62] * 2, [2, 3], 2) for at in FOCUS), axis=1
+            )
         elif self.focus == "reshape":
             y = self.node("Reshape", "images", self.constant([-1, 3, height // 2, 2, width // 2, 2]))
             y = self.node("Transpose", y, perm=[0, 5, 3, 1, 2, 4])
@@ -112,7 +114,9 @@ class Graph:
         cells, strides = self.floats(self.grid()[None, :, :2]), self.floats(self.grid()[None, :, 2:])
         centres, sizes, scores = (self.sliced(rows, [a], [b], [2]) for a, b in ((0, 2), (2, 4), (4, 2**62)))
         centres = self.node("Mul", self.node("Add", centres, cells), strides)
-        return self.node("Concat", centres, self.node("Mul", self.node("Exp", sizes), strides), scores, axis=2)
+        return self.node(
+            "Concat", centres, self.node("Mul", self.node("Exp", sizes), strides), scores, axis=2
+        )
 
     def model(self):
         gain = {"bgr": 0.01, "imagenet": 4, "rgb": 1.5}[self.pixels]

@@ -126,7 +126,9 @@ def test_a_download_with_other_layers_is_refused(mirror, monkeypatch):
 )
 def test_a_shipped_cfg_has_the_size_that_megvii_gives(name, millions, bflops):
     architecture = Architecture.load(f"yolox-{name}")
-    assert (architecture.weights_bytes / 4e6, architecture.bflops) == pytest.approx((millions, bflops), rel=0.03)
+    assert (architecture.weights_bytes / 4e6, architecture.bflops) == pytest.approx(
+        (millions, bflops), rel=0.03
+    )
 
 
 def test_init_starts_from_the_shipped_cfg_of_a_published_network(real):

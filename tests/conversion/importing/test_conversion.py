@@ -217,7 +217,11 @@ def test_a_damaged_file_is_converted_or_gets_a_message(tmp_path):
 
 @pytest.mark.parametrize(
     ("limit", "cause"),
-    [("LARGEST_ONNX_FILE", "GiB for a model"), ("MOST_ONNX_NODES", "operations"), ("MOST_ONNX_VALUES", "input")],
+    [
+        ("LARGEST_ONNX_FILE", "GiB for a model"),
+        ("MOST_ONNX_NODES", "operations"),
+        ("MOST_ONNX_VALUES", "input"),
+    ],
 )
 def test_a_file_past_a_limit_is_refused(limit, cause, monkeypatch):
     monkeypatch.setattr(onnx_file, limit, 10)
