@@ -358,7 +358,7 @@ class YoloxCfg(Cfg):
         self.route(boxes, self.spatial(filters, filters))
         self.conv(CLASSES + 5, activation="linear")
         options = {"mask": level, "anchors": "16,16, 64,64, 256,256", "num": 3, "scale_x_y": 256}
-        loss = {"jitter": 0.3, "ignore_thresh": 0.7, "iou_loss": "ciou", "iou_normalizer": 0.07}
+        loss = {"jitter": 0.3, "ignore_thresh": 0.7, "iou_loss": "ciou", "iou_normalizer": 0.002}
         return self.add("yolo", classes=CLASSES, **options, **loss)
 
 

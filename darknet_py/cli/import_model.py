@@ -23,12 +23,11 @@ def import_model(model: Path, out: Path, names: Path | None, pixels: Any) -> Non
     """Convert a YOLOX model from ONNX to OUT.cfg, OUT.weights and OUT.names, which Darknet reads too."""
     from darknet_py.conversion.importing import files
     from darknet_py.conversion.importing.stem import PIXELS
-    from darknet_py.formats.names import are_numbers
 
     result = files.import_model(model, out, names=names, pixels=pixels)
     echo(str(result))
     if not names:
-        naming = "numbered" if are_numbers(result.classes) else "named as COCO's"
+        naming = "numbered" if result.classes[0] == "0" else "named as COCO's"
         echo(f"The file does not name its classes, so they are {naming}. --names gives yours.")
     if not pixels:
         echo(f"By its first weights, the file takes {PIXELS[result.pixels]}. If it does not, give --pixels.")

@@ -30,7 +30,8 @@ saturation=1.5
 exposure=1.5
 mosaic=0
 """
-_LOSS = {"jitter": 0.3, "ignore_thresh": 0.7, "iou_loss": "ciou", "iou_normalizer": 0.07}
+# The large scale_x_y magnifies each step that a centre takes, so the usual iou_normalizer=0.07 is unstable.
+_LOSS = {"jitter": 0.3, "ignore_thresh": 0.7, "iou_loss": "ciou", "iou_normalizer": 0.002}
 _NEAR = 8  # A layer that is further back is given by its own number.
 
 

@@ -5,7 +5,7 @@ are written here, for the attributes that ``translation`` accepts.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -46,10 +46,8 @@ def run_node(node: NodeProto, inputs: Inputs, opset: int) -> list[np.ndarray]:
         opset = min(opset, onnx.defs.onnx_opset_version())
         for shape in _inferred_shapes(node, feeds, opset):
             check_size(shape)
-        ends = (
-            [helper.make_empty_tensor_value_info(name) for name in names] for names in (feeds, node.output)
-        )
-        evaluator = ReferenceEvaluator(helper.make_graph([node], "node", *ends), opsets={node.domain: opset})
+        graph = helper.make_graph([node], "node", _untyped(feeds), _untyped(node.output))
+        evaluator = ReferenceEvaluator(graph, opsets={node.domain: opset})
         return [widened(np.asarray(result)) for result in evaluator.run(None, feeds)]
 
 
@@ -62,6 +60,10 @@ def enlargement(shape: tuple[int, ...], others: Sequence[np.ndarray], node: Node
     """Return a Resize's or an Upsample's factors, down and across. Its last input has scales or sizes."""
     last = next((each for each in reversed(others) if each.size), np.array(attribute(node, "scales", [])))
     return list(last[-2:] / shape[-2:] if last.dtype.kind == "i" else last[-2:])
+
+
+def _untyped(names: Iterable[str]) -> list[onnx.ValueInfoProto]:
+    return [helper.make_empty_tensor_value_info(name) for name in names]
 
 
 def _inferred_shapes(node: NodeProto, feeds: dict[str, np.ndarray], opset: int) -> Iterator[tuple[int, ...]]:

@@ -21,6 +21,7 @@ _HEADING = """\
 # YOLOX, converted by darknet-py import from {source}, which takes {pixels}.
 # This network takes RGB from 0 to 1, as any in Darknet does. Its batch norm is folded into the weights.
 # The weights go with the anchors and with scale_x_y={scale_x_y}, which straightens the sigmoid of a centre.
+# To run it on a CPU in Darknet, build that with AVX=0 and OPTS="-Ofast -fno-finite-math-only".
 
 """
 _RECORD = "# A later import replaces only the files that still have these checksums: "

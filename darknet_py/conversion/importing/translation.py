@@ -26,7 +26,7 @@ _DECODING = _MOVING | {"Add", "Mul", "Exp", "Expand", "ScatterND", "Cast"}
 _ON_CONSTANTS = _DECODING | {"Constant", "ConstantOfShape", "Shape", "Range", "Tile", "CastLike"}
 _ON_CONSTANTS |= {"Sub", "Div", "Mod", "Neg", "Floor", "Ceil", "Sqrt", "Min", "Max", "Equal", "Where"}
 _FLOATS = TensorProto.FLOAT, TensorProto.FLOAT16
-_MOST_RESULTS = 4 * MOST_ONNX_VALUES  # Of all the operations that are run.
+_MOST_RESULTS = 4 * MOST_ONNX_VALUES  # Values that are held while the graph is followed.
 
 
 class Translation(NamedTuple):
@@ -130,6 +130,8 @@ class _Walk:
         self.predictions.update(node.output)
 
     def _keep(self, node: NodeProto, layer: Map) -> None:
+        if isinstance(layer, Convolution):
+            self._count(layer.weights.shape)  # Folding anything into them makes a copy.
         self.maps[node.output[0]] = layer
         self.arrays[node.output[0]] = np.broadcast_to(np.float32(0), self._batched(layer.shape))
 
@@ -146,7 +148,7 @@ class _Walk:
     def _count(self, shape: tuple[int, ...]) -> None:
         self.results += int(np.prod(shape))
         if self.results > _MOST_RESULTS:
-            raise Misfit(f"takes the values outside the layers past the limit of {_MOST_RESULTS:,}")
+            raise Misfit(f"takes the weights and constants past the limit of {_MOST_RESULTS:,} values")
 
 
 def _changes_nothing(node: NodeProto) -> bool:

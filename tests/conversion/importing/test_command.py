@@ -8,11 +8,17 @@ import numpy as np
 import pytest
 
 from darknet_py import DarknetError, Detector, import_model
+from darknet_py.conversion import int8
+from darknet_py.conversion.build import to_onnx
+from darknet_py.conversion.checking import probe_image
+from darknet_py.conversion.files import outputs_of
 from darknet_py.conversion.importing import converted, start
+from darknet_py.conversion.variants import at_opset
 from darknet_py.formats.shipped import find_cfg
 from darknet_py.layers.architecture import Architecture
 from darknet_py.project.recipe.base import choose_base
 from darknet_py.runtime import pretrained
+from darknet_py.runtime.model import Model
 from darknet_py.runtime.pretrained import find_weights
 from tests.cli.running import run
 from tests.conversion.importing.graphs import Graph
@@ -99,6 +105,17 @@ def test_it_needs_no_onnx_runtime():
     files = [str(Path(name).absolute()) for name in ("m.onnx", "a.cfg")]
     subprocess.run([sys.executable, "-c", code, *files], check=True, cwd=Path(__file__).parents[3])
     assert Path("a.weights").is_file()
+
+
+def test_int8_leaves_the_stretched_heads_in_float32():
+    result = import_model("m.onnx", "a.cfg")
+    model = Model(Architecture.load(result.cfg), "reference")
+    model.load(result.weights)
+    graph = at_opset(to_onnx(model, result.classes), int8.OPSET)
+    images = probe_image(model)
+    shrunk, _ = int8.quantised(graph, model.architecture, [images])
+    before, after = (outputs_of(each, images, result.cfg)["boxes"] for each in (graph, shrunk))
+    assert abs(after - before)[..., :2].max() * result.width < 0.5
 
 
 def test_nano_is_downloaded_and_converted_once(mirror, real, monkeypatch):
