@@ -56,7 +56,7 @@ def real():
 
 @pytest.fixture
 def mirror(real, tmp_path_factory, monkeypatch):
-    """Serves the two Yolo-Fastest models and YOLOX-Nano on loopback, to an empty download folder in this process."""
+    """Serve both Yolo-Fastest models and YOLOX-Nano on loopback, to an empty download folder."""
     served, cache = tmp_path_factory.mktemp("served"), tmp_path_factory.mktemp("cache")
     for name in "yolo-fastest-1.1", "yolo-fastest-1.1-xl":
         (served / f"{name}.weights").write_bytes((real / "models" / name / f"{name}.weights").read_bytes())
