@@ -1,5 +1,6 @@
 """``darknet-py init``: makes a project from a labelled dataset."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from darknet_py.formats.project import RECORD
 @click.option(
     "--from", "earlier", type=PATH, metavar="PROJECT", help="Go on from this project's trained model."
 )
+@click.option("--classes", multiple=True, metavar="A,B", help="Keep only these classes, in this order.")
+@click.option("--rename", multiple=True, metavar="OLD=NEW", help="Rename a class, or merge it into another.")
 @options.size_option
 @click.option(
     "--tile/--no-tile", default=None, help="Train on windows of large images. init decides by default."
@@ -35,7 +38,7 @@ from darknet_py.formats.project import RECORD
 def init(datasets: tuple[Path, ...], out: Path, json_file: Path | None, **asked: Any) -> None:
     """Make a project from DATASET, and print the command that trains it.
 
-    DATASET is a folder or a zip of images with YOLO, Ultralytics, Pascal VOC or COCO labels.
+    DATASET is a folder or a zip of images with labels, as a labelling program exports them.
     Several are joined by their class names, and a project may be one of them.
     """
     from darknet_py.project import initialising
@@ -47,5 +50,21 @@ def init(datasets: tuple[Path, ...], out: Path, json_file: Path | None, **asked:
         )
     if out.is_dir() or not inside:
         options.check_output(json_file, Kind.report("init", "cfg", "data", "command"))
+    asked["classes"], asked["rename"] = (
+        ",".join(asked["classes"]) if asked["classes"] else None,
+        _renames(asked["rename"]),
+    )
     project = initialising.init(datasets, out, **asked)
     options.report(project.lines(), project.as_dict(), json_file)
+
+
+def _renames(flags: tuple[str, ...]) -> dict[str, str]:
+    """A flag may hold several pairs, with commas between them."""
+    renames: dict[str, str] = {}
+    for pair in (
+        pair for flag in flags for pair in (re.split("[,;]", flag) if flag.count("=") > 1 else [flag])
+    ):
+        old, equals, new = (part.strip() for part in pair.partition("="))
+        if not equals or renames.setdefault(old, new) != new:
+            raise click.UsageError(f"--rename takes OLD=NEW, with one new name for each class, not {pair!r}.")
+    return renames

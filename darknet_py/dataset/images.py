@@ -110,9 +110,10 @@ def image_digest(path: Path) -> str:
     return digest_of(repr(pixels.shape).encode() + pixels.tobytes())
 
 
-def is_jpeg(path: Path) -> bool:
-    with _open_file(path) as file:
-        return file.read(2) == _JPEG_START
+def image_format(path: Path) -> str:
+    """Pillow's name for the format of the file's content, whatever its suffix says."""
+    with _opened(path) as image:
+        return "PGM" if image.format == "PPM" and image.mode != "RGB" else str(image.format)
 
 
 def looks_whole(path: Path) -> bool:

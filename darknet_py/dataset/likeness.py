@@ -37,6 +37,14 @@ def are_alike(first: np.ndarray, second: np.ndarray) -> bool:
     )
 
 
+def similarity(first: np.ndarray, second: np.ndarray) -> float:
+    """The correlation of two thumbnails' detail, allowing for the movement between two frames of a video."""
+    a, b, inner = _detail(first), _detail(second), slice(2 * _SHIFT, -2 * _SHIFT)
+    if min(a.std(), b[inner, inner].std()) < _FLAT:
+        return 0.0
+    return float(cv2.matchTemplate(a, b[inner, inner], cv2.TM_CCOEFF_NORMED).max())
+
+
 def likely_pairs(thumbnails: np.ndarray) -> Iterator[tuple[int, int]]:
     """The few pairs that are worth giving to ``are_alike``, found by a forest of random projections."""
     vectors = np.array([_descriptor(each) for each in thumbnails], np.float32)

@@ -1,7 +1,7 @@
 """The public ``init``, which turns labelled images into a project that is ready to train."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from numbers import Integral
@@ -21,6 +21,7 @@ from darknet_py.formats.record import Record, Start, relative_to
 from darknet_py.inference.arguments import Size, as_size
 from darknet_py.layers.architecture import Architecture
 from darknet_py.project.assembly.assemble import assemble
+from darknet_py.project.assembly.choosing import ClassChoice
 from darknet_py.project.assembly.folder import check_way, move_in, staging
 from darknet_py.project.recipe.base import choose_base, continued_base
 from darknet_py.project.recipe.budget import fitted_to
@@ -41,6 +42,8 @@ def init(
     model: PathLike | None = None,
     weights: PathLike | None = None,
     earlier: PathLike | None = None,
+    classes: str | Iterable[str] | None = None,
+    rename: Mapping[str, str] | None = None,
     size: Size | None = None,
     tile: bool | None = None,
     time: str | float | None = None,
@@ -52,7 +55,8 @@ def init(
     """Make a project in the folder ``out`` from one dataset or several, and choose how it is trained.
 
     The keywords are the command's flags. ``earlier`` is its --from: a project whose trained model to go on
-    from. ``time`` is the budget for training, as text such as ``"20m"`` or in seconds.
+    from. ``time`` is the budget for training, as text such as ``"20m"`` or in seconds. ``rename`` maps old
+    class names to new ones, and ``classes`` then keeps only those that it names, in its order.
     """
     began, project = perf_counter(), Project(as_path("out", out))
     several = isinstance(datasets, Iterable) and not isinstance(datasets, str | bytes)
@@ -70,6 +74,7 @@ def init(
     for given in filter(None, (model, weights)):
         if given.resolve() in ((project / name).resolve() for name in (CFG, START)):
             raise FileError(given, "init writes this file. Copy it elsewhere, or give another --out.")
+    choice = ClassChoice.of(classes, rename)
     seconds = None if time is None else as_seconds(time)
     asked = InitOptions(
         size=None if size is None else as_size(size), tile=tile, seed=int(seed), precision=precision
@@ -82,10 +87,11 @@ def init(
             if earlier
             else choose_base(model, weights, backend.name != "cpu")
         )
+        base = base.renamed(choice.renamed)
         if asked.size:
             base.architecture.resized(*asked.size)  # A size that does not fit is refused before any copying.
         start = Start(base.published, earlier and relative_to(project.folder, earlier), base.provenance())
-        dataset, record = assemble(sources, project, old, stage, start, asked.seed, skip_bad)
+        dataset, record = assemble(sources, project, old, stage, start, asked.seed, skip_bad, choice)
         check_way(project, old, record)
         with _without_repeated_warnings():
             draft = Draft(stage, base, dataset, asked, backend)

@@ -7,18 +7,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from darknet_py.dataset.classes import ClassList, some_of
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.migration import record_of
 from darknet_py.dataset.opening import open_datasets
 from darknet_py.dataset.samples import Sample, digests_of
-from darknet_py.errors import FileError
+from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.project import Project
 from darknet_py.formats.record import Record, Start
+from darknet_py.project.assembly.choosing import ClassChoice
 from darknet_py.project.assembly.copies import write_copies
+from darknet_py.project.assembly.holding_out import Sides
 from darknet_py.project.assembly.joining import join
 from darknet_py.project.assembly.mends import Mended, carry_mends
-from darknet_py.project.assembly.splits import Sides, choose_splits
+from darknet_py.project.assembly.splits import choose_splits
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +34,7 @@ def assemble(
     start: Start,
     seed: int = 0,
     skip_bad: bool | None = None,
+    choice: ClassChoice = ClassChoice(),  # noqa: B008
 ) -> tuple[Dataset, Record]:
     """Write the dataset of ``project``, whose present record is ``old``, into ``stage``."""
     findings, mended = Findings(), Mended()
@@ -40,14 +44,20 @@ def assemble(
     related = filter(None, (*map(Project.owning, sources), earlier))
     records = {Project(each.folder.resolve()): record_of(each) for each in related}
     with open_datasets(sources, findings, skip_bad, project.folder) as datasets:
+        choice.check(datasets)
         for each in datasets:
+            choice.apply(each)
             _refuse_own_copies(each, project, old)
             digests_of(each.samples)
-        dataset = join(datasets, findings)
+        dataset = join(datasets, ClassList(list(choice.kept or ())), findings)
         for owner, record in ({Project(project.folder.resolve()): old} | records).items():
-            carry_mends(dataset, owner, record, mended, findings)
+            carry_mends(dataset, owner, record, choice, mended, findings)
         if findings.problems:
             findings.report()
+        if not any(len(sample.boxes) for sample in dataset.samples):
+            raise DarknetError(
+                f"No image has a box of {some_of(dataset.classes)}. Give --classes others too."
+            )
         before = _samples_of(earlier, records[earlier]) if earlier else []
         sides, how = choose_splits(datasets, before, start.trained_on, seed, findings)
         dataset.samples = _on_their_sides(dataset.samples, sides)

@@ -10,7 +10,7 @@ import cv2
 
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.images import is_jpeg, read_image
+from darknet_py.dataset.images import image_format, read_image
 from darknet_py.dataset.readers.naming import SPLITS
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
@@ -22,9 +22,7 @@ from darknet_py.project.assembly.mends import DECIMALS, Mended, box_keys
 from darknet_py.system.progress import tracked
 
 # Darknet swaps only these for .txt. It tells the format from the bytes, as we do.
-_SUFFIXES = {suffix: suffix for suffix in (".jpg", ".jpeg", ".png", ".bmp", ".tiff", ".ppm")} | {
-    ".tif": ".tiff"
-}
+_FORMATS = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png", "BMP": ".bmp", "TIFF": ".tiff", "PPM": ".ppm"}
 # Windows forbids some of these, and Darknet pastes a path into a shell command when it dislikes a label.
 _UNSAFE = re.compile(r"""[<>:"/\\|?*'`$;&%^]|^[. ]| (?= )|\.(?=jpe?g|png|bmp|ppm|tif|txt)""", re.IGNORECASE)
 _RESERVED = re.compile(r"classes$|(con|prn|aux|nul|com\d|lpt\d)($|\.)", re.IGNORECASE)
@@ -49,7 +47,10 @@ def write_copies(
         (stage / stem / folder).mkdir(parents=True)
     source_folder = cache(lambda folder: relative_to(project.folder, Path(dataset.as_typed(folder))))
     for sample, name, label in zip(tracked("Writing", samples), names, labels, strict=True):
-        content, source = _content(sample.image), f"{source_folder(sample.image.parent)}/{sample.image.name}"
+        content, source = (
+            _content(sample.image, name),
+            f"{source_folder(sample.image.parent)}/{sample.image.name}",
+        )
         image = RecordedImage(
             f"{stem}/{name}",
             sample.digest,
@@ -106,11 +107,13 @@ def _names(samples: list[Sample], findings: Findings) -> list[str]:
 
 def _suffix(image: Path) -> str | None:
     """The suffix under which the file can be copied as it is, or None if it must be converted."""
-    return _SUFFIXES.get(image.suffix.lower()) or (".jpg" if is_jpeg(image) else None)
+    if (own := _FORMATS.get(image_format(image))) is None:
+        return None
+    return image.suffix.lower() if image.suffix.lower() in (".jpeg", *_FORMATS.values()) else own
 
 
-def _content(image: Path) -> bytes:
-    if _suffix(image):
+def _content(image: Path, name: str) -> bytes:
+    if not name.endswith(".png") or _suffix(image):
         return read_bytes(image)
     return cv2.imencode(".png", cv2.cvtColor(read_image(image), cv2.COLOR_RGB2BGR))[1].tobytes()
 

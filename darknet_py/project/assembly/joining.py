@@ -16,10 +16,13 @@ _SAME_OBJECT = 0.5  # An IoU.
 _IN_TWO = "Images in two datasets, used once"
 
 
-def join(datasets: Sequence[Dataset], findings: Findings) -> Dataset:
+def join(datasets: Sequence[Dataset], first_classes: ClassList, findings: Findings) -> Dataset:
     """One dataset of all the samples, which are renumbered in place."""
     joined = Dataset(
-        Path(), "joined", roots={root: typed for each in datasets for root, typed in each.roots.items()}
+        Path(),
+        "joined",
+        first_classes,
+        roots={root: typed for each in datasets for root, typed in each.roots.items()},
     )
     known: dict[str, Sample] = {}
     for dataset in datasets:
@@ -76,7 +79,7 @@ def _merge(first: Sample, later: Sample, classes: np.ndarray, findings: Findings
 def _unlabelled_classes(classes: ClassList, datasets: Sequence[Dataset]) -> Iterator[str]:
     images = [{sample.digest for sample in dataset.samples} for dataset in datasets]
     for dataset, own in zip(datasets, images, strict=True):
-        if classes.named and not dataset.classes.named:
+        if classes.named and len(dataset.classes) and not dataset.classes.named:
             problem = "its classes have no names to join it to the others by. Name them in a classes.txt."
             raise FileError(dataset.source, problem)
         covering = [other for other, theirs in zip(datasets, images, strict=True) if own <= theirs]

@@ -21,6 +21,7 @@ from darknet_py.formats.project import Project
 from darknet_py.formats.record import Record, RecordedImage, digest_of
 from darknet_py.formats.text import read_bytes
 from darknet_py.formats.unchecked import first_unchecked_lines
+from darknet_py.project.assembly.choosing import ClassChoice
 from darknet_py.project.assembly.joining import add_classes, filled_in
 
 DECIMALS = 7  # All that a float32 holds of a fraction.
@@ -44,7 +45,12 @@ def _is_changed(project: Project, image: RecordedImage) -> bool:
 
 
 def carry_mends(
-    dataset: Dataset, project: Project, record: Record, mended: Mended, findings: Findings
+    dataset: Dataset,
+    project: Project,
+    record: Record,
+    choice: ClassChoice,
+    mended: Mended,
+    findings: Findings,
 ) -> None:
     """Apply the project's mends to the dataset's samples of the same images, and note them in ``mended``."""
     images = [
@@ -64,7 +70,7 @@ def carry_mends(
         if image.digest not in samples:
             findings.warn("Mended labels of images that are not in the new project, not carried over", path)
             continue
-        boxes = _read(path, dataset, classes, findings)
+        boxes = _read(path, dataset, classes, choice, findings)
         for sample in samples[image.digest]:
             mended.setdefault(image.digest, set()).update(_apply(sample, image, *boxes))
             sample.checked = path not in unchecked
@@ -72,7 +78,7 @@ def carry_mends(
 
 
 def _read(
-    path: Path, dataset: Dataset, classes: ClassList, findings: Findings
+    path: Path, dataset: Dataset, classes: ClassList, choice: ClassChoice, findings: Findings
 ) -> tuple[np.ndarray, list[str]]:
     """A mended file's boxes in the dataset's ids, and their keys in the ids of its own project."""
     boxes = np.zeros((0, 5), np.float32)
@@ -80,8 +86,12 @@ def _read(
         labels = read_labels(path, len(classes))
         boxes = labels.boxes
         findings.problems += labels.problems
+    chosen, ids = choice.applied(classes)
+    boxes = boxes[np.isin(boxes[:, 0], list(ids))]
     keys, (used, places) = box_keys(boxes), np.unique(boxes[:, 0].astype(int), return_inverse=True)
-    boxes[:, 0] = add_classes(dataset, ClassList([classes.names[each] for each in used]))[places]
+    names = [chosen.names[ids[each]] for each in used]
+    distinct = list(dict.fromkeys(names))
+    boxes[:, 0] = add_classes(dataset, ClassList(distinct))[[distinct.index(names[each]) for each in places]]
     return boxes, keys
 
 

@@ -1,7 +1,9 @@
-"""Groups the images that show the same thing, and so must be on one side of a split."""
+"""Finds the images that show the same thing, and so must be on one side of a split."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -9,9 +11,80 @@ from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.likeness import are_alike, likely_pairs, read_thumbnail, thumbnail
 from darknet_py.dataset.samples import Sample, on_threads
 from darknet_py.errors import FileError
+from darknet_py.project.assembly.clips import SHORTEST_CLIP, shots
 from darknet_py.system.progress import tracked
 
 Group = list[Sample]
+
+_SHORTEST_SHOT = 4  # Fewer images may follow from each other by chance.
+_MOST_NAMESAKES = 12  # Roboflow makes a few copies of a photo. More images share a name only by chance.
+
+
+class Scenes:
+    """The images of some datasets and of an earlier project, whose pixels are read only when needed."""
+
+    def __init__(self, datasets: Sequence[Dataset], earlier: Sequence[Sample]) -> None:
+        self._datasets, self._parts = datasets, [*(dataset.samples for dataset in datasets), earlier]
+        self._samples = [sample for dataset in datasets for sample in dataset.samples]
+        self._images = {sample.digest: sample for sample in (*earlier, *self._samples)}
+        self._only_earlier = [sample for sample in earlier if self._images[sample.digest] is sample]
+
+    def photos(self) -> list[Group]:
+        """Group equal images, and those of one dataset that Roboflow's names suggest are copies."""
+        return self._namesakes().groups(self._samples)
+
+    def scenes(self) -> list[Group]:
+        """Group those photos with their near-duplicates, and the frames of each short shot."""
+        sets, thumbnails = self._namesakes(), self._thumbnails
+        for a, b in self._likely_pairs:
+            if sets.find(a) != sets.find(b) and are_alike(thumbnails[a], thumbnails[b]):
+                sets.union(a, b)
+        for shot in self._shots:
+            for frame in shot[1:] if _SHORTEST_SHOT <= len(shot) < SHORTEST_CLIP else ():
+                sets.union(frame.digest, shot[0].digest)
+        return sets.groups([*self._samples, *self._only_earlier])
+
+    def clips(self) -> list[Group]:
+        return [shot for shot in self._shots if len(shot) >= SHORTEST_CLIP]
+
+    def possible_copies(self) -> Iterator[tuple[Sample, Sample, bool]]:
+        """Pairs that are worth comparing, each with whether their names suggest that they are copies."""
+        by_name = defaultdict(list)
+        for sample in self._images.values():
+            if photo := _roboflow_name(sample):
+                by_name[photo].append(sample)
+        for group in by_name.values():
+            yield from ((a, b, True) for a, b in combinations(group[:_MOST_NAMESAKES], 2))
+        if sum(map(bool, self._parts)) > 1:  # Within one dataset, its own split is trusted.
+            homes = defaultdict(set)
+            for home, part in enumerate(self._parts):
+                for sample in part:
+                    homes[sample.digest].add(home)
+            pairs = ((a, b) for a, b in self._likely_pairs if homes[a].isdisjoint(homes[b]))
+            yield from ((self._images[a], self._images[b], False) for a, b in pairs)
+
+    @cached_property
+    def _thumbnails(self) -> dict[str, np.ndarray]:
+        digests = sorted(self._images)
+        read = on_threads(_thumbnail, [self._images[digest] for digest in digests])
+        return dict(zip(digests, tracked("Comparing images", read, len(digests)), strict=True))
+
+    @cached_property
+    def _likely_pairs(self) -> list[tuple[str, str]]:
+        digests = list(self._thumbnails)
+        return [(digests[a], digests[b]) for a, b in likely_pairs(np.array(list(self._thumbnails.values())))]
+
+    @cached_property
+    def _shots(self) -> list[Group]:
+        unsplit = (dataset for dataset in self._datasets if not dataset.split("valid"))
+        return [shot for dataset in unsplit for shot in shots(dataset.samples, self._thumbnails)]
+
+    def _namesakes(self) -> "_DisjointSets":
+        sets = _DisjointSets()
+        for number, dataset in enumerate(self._datasets):
+            for sample in filter(_roboflow_name, dataset.samples):
+                sets.union(sample.digest, (number, _roboflow_name(sample)))
+        return sets
 
 
 class _DisjointSets:
@@ -36,22 +109,9 @@ class _DisjointSets:
         return list(groups.values())
 
 
-def same_photos(datasets: Sequence[Dataset]) -> list[Group]:
-    """Group equal images, and the augmented copies in a Roboflow export, which it calls NAME.rf.HASH."""
-    return _known_copies(datasets).groups(sample for dataset in datasets for sample in dataset.samples)
-
-
-def same_scenes(datasets: Sequence[Dataset], earlier: Sequence[Sample]) -> list[Group]:
-    """Group copies and near-duplicates, such as neighbouring frames, with those of an earlier project."""
-    samples = [sample for dataset in datasets for sample in dataset.samples]
-    sets, images = _known_copies(datasets), {sample.digest: sample for sample in (*earlier, *samples)}
-    keys = sorted(images)
-    read = on_threads(_thumbnail, [images[key] for key in keys])
-    thumbnails = np.array(list(tracked("Comparing images", read, len(keys))))
-    for a, b in likely_pairs(thumbnails):
-        if sets.find(keys[a]) != sets.find(keys[b]) and are_alike(thumbnails[a], thumbnails[b]):
-            sets.union(keys[a], keys[b])
-    return sets.groups([*samples, *(each for each in earlier if images[each.digest] is each)])
+def _roboflow_name(sample: Sample) -> str:
+    """The NAME of a file called NAME.rf.HASH, as Roboflow calls each augmented copy of a photo."""
+    return sample.image.name.rpartition(".rf.")[0]
 
 
 def _thumbnail(sample: Sample) -> np.ndarray:
@@ -59,13 +119,3 @@ def _thumbnail(sample: Sample) -> np.ndarray:
         return read_thumbnail(sample.image)
     except FileError:  # Damage inside a JPEG shows only now. Training tells of it, and goes on.
         return thumbnail(np.zeros((1, 1, 1), np.uint8))
-
-
-def _known_copies(datasets: Sequence[Dataset]) -> _DisjointSets:
-    sets = _DisjointSets()
-    for number, dataset in enumerate(datasets):
-        for sample in dataset.samples:
-            photo, mark, _ = sample.image.name.rpartition(".rf.")
-            if mark:
-                sets.union(sample.digest, (number, photo))
-    return sets

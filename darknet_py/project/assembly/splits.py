@@ -1,21 +1,16 @@
 """Decides which images train, which validate and which are kept for a last test."""
 
-import hashlib
-from collections import Counter
 from collections.abc import Sequence
 
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.readers.naming import first_split
+from darknet_py.dataset.same_photo import are_copies
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
 from darknet_py.formats.provenance import Provenance
-from darknet_py.project.assembly.scenes import Group, same_photos, same_scenes
-
-Sides = dict[str, set[str]]  # The splits of each image, by its digest. One that is not used has none.
-
-_VALID_SHARE = 0.2
-_ALWAYS_TRAINED, _ONE_SCENE = 0.34, 0.9  # A scene's share of all images.
+from darknet_py.project.assembly.holding_out import Sides, hold_out
+from darknet_py.project.assembly.scenes import Scenes
 
 
 def choose_splits(
@@ -31,17 +26,12 @@ def choose_splits(
     ``trained_on`` are those that the starting weights have seen, which can never validate.
     """
     samples = [sample for dataset in datasets for sample in dataset.samples]
-    sides = _own_sides(datasets, findings)
-    _keep_earlier_sides(sides, samples, earlier, trained_on, findings)
+    sides, scenes = _own_sides(datasets, findings), Scenes(datasets, earlier)
+    kept = _earlier_sides(scenes, samples, earlier, trained_on)
+    _keep_sides(sides, kept, samples, findings)
     if free := {sample.digest for sample in samples} - sides.keys():
-        _hold_out(_scenes(datasets, earlier, findings), samples, sides, seed)
-    for group in same_photos(datasets):
-        if any(sides[sample.digest] - {"train"} for sample in group):
-            for sample in (each for each in group if "train" in sides[each.digest]):
-                findings.warn(
-                    "Training images that are copies of one in another split, left out", sample.image
-                )
-                sides[sample.digest] = set()
+        hold_out(scenes, samples, sides, seed, findings)
+    _leave_out_copies(scenes, sides, set(kept), findings)
     if not any("train" in sides[sample.digest] and len(sample.boxes) for sample in samples):
         problem = (
             "this, like every image with a box, is kept for validation or a test. Add images to train on."
@@ -109,15 +99,22 @@ def _free_training_images(samples: Sequence[Sample], findings: Findings) -> None
                 sample.splits = sample.splits - {split} or {"train"}
 
 
-def _keep_earlier_sides(
-    sides: Sides,
-    samples: Sequence[Sample],
-    earlier: Sequence[Sample],
-    trained_on: Provenance,
-    findings: Findings,
-) -> None:
-    kept = {sample.digest: sample.splits for sample in earlier}
-    kept |= {sample.digest: {"train"} for sample in samples if sample.digest in trained_on}
+def _earlier_sides(
+    scenes: Scenes, samples: Sequence[Sample], earlier: Sequence[Sample], trained_on: Provenance
+) -> Sides:
+    """The sides that images had for the starting weights. A new export may have compressed them again."""
+    known = {sample.digest: sample.splits for sample in earlier}
+    known |= {sample.digest: {"train"} for sample in samples if sample.digest in trained_on}
+    copies: Sides = {}
+    for first, second, named in scenes.possible_copies() if earlier else ():
+        for new, old in (first, second), (second, first):
+            unknown = new.digest not in known and copies.get(new.digest) != {"train"}
+            if unknown and old.digest in known and are_copies(new.image, old.image, named):
+                copies[new.digest] = known[old.digest]
+    return known | copies
+
+
+def _keep_sides(sides: Sides, kept: Sides, samples: Sequence[Sample], findings: Findings) -> None:
     for sample in samples:
         own, before = sides.get(sample.digest), kept.get(sample.digest)
         if own and before == {"train"} and "test" in own:
@@ -128,57 +125,14 @@ def _keep_earlier_sides(
     sides |= kept
 
 
-def _scenes(datasets: Sequence[Dataset], earlier: Sequence[Sample], findings: Findings) -> list[Group]:
-    scenes = same_scenes(datasets, earlier)
-    largest = max(scenes, key=len)
-    if len(largest) < _ONE_SCENE * sum(map(len, scenes)):
-        return scenes
-    members = {sample.digest for sample in largest}
-    photos = [group for group in same_photos(datasets) if group[0].digest in members]
-    if len(photos) == 1:
-        return scenes
-    for sample in (sample for group in photos for sample in group):
-        kind = "Images of one scene that is nearly all there is, split anyway; the mAP will flatter"
-        findings.warn(kind, sample.image)
-    return [*(scene for scene in scenes if scene is not largest), *photos]
-
-
-def _hold_out(scenes: list[Group], samples: Sequence[Sample], sides: Sides, seed: int) -> None:
-    """Give a side to each image that has none.
-
-    Each scene draws a lot from its own contents, so that other images have no say in its side. A lot is
-    overruled only if the project would be left without validation, or a class without training.
-    """
-
-    def lot(scene: Group) -> float:
-        key = f"{seed} {min(sample.digest for sample in scene)}".encode()
-        return int.from_bytes(hashlib.sha256(key).digest()[:8]) / 2**64
-
-    def classes(scene: Group) -> set[int]:
-        return {int(class_id) for sample in scene for class_id in sample.boxes[:, 0]}
-
-    def hold(scene: Group) -> bool:
-        if any(in_training[class_id] < 2 for class_id in classes(scene)):
-            return False
-        in_training.subtract(classes(scene))
-        sides.update({sample.digest: {"valid"} for sample in scene if sample.digest in free})
-        return True
-
-    def validates() -> bool:
-        return any("valid" in sides[sample.digest] and len(sample.boxes) for sample in samples)
-
-    free = {sample.digest for sample in samples} - sides.keys()
-    sides |= {digest: {"train"} for digest in free}
-    training = (scene for scene in scenes if any("train" in sides[sample.digest] for sample in scene))
-    in_training, spare = Counter(class_id for scene in training for class_id in classes(scene)), []
-    for scene in sorted((each for each in scenes if any(sample.digest in free for sample in each)), key=lot):
-        fixed = {split for sample in scene if sample.digest not in free for split in sides[sample.digest]}
-        small = len(scene) <= max(_ALWAYS_TRAINED * len(samples), 1)
-        if "train" not in fixed and (fixed or (small and lot(scene) < _VALID_SHARE)):
-            hold(scene)
-        elif "train" not in fixed and classes(scene):
-            spare.append(scene)
-    if not validates():
-        any(map(hold, sorted(spare, key=len)))
-    if not validates():
-        sides |= {digest: {"train"} for digest in free}
+def _leave_out_copies(scenes: Scenes, sides: Sides, pinned: set[str], findings: Findings) -> None:
+    """Keep the copies of held-out images from training. An earlier model's image yields only to a test."""
+    for first, second, named in scenes.possible_copies():
+        for trained, held in (first, second), (second, first):
+            other = sides[held.digest] - {"train"}
+            yields = "test" in other if trained.digest in pinned else bool(other)
+            if "train" in sides[trained.digest] and yields and are_copies(trained.image, held.image, named):
+                findings.warn(
+                    "Training images that are copies of one in another split, left out", trained.image
+                )
+                sides[trained.digest] = set()

@@ -1,7 +1,7 @@
 """The network that a new project is made from, and the weights that it starts with."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -47,6 +47,10 @@ class Base:
         if self.donor is None or is_published(self.donor.path):
             return Provenance()
         return provenance_of(self.donor.path, self.donor.architecture.path)
+
+    def renamed(self, new_names: Callable[[Sequence[str]], list[str]]) -> "Base":
+        """A class that is renamed keeps what the starting weights know of it."""
+        return replace(self, donor=self.donor and replace(self.donor, names=new_names(self.donor.names)))
 
     def covers(self, layer: int) -> bool:
         """Whether the starting weights reach past this layer."""

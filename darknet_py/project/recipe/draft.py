@@ -3,6 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.formats.project import CFG, NAMES, START, Project
@@ -126,9 +128,10 @@ class Draft:
         counters = learning.class_counters(model, self._samples, len(names))
         if counters:
             self.choices["Balance"] = "rare classes count for more, by the square root of their rarity"
+        boxed = [names[each] for each in np.unique(self.boxes[:, 0]).astype(int)]  # Others have no say.
         zoom, self.choices["Zoom"] = augmentation.choose_zoom(model, self._samples)
-        mirror, self.choices["Mirror"] = augmentation.choose_mirror(names)
-        colour, self.choices["Colour"] = augmentation.choose_colour(names)
+        mirror, self.choices["Mirror"] = augmentation.choose_mirror(boxed)
+        colour, self.choices["Colour"] = augmentation.choose_colour(boxed)
         self._net |= mirror | colour
         self._set(learning.loss_keys(model, self._samples, counters), zoom)
         if self.base.shipped:

@@ -4,6 +4,7 @@ import io
 import json
 from urllib.parse import quote
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -136,8 +137,9 @@ def test_named_rows_with_a_size_in_the_place_of_corners_are_refused(imported):
 
 def test_the_training_copy_of_a_validation_photo_is_left_out(imported):
     files = ten("train/p{}_jpg.rf.a1.jpg", "train/p{}_jpg.rf.a1.txt", "0 .35 .5 .3 .5")
-    for name, image in ("copy", photo(0)), ("p1_jpg.rf.b2", photo(30)):
+    mirrored = cv2.imencode(".jpg", cv2.imdecode(np.frombuffer(photo(1), np.uint8), 1)[:, ::-1])[1].tobytes()
+    for name, image in ("copy", photo(0)), ("p1_jpg.rf.b2", mirrored), ("p2_jpg.rf.c3", photo(30)):
         files |= {f"valid/{name}.jpg": image, f"valid/{name}.txt": "0 .35 .5 .3 .5"}
     splits = imported(files).splits
     assert [each.image.name[:2] for each in splits["train"]] == [f"p{n}" for n in range(2, 10)]
-    assert len(splits["valid"]) == 2
+    assert len(splits["valid"]) == 3
