@@ -11,9 +11,8 @@ import numpy as np
 
 import darknet_py.cpu.kernels  # noqa: F401  (registers the lowerings)
 from darknet_py.cpu.compiler import compile_missing
-from darknet_py.cpu.memory import allocate
 from darknet_py.cpu.pointers import POINTERS, View
-from darknet_py.cpu.pool import KERNEL_TYPE, POOL, run_steps
+from darknet_py.cpu.pool import KERNEL_TYPE, POOL, allocate, run_steps
 from darknet_py.cpu.steps import LOWERINGS, Context, Step
 from darknet_py.errors import OutOfMemory
 from darknet_py.ops import Op
@@ -86,7 +85,7 @@ def _compiled_steps(ops: Sequence[Op], context: Context) -> list[list[Step]]:
         context.used = 0
         lowered.append([step.typed() if context.half else step for step in LOWERINGS[type(op)](op, context)])
     compile_missing(
-        [run_steps, *(each.kernel for steps in lowered for step in steps for each in step.with_stages())]
+        [run_steps, *(each.kernel for steps in lowered for step in steps for each in (step, *step.stages))]
     )
     return lowered
 

@@ -20,7 +20,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from darknet_py.cpu.compiler import Kernel
-from darknet_py.cpu.memory import allocate
 from darknet_py.cpu.pointers import FLOATS, I32, WORDS, Floats, Words, emitter
 from darknet_py.cpu.simd import call
 from darknet_py.cpu.target import IS_X86, LINE
@@ -32,6 +31,8 @@ _SPINS = 4000  # Some 100 microseconds. Then a waiting thread naps, and leaves i
 _NAP = 0 if sys.platform == "win32" else 10  # In microseconds; Windows has no nap under a millisecond.
 _FLUSH_DENORMALS = 0x8040
 FOLLOWS = -1  # Where a scratch says whether its thread has just done the task or the strip before this one.
+_ALIGNMENT = 64
+_MARGIN = 1024  # Bytes past the end that a vector load may touch.
 
 
 @intrinsic
@@ -117,6 +118,14 @@ def in_turn(task: int, scratch: Floats, stages: Words, count: int, each: int, to
         for stage in range(count):
             _call(stages[3 * stage], strip, scratch, stages[3 * stage + 1])
         scratch[FOLLOWS] = True
+
+
+def allocate(size: int, dtype: str = "float32") -> np.ndarray:
+    """Return zeros aligned to a cache line. The system provides a page only when it is first written."""
+    length = size * np.dtype(dtype).itemsize
+    raw = np.zeros(length + _ALIGNMENT + _MARGIN, np.uint8)
+    skip = -raw.ctypes.data % _ALIGNMENT
+    return raw[skip : skip + length].view(dtype)
 
 
 class _Job(NamedTuple):

@@ -22,9 +22,6 @@ class Step(NamedTuple):
     derives: bool = False  # It depends on parameters alone, and writes what ``Context.derived`` gave.
     stages: tuple["Step", ...] = ()  # Steps that its kernel calls. It gets their table as its first argument.
 
-    def with_stages(self) -> tuple["Step", ...]:
-        return self, *self.stages
-
     def typed(self) -> "Step":
         stages = tuple(stage.typed() for stage in self.stages)
         return self._replace(kernel=self.kernel.for_arguments(self.arguments), stages=stages)

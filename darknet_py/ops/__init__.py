@@ -8,6 +8,7 @@ An op is plain data. Unless its docstring says otherwise:
 - gradients point downhill, as Darknet's deltas do. Every backward op is linear in them.
 """
 
+# ruff: noqa: F401 (what is imported here is what the package offers)
 from darknet_py.ops.base import Clock, Op, Window
 from darknet_py.ops.convolution import Conv, ConvGradInput, ConvGradWeights
 from darknet_py.ops.dropout import DrawBlocks, DropBlock, Dropout
@@ -23,7 +24,7 @@ from darknet_py.ops.elementwise import (
     ShortcutWeightsGrad,
     SumProducts,
 )
-from darknet_py.ops.heads import Decode, RegionLoss, RegionRules, Total, YoloLoss, YoloRules
+from darknet_py.ops.heads import Decode, RegionLoss, RegionRules, Select, Total, YoloLoss, YoloRules
 from darknet_py.ops.normalization import (
     BatchStats,
     Norm,
@@ -34,50 +35,4 @@ from darknet_py.ops.normalization import (
 )
 from darknet_py.ops.pooling import AvgPool, AvgPoolGrad, Downsample, MaxPool, MaxPoolGrad, Upsample
 from darknet_py.ops.render import Render, Scene
-from darknet_py.ops.selection import Select
 from darknet_py.ops.update import Segment, Update
-
-__all__ = [
-    "Add",
-    "AvgPool",
-    "AvgPoolGrad",
-    "BatchStats",
-    "Clamp",
-    "Clock",
-    "Conv",
-    "ConvGradInput",
-    "ConvGradWeights",
-    "Copy",
-    "Decode",
-    "Downsample",
-    "DrawBlocks",
-    "DropBlock",
-    "Dropout",
-    "Fill",
-    "LoadImage",
-    "MaxPool",
-    "MaxPoolGrad",
-    "Multiply",
-    "Norm",
-    "NormAct",
-    "NormActGrad",
-    "NormalizeChannels",
-    "NormalizeChannelsGrad",
-    "Op",
-    "Permute",
-    "RegionLoss",
-    "RegionRules",
-    "Render",
-    "Scene",
-    "Segment",
-    "Select",
-    "ShortcutWeights",
-    "ShortcutWeightsGrad",
-    "SumProducts",
-    "Total",
-    "Update",
-    "Upsample",
-    "Window",
-    "YoloLoss",
-    "YoloRules",
-]

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, dataclass_transform
 
 from darknet_py.ops.tensor import Tensor, vector
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 @dataclass(frozen=True)
 class Operands:
-    """A dataclass whose fields hold tensors, directly or in another such dataclass."""
+    """Each subclass is a frozen dataclass, whose fields hold tensors directly or in another such class."""
+
+    def __init_subclass__(cls, kw_only: bool = False) -> None:
+        dataclass(cls, frozen=True, kw_only=kw_only)
 
     def tensors(self) -> Iterator[tuple[str, Tensor]]:
         """Each tensor, with the name of the top-level field that holds it."""
@@ -32,7 +36,6 @@ class Operands:
         return replace(self, **changed)
 
 
-@dataclass(frozen=True)
 class Op(Operands):
     """One operation on tensors, as plain data."""
 
@@ -51,6 +54,15 @@ class Op(Operands):
     def reads(self) -> list[Tensor]:
         """The op's inputs, not counting an output that it adds to."""
         return [tensor for name, tensor in self.tensors() if name not in self.outputs]
+
+
+class Unary(Op):
+    """An op that makes ``y`` from ``x``, either of which may have 16 bits."""
+
+    outputs = ("y",)
+    half_fields = ("x", "y")
+    x: Tensor
+    y: Tensor
 
 
 class Window(NamedTuple):
@@ -86,7 +98,6 @@ class Value(IntEnum):
     ADAM_SECOND = 3  # 1 / (1 - B2**t)
 
 
-@dataclass(frozen=True)
 class Clock(Operands):
     """What changes from one run to the next. It lives on the device, so a program never has to change."""
 

@@ -4,14 +4,11 @@
 group ``f // (filters // groups)``. Input outside the image is zero. The tensors give all the sizes.
 """
 
-from dataclasses import dataclass
-
 from darknet_py.ops.base import Op, Window
 from darknet_py.ops.normalization import Norm
 from darknet_py.ops.tensor import Tensor
 
 
-@dataclass(frozen=True)
 class Product(Op):
     """What the convolution and its gradients share."""
 
@@ -22,7 +19,6 @@ class Product(Op):
         return name in self.half_fields and (fields["groups"] == 1 or depthwise)
 
 
-@dataclass(frozen=True)
 class Conv(Product):
     """``y = activation(norm(x * weights) + bias) + residual``, with what is absent left out."""
 
@@ -39,7 +35,6 @@ class Conv(Product):
     residual: Tensor | None = None
 
 
-@dataclass(frozen=True)
 class ConvGradInput(Product):
     outputs = ("dx",)
     half_fields = ("dy", "dx")
@@ -51,7 +46,6 @@ class ConvGradInput(Product):
     accumulate: bool = False
 
 
-@dataclass(frozen=True)
 class ConvGradWeights(Product):
     """The gradient of a convolution's weights. As for every parameter, it adds to ``dweights``."""
 

@@ -9,25 +9,18 @@ In wrapping uint32 arithmetic, with ``image`` the place in the whole batch::
 The element at (row, column, channel) of an image has ``i = (row * width + column) * channels + channel``.
 """
 
-from dataclasses import dataclass
-
-from darknet_py.ops.base import Clock, Op
+from darknet_py.ops.base import Clock, Op, Unary
 from darknet_py.ops.tensor import Tensor
 
 BLOCK_LEFT, BLOCK_TOP, BLOCK_SIDE, BLOCK_SCALE = range(4)
 
 
-@dataclass(frozen=True)
-class Dropout(Op):
+class Dropout(Unary):
     """``y = 0`` where the draw is under ``threshold``, else ``x / (1 - probability)``.
 
     It is its own gradient.
     """
 
-    outputs = ("y",)
-    half_fields = ("x", "y")
-    x: Tensor
-    y: Tensor
     probability: float
     clock: Clock
     stream: int
@@ -39,7 +32,6 @@ class Dropout(Op):
         return int(self.probability * 2**32)
 
 
-@dataclass(frozen=True)
 class DrawBlocks(Op):
     """Chooses at most one block for each image and channel of a ``height`` by ``width`` map.
 
@@ -65,7 +57,6 @@ class DrawBlocks(Op):
     channel_stride: int = 1  # 0 gives every channel the draws of the first.
 
 
-@dataclass(frozen=True)
 class DropBlock(Op):
     """``y = 0`` inside the blocks, else ``x`` times the image's scale. The same op computes the gradient."""
 

@@ -1,13 +1,11 @@
 """Ops that move, add and multiply values."""
 
-from dataclasses import dataclass
 from typing import Literal
 
-from darknet_py.ops.base import Op
+from darknet_py.ops.base import Op, Unary
 from darknet_py.ops.tensor import Tensor
 
 
-@dataclass(frozen=True)
 class Fill(Op):
     outputs = ("y",)
     half_fields = ("y",)
@@ -15,30 +13,18 @@ class Fill(Op):
     value: float = 0.0
 
 
-@dataclass(frozen=True)
-class LoadImage(Op):
+class LoadImage(Unary):
     """``y = x / 255`` for a uint8 ``x``. Both are contiguous."""
 
-    outputs = ("y",)
-    half_fields = ("x", "y")
-    x: Tensor
-    y: Tensor
 
-
-@dataclass(frozen=True)
-class Copy(Op):
+class Copy(Unary):
     """``y = scale * x``. ``y`` may be ``x`` itself."""
 
-    outputs = ("y",)
-    half_fields = ("x", "y")
-    x: Tensor
-    y: Tensor
     scale: float = 1.0
     accumulate: bool = False
 
 
-@dataclass(frozen=True)
-class Add(Op):
+class _Binary(Op):
     outputs = ("y",)
     half_fields = ("a", "b", "y")
     a: Tensor
@@ -46,43 +32,29 @@ class Add(Op):
     y: Tensor
 
 
-@dataclass(frozen=True)
-class Clamp(Op):
+class Add(_Binary):
+    """``y = a + b``."""
+
+
+class Clamp(Unary):
     """``y = x`` held within ``-limit`` and ``limit``, or 0 where x is not finite. ``y`` may be ``x``."""
 
-    outputs = ("y",)
-    half_fields = ("x", "y")
-    x: Tensor
-    y: Tensor
     limit: float
 
 
-@dataclass(frozen=True)
-class Multiply(Op):
+class Multiply(_Binary):
     """``y = a * b``, where ``b`` is shaped like ``a``, or is (N, 1, 1, C), (1, 1, 1, C) or (N, H, W, 1)."""
 
-    outputs = ("y",)
-    half_fields = ("a", "b", "y")
-    a: Tensor
-    b: Tensor
-    y: Tensor
     accumulate: bool = False
 
 
-@dataclass(frozen=True)
-class SumProducts(Op):
+class SumProducts(_Binary):
     """Sums ``a * b`` down to the shape of ``y``: (N, 1, 1, C), (1, 1, 1, C) or (N, H, W, 1)."""
 
-    outputs = ("y",)
-    half_fields = ("a", "b", "y")
-    a: Tensor
-    b: Tensor
-    y: Tensor
     accumulate: bool = False
 
 
-@dataclass(frozen=True)
-class Permute(Op):
+class Permute(Unary):
     """A strided copy, over at most six axes.
 
     For every index within ``sizes``, the element ``index . x_steps`` past the first of ``x`` goes to
@@ -90,10 +62,6 @@ class Permute(Op):
     No element of ``y`` is reached twice, and one that is not reached is left as it is.
     """
 
-    outputs = ("y",)
-    half_fields = ("x", "y")
-    x: Tensor
-    y: Tensor
     sizes: tuple[int, ...]
     x_steps: tuple[int, ...]
     y_steps: tuple[int, ...]
@@ -108,7 +76,6 @@ ShareRule = Literal[
 ]
 
 
-@dataclass(frozen=True)
 class ShortcutWeights(Op):
     """Turns ``weights`` (1, 1, inputs, C or 1) into ``shares`` (1, 1, inputs, C). Both are contiguous."""
 
@@ -118,7 +85,6 @@ class ShortcutWeights(Op):
     rule: ShareRule
 
 
-@dataclass(frozen=True)
 class ShortcutWeightsGrad(Op):
     """Darknet's approximate gradient. All three tensors are contiguous.
 

@@ -3,7 +3,6 @@
 In such a plan the ordinary ops get 16-bit tensors too. They compute in float32, and round what they store.
 """
 
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -43,7 +42,6 @@ class Packing(NamedTuple):
         return height * width * padded(channels) * padded(filters)
 
 
-@dataclass(frozen=True)
 class PackWeights(Op):
     """Makes the 16-bit copies of the weights. The padding in ``packed`` is zero already."""
 
@@ -53,7 +51,6 @@ class PackWeights(Op):
     packings: tuple[Packing, ...]
 
 
-@dataclass(frozen=True)
 class Pad(Op):
     """Copies ``x`` to ``y``, padded with zeros to whole chunks of channels.
 
@@ -65,8 +62,7 @@ class Pad(Op):
     y: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
-class TensorConv(Conv):
+class TensorConv(Conv, kw_only=True):
     """A convolution on tensor cores.
 
     This and its gradients have one group, and read ``x`` and ``dy`` as ``Pad`` leaves them.
@@ -77,12 +73,10 @@ class TensorConv(Conv):
     statistics: BatchStats | None = None  # Of y, as it is stored.
 
 
-@dataclass(frozen=True, kw_only=True)
-class TensorConvGradInput(ConvGradInput):
+class TensorConvGradInput(ConvGradInput, kw_only=True):
     packed: Tensor  # The second copy.
 
 
-@dataclass(frozen=True)
 class TensorConvGradWeights(ConvGradWeights):
     """The gradient of a convolution's weights, on tensor cores."""
 
@@ -94,15 +88,13 @@ class Scaling(IntEnum):
     CLEAN_STEPS = 1  # Updates since the scale last changed.
 
 
-@dataclass(frozen=True, kw_only=True)
-class ScaledCopy(Copy):
+class ScaledCopy(Copy, kw_only=True):
     """A copy that also multiplies by the loss scale."""
 
     loss_scale: Tensor
 
 
-@dataclass(frozen=True, kw_only=True)
-class ScaledClamp(Clamp):
+class ScaledClamp(Clamp, kw_only=True):
     """A clamp whose limit is multiplied by the loss scale. Values that are not finite pass unchanged."""
 
     loss_scale: Tensor
@@ -116,8 +108,7 @@ class ScaleRule(NamedTuple):
     highest: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class HalfUpdate(Update):
+class HalfUpdate(Update, kw_only=True):
     """An update that also packs the weights that it changes. Each packing is one whole segment.
 
     With a ``loss_scale``, the gradients are divided by it. If one from the first segment's start to the

@@ -5,7 +5,6 @@ ends at the first x of 0, and a class out of range is skipped. A box whose cell 
 goes to the nearest cell. ``anchors`` is (1, 1, num, 2), relative to the network's input.
 """
 
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from darknet_py.ops.tensor import Tensor
 MSE, IOU, GIOU, DIOU, CIOU = range(5)
 CENTER, LEFT_TOP, RIGHT_BOTTOM = range(3)
 PRIOR_IMAGES = 12800  # A region head pulls every box towards its anchor until it has seen this many.
+PLACE = 4  # A row starts with its slot's image, row, column and anchor.
 
 
 class Total(IntEnum):
@@ -33,7 +33,6 @@ class Total(IntEnum):
     RECALLED = 10  # Those with an IoU above 0.5.
 
 
-@dataclass(frozen=True)
 class Decode(Op):
     """``y = (logistic(x) if table[0] else x) * table[1] + table[2]``, with a (1, 1, 3, C) ``table``."""
 
@@ -68,7 +67,6 @@ class YoloRules(NamedTuple):
     iou_gradient: int = 0
 
 
-@dataclass(frozen=True)
 class YoloLoss(Op):
     """Computes a head's ``delta`` and ``totals`` from its decoded ``output``, which is shaped like
     ``delta``.
@@ -104,7 +102,6 @@ class RegionRules(NamedTuple):
     class_scale: float = 1.0
 
 
-@dataclass(frozen=True)
 class RegionLoss(Op):
     """Does the work of ``YoloLoss`` for ``[region]``.
 
@@ -120,3 +117,29 @@ class RegionLoss(Op):
     totals: Tensor
     rules: RegionRules
     clock: Clock
+
+
+class Select(Op):
+    """List the slots of ``x`` whose entry number ``objectness`` is above ``thresh``, in the order of ``x``.
+
+    It runs where the head's output lies, so that only the boxes that pass are read back.
+    With ``by_class``, its float32 product with any later entry must be above instead. NaN is never above.
+    ``rows`` is contiguous, (1, 1, slots, PLACE + entries), with room for every slot: the first ``count``
+    rows get a place and its entries, and the rest are left as they were. ``count`` is one uint32.
+    """
+
+    outputs = ("rows", "count")
+    x: Tensor
+    thresh: Tensor
+    rows: Tensor
+    count: Tensor
+    objectness: int
+    by_class: bool = False
+
+    @property
+    def entries(self) -> int:
+        return self.rows.shape.channels - PLACE
+
+    @property
+    def anchors(self) -> int:
+        return self.x.shape.channels // self.entries

@@ -1,9 +1,8 @@
 """Batch norm, bias and activations."""
 
-from dataclasses import dataclass
 from typing import Literal
 
-from darknet_py.ops.base import Op, Operands
+from darknet_py.ops.base import Op, Operands, Unary
 from darknet_py.ops.tensor import Tensor
 
 EPSILON = 1e-5
@@ -15,7 +14,6 @@ ACTIVATIONS = (
 )
 
 
-@dataclass(frozen=True)
 class Norm(Operands):
     """``scale * (z - mean) / sqrt(variance + EPSILON)``, per channel."""
 
@@ -24,7 +22,6 @@ class Norm(Operands):
     variance: Tensor
 
 
-@dataclass(frozen=True)
 class BatchStats(Op):
     """Each channel's mean and biased variance over all pixels.
 
@@ -41,7 +38,6 @@ class BatchStats(Op):
     rolling_variance: Tensor | None = None
 
 
-@dataclass(frozen=True)
 class NormAct(Op):
     """``y = activation(norm(z) + bias)``."""
 
@@ -54,7 +50,6 @@ class NormAct(Op):
     norm: Norm | None = None
 
 
-@dataclass(frozen=True)
 class NormActGrad(Op):
     """The true gradient of ``NormAct``, through the batch's own statistics where there is a ``norm``.
 
@@ -83,18 +78,12 @@ ChannelRule = Literal[
 ]
 
 
-@dataclass(frozen=True)
-class NormalizeChannels(Op):
+class NormalizeChannels(Unary):
     """Scales each pixel's channels so that they sum to 1."""
 
-    outputs = ("y",)
-    half_fields = ("x", "y")
-    x: Tensor
-    y: Tensor
     rule: ChannelRule
 
 
-@dataclass(frozen=True)
 class NormalizeChannelsGrad(Op):
     """The true gradient, which includes the path through the largest x (the first, on a tie)."""
 

@@ -1,8 +1,6 @@
 """Ops that change the height and width. A pool ignores the taps that fall outside the image."""
 
-from dataclasses import dataclass
-
-from darknet_py.ops.base import Op, Window
+from darknet_py.ops.base import Op, Unary, Window
 from darknet_py.ops.tensor import Tensor
 
 
@@ -11,7 +9,6 @@ def _is_exact(name: str, window: Window) -> bool:
     return name != "winners" or window.height * window.width <= 256
 
 
-@dataclass(frozen=True)
 class MaxPool(Op):
     """The largest tap of each window. Every window has a tap inside the image.
 
@@ -29,7 +26,6 @@ class MaxPool(Op):
         return super().takes_half(name) and _is_exact(name, self.window)
 
 
-@dataclass(frozen=True)
 class MaxPoolGrad(Op):
     outputs = ("dx",)
     half_fields = ("dy", "winners", "dx")
@@ -43,18 +39,12 @@ class MaxPoolGrad(Op):
         return super().takes_half(name) and _is_exact(name, self.window)
 
 
-@dataclass(frozen=True)
-class AvgPool(Op):
+class AvgPool(Unary):
     """The mean of the taps inside the image."""
 
-    outputs = ("y",)
-    half_fields = ("x", "y")
-    x: Tensor
-    y: Tensor
     window: Window
 
 
-@dataclass(frozen=True)
 class AvgPoolGrad(Op):
     outputs = ("dx",)
     half_fields = ("dy", "dx")
@@ -64,27 +54,17 @@ class AvgPoolGrad(Op):
     accumulate: bool = False
 
 
-@dataclass(frozen=True)
-class Upsample(Op):
+class Upsample(Unary):
     """``y[i, j] = scale * x[i // stride, j // stride]``; y is exactly ``stride`` times as large."""
 
-    outputs = ("y",)
-    half_fields = ("x", "y")
-    x: Tensor
-    y: Tensor
     stride: int
     scale: float = 1.0
     accumulate: bool = False
 
 
-@dataclass(frozen=True)
-class Downsample(Op):
+class Downsample(Unary):
     """``scale`` times the sum of each square block. It and ``Upsample`` are each other's gradient."""
 
-    outputs = ("y",)
-    half_fields = ("x", "y")
-    x: Tensor
-    y: Tensor
     stride: int
     scale: float = 1.0
     accumulate: bool = False

@@ -41,7 +41,6 @@ PIECE = np.dtype(
 PIECE_WORDS = PIECE.itemsize // 4
 
 
-@dataclass(frozen=True)
 class Scene(Operands):
     """What a mini-batch is rendered from. Every tensor is contiguous uint32."""
 
@@ -73,7 +72,6 @@ class Scenes:
         return {tensor: rows[first : first + self.mini_batch.batch] for tensor, rows in self.rows.items()}
 
 
-@dataclass(frozen=True)
 class Render(Op):
     """Draw each image's pieces, in order, on zeros. ``y`` is contiguous uint8, and takes a word's low bytes.
 

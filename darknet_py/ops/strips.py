@@ -3,8 +3,6 @@
 The CPU and the reference do them. A GPU's plan has none.
 """
 
-from dataclasses import dataclass
-
 from darknet_py.ops.base import Op, Operands, Window
 from darknet_py.ops.convolution import Conv, ConvGradInput, ConvGradWeights
 from darknet_py.ops.normalization import BatchStats, Norm, NormActGrad
@@ -35,7 +33,6 @@ def suits_strips(op: Conv | ConvGradInput | ConvGradWeights, half: bool = False)
     return modest and channels <= _FEW_CHANNELS and window.dilation == 1 and not isinstance(op, ConvGradInput)
 
 
-@dataclass(frozen=True)
 class Activate(Operands):
     """``activation(norm(z) + bias)``, as ``NormAct`` does it."""
 
@@ -44,7 +41,6 @@ class Activate(Operands):
     activation: str
 
 
-@dataclass(frozen=True)
 class Stage(Operands):
     """A convolution inside a ``Bottleneck``."""
 
@@ -52,7 +48,6 @@ class Stage(Operands):
     epilogue: Activate
 
 
-@dataclass(frozen=True)
 class Bottleneck(Op):
     """A depthwise convolution between two pointwise ones, of which one may be absent, plus a residual."""
 
@@ -83,8 +78,7 @@ class Bottleneck(Op):
         return steps
 
 
-@dataclass(frozen=True, kw_only=True)
-class StripConv(Conv):
+class StripConv(Conv, kw_only=True):
     """A convolution that suits strips, merged with the passes of batch norm before and after it."""
 
     outputs = ("y", "statistics")  # type: ignore[assignment]
@@ -93,14 +87,12 @@ class StripConv(Conv):
     statistics: BatchStats | None = None  # Of y, as it is stored.
 
 
-@dataclass(frozen=True, kw_only=True)
-class StripConvGradWeights(ConvGradWeights):
+class StripConvGradWeights(ConvGradWeights, kw_only=True):
     """The gradient of the weights of a ``StripConv`` that has a prologue."""
 
     prologue: Activate | None
 
 
-@dataclass(frozen=True)
 class StripConvGrads(Op):
     """A small layer's whole backward pass. The gradient before its batch norm is never stored."""
 

@@ -61,10 +61,10 @@ class Tensor:
         return cls(Buffer(name, shape.size, dtype, temporary), 0, shape, shape.channels)
 
     @classmethod
-    def constant(cls, name: str, values: np.ndarray) -> Tensor:
-        """A float32 tensor that holds ``values``, whose shape gains leading axes of 1."""
+    def constant(cls, name: str, values: np.ndarray, dtype: DType = "float32") -> Tensor:
+        """A tensor that holds ``values``, whose shape gains leading axes of 1."""
         shape = Shape(*(1,) * (4 - values.ndim), *values.shape)
-        buffer = Buffer(name, shape.size, initial=np.asarray(values, np.float32).ravel())
+        buffer = Buffer(name, shape.size, dtype, initial=np.asarray(values, dtype).ravel())
         return cls(buffer, 0, shape, shape.channels)
 
     @property

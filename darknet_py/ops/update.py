@@ -1,6 +1,5 @@
 """The optimiser's step, over the whole flat buffer of parameters."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from darknet_py.ops.base import Clock, Op
@@ -20,7 +19,6 @@ class Segment(NamedTuple):
     weight_limit: float = float("inf")
 
 
-@dataclass(frozen=True)
 class Update(Op):
     """The optimiser's step.
 

@@ -11,7 +11,7 @@ from darknet_py import ops
 from darknet_py.layers.head import Slots
 from darknet_py.layers.nodes import Node
 from darknet_py.ops.backend import Backend
-from darknet_py.ops.selection import PLACE
+from darknet_py.ops.heads import PLACE
 from darknet_py.ops.tensor import Shape, Tensor, vector
 from darknet_py.plan.build import Plan, Request
 

@@ -1,4 +1,4 @@
-"""What the yolo and region losses share: an image's truths, its grid, and the totals."""
+"""Thresholding a head, and what the yolo and region losses share: an image's truths, its grid, the totals."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from darknet_py import ops
 from darknet_py.ops import Total
 from darknet_py.ops.heads import GIOU
 from darknet_py.reference.boxes import overlap
-from darknet_py.reference.memory import Memory
+from darknet_py.reference.memory import Memory, kernel
 
 Slot = tuple[int, int, int]  # Row, column, and anchor within the head.
 
@@ -99,3 +99,13 @@ def run_loss(op: ops.YoloLoss | ops.RegionLoss, memory: Memory, images: list[Hea
         image.totals[Total.ANY_OBJECTNESS] = image.objectness.sum()
     memory.store(op.delta, np.reshape([image.delta for image in images], op.delta.shape))
     memory.vector(op.totals)[:] = np.sum([image.totals for image in images], axis=0)
+
+
+@kernel
+def select(op: ops.Select, memory: Memory) -> None:
+    slots = memory[op.x].reshape(*op.x.shape[:3], op.anchors, op.entries)
+    rounded = slots[..., op.objectness :].astype(np.float32)
+    scores = rounded[..., :1] * rounded[..., 1:] if op.by_class else rounded[..., :1]
+    above = (scores > np.float32(memory.vector(op.thresh)[0])).any(-1)
+    memory.vector(op.count)[0] = count = above.sum()
+    memory[op.rows][0, 0, :count] = np.hstack([np.argwhere(above), slots[above]])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from numba import float32
 
-from darknet_py.ops.selection import PLACE
+from darknet_py.ops.heads import PLACE
 from darknet_py.scalar.common import Memory, Real, inlined
 
 

@@ -8,10 +8,9 @@ from darknet_py.selftest import (
     normalization,
     pooling,
     render,
-    selection,
     update,
 )
 from darknet_py.selftest.rig import Case
 
-SUBJECTS = (elementwise, convolution, normalization, pooling, dropout, heads, selection, update, render)
+SUBJECTS = (elementwise, convolution, normalization, pooling, dropout, heads, update, render)
 CASES: dict[str, Case] = {case.name: case for subject in SUBJECTS for case in subject.cases()}

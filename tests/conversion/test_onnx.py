@@ -51,7 +51,7 @@ OTHERS = {
     "one class": "logits filters=6 | yolo classes=1",
 }
 ONLY_IN_TRAINING = {
-    *(name for name in ops.__all__ if "Grad" in name or "Loss" in name),
+    *(name for name in vars(ops) if "Grad" in name or "Loss" in name),
     *("BatchStats", "DrawBlocks", "DropBlock", "Dropout", "LoadImage", "SumProducts", "Update"),
 }
 

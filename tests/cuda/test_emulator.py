@@ -17,6 +17,7 @@ from darknet_py.ops.tensor import Shape, Tensor, to_stored, vector
 from darknet_py.runtime.devices import open_backend
 from darknet_py.selftest.cases import CASES
 from darknet_py.selftest.runner import check_case
+from tests.cuda.banks import watch_banks
 
 CONVOLUTION, PRODUCT = CASES["conv-3x3"], "product_64x16"
 
@@ -99,7 +100,7 @@ def test_two_threads_that_write_one_element_race():
         open_backend("emulator").compile([ops.Fill(overlapping)]).run()
 
 
-def run(body, threads=1, blocks=1, writable=True, conflicts=None):
+def run(body, threads=1, blocks=1, writable=True):
     """Run PTX that leaves each thread's result in %r0."""
     ptx = f"""
     .shared .align 16 .b8 tile[4096];
@@ -113,9 +114,7 @@ def run(body, threads=1, blocks=1, writable=True, conflicts=None):
         ret;
     }}"""
     memory, result = GlobalMemory(), Allocation(4 * threads * blocks, zeroed=True)
-    machine = Machine(ptx)
-    machine.conflicts = conflicts
-    machine.launch((blocks, 1, 1), threads, [memory.expose(result, 0, result.size, writable)], memory)
+    Machine(ptx).launch((blocks, 1, 1), threads, [memory.expose(result, 0, result.size, writable)], memory)
     return result.bytes.view(np.int32).tolist()
 
 
@@ -194,13 +193,13 @@ def test_a_barrier_in_one_block_does_not_hide_a_race_in_another():
         ("v4.b32 {%r0, %r3, %r4, %r5}", step, extra) for step, extra in [(16, 0), (32, 4), (80, 0), (128, 28)]
     ],
 )
-def test_bank_conflicts_are_counted(load, step, extra):
+def test_bank_conflicts_are_counted(load, step, extra, monkeypatch):
     fill = "".join(f"st.shared.b32 [%r1+{128 * line}], 7;" for line in range(32))
     body = f"""mad.lo.s32 %r1, %tid.x, 4, tile; {fill} bar.sync 0;
     mad.lo.s32 %r2, %tid.x, {step}, tile; ld.shared.{load}, [%r2];"""
-    conflicts = []
-    assert run(body, threads=32, conflicts=conflicts) == [7] * 32
-    assert conflicts == [0] * 32 + [extra]
+    conflicts = watch_banks(monkeypatch)
+    assert run(body, threads=32) == [7] * 32
+    assert list(conflicts.values()) == [[0] * 32 + [extra]]
 
 
 @pytest.mark.parametrize("transposed", [False, True])

@@ -21,6 +21,7 @@ from darknet_py.selftest.convolution import EPILOGUES, geometry
 from darknet_py.selftest.half import WIDE, half_cases, in_half, with_batch_stats
 from darknet_py.selftest.rig import Case
 from darknet_py.selftest.runner import check_case
+from tests.cuda.banks import watch_banks
 from tests.cuda.kernel_sets import HALF_KERNELS
 from tests.cuda.test_emulator import plant
 from tests.cuda.test_kernels import all_three, assert_passes, kernels_of
@@ -73,13 +74,13 @@ def every_use(rig):
 def test_each_tile_is_right_and_has_no_bank_conflicts(backend, tile, monkeypatch):
     monkeypatch.setattr(lowering, "TILES", (tile,))
     case = case_of(every_use, backend)
-    conflicts = {name: [] for name in kernels_of(case) if "mma" in name}
-    assert len(conflicts) == 2 and all(f"x{tile.columns}_" in name for name in conflicts)
-    for name, counts in conflicts.items():
-        monkeypatch.setattr(driver._machine(KERNELS[name]), "conflicts", counts)
+    names = {name for name in kernels_of(case) if "mma" in name}
+    assert len(names) == 2 and all(f"x{tile.columns}_" in name for name in names)
+    conflicts = watch_banks(monkeypatch)
     assert_passes(backend, case)
     if backend.name == "emulator":
-        assert all(len(counts) > 50 and not any(counts) for counts in conflicts.values())
+        counted = [conflicts[driver._machine(KERNELS[name])] for name in names]
+        assert all(len(counts) > 50 and not any(counts) for counts in counted)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from darknet_py.layers.head import Candidates
-from darknet_py.ops.selection import PLACE
+from darknet_py.ops.heads import PLACE
 from tests.networks import random_batch, random_model, write_cfg
 
 ANCHORS = "classes=2 num=2 anchors=3,4,5,2"

@@ -1,6 +1,6 @@
 """Each module has some kernels, and beside them the functions that lower ops to calls of those."""
 
-from darknet_py.cpu.kernels import (
+from darknet_py.cpu.kernels import (  # noqa: F401 (they register their ops)
     convolution,
     dropout,
     elementwise,
@@ -9,19 +9,5 @@ from darknet_py.cpu.kernels import (
     normalization,
     pooling,
     render,
-    selection,
     update,
 )
-
-__all__ = [
-    "convolution",
-    "dropout",
-    "elementwise",
-    "heads",
-    "mixing",
-    "normalization",
-    "pooling",
-    "render",
-    "selection",
-    "update",
-]

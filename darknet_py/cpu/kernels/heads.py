@@ -1,4 +1,4 @@
-"""Kernels that decode a head's output and work out its loss."""
+"""Kernels that decode a head's output, threshold it and work out its loss."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from darknet_py.ops.heads import PRIOR_IMAGES
 from darknet_py.scalar.activations import logistic
 from darknet_py.scalar.common import ZERO, inlined, where
 from darknet_py.scalar.region_loss import region_slot
+from darknet_py.scalar.selection import Rule, passes, write_row
 from darknet_py.scalar.slots import TOTALS, Slot
 from darknet_py.scalar.yolo_loss import yolo_slot
 
@@ -112,3 +113,25 @@ def _lower_loss(op: ops.YoloLoss | ops.RegionLoss, context: Context) -> Iterator
     grid = (op.output, op.delta, op.truth, op.anchors, op.classes, partials, slots)
     yield Step(kernel, tasks, (grid, op.rules, extra))
     yield sum_partials(partials, tasks, op.totals)
+
+
+@Kernel
+def _select(
+    task: int, scratch: Floats, x: View, thresh: Floats, rows: Floats, count: Counters, rule: Rule
+) -> None:
+    found = 0
+    for pixel in range(x.batch * x.height * x.width):
+        for anchor in range(rule.anchors):
+            first = pixel * x.pitch + anchor * rule.entries
+            if passes(x.data, first, rule, thresh[0]):
+                line, column = divmod(pixel, x.width)
+                image, row = divmod(line, x.height)
+                write_row(rows, found, (image, row, column, anchor), x.data, first, rule.entries)
+                found += 1
+    count[0] = found
+
+
+@lowers(ops.Select)
+def _lower_select(op: ops.Select, context: Context) -> Iterator[Step]:
+    rule = Rule(op.anchors, op.entries, op.objectness, op.by_class)
+    yield Step(_select, 1, (op.x, op.thresh, op.rows, op.count, rule))

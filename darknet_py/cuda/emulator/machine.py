@@ -20,7 +20,6 @@ class Machine:
 
     def __init__(self, ptx: str) -> None:
         self._listing = parse(ptx)
-        self.conflicts: list[int] | None = None  # If a list, it gets the bank conflicts of each access.
         decoder = Decoder(self._listing)
         self._stretches = flow.build(self._listing, decoder)
         # The compiler copies registers that it has not set, where it knows that the value is never used.
@@ -29,12 +28,7 @@ class Machine:
         }
 
     def launch(
-        self,
-        grid: tuple[int, int, int],
-        block: int,
-        arguments: Sequence[int | float],
-        memory: GlobalMemory,
-        first_block: int = 0,
+        self, grid: tuple[int, int, int], block: int, arguments: Sequence[int | float], memory: GlobalMemory
     ) -> None:
         """Run the kernel.
 
@@ -48,13 +42,13 @@ class Machine:
         common |= {f"%nctaid.{axis}": np.int32(extent) for axis, extent in zip("xyz", grid, strict=True)}
 
         together = max(1, _THREADS_AT_ONCE // block)
-        for first in range(first_block, prod(grid), together):
+        for first in range(0, prod(grid), together):
             blocks = np.arange(first, min(first + together, prod(grid)))[:, None]
             registers = dict(common)
             for axis, place in zip("xyz", np.unravel_index(blocks, grid, order="F"), strict=True):
                 same = (place == place[0, 0]).all()
                 registers[f"%ctaid.{axis}"] = np.int32(place[0, 0]) if same else place.astype(np.int32)
-            shared = SharedMemory(len(blocks), self._listing.shared_bytes, thread, self.conflicts)
+            shared = SharedMemory(len(blocks), self._listing.shared_bytes, thread)
             with np.errstate(all="ignore"):
                 self._run(Threads(registers, blocks * block + thread, memory, shared))
         memory.finish()

@@ -1,4 +1,4 @@
-"""Shared memory, with the checks of ``memory.py``, asynchronous copies, and a count of bank conflicts."""
+"""Shared memory, with the checks of ``memory.py`` and asynchronous copies."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +17,6 @@ from darknet_py.cuda.emulator.memory import (
 )
 from darknet_py.cuda.emulator.ptx import Fault
 
-_BANKS = 32
 _IN_FLIGHT = UNWRITTEN + 1  # Stands where a copy may or may not have arrived.
 
 
@@ -33,8 +32,8 @@ class _Copy(NamedTuple):
 class SharedMemory:
     """The shared memory of the blocks that run together."""
 
-    def __init__(self, blocks: int, size: int, thread: Value, conflicts: list[int] | None = None) -> None:
-        self._size, self._thread, self._conflicts = size, thread, conflicts
+    def __init__(self, blocks: int, size: int, thread: Value) -> None:
+        self._size, self._thread = size, thread
         self._words = np.full((blocks, size // 4), UNWRITTEN)
         self._block = np.arange(blocks)[:, None]
         self._reads: list[Access] = []
@@ -115,19 +114,4 @@ class SharedMemory:
         if offset is None:
             raise Fault("out of bounds in shared memory")
         check_alignment(offset, 4 * count)
-        word = np.atleast_2d(offset >> 2)
-        if self._conflicts is not None:
-            self._conflicts.append(_extra_turns(np.where(active, word, -1) + 0 * self._thread, count))
-        return word
-
-
-def _extra_turns(words: np.ndarray, count: int) -> int:
-    """Count the extra turns that bank conflicts cost.
-
-    Lanes that together ask for 128 bytes are served at once, unless they want two words of one bank.
-    """
-    extra = 0
-    for together in words.reshape(-1, _BANKS // count):
-        wanted = np.unique(together[together >= 0])
-        extra += np.bincount(wanted % _BANKS, minlength=1).max(initial=1) - 1
-    return int(extra)
+        return np.atleast_2d(offset >> 2)

@@ -14,7 +14,6 @@ from darknet_py.cuda.kernels import (  # noqa: F401 (they register their ops)
     normalization,
     pooling,
     render,
-    selection,
     update,
 )
 from darknet_py.cuda.kernels.lowering import SCRATCH, launches_of

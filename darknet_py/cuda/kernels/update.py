@@ -11,7 +11,7 @@ from darknet_py.cuda.kernel import THREADS, Floats, FloatsOut, In, Kernel, Words
 from darknet_py.cuda.kernels.indexing import load
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.ops.base import Counter, Value
-from darknet_py.ops.tensor import Buffer, Tensor, vector
+from darknet_py.ops.tensor import Tensor
 from darknet_py.scalar.common import ZERO, Real, clamp, inlined
 from darknet_py.scalar.update import adam_moments, adam_step, sgd
 
@@ -61,8 +61,7 @@ def wait_of(segment: ops.Segment) -> int:
 
 
 def words(name: str, rows: Sequence[Sequence[int]]) -> Tensor:
-    table = np.array(rows, np.uint32).ravel()
-    return Tensor(Buffer(name, table.size, "uint32", initial=table), 0, vector(table.size), table.size)
+    return Tensor.constant(name, np.array(rows, np.uint32).ravel(), "uint32")
 
 
 @inlined
