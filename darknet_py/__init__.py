@@ -6,45 +6,26 @@ from typing import TYPE_CHECKING, Any
 from darknet_py._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from darknet_py import darknet, dnn
-    from darknet_py.errors import DarknetError
-    from darknet_py.evaluation.evaluate import evaluate
-    from darknet_py.formats.project import Project
-    from darknet_py.inference.detector import Detector
-    from darknet_py.inference.drawing import draw
-    from darknet_py.inference.results import Box, Detection, Frame, Track
-    from darknet_py.inference.tracking.tracker import Tracker
-    from darknet_py.project.checks.check import check
-    from darknet_py.project.comparison import compare
-    from darknet_py.project.detecting.detect import detect
-    from darknet_py.project.exporting import export
-    from darknet_py.project.initialising import init
-    from darknet_py.project.review.review import review
-    from darknet_py.runtime.network import Network
-    from darknet_py.training.train import train
-
-__all__ = [
-    "Box",
-    "DarknetError",
-    "Detection",
-    "Detector",
-    "Frame",
-    "Network",
-    "Project",
-    "Track",
-    "Tracker",
-    "check",
-    "compare",
-    "darknet",
-    "detect",
-    "dnn",
-    "draw",
-    "evaluate",
-    "export",
-    "init",
-    "review",
-    "train",
-]
+    from darknet_py import darknet as darknet
+    from darknet_py import dnn as dnn
+    from darknet_py.errors import DarknetError as DarknetError
+    from darknet_py.evaluation.evaluate import evaluate as evaluate
+    from darknet_py.formats.project import Project as Project
+    from darknet_py.inference.detector import Detector as Detector
+    from darknet_py.inference.drawing import draw as draw
+    from darknet_py.inference.results import Box as Box
+    from darknet_py.inference.results import Detection as Detection
+    from darknet_py.inference.results import Frame as Frame
+    from darknet_py.inference.results import Track as Track
+    from darknet_py.inference.tracking.tracker import Tracker as Tracker
+    from darknet_py.project.checks.check import check as check
+    from darknet_py.project.comparison import compare as compare
+    from darknet_py.project.detecting.detect import detect as detect
+    from darknet_py.project.exporting import export as export
+    from darknet_py.project.initialising import init as init
+    from darknet_py.project.review.review import review as review
+    from darknet_py.runtime.network import Network as Network
+    from darknet_py.training.train import train as train
 
 # Imported on first use, so that the command line starts without NumPy or Numba.
 _HOMES = {
@@ -64,6 +45,7 @@ _HOMES = {
     "Project": "formats.project",
     "train": "training.train",
 }
+__all__ = sorted([*_HOMES, "darknet", "dnn"])
 
 
 def __getattr__(name: str) -> Any:
