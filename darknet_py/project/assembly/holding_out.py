@@ -88,7 +88,8 @@ def _draw_lots(
             sides.update({sample.digest: {"valid"} for sample in moved})
         return taken
 
-    drawn, spare = [], []
+    drawn: list[Group] = []
+    spare: list[Group] = []
     for scene in sorted(scenes, key=lambda scene: _lot(scene, seed)):
         fixed = {split for sample in scene if sample.digest not in loose for split in sides[sample.digest]}
         if fixed and "train" not in fixed:
@@ -98,7 +99,8 @@ def _draw_lots(
             (drawn if small and _lot(scene, seed) < _VALID_SHARE else spare).append(scene)
     least, most = _LEAST_SHARE * len(free), _MOST_SHARE * len(free)
     held = sum("valid" in sides[digest] for digest in free)
-    held += sum(len(scene) for scene in drawn if len(scene) < _SEVERAL and hold(scene))
+    for scene in (each for each in drawn if len(each) < _SEVERAL):
+        held += len(scene) if hold(scene) else 0
     for scene in (each for each in drawn if len(each) >= _SEVERAL):
         if held + len(scene) <= most and hold(scene):
             held += len(scene)
