@@ -5,6 +5,7 @@ import time
 from datetime import timedelta
 
 from darknet_py.cli.console import DISPLAY, echo
+from darknet_py.formats.durations import as_text
 from darknet_py.training import events
 
 _SECONDS_BETWEEN_LINES = 10
@@ -26,10 +27,13 @@ class TrainingDisplay:
             case events.Started():
                 self.first, self.total = event.iteration + 1, event.max_batches
                 span = f"iterations {self.first} to {self.total}"
+                if event.seconds:
+                    span = f"from iteration {self.first} until it has used {as_text(event.seconds)}"
                 data = f"{event.images} images, batch {event.batch}"
                 echo(f"Training on {event.device}: {data}, {span}.", err=True)
                 echo(f"Weights and the chart go to {event.backup}.", err=True)
             case events.Stepped():
+                self.total = event.max_batches
                 self.show(event)
             case events.Scored():
                 self.map = f"  mAP {event.evaluation.map:.3f}"

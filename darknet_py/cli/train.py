@@ -1,6 +1,7 @@
 """``darknet-py train``: trains a network."""
 
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import click
@@ -29,6 +30,7 @@ _COUNT = click.IntRange(min=1)
 @click.option("--skip-bad", is_flag=True, help="Leave out images that are missing or cannot be read.")
 @click.option("--backup", type=PATH, metavar="DIR", help="Where weights go, in place of DATA's folder.")
 @click.option("--iterations", type=_COUNT, metavar="N", help="Replace max_batches; burn_in and steps scale.")
+@click.option("--time", metavar="T", help="End within T, such as 20m; the schedule is fitted.")
 @click.option("--gpus", type=Gpus(), help="Train on these GPUs, with the same result as on one.")
 @device_options
 def train(cfg: Path, data: Path | None, weights: Path | None, **options: Any) -> None:
@@ -36,6 +38,7 @@ def train(cfg: Path, data: Path | None, weights: Path | None, **options: Any) ->
 
     A project's folder stands for all three, and turns --map on.
     """
+    began = perf_counter()  # Before the imports, which take seconds.
     from darknet_py.cli.progress import TrainingDisplay
     from darknet_py.cli.stopping import run_or_stop
     from darknet_py.training.settings import Settings
@@ -45,7 +48,8 @@ def train(cfg: Path, data: Path | None, weights: Path | None, **options: Any) ->
     with on_ranks(options["device"], options["gpus"] or ()) as comm:
         with comm.collective():
             settings = Settings.of(cfg=cfg, data=data, weights=weights, **typed(options))
-        result = run_or_stop(Trainer(settings, [TrainingDisplay()]), "train", *filter(None, (cfg, data)))
+        trainer = Trainer(settings, [TrainingDisplay()], began)
+        result = run_or_stop(trainer, "train", *filter(None, (cfg, data)))
     if comm.is_root:
         echo(str(result))
 

@@ -84,7 +84,8 @@ class Augmenter:
         net, sources, each = self.net, self.sources, most_pieces(self.net)
         width, height, images = self.scales.shape(iteration)
         size, table = (width, height), self._uniforms(iteration, (images, each, _DRAWS))
-        closed = net.close_mosaic and iteration > (1 - net.close_mosaic) * net.max_batches
+        position = self.scales.schedule.position(net, iteration)
+        closed = net.close_mosaic and position > (1 - net.close_mosaic) * net.max_batches
         mixed = table[:, 0, _MIXED] < (0 if closed else 0.5)
         if net.shuffle:
             table[:, 0, _SAMPLE] = self._in_turn(iteration, images)

@@ -1,6 +1,6 @@
 """The random streams of training, and each batch's size under ``random`` and ``dynamic_minibatch``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from darknet_py.dataset.photometric import scale_of
 from darknet_py.layers.net_options import NetOptions
+from darknet_py.layers.schedule import Schedule
 
 _PERIOD = 10
 _FINAL_STRETCH = 100  # The last iterations run at the largest size, for the rolling statistics.
@@ -40,6 +41,7 @@ class MultiScale:
     net: NetOptions
     random: float  # The last head's key.
     seed: int
+    schedule: Schedule = field(default_factory=Schedule, compare=False)
 
     @property
     def range(self) -> float:
@@ -49,7 +51,7 @@ class MultiScale:
     def shape(self, iteration: int) -> BatchShape:
         """Return the batch's shape at an iteration, counted from 1."""
         before = (iteration - 1) // _PERIOD * _PERIOD
-        if not self.random or before == 0 or before > self.net.max_batches - _FINAL_STRETCH:
+        if not self.random or before == 0 or before > self.schedule.last(self.net) - _FINAL_STRETCH:
             return self._scaled(self.range)
         amount, coin = generator(Stream.SIZE, self.seed, before).random(2)
         return self._scaled(float(scale_of(amount, coin, self.range)))

@@ -22,3 +22,12 @@ def as_seconds(time: object) -> float:
     if not 0 < seconds <= _LONGEST:
         raise ArgumentError(f"{time!r} is not a length of time with its unit, such as 90s, 20m or 1h30m.")
     return seconds
+
+
+def as_text(seconds: float) -> str:
+    """Write a length of time as ``as_seconds`` reads it, to the nearest second."""
+    left, text = max(round(seconds), 1), ""
+    for unit, length in _UNITS.items():
+        count, left = divmod(left, length)
+        text += f"{count}{unit}" * bool(count)
+    return text

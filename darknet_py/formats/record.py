@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import re
 from dataclasses import dataclass, field
@@ -25,6 +26,13 @@ class Start(NamedTuple):
     published: str | None  # A published model's name, or None for the project's start.weights.
     earlier: str | None  # The project that --from named, relative to this one.
     trained_on: Provenance
+
+
+class TimeBudget(NamedTuple):
+    """The time that ``init`` left for training, and the iterations that it planned for that time."""
+
+    seconds: float
+    iterations: int
 
 
 class RecordedImage(NamedTuple):
@@ -52,6 +60,7 @@ class Record:
     start: Start
     images: list[RecordedImage] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)  # The digests of the lists and the .data file.
+    budget: TimeBudget | None = None
 
     @property
     def trained_on(self) -> Provenance:
@@ -73,14 +82,19 @@ class Record:
             files = dict(content["files"])
             if not all(map(OWN_FILE.fullmatch, [*files, *(each.file for each in images)])):
                 raise ValueError
+            budget = TimeBudget(**content["budget"]) if content.get("budget") else None
+            if budget and not 0 < budget.seconds < math.inf:
+                raise ValueError
             bytes.fromhex("".join(each.digest for each in images))
         except (KeyError, TypeError, ValueError):
             raise _damaged(path) from None
-        return cls(start._replace(trained_on=Provenance.from_json(start.trained_on, path)), images, files)
+        start = start._replace(trained_on=Provenance.from_json(start.trained_on, path))
+        return cls(start, images, files, budget)
 
     def write(self, path: Path) -> None:
         start = self.start._asdict() | {"trained_on": self.start.trained_on.as_json()}
-        head = json.dumps({"format": FORMAT, "start": start, "files": self.files}, indent=1)
+        budget = {"budget": self.budget._asdict()} if self.budget else {}
+        head = json.dumps({"format": FORMAT, "start": start, **budget, "files": self.files}, indent=1)
         images = ",\n".join(f"  {json.dumps(each._asdict())}" for each in self.images)  # A line for each.
         write_text(path, f'{head[:-2]},\n "images": [\n{images}\n ]\n}}\n')
 

@@ -95,12 +95,13 @@ def init(
         check_way(project, old, record)
         with _without_repeated_warnings():
             draft = Draft(stage, base, dataset, asked, backend)
-            draft = fitted_to(seconds, draft, began) if seconds else draft
+            draft, budget = fitted_to(seconds, draft, began) if seconds else (draft, None)
             outdated = bool(earlier) or _meaning(project) != _meaning(stage)
         for warning in filter(None, (size_warning(draft.boxes), base.forgetting(dataset.classes.names))):
             log.warning("%s", warning)
-        if draft.base is not base:
-            replace(record, start=start._replace(published=draft.base.published)).write(stage / RECORD)
+        if budget:
+            start = start._replace(published=draft.base.published)
+            replace(record, start=start, budget=budget).write(stage / RECORD)
         _settle_earlier_run(project, old, record, outdated)
         move_in(project, old, record)
     command = command_words("train", project.folder, *machine_flags(device, precision))

@@ -76,7 +76,9 @@ class Solver:
             except OutOfMemory as error:
                 footprint = self._footprint(request)
                 raise advised(error, footprint.bytes_for(size), footprint.advice) from None
-        return StepReport(loss, learning_rate(self.net, model.iteration), reports)
+        return StepReport(
+            loss, learning_rate(self.net, model.schedule.position(self.net, model.iteration)), reports
+        )
 
     def request(self, shape: Shape, boxes: int = 0) -> Request:
         """The next iteration's request for a mini-batch of this shape."""
@@ -154,18 +156,19 @@ class Solver:
         model.weights_changed(by_update=True)
         model.seen = (model.iteration + 1) * net.images_per_iteration
         update.run()
-        if not net.ema_alpha or model.iteration < net.max_batches // 2:
+        before, position = (model.schedule.position(net, model.iteration - back) for back in (1, 0))
+        if not net.ema_alpha or position < net.max_batches // 2:
             return
         weights, average, alpha = model.parameters.trained, self.buffers["average"], net.ema_alpha
         if not self.averaging:
             self._run("start", lambda: [ops.Copy(weights, average)])
             self.averaging = True
-        if model.iteration < net.max_batches - _AVERAGE_REPLACES_WEIGHTS:
+        if position < net.max_batches - _AVERAGE_REPLACES_WEIGHTS:
             self._run(
                 "blend",
                 lambda: [ops.Copy(average, average, alpha), ops.Copy(weights, average, 1 - alpha, True)],
             )
-        elif model.iteration == net.max_batches - _AVERAGE_REPLACES_WEIGHTS:
+        elif before < net.max_batches - _AVERAGE_REPLACES_WEIGHTS:
             self._run("replace", lambda: [ops.Copy(mean, live) for live, mean in self.averages()])
             model.weights_changed()
 

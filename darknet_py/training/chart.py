@@ -10,6 +10,7 @@ from pathlib import Path
 from darknet_py.errors import FileError
 from darknet_py.formats import outputs
 from darknet_py.layers.net_options import NetOptions
+from darknet_py.layers.schedule import Schedule
 from darknet_py.system.atomic import write_bytes
 from darknet_py.training.history import History
 
@@ -23,8 +24,8 @@ _LOSS_COLOUR, _MAP_COLOUR = "#2563eb", "#dc2626"
 class Chart:
     """The chart's file, drawn again from time to time."""
 
-    def __init__(self, path: Path, title: str, net: NetOptions) -> None:
-        self.path, self._title, self._net = path, title, net
+    def __init__(self, path: Path, title: str, net: NetOptions, schedule: Schedule) -> None:
+        self.path, self._title, self._net, self._schedule = path, title, net, schedule
         self._drawn_at, self._failed = time.monotonic(), False
 
     def refresh(self, history: History) -> None:
@@ -59,7 +60,8 @@ class Chart:
         # The first losses are hundreds of times the later ones, so they go off the top once there is a curve.
         lowest = max(min(averages), 1e-6)
         top = min(max(*losses, lowest) * 1.2, max(self._net.max_chart_loss, lowest * 10))
-        axes.set(xlabel="Iteration", xlim=(0, self._net.max_batches), ylim=(lowest / 2, top), yscale="log")
+        last = self._schedule.last(self._net)
+        axes.set(xlabel="Iteration", xlim=(0, last), ylim=(lowest / 2, top), yscale="log")
         axes.set_ylabel("Average loss", color=_LOSS_COLOUR)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if top < 1000 * lowest else (1,)))

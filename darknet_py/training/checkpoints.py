@@ -21,7 +21,8 @@ class Checkpoints:
 
     def __init__(self, job: Job, notify: Callback) -> None:
         self._job, self._comm, self._notify = job, job.comm, notify
-        self._saver, self._chart = Saver(job), Chart(job.backup.chart, job.backup.base, job.solver.net)
+        self._saver = Saver(job)
+        self._chart = Chart(job.backup.chart, job.backup.base, job.solver.net, job.model.schedule)
         self._start = job.model.iteration
         self._savable = True
 
@@ -40,8 +41,11 @@ class Checkpoints:
                     if self._comm.is_root:
                         self._save_what_there_is(error)
                 raise
-            if self._comm.is_root:
-                self._chart.draw(self._job.history)
+            self.draw_chart()
+
+    def draw_chart(self) -> None:
+        if self._comm.is_root:
+            self._chart.draw(self._job.history)
 
     @contextmanager
     def unsavable(self) -> Iterator[None]:

@@ -23,6 +23,7 @@ class Started:
     images: int  # In the training list.
     device: str
     backup: Path
+    seconds: float | None = None  # The time that sets the run's length, in the place of ``max_batches``.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Stepped:
     images_per_second: float
     seconds_left: float
     next_map: int | None  # The iteration after which the mAP is next worked out.
+    max_batches: int  # The iteration that the run ends with. Under a time limit, this is an estimate.
     heads: "Sequence[Sequence[HeadReport]]"  # For each subdivision, each head's sums.
 
 

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Generator, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 
 from darknet_py.dataset.augment import Augmenter, truth_rows
 from darknet_py.dataset.dataset import Dataset
@@ -26,6 +26,7 @@ from darknet_py.runtime.solver import Solver
 from darknet_py.system.threads import limit_cores
 from darknet_py.training.backup import Backup
 from darknet_py.training.changes import fingerprint
+from darknet_py.training.deadline import Deadline, Limit
 from darknet_py.training.distributed.agreement import announce_shares, confirm_run, confirm_version
 from darknet_py.training.distributed.communicator import COMM_SELF, Communicator
 from darknet_py.training.distributed.resources import busy_local_ranks, own_cores, own_device
@@ -37,7 +38,7 @@ from darknet_py.training.memory import MemoryNeed
 from darknet_py.training.origin import Origin, find_backup, find_origin, inherited, provenance
 from darknet_py.training.settings import Settings
 from darknet_py.training.start import announce, load_state, load_weights, starting_history
-from darknet_py.training.timetable import Timetable, darknet_interval, read_timetable, scoring_intervals
+from darknet_py.training.timetable import Timetable, read_timetable, with_scorings
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,7 @@ class Job:
     image_cache: Need
     comm: Communicator
     stop: StopRequest
+    deadline: Deadline | None  # Every rank has one or none has, and all follow the first rank's.
 
     @property
     def model(self) -> Model:
@@ -99,9 +101,14 @@ def prepare(settings: Settings, preflight: Preflight | None = None, comm: Commun
         confirm_run(comm, job.settings, job.model, *job.fingerprints)
         job.solver.connect()
         announce_shares(job.solver)
-    # The first rank's .data file says when all of them stop to save.
-    history, timetable = comm.bcast((job.history, job.timetable))
-    return replace(job, history=history, timetable=timetable)
+    if comm.size == 1:
+        return job
+    # The first rank's files say when all of them stop to save, and how long they may take.
+    history, timetable, limit = comm.bcast((job.history, job.timetable, job.deadline and job.deadline.limit))
+    job.model.schedule.place(*astuple(timetable.schedule))
+    timetable = replace(timetable, schedule=job.model.schedule)
+    deadline = job.deadline if comm.is_root else limit and Deadline(limit, timetable)
+    return replace(job, history=history, timetable=timetable, deadline=deadline)
 
 
 def _prepare(settings: Settings, preflight: Preflight, comm: Communicator) -> Job:
@@ -153,6 +160,7 @@ def _prepare(settings: Settings, preflight: Preflight, comm: Communicator) -> Jo
         if settings.map and not (settings.as_darknet or preflight.with_test):  # check has its own warnings.
             with findings.gathering():
                 settings, valid = _held_out(settings, data, trained_on, valid, findings)
+    timetable = deadline = None
     with findings.gathering():
         timetable = read_timetable(architecture.net, data, settings.save_every, None, settings.numbered_every)
     with findings.gathering():
@@ -162,6 +170,10 @@ def _prepare(settings: Settings, preflight: Preflight, comm: Communicator) -> Jo
     with findings.gathering():
         if plannable:
             solver, image_cache = _solver_that_fits(settings, architecture, scales, comm, stop, rows)
+    if solver and timetable:
+        timetable = replace(timetable, schedule=scales.schedule)
+        timetable = with_scorings(timetable, settings, train, valid, solver.model.backend.name)
+        deadline = _deadline(settings, timetable, origin)
     with findings.gathering():
         if solver and origin.exact:
             load_state(solver, settings, origin.exact)
@@ -170,7 +182,7 @@ def _prepare(settings: Settings, preflight: Preflight, comm: Communicator) -> Jo
         elif origin.weights and not published_name(origin.weights):
             fit_weights(architecture, origin.weights, partial=True)
     findings.report()
-    assert solver
+    assert solver and timetable
 
     scoring = (
         f"{fingerprint(valid)}, {architecture.net.width}x{architecture.net.height}, IoU {settings.iou_thresh}"
@@ -178,27 +190,34 @@ def _prepare(settings: Settings, preflight: Preflight, comm: Communicator) -> Jo
     scoring += ", tight" * architecture.net.tight_best
     if settings.labelled_only and len({each for s in valid for each in s.boxes[:, 0]}) < len(scored.classes):
         scoring += ", labelled classes"
-    if settings.map:
-        timetable = replace(timetable, map_every=_map_every(settings, solver, train, valid))
     fingerprints = fingerprint(train), scoring
     history = starting_history(solver.model, origin, backup, scoring)
     history.scores_since_rise = _scores_since_rise(settings, origin, history)
     announce(solver.model, settings, origin, fingerprints[0])
     dataset = names, train, replace(scored, samples=valid), trained_on, rows, fingerprints
     return Job(
-        settings, solver, history, origin, *dataset, scales, timetable, backup, image_cache, comm, stop
+        settings,
+        solver,
+        history,
+        origin,
+        *dataset,
+        scales,
+        timetable,
+        backup,
+        image_cache,
+        comm,
+        stop,
+        deadline,
     )
 
 
-def _map_every(settings: Settings, solver: Solver, train: list[Sample], valid: list[Sample]) -> int:
-    net = solver.net
-    if settings.map_every:
-        return settings.map_every
-    if settings.as_darknet or settings.map_epochs != Settings.map_epochs:
-        return darknet_interval(net, settings.map_epochs * len(train))
-    intervals = scoring_intervals(net, len(train), valid, solver.model.backend.name)
-    # Patience counts scorings, so more of them would end a run sooner.
-    return max(intervals) if settings.patience else intervals.in_a_run_of(net.max_batches)
+def _deadline(settings: Settings, timetable: Timetable, origin: Origin) -> Deadline | None:
+    if (limit := Limit.of(settings, timetable.net)) is None:
+        return None
+    deadline = Deadline(limit, timetable)
+    if origin.exact:
+        deadline.resume(origin.exact, settings)
+    return deadline
 
 
 def _held_out(
@@ -294,6 +313,7 @@ def _solver_that_fits(
     device, subdivisions = own_device(comm, settings.device, settings.gpus), architecture.net.subdivisions
     half = settings.precision == "auto" and architecture.net.cpu_half and is_cpu(device)
     model = Model(architecture, device, "half" if half else settings.precision, settings.seed)
+    model.schedule = scales.schedule
     busy = len(busy_local_ranks(comm, subdivisions))
     need = MemoryNeed.of(architecture, model.backend).of_rank(len(comm.shard(subdivisions)), busy)
     image_cache = need.check(model.backend, scoring=settings.map)

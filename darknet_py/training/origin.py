@@ -122,7 +122,8 @@ def inherited(settings: Settings, origin: Origin) -> Settings:
         return settings
     flags = dict(state.facts.flags)
     if "final" in state.facts.written and not settings.resume:
-        flags.pop("iterations", None)  # Whoever names the weights of a finished run wants more of it.
+        for name in "iterations", "time":  # Whoever names the weights of a finished run wants more of it.
+            flags.pop(name, None)
     try:
         return settings.continuing(flags)
     except DarknetError as error:

@@ -119,6 +119,7 @@ class Saver:
             best_fitness=job.history.best_fitness,
             scored_at=job.history.scored_at,
             scores_since_rise=job.history.scores_since_rise,
+            timing=job.deadline.as_json(job.model.iteration) if job.deadline else None,
             written=written,
             last=last,
             layers=layer_shapes(architecture),

@@ -11,7 +11,9 @@ from typing import Any
 from darknet_py.dataset.migration import record_of
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.data import read_data
-from darknet_py.formats.project import START, Project, data_of, weights_of
+from darknet_py.formats.durations import as_seconds
+from darknet_py.formats.project import RECORD, START, Project, data_of, weights_of
+from darknet_py.formats.record import TimeBudget
 
 _LARGEST = 2**31 - 1
 _LEAST = {"seed": 0, "save_every": 1, "iterations": 1, "patience": 1, "map_every": 1, "map_epochs": 0}
@@ -22,12 +24,14 @@ _LASTING: dict[str, type] = {
     "map_every": int,
     "patience": int,
     "iterations": int,
+    "time": float,
     "save_every": int,
     "skip_bad": bool,
     "map_epochs": int,
     "iou_thresh": float,
     "thresh": float,
 }
+_LENGTH = {"iterations", "time"}  # Giving either to a resumed run replaces both.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +50,8 @@ class Settings:
     save_every: int | None = None
     backup: Path | None = None
     iterations: int | None = None
+    time: float | None = None  # In seconds.
+    budget: TimeBudget | None = None  # The project's, if init was given a time.
     skip_bad: bool = False
     device: str = "auto"
     precision: str = "auto"
@@ -65,8 +71,12 @@ class Settings:
         given = _with_files({name: value for name, value in values.items() if value is not None})
         if given.keys() & {"patience", "map_every"}:
             given.setdefault("map", True)
+        if "time" in given:
+            given["time"] = as_seconds(given["time"])
         scored = bool(in_project) and read_data(given["data"]).has("valid")
         defaults: dict[str, Any] = {"map": scored, "labelled_only": bool(in_project)}
+        if in_project and (in_project / RECORD).is_file():
+            defaults["budget"] = record_of(in_project).budget
         return cls(**(defaults | given), given=frozenset(given))
 
     def __post_init__(self) -> None:
@@ -80,6 +90,8 @@ class Settings:
         for name in "iou_thresh", "thresh":
             if not (isinstance(value := getattr(self, name), Real) and 0 <= value <= 1):  # type: ignore[operator]
                 raise DarknetError(f"{name} must be a number from 0 to 1, not {value!r}.")
+        if self.time is not None:
+            as_seconds(self.time)
         if self.patience and not self.map:
             raise DarknetError("patience follows the mAP, so it cannot go with map=False.")
 
@@ -97,6 +109,8 @@ class Settings:
                 raise DarknetError(f"{name} cannot be {value!r}.")
         if "map" in self.given and not self.map:
             kept.pop("patience", None)
+        if self.given & _LENGTH:
+            kept = {name: value for name, value in kept.items() if name not in _LENGTH}
         return replace(self, **kept)
 
 

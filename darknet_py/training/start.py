@@ -60,7 +60,7 @@ def load_state(solver: Solver, settings: Settings, state: State) -> None:
         _refuse_if_over(settings.weights, seen, model, settings)
     # The command that resumes may be run again and again, so a run that has finished is no error.
     net = model.architecture.net
-    if "final" not in facts.written or facts.seen // net.images_per_iteration != net.max_batches:
+    if "final" not in facts.written or facts.seen // net.images_per_iteration != model.schedule.last(net):
         _refuse_if_over(state.file.path, facts.seen, model, settings)
     state.restore(solver)
 
@@ -89,7 +89,7 @@ def announce(model: Model, settings: Settings, origin: Origin, train: str) -> No
         warn_of_changes(origin.state, model.architecture, settings.seed, train)
     if origin.exact:
         flags = [
-            f"--{name.replace('_', '-')}{'' if value is True else f' {value}'}"
+            f"--{name.replace('_', '-')}{'' if value is True else f' {value}'}{'s' * (name == 'time')}"
             for name, value in settings.lasting().items()
         ]
         with_flags = f", with {' '.join(flags)}" * bool(flags)
@@ -115,8 +115,8 @@ def announce(model: Model, settings: Settings, origin: Origin, train: str) -> No
 
 def _refuse_if_over(path: Path, seen: int, model: Model, settings: Settings) -> None:
     net = model.architecture.net
-    if (iteration := seen // net.images_per_iteration) >= net.max_batches > 0:
-        found = f"these weights are at iteration {iteration}, and the run ends at {net.max_batches}."
+    if (iteration := seen // net.images_per_iteration) >= (last := model.schedule.last(net)) > 0:
+        found = f"these weights are at iteration {iteration}, and the run ends at {last}."
         clear = "Leave out --resume and add --clear" if settings.resume else "Add --clear"
         limit = "--iterations" if settings.iterations else "max_batches"
         raise FileError(path, f"{found} {clear} to count from 0, or raise {limit}.")

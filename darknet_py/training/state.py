@@ -21,7 +21,7 @@ from darknet_py.training.history import Record
 
 _WEIGHTS, _GRADIENTS, _LOSS_SCALE = "weights", "gradients", "loss_scale"
 # Not every state of format 1 has these.
-_OPTIONAL: dict[str, Any] = {"scores_since_rise": 0, "cfg": "", "best_fitness": None}
+_OPTIONAL: dict[str, Any] = {"scores_since_rise": 0, "cfg": "", "best_fitness": None, "timing": None}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +38,7 @@ class Metadata:
     best_fitness: float | None
     scored_at: int  # The iteration of the latest score, or the one that the run started from.
     scores_since_rise: int
+    timing: dict[str, float] | None  # Of a run with a time limit. ``deadline.py`` explains it.
     written: dict[str, int]  # The weights files of this iteration, by suffix, and their checksums.
     last: list[int]  # Checksums that this run's _last.weights has, or has if a kill cut this save short.
     layers: list[str]  # These four are explained in ``changes.py``.
@@ -67,6 +68,9 @@ class State:
         facts = Metadata(**{field.name: found[field.name] for field in fields(Metadata)})
         if not (facts.batch and facts.scored_at <= facts.iteration and 0 <= (facts.best_map or 0) <= 1):
             raise damaged(path, "its counts do not agree")
+        timing = facts.timing or {}
+        if not all(0 <= each < 2**31 for each in timing.values()) or timing.get("share", 0) > 1:
+            raise damaged(path, "its timing is impossible")
         return cls(file, facts)
 
     def records(self) -> list[Record]:

@@ -33,6 +33,7 @@ def train(
     save_every: int | None = None,
     backup: PathLike | None = None,
     iterations: int | None = None,
+    time: str | float | None = None,
     skip_bad: bool | None = None,
     device: str = "auto",
     precision: str = "auto",
@@ -47,6 +48,10 @@ def train(
     of iterations between saves of the last weights, and ``backup`` replaces the .data file's folder.
     ``iterations`` replaces ``max_batches``, and scales ``burn_in`` and ``steps`` with it. ``skip_bad`` leaves
     out images that cannot be read. Each of ``callbacks`` is called with every event of the run.
+
+    ``time`` is a deadline, as text such as ``"20m"`` or in seconds, and the schedule is fitted to it. With
+    ``iterations`` too, the run ends at whichever comes first. Given neither, a project is held to the time
+    that ``init`` was given.
 
     ``resume`` continues the run in the backup folder, or starts one if there is none. What is left as
     None is then as it was in that run; in a new one, ``seed`` is 0 and the rest are off. Ctrl-C and SIGTERM
@@ -68,6 +73,7 @@ def train(
         save_every=save_every,
         backup=optional_path("backup", backup),
         iterations=iterations,
+        time=time,
         skip_bad=skip_bad,
         device=device,
         precision=precision,
@@ -105,6 +111,7 @@ class NotebookProgress:
             if event.iteration == self._total:
                 print(f"mAP@0.5 {event.evaluation.map:.4f}, and {event.best_map:.4f} with the best weights")
         elif isinstance(event, Stepped):
+            self._total = event.max_batches
             last = event.iteration == self._total
             if last or time.monotonic() - self._shown_at > _SECONDS_APART:
                 self._shown_at, bar = time.monotonic(), "\u2588" * (_BAR * event.iteration // self._total)

@@ -35,9 +35,7 @@ class Validation:
     @property
     def out_of_patience(self) -> bool:
         job, patience = self._job, self._job.settings.patience or math.inf
-        return (
-            self._history.scores_since_rise >= patience and job.model.iteration < job.solver.net.max_batches
-        )
+        return self._history.scores_since_rise >= patience and job.model.iteration < job.timetable.last
 
     def catch_up(self) -> None:
         """Do the scoring that an earlier run left undone. Call it before the first step."""
@@ -63,7 +61,7 @@ class Validation:
             "Stopped at iteration %d of %d: the mAP has not risen above %.4f in %s. "
             "To go on, resume with a --patience above %d.",
             self._job.model.iteration,
-            self._job.solver.net.max_batches,
+            self._job.timetable.last,
             self._history.best_map,
             f"{count} scoring{'s' * (count > 1)}",
             count,

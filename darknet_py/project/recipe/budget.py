@@ -6,11 +6,13 @@ import time
 
 from darknet_py.cpu.target import half_form
 from darknet_py.errors import DarknetError
+from darknet_py.formats.durations import as_text
 from darknet_py.formats.project import START
+from darknet_py.formats.record import TimeBudget
 from darknet_py.project.recipe.draft import Draft
 from darknet_py.project.recipe.geometry import USUAL_GROWTH
 from darknet_py.project.recipe.learning import FEWEST_ITERATIONS, FEWEST_PASSES
-from darknet_py.project.recipe.pace import Pace, measure_pace
+from darknet_py.project.recipe.pace import IMPORTING, Pace, measure_pace
 from darknet_py.training.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -20,12 +22,17 @@ _ENOUGH_FOR_LARGER = 600  # Iterations.
 _PLENTY_OF_PASSES = 100
 _LEAST_GAIN = 1.05  # For half precision. Less may be the noise of timing.
 _LESS_GROWTH, _MORE_GROWTH = 0.6, 2.25
-# Shares of the budget. The time that init takes between the two is charged to it.
-_FREE_SHARE, _MOST_CHARGED = 0.04, 0.15
+_MOST_CHARGED = 0.2  # The largest share of the budget that init's own time takes from training.
+# Shares of the budget for both commands. While a run stays between the two, its schedule is left alone.
+_PLANNED, _ALLOWED = 1.01, 1.04
+_PROMISED = 1.05
 
 
-def fitted_to(seconds: float, draft: Draft, began: float) -> Draft:
-    """``began`` is when init started, by ``time.perf_counter``."""
+def fitted_to(seconds: float, draft: Draft, began: float) -> tuple[Draft, TimeBudget]:
+    """Return the fitted draft, and the time that its training is held to.
+
+    ``began`` is when init started, by ``time.perf_counter``.
+    """
     pace, precision = _pace_of(draft, seconds, draft.asked.precision), draft.asked.precision
     gain = 1.0
     if precision == "auto" and draft.backend.name == "cpu" and half_form() != "widening":
@@ -45,8 +52,9 @@ def fitted_to(seconds: float, draft: Draft, began: float) -> Draft:
             pace = _pace_of(draft, seconds, precision)
     if gain >= _LEAST_GAIN:
         draft.train_in_half(f"a step was {gain:.2f} times as fast as in float32")
-    share = min((time.perf_counter() - began) / seconds, _MOST_CHARGED)
-    count = pace.iterations_in(seconds * (1 - max(share - _FREE_SHARE, 0)))
+    spent = IMPORTING + time.perf_counter() - began
+    share = min(spent / seconds, _MOST_CHARGED)
+    count = pace.iterations_in(seconds * min(_PLANNED - share, 1))
     measured = f"an iteration takes {pace.iteration:.2g} s on {draft.backend.name}"
     if count < 1:
         raise DarknetError(
@@ -62,7 +70,11 @@ def fitted_to(seconds: float, draft: Draft, began: float) -> Draft:
             math.ceil(pace.seconds_for(wanted) / 60),
         )
     draft.schedule(count, f"{measured}, so they fit the time")
-    return draft
+    budget = TimeBudget(round(seconds * (_ALLOWED - share), 1), count)
+    if spent + budget.seconds > _PROMISED * seconds:
+        message = "init itself has taken %s, so with training the budget of %s will be overrun by about %s."
+        log.warning(message, *map(as_text, (spent, seconds, spent + budget.seconds - seconds)))
+    return draft, budget
 
 
 def _pace_of(draft: Draft, seconds: float, precision: str) -> Pace:

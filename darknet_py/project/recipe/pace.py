@@ -23,6 +23,7 @@ _SHARE_TIMED, _SHORTEST, _LONGEST = 0.012, 1, 15  # Of the budget, and in second
 _WARM_UP = 2
 _SCORED, _DECODED = 16, 12
 _UNTIMED = 0.02  # Saves and the chart, as a share of the run.
+IMPORTING = 1  # Seconds to import the package.
 _START = 2  # Seconds to import the package and load its kernels.
 
 

@@ -17,7 +17,7 @@ from darknet_py.plan import half
 from darknet_py.reference.backend import ReferenceBackend
 from darknet_py.runtime.solver import Solver
 from darknet_py.system.threads import thread_count
-from darknet_py.training import timetable
+from darknet_py.training import deadline, timetable, trainer
 from darknet_py.training.chart import Chart
 from darknet_py.training.distributed import agreement
 from darknet_py.training.distributed.mpi import MpiCommunicator
@@ -69,6 +69,13 @@ def run(call):
             watched(MpiCommunicator, "allreduce", on_sum),
         ):
             stack.enter_context(context)
+        if tick := options.get("TICK"):  # The seconds of an iteration, by a clock that nothing else moves.
+
+            def clock():
+                return tick * len({iteration for iteration, _ in report["loaded"]})
+
+            stack.enter_context(patch.object(deadline, "perf_counter", clock))
+            stack.enter_context(patch.object(trainer, "perf_counter", clock))
         arguments = {key: value for key, value in options.items() if key.islower() and " " not in key}
         try:
             result = train(callbacks=[lambda event: report["events"].append(event.kind)], **arguments)

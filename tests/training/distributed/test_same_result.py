@@ -41,6 +41,14 @@ def ranks(request, project, cfgs):
     return project.on_ranks(size, {n: project.call(cfg, f"{n}/{size}", map=True) for n, cfg in cfgs.items()})
 
 
+def test_ranks_follow_the_first_ones_clock(project, cfgs):
+    call = project.call(cfgs["plain"], "timed", map=True, time=20, TICK=1) | {"rank 1": {"TICK": 7}}
+    runs = project.on_ranks(2, {"first": call, "longer": call | {"resume": True, "time": 30}})
+    for (first, second), seconds in zip(runs.values(), (20, 30), strict=True):
+        assert first["error"] is None and first["history"] == second["history"]
+        assert seconds - 2 <= len(first["history"]) <= seconds
+
+
 @each_cfg
 def test_weights_losses_and_map_are_those_of_one_process(project, cfgs, alone, ranks, name):
     reports, expected = ranks[name], alone[name]
