@@ -17,7 +17,7 @@ _TREES, _LEAF, _DEEPEST, _NEIGHBOURS = 12, 512, 32, 3
 
 
 def thumbnail(pixels: np.ndarray) -> np.ndarray:
-    """uint8 grey, from (H, W, C) pixels."""
+    """Shrink (H, W, C) pixels to a small square of uint8 grey."""
     small = np.atleast_3d(cv2.resize(pixels, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA))
     return small[..., :3].mean(axis=2).round().astype(np.uint8)
 
@@ -27,7 +27,7 @@ def read_thumbnail(image: Path) -> np.ndarray:
 
 
 def are_alike(first: np.ndarray, second: np.ndarray) -> bool:
-    """Of two thumbnails."""
+    """Whether two thumbnails show the same scene."""
     a, b = _detail(first), _detail(second)
     if min(a.std(), b.std()) < _FLAT:
         return np.array_equal(first, second)
@@ -38,7 +38,7 @@ def are_alike(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def similarity(first: np.ndarray, second: np.ndarray) -> float:
-    """The correlation of two thumbnails' detail, allowing for the movement between two frames of a video."""
+    """Correlate two thumbnails' detail, allowing for the movement between two frames of a video."""
     a, b, inner = _detail(first), _detail(second), slice(2 * _SHIFT, -2 * _SHIFT)
     if min(a.std(), b[inner, inner].std()) < _FLAT:
         return 0.0
@@ -46,7 +46,7 @@ def similarity(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def likely_pairs(thumbnails: np.ndarray) -> Iterator[tuple[int, int]]:
-    """The few pairs that are worth giving to ``are_alike``, found by a forest of random projections."""
+    """Find the few pairs that are worth giving to ``are_alike``, with a forest of random projections."""
     vectors = np.array([_descriptor(each) for each in thumbnails], np.float32)
     detailed, rng = np.flatnonzero(vectors.any(axis=1)), np.random.default_rng(0)
     found = [np.zeros((0, 2), np.intp)]
@@ -57,7 +57,7 @@ def likely_pairs(thumbnails: np.ndarray) -> Iterator[tuple[int, int]]:
 
 
 def _detail(small: np.ndarray) -> np.ndarray:
-    """Without the lighting, and without what a shift of half a pixel would change."""
+    """Filter out the lighting, and what a shift of half a pixel would change."""
     values = small.astype(np.float32)
     return cv2.GaussianBlur(values, (0, 0), 0.8) - cv2.GaussianBlur(values, (0, 0), 3)
 
@@ -77,7 +77,7 @@ def _leaves(members: np.ndarray, sides: np.ndarray, depth: int = 0) -> Iterator[
 
 
 def _nearest(vectors: np.ndarray, leaf: np.ndarray) -> np.ndarray:
-    """Each member with its nearest among the earlier ones, which links any set of alike images into one."""
+    """Pair each member with its nearest earlier ones, which links any set of alike images into one."""
     cosines = np.tril(vectors[leaf] @ vectors[leaf].T, -1)
     rows = np.flatnonzero(cosines.max(axis=1) > _CANDIDATE)
     count = min(_NEIGHBOURS, len(leaf) - 1)

@@ -33,7 +33,7 @@ def are_copies(first: Path, second: Path, augmented: bool = False) -> bool:
 
 
 def _alignments(image: np.ndarray, target: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Ways to lay ``image`` over ``target``, each with the mask of the pixels that it covers."""
+    """Give ways to lay ``image`` over ``target``, each with the mask of the pixels that it covers."""
     whole, forms = np.ones((_SIDE, _SIDE), np.uint8), (image, np.fliplr(image).copy())
     yield from ((np.rot90(form, turns).copy(), whole > 0) for form in forms for turns in range(4))
     detector = cv2.ORB.create(edgeThreshold=15, fastThreshold=8)

@@ -17,6 +17,7 @@ _COCO_FOLDERS = {"train2014", "val2014", "train2017", "val2017"}
 LARGEST_FRACTION = 2  # A box may hang over the edge, but anything above this is in other units.
 _SLACK = 0.02  # Of the image. A keypoint may lie this far outside its box.
 _ROW = "A row is: class x_centre y_centre width height."
+_TRACKED = "a confidence and a track's id, as a tracker writes them. Track again without save_conf."
 
 
 class Oddity(Enum):
@@ -69,6 +70,7 @@ class LabelReader:
         self._long_rows: Counter[Oddity | None] = Counter()  # None counts those that could be either.
         self._lengths: set[int] = set()
         self._first: dict[Oddity | None, tuple[Path, int]] = {}
+        self._tracked_rows = 0  # Those that could end in a confidence and track 1, or in a polygon's corner.
 
     def read(self, path: Path) -> Labels:
         boxes: list[tuple[float, ...]] = []
@@ -91,8 +93,11 @@ class LabelReader:
         return Labels(np.array(boxes, np.float32).reshape(-1, 5), oddities, problems, lines)
 
     def doubts(self) -> list[FileError]:
-        """After the last file, return an error if the long rows could be keypoints or polygons."""
+        """After the last file, return an error if the long rows could be polygons or something else."""
         counts = self._long_rows
+        if 2 * self._tracked_rows > counts.total():
+            path, line = next(iter(self._first.values()))
+            return [FileError(path, f"rows like this one seem to end in {_TRACKED}", line)]
         if counts[Oddity.KEYPOINTS] and counts.total() > counts[Oddity.KEYPOINTS]:
             path, line = self._first[Oddity.KEYPOINTS]
         elif counts[None] > counts[Oddity.POLYGON] and len(self._lengths) == 1:
@@ -107,6 +112,10 @@ class LabelReader:
             fields = _without_track_id(fields, found)
         kind = Oddity.KEYPOINTS if self._keypoints and len(fields) > 5 else _long_row(fields)
         rows = [fields[:5]] if kind is Oddity.KEYPOINTS else _rows(fields)
+        if len(rows) == 1 and (track := _track_after_confidence(rows[0])):
+            if track > 1:
+                raise ValueError(f"this row ends in {_TRACKED}")
+            self._tracked_rows += 1
         boxes = [_box(row, self._classes, found) for row in rows]
         found += [Oddity.KEYPOINTS] * (kind is Oddity.KEYPOINTS)
         if len(fields) > 5 and len(rows) == 1:
@@ -131,6 +140,14 @@ def _without_track_id(fields: list[str], found: list[Oddity]) -> list[str]:
             found.append(Oddity.TRACK_IDS)
             return fields[:index] + fields[index + 1 :]
     return fields
+
+
+def _track_after_confidence(fields: list[str]) -> float:
+    """Return the whole number that ends a row of fractions such as Ultralytics' tracker writes, or else 0."""
+    if len(fields) < 7 or len(fields) % 2 == 0 or not all(map(_NUMBER.fullmatch, fields)):
+        return 0
+    fractions = all(0 <= float(field) <= 1 for field in fields[1:-1]) and not fields[-2].isdecimal()
+    return float(fields[-1]) if fractions and fields[-1].isdecimal() else 0
 
 
 def _long_row(fields: list[str]) -> Oddity | None:

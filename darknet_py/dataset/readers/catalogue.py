@@ -17,7 +17,7 @@ from darknet_py.dataset.readers.createml import read_createml
 from darknet_py.dataset.readers.cvat import read_cvat
 from darknet_py.dataset.readers.label_studio import read_label_studio
 from darknet_py.dataset.readers.labelme import read_labelme
-from darknet_py.dataset.readers.layout import READING
+from darknet_py.dataset.readers.layout import READING, some_files
 from darknet_py.dataset.readers.mot import read_mot
 from darknet_py.dataset.readers.pairing import read_annotations
 from darknet_py.dataset.readers.tree import Tree
@@ -26,7 +26,6 @@ from darknet_py.formats.lists import typed_path
 from darknet_py.system.progress import tracked
 
 _FIRST_BYTES = 1 << 20
-_FILES_SHOWN = 3
 
 
 class Format(NamedTuple):
@@ -75,6 +74,11 @@ def format_of(path: Path) -> Format | None:
     return None if _is_coco(start) else next((each for each in candidates if each.starts(start)), None)
 
 
+def has_mot_rows(path: Path) -> bool:
+    """Whether a file has rows like those of MOT's gt.txt, whatever it is called."""
+    return path.suffix.lower() == ".txt" and bool(re.match(r"\s*\d+,\s?-?\d+(,\s?[-\d.]+){4}", _start(path)))
+
+
 def holds_its_image(path: Path) -> bool:
     """Whether a file is LabelMe's, with a copy of its image inside it."""
     return bool(re.search(r'"imagedata"\s*:\s*"[^"]', _start(path)))
@@ -114,10 +118,7 @@ class Parsed:
         for warning, places in self.findings.warnings.items():
             findings.warnings[warning] |= places
         if not (per_image := self._per_image()):
-            more = len(self.paths) - _FILES_SHOWN
-            kind += f", from {', '.join(map(str, self.paths[:_FILES_SHOWN]))}" + f" and {more} more" * (
-                more > 0
-            )
+            kind += f", from {some_files(self.paths)}"
         declared = {each.file: each.classes for each in self.annotations}
         names = [name for classes in declared.values() for name in classes]
         dataset = read_annotations(self._tree, kind, self.annotations, per_image, names)

@@ -13,8 +13,10 @@ def class_list_near(tree: Tree, path: Path) -> list[str]:
     for name in "_classes.txt", "classes.txt", "labels.txt":
         if (found := tree.at(path.with_name(name))) and found.is_file() and found != path:
             return [class_name(each, found) for each in read_names(found)]
-    agreed = agreed_classes(tree)
-    return [class_name(each, agreed.files[0]) for each in agreed]
+    if tree.class_names is None:  # The search goes through every file, and thousands of files may ask.
+        agreed = agreed_classes(tree)
+        tree.class_names = [class_name(each, agreed.files[0]) for each in agreed]
+    return tree.class_names
 
 
 def name_of_id(class_id: float, names: list[str], first: int = 0) -> str:

@@ -36,18 +36,15 @@ def class_lists(tree: Tree) -> list[list[ClassList]]:
     paths = [path for path in tree.files if is_class_list(path) and path.stat().st_size]
     own = [path for path in paths if not _is_borrowed(tree, path)]
     usual = [read_class_list(path) for path in own if _USUAL.fullmatch(path.name)]
-    others = [
-        *_readable([path for path in own if not _USUAL.fullmatch(path.name) and path.stem not in stems])
-    ]
+    others = _readable([path for path in own if not _USUAL.fullmatch(path.name) and path.stem not in stems])
     others = [each for each in others if not _lists_images(each, stems)]
     notes = [*_label_studio_notes(tree)]
-    for (
-        each
-    ) in notes:  # Label Studio takes its ids from notes.json, and sorts its classes.txt in another way.
+    # Label Studio takes its ids from notes.json, and sorts its classes.txt in another way.
+    for each in notes:
         beside = each.files[0].with_name("classes.txt")
         usual = [other for other in usual if other.files[0] != beside or other.agrees_with(each)]
     groups = [group for group in (usual + notes, others) if group]
-    borrowed = [] if groups else [*_readable([path for path in paths if path not in own])]
+    borrowed = [] if groups else _readable([path for path in paths if path not in own])
     return [borrowed] if borrowed else groups
 
 
@@ -102,13 +99,13 @@ def _lists_images(listed: ClassList, stems: set[str]) -> bool:
     return not plainly_classes and listed.names[0].split()[0] in stems
 
 
-def _readable(paths: list[Path]) -> Iterator[ClassList]:
-    """Give those that hold names. A file called labels.txt may as well hold boxes or images."""
+def _readable(paths: list[Path]) -> list[ClassList]:
+    """Read the files that hold names. One that is called labels.txt may as well hold boxes or images."""
+    lists = []
     for path in paths:
         with suppress(FileError):
-            listed = read_class_list(path)
-            if not any(_NO_NAME.search(name[:300]) for name in listed.names[:5]):
-                yield listed
+            lists.append(read_class_list(path))
+    return [each for each in lists if not any(_NO_NAME.search(name[:300]) for name in each.names[:5])]
 
 
 def _label_studio_notes(tree: Tree) -> Iterator[ClassList]:

@@ -1,7 +1,7 @@
 """COCO JSON: one file for a whole split, with boxes in pixels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.readers.annotations import Annotation, Shape
 from darknet_py.dataset.readers.documents import AGAIN, read_json
+from darknet_py.dataset.readers.layout import some_files
 from darknet_py.dataset.readers.naming import split_named
 from darknet_py.dataset.readers.pairing import read_annotations
 from darknet_py.dataset.readers.pixels import declared_size, number, turned_corners
@@ -23,16 +24,17 @@ _TELLING_NAME = re.compile(r"instances_.*|.*\.coco", re.IGNORECASE)
 _OTHER_TASKS = "captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_"
 
 
-def coco_files(tree: Tree) -> list[Path]:
-    """Return the files that are COCO's by their name or their keys, malformed or not."""
-    stems, found = tree.stems, []
-    paths = [path for path in tree.ending(".json") if path.stem not in stems]
+def coco_files(tree: Tree, taken: Collection[Path] = ()) -> list[Path]:
+    """Return the files that are COCO's by their name or their keys, malformed or not, except ``taken``."""
+    paths, found = [path for path in tree.ending(".json") if path not in taken], []
     if any(path.name.startswith("instances_") for path in paths):
         paths = [path for path in paths if not path.name.startswith(_OTHER_TASKS)]
     for path in paths:
         with suppress(FileError):
             named = _TELLING_NAME.fullmatch(path.stem) or split_named(path.stem, strictly=True)
-            if named or _has_coco_keys(read_text(path, LARGEST_JSON_FILE).lower()):
+            if (named and path.stem not in tree.stems) or _has_coco_keys(
+                read_text(path, LARGEST_JSON_FILE).lower()
+            ):
                 found.append(path)
     return found
 
@@ -50,7 +52,7 @@ def read_coco(tree: Tree, paths: Sequence[Path]) -> Dataset:
             file = _CocoFile(path, tree.findings)
             annotations += file.annotations()
             names += file.names.values()
-    return read_annotations(tree, f"COCO JSON, from {', '.join(map(str, paths))}", annotations, False, names)
+    return read_annotations(tree, f"COCO JSON, from {some_files(paths)}", annotations, False, names)
 
 
 class _CocoFile:

@@ -1,6 +1,8 @@
 """CVAT's XML, "for images" and "for video": one file for a whole job, task or project."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import accumulate, compress, pairwise
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -63,19 +65,25 @@ def _of_images(tree: Tree, path: Path, root: Element) -> list[Annotation]:
 
 
 def _of_tracks(tree: Tree, path: Path, root: Element) -> list[Annotation]:
-    """A track lists every frame that shows its object, so nothing is left to interpolate."""
+    """Read the frames of a video. CVAT writes each frame that shows an object, so none is interpolated."""
     if len(root.findall("meta/project/tasks/task")) > 1:
         raise FileError(
             path, f"these tracks are of several tasks, whose frames cannot be told apart. {_FOR_IMAGES}"
         )
-    items = defaultdict(list)
+    items: dict[int, list[tuple[str, Drawn]]] = defaultdict(list)
+    skips: Counter[int] = Counter()  # At each frame, the change in the number of tracks that skip it.
     for track in root.iterfind("track"):
-        for element in track:
+        shown = {}
+        for element in (each for each in track if each.tag != "attribute"):
             place = f"track {track.get('id', '')[:20]}, frame {element.get('frame', '')[:20]}"
-            if element.tag != "attribute" and element.get("outside") != "1":
-                with reading(path, place):
-                    frame = int(*numbers(element.attrib, "frame"))
+            with reading(path, place):
+                frame = int(*numbers(element.attrib, "frame"))
+            shown[frame] = element.get("outside") != "1"
+            if shown[frame]:
                 items[frame].append((place, (track, element)))
+        for before, after in pairwise(sorted(shown)):
+            skips[before + 1] += shown[before]
+            skips[after] -= shown[before]
     frames = Frames(tree, path, path.parent / "images", _FOR_IMAGES)
     if root.findtext("meta//mode") == "annotation" and frames.images != sorted(frames.images):
         raise FileError(path, f"this does not say in which order the task had its images. {_FOR_IMAGES}")
@@ -83,8 +91,17 @@ def _of_tracks(tree: Tree, path: Path, root: Element) -> list[Annotation]:
         declared = _declared_frames(root)
     images = frames.numbered(items, declared, first=declared.start, own_name=r"frame_\d{6}")
     size = declared_size(*(root.findtext(f"meta//original_size/{side}") for side in ("width", "height")))
-    found = ((image, _shapes(tree, path, items[frame])) for frame, image in images.items())
+    skipped = _skipped(images, skips)
+    found = (
+        (image, _shapes(tree, path, items[frame])) for frame, image in images.items() if frame not in skipped
+    )
     return [Annotation(path, image, size, shapes) for image, shapes in found if shapes is not None]
+
+
+def _skipped(frames: Iterable[int], skips: Counter[int]) -> set[int]:
+    """Return the frames that some track skips while its object is in view, since they would lack its box."""
+    ordered = sorted({*frames, *skips})
+    return set(compress(ordered, accumulate(skips[frame] for frame in ordered)))
 
 
 def _declared_frames(root: Element) -> range:

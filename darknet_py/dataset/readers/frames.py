@@ -39,8 +39,12 @@ class Frames:
             images = dict(zip(declared, self.images, strict=True))
         elif unbroken and low == 0 and first == 1:
             images = dict(enumerate(self.images, 1))
-        elif distinct and (low <= first or all(re.fullmatch(own_name, each.stem) for each in self.images)):
+        elif distinct and (
+            low in (0, first) or all(re.fullmatch(own_name, each.stem) for each in self.images)
+        ):
             images = {frame: image for frame, image in by_number.items() if not declared or frame in declared}
+        elif unbroken and low == 1 and declared and count > declared[-1]:  # A whole video, as ffmpeg counts.
+            images = {frame: self.images[frame] for frame in declared}
         elif not declared and count == max(labelled, default=0) - first + 1:
             images = dict(enumerate(self.images, first))
         else:

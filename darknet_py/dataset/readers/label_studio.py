@@ -86,9 +86,8 @@ def _image(task: dict[str, Any]) -> str:
 
 def _versions(task: dict[str, Any]) -> list[tuple[str, list[Region]]]:
     """Return what each annotator submitted, with a rank. Predictions and drafts are no labels."""
-    if (
-        "data" not in task and "result" not in task
-    ):  # JSON-MIN has the regions under the names of their tools.
+    # JSON-MIN has the regions under the names of their tools.
+    if "data" not in task and "result" not in task:
         values = [each for value in task.values() if isinstance(value, list) for each in value]
         regions = [record(each) for each in values if isinstance(each, dict)]
         unannotated = not regions and not any(

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.images import UNREAD_FORMATS
 from darknet_py.dataset.readers.naming import splits_by_path
 from darknet_py.dataset.readers.tree import Tree
 from darknet_py.dataset.samples import Sample, on_threads
@@ -17,6 +18,7 @@ NO_LABEL_FILE = "Images with no label file, treated as background"
 IN_UNLABELLED_FOLDER = "Images in folders where none has a label file, left out"
 NOT_LISTED = "Images that the labels do not list, left out"
 UNLISTED = "Images that are in none of the dataset's splits, left out"
+_FILES_SHOWN = 3
 
 
 def read_text_labels(
@@ -58,6 +60,17 @@ def measured(tree: Tree, samples: Iterable[Sample]) -> list[Sample]:
     errors = list(tracked("Checking images", on_threads(measure, ordered), len(ordered)))
     tree.bad_images += filter(None, errors)
     return [sample for sample, error in zip(ordered, errors, strict=True) if not error]
+
+
+def unread_image(photo: Path) -> FileError:
+    problem = f"this image has labels, but is {UNREAD_FORMATS[photo.suffix.lower()]}, which is not read."
+    return FileError(photo, f"{problem} Save it as JPEG or PNG, under the same name.")
+
+
+def some_files(paths: Sequence[Path]) -> str:
+    """Name the first few files, for a message."""
+    shown, more = ", ".join(map(str, paths[:_FILES_SHOWN])), len(paths) - _FILES_SHOWN
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
 def two_images(label_file: Path, first: Path, second: Path) -> FileError:

@@ -11,9 +11,9 @@ from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.readers.catalogue import format_of
 from darknet_py.dataset.readers.coco import coco_files
-from darknet_py.dataset.readers.layout import UNLISTED
+from darknet_py.dataset.readers.layout import NOT_LISTED, UNLISTED, unread_image
 from darknet_py.dataset.readers.namesakes import Namesakes
-from darknet_py.dataset.readers.naming import folded, nearness
+from darknet_py.dataset.readers.naming import folded, nearness, splits_by_path
 from darknet_py.dataset.readers.tree import Tree
 from darknet_py.dataset.readers.voc import voc_files
 from darknet_py.dataset.samples import Sample, digests_of
@@ -28,6 +28,7 @@ _A_BOX = re.compile(
     r"|^[^\n{\[<]{,80}?(?<![\w.])(-?\d[\d.]{,30}[ \t,;]{1,9}){3}-?\d",
     re.MULTILINE | re.IGNORECASE,
 )
+_TABLES = ".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", ".txt"
 _A_SCORE = re.compile(r"\b(confidence|conf|scores?)\b", re.IGNORECASE)
 _WORD = re.compile(r"[\w.-]+")
 
@@ -44,7 +45,7 @@ def fill_in(tree: Tree, dataset: Dataset, reader: Reader) -> None:
     wanted = {sample.image for sample in dataset.samples if not len(sample.boxes)}
     wanted |= {image for image, cause in tree.left_out.items() if cause != UNLISTED}
     used = set()
-    if wanted and (second := _read_on_trial(tree, reader, wanted)):
+    if (wanted or tree.unread) and (second := _read_on_trial(tree, reader, wanted)):
         boxed = [sample for sample in second.samples if len(sample.boxes)]
         # A dataset that was converted may hold a copy of each image for each format.
         labelled = [sample for sample in dataset.samples if len(sample.boxes)]
@@ -73,8 +74,31 @@ def check_background(tree: Tree, dataset: Dataset) -> None:
                 )
                 tree.findings.problems.append(FileError(other, f"{problem} Save them all alike."))
     if background := _by_last_word(sample.image for sample in dataset.samples if not sample.label_file):
-        tables = [path for path in tree.ending(".json", ".jsonl", ".xml", ".csv") if path not in used]
+        tables = [path for path in tree.ending(*_TABLES) if path not in used]
         _check_unknown_tables(tree, [path for path in tables if path.stem not in images], background)
+
+
+def check_unread_photos(tree: Tree) -> None:
+    """Refuse a photo in a format such as HEIC if a file of its name holds boxes."""
+    for path in tree.ending(*_TABLES) if tree.unread else ():
+        if (photo := tree.unread_called(path.name)) and _holds_boxes(path):
+            tree.bad_images.append(unread_image(photo))
+
+
+def check_orphans(tree: Tree, dataset: Dataset) -> None:
+    """Refuse labels that came apart from their images and match none, if some image is left with no labels.
+
+    The image may well be theirs, under a name that was changed in a way that is not known.
+    """
+    unlabelled = [sample.image for sample in dataset.samples if not sample.label_file]
+    orphans = [path for path in tree.orphans if not tree.unread_called(path.name)]
+    if not (tree.lenders and orphans and unlabelled):
+        return
+    problem = f"no image has this file's name, while images such as {unlabelled[0]} have no labels."
+    fix = "Give it its image's name, or add its image."
+    tree.bad_images += [FileError(path, f"{problem} {fix}") for path in orphans]
+    tree.left_out |= dict.fromkeys(unlabelled, NOT_LISTED)
+    dataset.samples = [sample for sample in dataset.samples if sample.label_file]
 
 
 def _check_unknown_tables(tree: Tree, paths: list[Path], background: dict[str, Path]) -> None:
@@ -108,7 +132,8 @@ def _read_on_trial(tree: Tree, reader: Reader, wanted: set[Path]) -> Dataset | N
     problems = [each for each in trial.findings.problems if isinstance(each, FileError)]
     at_fault = {path for path in {each.path for each in problems} if matters(Path(path))}
     tree.findings.problems += [each for each in problems if each.path in at_fault]
-    tree.bad_images += [each for each in trial.bad_images if each.path in tree.left_out]
+    unusable = {*tree.left_out, *tree.unread}
+    tree.bad_images += [each for each in trial.bad_images if each.path in unusable]
     ours = {str(path) for each in second.samples if len(each.boxes) for path in (each.image, each.label_file)}
     for kind, places in trial.findings.warnings.items():
         for place in places:
@@ -125,16 +150,10 @@ def _add(tree: Tree, dataset: Dataset, second: Dataset, new: list[Sample]) -> No
         fix = "Name the ids of the text labels in a classes.txt beside them, class 0 first."
         raise FileError(new[0].label_file or tree.root, f"{problem} {fix}")
     used = sorted({int(class_id) for sample in new for class_id in sample.boxes[:, 0]})
-    names = (
-        [second.classes.names[class_id] for class_id in used]
-        if second.classes.named
-        else second.classes.names
-    )
+    names = [second.classes.names[each] for each in used] if second.classes.named else second.classes.names
     dataset.classes.names += ClassList(names).missing_from(dataset.classes)
-    ids, samples = (
-        second.classes.ids_in(dataset.classes),
-        {sample.image: sample for sample in dataset.samples},
-    )
+    ids = second.classes.ids_in(dataset.classes)
+    samples = {sample.image: sample for sample in dataset.samples}
     splits: dict[Path, set[str]] = {}  # Those that all the images of a folder are in.
     for sample in dataset.samples:
         splits[sample.image.parent] = splits.get(sample.image.parent, sample.splits) & sample.splits
@@ -147,6 +166,16 @@ def _add(tree: Tree, dataset: Dataset, second: Dataset, new: list[Sample]) -> No
         samples[sample.image] = sample
     dataset.samples = sorted(samples.values(), key=lambda sample: sample.image.parts)
     dataset.notes.append(f"{len(new)} of the images have their labels as {second.kind}.")
+    if not any(sample.splits for sample in dataset.samples):
+        _split_by_file(tree, dataset.samples)
+
+
+def _split_by_file(tree: Tree, samples: list[Sample]) -> None:
+    """Put the samples in the splits that their label files are called after, as train.csv and val.json."""
+    stems = {each: each.label_file.stem for each in samples if each.label_file}
+    names = {sample: (stem,) for sample, stem in stems.items() if stem not in tree.stems}
+    for sample, splits in zip(names, splits_by_path(list(names.values())), strict=True):
+        sample.splits = splits
 
 
 def _holds_boxes(path: Path) -> bool:

@@ -46,6 +46,11 @@ def stem_of(stem: str) -> str:
     return folded(unquote(stem))
 
 
+def first_stem(stem: str) -> str:
+    """Return a stem without what Label Studio or Roboflow added to it."""
+    return _ADDED.sub("", stem)
+
+
 def _keys(folder: Path) -> Iterator[object]:
     """Give the folder itself, each start and each end of its path, and each name in it."""
     parts = tuple(map(folded, folder.parts))
@@ -62,10 +67,10 @@ class Renamed:
         self._as_first_named: dict[str, list[Path]] = defaultdict(list)
         for path in paths:
             self._as_named[_plain(path.stem)].append(path)
-            self._as_first_named[_plain(_ADDED.sub("", path.stem))].append(path)
+            self._as_first_named[_plain(first_stem(path.stem))].append(path)
 
     def matching(self, stem: str) -> list[Path]:
-        plain, first = _plain(stem), _plain(_ADDED.sub("", stem))
+        plain, first = _plain(stem), _plain(first_stem(stem))
         return self._as_named.get(plain) or self._as_named.get(first) or self._as_first_named.get(plain, [])
 
 

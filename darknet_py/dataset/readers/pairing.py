@@ -19,6 +19,7 @@ from darknet_py.dataset.readers.layout import (
     split_by_folder,
     two_images,
     two_label_files,
+    unread_image,
     with_background,
 )
 from darknet_py.dataset.readers.namesakes import Namesakes, Renamed
@@ -38,6 +39,7 @@ from darknet_py.formats.lists import typed_path
 from darknet_py.system.progress import tracked
 
 _MASK_FOLDERS = {"segmentationclass", "segmentationobject"}
+_NO_IMAGE = "with no image in a known format"
 
 
 def read_annotations(
@@ -107,7 +109,7 @@ def _pair_by_file(
             for image in namesakes or stems.near(Path(written).stem, near) or renamed().matching(own)
         }
         if not ranks:
-            unpaired.append((each, "with no image in a known format"))
+            unpaired.append((each, _NO_IMAGE))
             continue
         best = max(ranks.values())
         image, *rivals = (image for image, rank in ranks.items() if rank == best)
@@ -129,6 +131,8 @@ def _pair_by_file(
                 pairs[Sample(tree.extracted(each.file, each.embedded()), label_file=each.file)] = each
         else:
             tree.findings.warn(f"{_kind(each)} files {cause}, left out", each.file)
+            if cause == _NO_IMAGE and each.shapes:
+                tree.orphans.append(each.file)
     return pairs
 
 
@@ -177,6 +181,9 @@ def _find(tree: Tree, annotation: Annotation) -> Path | None:
     matches = sorted(tree.images_called(name, file.parent / subset), key=rank, reverse=True)
     if len(matches) == 1 or (matches and rank(matches[0]) > rank(matches[1])):
         return matches[0]
+    if not matches and (photo := tree.unread_called(name)):
+        tree.bad_images.append(unread_image(photo))
+        return None
     cause = f"could be {matches[0]} or {matches[1]}" if matches else "is not a file inside the dataset"
     fix = "Rename or remove one of them." if matches else "Correct it, or give the folder of the images too."
     tree.bad_images.append(FileError(file, f"the image {name[:300]!r} {cause}. {fix}"))

@@ -12,7 +12,13 @@ from darknet_py.dataset.readers.class_lists import agreed_classes, check_against
 from darknet_py.dataset.readers.coco import coco_files, read_coco
 from darknet_py.dataset.readers.darknet import describe_data_file, is_dataset_data
 from darknet_py.dataset.readers.layout import NO_LABEL_FILE, without_unlabelled_splits
-from darknet_py.dataset.readers.mixed import Reader, check_background, fill_in
+from darknet_py.dataset.readers.mixed import (
+    Reader,
+    check_background,
+    check_orphans,
+    check_unread_photos,
+    fill_in,
+)
 from darknet_py.dataset.readers.refusals import EXPORT, nothing_to_read, of_another_program
 from darknet_py.dataset.readers.split_lists import follow_split_lists
 from darknet_py.dataset.readers.text_files import label_files
@@ -39,6 +45,8 @@ def read_dataset(tree: Tree, given: Path | None) -> Dataset:
         raise nothing_to_read(tree)
     check_background(tree, dataset)
     follow_split_lists(tree, dataset)
+    check_unread_photos(tree)
+    check_orphans(tree, dataset)
     if not tree.findings.problems and any(len(sample.boxes) for sample in dataset.samples):
         tests = dataset.split("test")
         dataset.samples = without_unlabelled_splits(dataset.samples, tree.findings)
@@ -100,7 +108,7 @@ def _readers_in_pixels(tree: Tree, contested: bool) -> list[tuple[int, Reader]]:
     counted = []
     if xml := [path for path in voc_files(tree) if path not in taken]:
         counted.append((len(xml), Reader(xml, partial(read_voc, paths=xml))))
-    if coco := [path for path in coco_files(tree) if path not in taken]:
+    if coco := coco_files(tree, taken):
         # It is not parsed to count its images, since one file may have a gigabyte.
         counted.append((len(tree.images) // 2, Reader(coco, partial(read_coco, paths=coco))))
     contested = not coco and (contested or len(by_content) + len(counted) > 1)

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from darknet_py.dataset.images import UNREAD_FORMATS
-from darknet_py.dataset.readers.catalogue import Parsed, files_by_format
+from darknet_py.dataset.readers.catalogue import Parsed, files_by_format, has_mot_rows
 from darknet_py.dataset.readers.class_lists import is_class_list
 from darknet_py.dataset.readers.documents import read_json
-from darknet_py.dataset.readers.naming import holds_masks
+from darknet_py.dataset.readers.naming import holds_masks, split_named
 from darknet_py.dataset.readers.tree import Tree
 from darknet_py.errors import FileError
 
@@ -88,7 +88,10 @@ def of_another_program(path: Path) -> FileError | None:
 
 
 def _hint(tree: Tree, labels: list[Path]) -> str:
-    own = [path for path in labels if path.suffix.lower() in (".txt", ".xml")]
+    for path in filter(has_mot_rows, labels[:20]):
+        return f"{path} has MOT's rows. If they are labels and not a tracker's results, rename it to gt.txt."
+    labels = sorted(labels, key=lambda path: bool(split_named(path.stem, strictly=True)))  # Lists go last.
+    own = [path for path in labels if path.suffix.lower() in (".txt", ".xml") and not split_named(path.stem)]
     if len(own) > 1 and not any(path.stem in tree.stems for path in own):
         names = f"{own[0]} has no image of its name, and {tree.images[0]} has no label file."
         return f"{names} Give the images that were labelled, under the names that they had."

@@ -13,7 +13,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.images import SUFFIXES, check_image
+from darknet_py.dataset.images import SUFFIXES, UNREAD_FORMATS, check_image
 from darknet_py.dataset.readers.namesakes import Namesakes, Renamed
 from darknet_py.dataset.readers.naming import first_split, folded
 from darknet_py.errors import FileError
@@ -25,7 +25,7 @@ _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", DARKMARK_CACHE}
 _DEEPEST_END = 64
 _MOST_NAMES = 64
 _A_SUFFIX = re.compile(
-    f"({'|'.join(map(re.escape, [*SUFFIXES, '.heic', '.xml', '.json', '.txt']))})$", re.IGNORECASE
+    f"({'|'.join(map(re.escape, [*SUFFIXES, *UNREAD_FORMATS, '.xml', '.json', '.txt']))})$", re.IGNORECASE
 )
 _MOVED = "Paths that lead nowhere as written, each matched by its end to a file of the dataset"
 
@@ -60,17 +60,22 @@ class Tree:
         self.typed = typed or root  # The root, as the user knows it.
         self.bad_images: list[FileError] = []  # Those that are named but are not there, or cannot be read.
         self.left_out: dict[Path, str] = {}  # Images that have no sample, each with the warning to give.
+        self.orphans: list[Path] = []  # Label files with boxes, for which no image was found.
         self.wanted: set[Path] | None = None  # The only images to make samples of, if not all.
         # Gives a folder that lasts as long as the dataset is open, for images that lie inside label files.
         self.spare_folder: Callable[[], Path] | None = None
         self.lists_read: set[Path] = set()  # Lists of images that have given their splits.
         self.lenders: list[Tree] = []  # Those whose images it has borrowed.
+        self.class_names: list[str] | None = None  # Its own class list's, once a reader has needed them.
         self._index(self._walk())
 
     def _index(self, files: Iterable[Path]) -> None:
         self.files = sorted(set(files), key=lambda path: path.parts)
         self.images = self.ending(*SUFFIXES)
         self.stems, self._renamed = Namesakes(self.images), cache(lambda: Renamed(self.images))
+        # Photos in formats such as HEIC, unless they are here in a format that is read too.
+        self.unread = [path for path in self.ending(*UNREAD_FORMATS) if path.stem not in self.stems]
+        self._renamed_unread = Renamed(self.unread)
         self._known = {*self.files, self.root}
         for folder in {path.parent for path in self.files}:
             self._known.update([folder, *folder.parents[: len(self.inside(folder))]])
@@ -97,6 +102,7 @@ class Tree:
         """Return a view of the same files, in which what a reader finds wrong is kept apart."""
         trial = copy(self)
         trial.findings, trial.bad_images, trial.left_out, trial.wanted = Findings(), [], {}, wanted
+        trial.orphans = []
         return trial
 
     def ending(self, *suffixes: str) -> list[Path]:
@@ -152,13 +158,10 @@ class Tree:
                     if (found := Path(os.path.normpath(folder / path))).exists():
                         self.findings.warn("Paths that lead out of the dataset's folder, followed", found)
                         return found
-        if (
-            len(
-                matches := self.by_end(text)
-                or (self.images_called(text) if path.suffix.lower() in SUFFIXES else [])
-            )
-            != 1
-        ):
+        matches = self.by_end(text)
+        if not matches and path.suffix.lower() in SUFFIXES:
+            matches = self.images_called(text)
+        if len(matches) != 1:
             return None
         if not self.lenders:
             self.findings.warn(_MOVED, text)
@@ -179,6 +182,11 @@ class Tree:
         alike = self.stems.near(stem, near or self.root) or self._renamed().matching(stem)
         names = dict.fromkeys(path.name for path in alike[:_MOST_NAMES])
         return [image for each in names for image in images(f"{folder}/{each}")]
+
+    def unread_called(self, text: str) -> Path | None:
+        """Return the photo in a format such as HEIC that an image's name or a label file's may mean."""
+        matches = self._renamed_unread.matching(_A_SUFFIX.sub("", typed_path(text).name))
+        return next(iter(matches), None)
 
     def by_end(self, text: str, near: Path | None = None) -> list[Path]:
         """Return the paths that share most of this one's end. Of very many, give a few that are ``near``."""

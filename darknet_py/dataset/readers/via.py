@@ -37,18 +37,7 @@ from darknet_py.errors import FileError
 Region = tuple[dict[str, Any], dict[str, Any]]  # Its shape, and the attributes that the user defined.
 Regions = dict[str, list[tuple[Place, Region]]]  # By their images.
 
-_CLASS_WORDS = (
-    "class",
-    "classes",
-    "classname",
-    "label",
-    "labels",
-    "category",
-    "type",
-    "object",
-    "objects",
-    "name",
-)
+_CLASS_WORDS = "class classes classname label labels category type object objects name"
 
 
 def via_columns(cells: list[str]) -> list[str] | None:
@@ -126,7 +115,7 @@ def _class_attribute(path: Path, regions: list[dict[str, Any]]) -> str | None:
     if len(used) < 2:
         return next(iter(used), None)
     words = dict(zip(plain(used), used, strict=True))
-    if found := next((words[word] for word in _CLASS_WORDS if word in words), None):
+    if found := next((words[word] for word in _CLASS_WORDS.split() if word in words), None):
         return found
     problem = f"the regions have several attributes, and any could be their class: {', '.join(used)[:200]}."
     raise FileError(path, f"{problem} In VIA, rename the right one to class, and export again.")

@@ -13,12 +13,8 @@ _SIZED = {
     "3": ("circle", "cx", "cy", "r"),
     "4": ("ellipse", "cx", "cy", "rx", "ry"),
 }
-_OF_POINTS = {
-    "5": "polyline",
-    "6": "polyline",
-    "7": "polygon",
-    "8": "polygon",
-}  # 8 is a box's extreme points.
+# Shape 8 is given by a box's extreme points.
+_OF_POINTS = {"5": "polyline", "6": "polyline", "7": "polygon", "8": "polygon"}
 
 
 def via3_regions(path: Path, content: dict[str, Any]) -> dict[str, list[tuple[Place, tuple[dict, dict]]]]:

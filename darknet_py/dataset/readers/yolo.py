@@ -62,11 +62,11 @@ class Description:
                 self.add(split, [image])
             else:
                 self.missing.append(
-                    FileError(path, f"{not_found(tree, text)} Correct or remove the line.", number)
+                    FileError(path, f"{_not_found(tree, text)} Correct or remove the line.", number)
                 )
 
 
-def not_found(tree: Tree, text: str) -> str:
+def _not_found(tree: Tree, text: str) -> str:
     if len(matches := tree.by_end(text)) > 1:
         return f"{text[:300]} could be {matches[0]} or {matches[1]}."
     return f"{text[:300]} is not a file of the dataset."
@@ -94,11 +94,11 @@ def read_yolo(tree: Tree, description: Description) -> Dataset:
         for sample in samples:
             sample.splits = listed.get(sample.image, sample.splits)
     tree.bad_images += description.missing
+    _note_orphans(tree, set(labels.values()))
     if has_named_rows([sample.label_file for sample in samples if sample.label_file]):
         return read_named_rows(tree, samples, description.classes.names)
     classes, notes = _classes(tree, description)
     read_text_labels(samples, len(classes) + classes.first_id, findings, keypoints=description.keypoints)
-    _warn_of_orphans(tree, set(labels.values()))
     ids = {int(class_id) for sample in samples for class_id in sample.boxes[:, 0]}
     classes = by_label_id(classes, ids) if classes else ClassList.numbered(max(ids, default=0) + 1)
     return Dataset(tree.root, description.kind, classes, measured(tree, samples), notes)
@@ -141,9 +141,10 @@ def _lists_images(path: Path) -> bool:
     return False
 
 
-def _warn_of_orphans(tree: Tree, used: set[Path]) -> None:
+def _note_orphans(tree: Tree, used: set[Path]) -> None:
     for path in tree.ending(".txt"):
         if path not in used and not is_class_list(path):
             with suppress(FileError):
-                if len(read_labels(path, MOST_CHANNELS).boxes):
+                if len(read_labels(path, MOST_CHANNELS).boxes) or has_named_rows([path]):
+                    tree.orphans.append(path)
                     tree.findings.warn("Label files with no image in a known format, left out", path)

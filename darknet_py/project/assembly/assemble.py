@@ -117,4 +117,7 @@ def _warn_of_classes(dataset: Dataset, findings: Findings) -> None:
         elif validated and class_id not in validated:
             findings.warn("Classes with no box in the validation images, left out of the mAP", name)
         if spellings[name.casefold()] > 1:
-            findings.warn("Class names that are the same but for their case, kept apart", name)
+            findings.warn(
+                "Class names that are the same but for their case, kept apart unless --rename merges them",
+                name,
+            )

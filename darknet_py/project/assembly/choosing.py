@@ -48,7 +48,7 @@ class ClassChoice:
         return [new[ids[index]] if index in ids else name for index, name in enumerate(names)]
 
     def applied(self, classes: ClassList) -> tuple[ClassList, dict[int, int]]:
-        """The list that is left of ``classes``, and each class's id in it. One that is not kept has none."""
+        """Return the list that is left of ``classes``, and the id in it of each class that is kept."""
         if not (self.renames or self.kept):
             return classes, {index: index for index in range(len(classes))}
         renamed = ClassList(self.renamed(classes.names))

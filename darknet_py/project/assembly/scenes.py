@@ -11,12 +11,17 @@ from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.likeness import are_alike, likely_pairs, read_thumbnail, thumbnail
 from darknet_py.dataset.samples import Sample, on_threads
 from darknet_py.errors import FileError
-from darknet_py.project.assembly.clips import SHORTEST_CLIP, shots
+from darknet_py.project.assembly.clips import (
+    SHORTEST_CLIP,
+    SHORTEST_DIVISIBLE,
+    SHORTEST_SHOT,
+    needs_gaps,
+    shots,
+)
 from darknet_py.system.progress import tracked
 
 Group = list[Sample]
 
-_SHORTEST_SHOT = 4  # Fewer images may follow from each other by chance.
 _MOST_NAMESAKES = 12  # Roboflow makes a few copies of a photo. More images share a name only by chance.
 
 
@@ -33,6 +38,7 @@ class Scenes:
         """Group equal images, and those of one dataset that Roboflow's names suggest are copies."""
         return self._namesakes().groups(self._samples)
 
+    @cached_property
     def scenes(self) -> list[Group]:
         """Group those photos with their near-duplicates, and the frames of each short shot."""
         sets, thumbnails = self._namesakes(), self._thumbnails
@@ -40,15 +46,24 @@ class Scenes:
             if sets.find(a) != sets.find(b) and are_alike(thumbnails[a], thumbnails[b]):
                 sets.union(a, b)
         for shot in self._shots:
-            for frame in shot[1:] if _SHORTEST_SHOT <= len(shot) < SHORTEST_CLIP else ():
-                sets.union(frame.digest, shot[0].digest)
+            if SHORTEST_SHOT <= len(shot) < SHORTEST_CLIP:
+                for frame in shot[1:]:
+                    sets.union(frame.digest, shot[0].digest)
         return sets.groups([*self._samples, *self._only_earlier])
 
-    def clips(self) -> list[Group]:
-        return [shot for shot in self._shots if len(shot) >= SHORTEST_CLIP]
+    def clips(self, most: float) -> list[Group]:
+        """Return the shots to divide: the long ones, and those whose scene has more than ``most`` images."""
+        divisible = [shot for shot in self._shots if len(shot) >= SHORTEST_DIVISIBLE]
+        if all(len(shot) >= SHORTEST_CLIP for shot in divisible):
+            return divisible
+        crowded = {sample.digest for scene in self.scenes if len(scene) > most for sample in scene}
+        return [shot for shot in divisible if len(shot) >= SHORTEST_CLIP or shot[0].digest in crowded]
+
+    def needs_gaps(self, clip: Group) -> bool:
+        return needs_gaps([self._thumbnails[frame.digest] for frame in clip])
 
     def possible_copies(self) -> Iterator[tuple[Sample, Sample, bool]]:
-        """Pairs that are worth comparing, each with whether their names suggest that they are copies."""
+        """Give the pairs that are worth comparing, each with whether their names suggest a copy."""
         by_name = defaultdict(list)
         for sample in self._images.values():
             if photo := _roboflow_name(sample):
@@ -88,7 +103,7 @@ class Scenes:
 
 
 class _DisjointSets:
-    """Union-find."""
+    """Sets that are merged two at a time, by union-find."""
 
     def __init__(self) -> None:
         self._above: dict[Hashable, Hashable] = {}
@@ -110,7 +125,7 @@ class _DisjointSets:
 
 
 def _roboflow_name(sample: Sample) -> str:
-    """The NAME of a file called NAME.rf.HASH, as Roboflow calls each augmented copy of a photo."""
+    """Return the NAME of a file called NAME.rf.HASH, as Roboflow calls each augmented copy of a photo."""
     return sample.image.name.rpartition(".rf.")[0]
 
 

@@ -20,7 +20,7 @@ def choose_splits(
     seed: int,
     findings: Findings,
 ) -> tuple[Sides, str]:
-    """Each image's splits, and a sentence on how they came about.
+    """Return each image's splits, and a sentence on how they came about.
 
     ``earlier`` are the images of the project that this one goes on from, which keep their sides.
     ``trained_on`` are those that the starting weights have seen, which can never validate.
@@ -41,24 +41,25 @@ def choose_splits(
 
 
 def _explanation(sides: Sides, free: set[str], continued: bool, seed: int) -> str:
-    kept = "Earlier images keep their sides. " * continued
-    tested = " The test split is never trained on." * any("test" in each for each in sides.values())
-    if not free:
-        return f"{kept or 'The split that the dataset came with is kept.'}".strip() + tested
-    if not any("valid" in each for each in sides.values()):
-        return f"{kept}Too few images have boxes to hold any out, so there is no mAP to follow.{tested}"
-    held, used = (
-        sum(bool(sides[each] & wanted) for each in free) for wanted in ({"valid"}, {"train", "valid"})
-    )
-    share = f"{held} ({held / max(used, 1):.0%}) are held out, by their contents and with seed {seed}"
-    return f"{kept}{len(free)} images came with no validation split, so {share}.{tested}"
+    sentences = ["Earlier images keep their sides."] if continued else []
+    if free and not any("valid" in each for each in sides.values()):
+        sentences.append("Too few images have boxes to hold any out, so there is no mAP to follow.")
+    elif free:
+        held = sum("valid" in sides[digest] for digest in free)
+        used = sum(bool(sides[digest] & {"train", "valid"}) for digest in free)
+        share = f"{held} ({held / max(used, 1):.0%}) are held out, by their contents and with seed {seed}"
+        sentences.append(f"{len(free)} images came with no validation split, so {share}.")
+    elif not continued:
+        sentences.append("The split that the dataset came with is kept.")
+    if any("test" in each for each in sides.values()):
+        sentences.append("The test split is never trained on.")
+    return " ".join(sentences)
 
 
 def _own_sides(datasets: Sequence[Dataset], findings: Findings) -> Sides:
-    """The sides that the datasets give. The training images of one that has no validation split get none."""
+    """Return the sides that the datasets give. Training images get none where nothing validates them."""
+    paired = _split_by_source(datasets) if len(datasets) > 1 else []
     for dataset in datasets:
-        if len(datasets) > 1 and not any(sample.splits for sample in dataset.samples):
-            _mark_lone_test_folder(dataset)
         if any("train" in sample.splits for sample in dataset.samples):
             _free_training_images(dataset.samples, findings)
             for sample in (each for each in dataset.samples if not each.splits):
@@ -68,7 +69,7 @@ def _own_sides(datasets: Sequence[Dataset], findings: Findings) -> Sides:
     _free_training_images([sample for dataset in datasets for sample in dataset.samples], findings)
     sides: Sides = {}
     for dataset in datasets:
-        validates = any("valid" in sample.splits for sample in dataset.samples)
+        validates = dataset in paired or bool(dataset.split("valid"))
         for sample in dataset.samples:
             if validates or sample.splits - {"train"}:
                 sides.setdefault(sample.digest, set()).update(sample.splits or {"train"})
@@ -80,16 +81,30 @@ def _own_sides(datasets: Sequence[Dataset], findings: Findings) -> Sides:
     return {digest: splits - {"train"} or splits for digest, splits in sides.items()}
 
 
-def _mark_lone_test_folder(dataset: Dataset) -> None:
-    """A folder that holds all of a dataset's images is a split only beside other datasets."""
-    root = next(iter(dataset.roots))
-    for sample in dataset.samples:
-        if first_split(sample.image.parent.parts[len(root.parts) - 1 :]) == "test":
-            sample.splits = {"test"}
+def _split_by_source(datasets: Sequence[Dataset]) -> list[Dataset]:
+    """Take a source that is called after a split for that split, and return those that train and validate.
+
+    One called val counts only beside one called train, since COCO's val2017 is often given to learn from.
+    """
+    unsplit = [dataset for dataset in datasets if not any(sample.splits for sample in dataset.samples)]
+    called = {dataset: _split_called(dataset) for dataset in unsplit}
+    counted = {"train", "valid", "test"} if {"train", "valid"} <= set(called.values()) else {"test"}
+    for dataset, split in called.items():
+        if split and split in counted:
+            for sample in dataset.samples:
+                sample.splits = {split}
+    return [dataset for dataset, split in called.items() if split in counted - {"test"}]
+
+
+def _split_called(dataset: Dataset) -> str | None:
+    """Return the split that a source is called after, or the folder that holds all of its images."""
+    root, folder = next(iter(dataset.roots)), dataset.samples[0].image.parent
+    inside = folder.parts[len(root.parts) - 1 :] if folder.is_relative_to(root) else ()
+    return first_split([dataset.source.stem, *inside])
 
 
 def _free_training_images(samples: Sequence[Sample], findings: Findings) -> None:
-    """Stock files give the training list again as valid, and a lone val2017 is all there is to learn from."""
+    """Undo a split that leaves nothing to train on, as when a .data file gives one list for both."""
     for split in "valid", "test":
         if any(len(sample.boxes) and sample.splits <= {"train"} for sample in samples):
             return
@@ -102,7 +117,7 @@ def _free_training_images(samples: Sequence[Sample], findings: Findings) -> None
 def _earlier_sides(
     scenes: Scenes, samples: Sequence[Sample], earlier: Sequence[Sample], trained_on: Provenance
 ) -> Sides:
-    """The sides that images had for the starting weights. A new export may have compressed them again."""
+    """Return the sides that images, or their recompressed copies, had for the starting weights."""
     known = {sample.digest: sample.splits for sample in earlier}
     known |= {sample.digest: {"train"} for sample in samples if sample.digest in trained_on}
     copies: Sides = {}

@@ -53,6 +53,50 @@ def test_no_validation_frame_has_a_neighbour_in_training(count, pan, name, tmp_p
     assert_in_stretches(sides(tmp_path / "a", frames), frames)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda n: f"{n * 2654435761 % 2**32:08x}-frame_{n}",
+        lambda n: f"frame{n}_cam2_640x480",
+        lambda n: f"f{n}_{40 * n}ms",
+        lambda n: f"gate_{n / 5}s",
+        lambda n: f"clip1.{n}",
+        lambda n: f"2024-05-01T12-30-{n // 5:02}_{n % 5 * 200:03}",
+    ],
+    ids=["label-studio", "camera-last", "two-counts", "seconds", "dotted", "milliseconds"],
+)
+def test_frames_are_found_however_they_are_named(name, tmp_path):
+    frames = {name(index): data for index, data in enumerate(clip(1, 54).values())}
+    found = sides(tmp_path / "a", frames)
+    assert_in_stretches({name: found.get(name) for name in frames}, frames)
+
+
+@pytest.mark.parametrize("lengths", [[15], [9, 15], [18, 18, 18]])
+def test_a_few_short_clips_give_their_last_frames(lengths, tmp_path):
+    clips = [clip(seed, count, name=f"clip{seed}_{{}}") for seed, count in enumerate(lengths)]
+    found = sides(tmp_path / "a", {name: data for frames in clips for name, data in frames.items()})
+    for frames in clips:
+        order = [found.get(name) for name in frames]
+        held = order.count("valid")
+        assert order == ["train"] * (len(order) - held - 2) + [None] * 2 + ["valid"] * held
+        assert held / len(order) >= 0.15 and held / (len(order) - 2) <= 0.3
+
+
+def test_something_that_passes_close_to_the_camera_does_not_end_a_clip(tmp_path):
+    frames = clip(1, 60) | {"f0019": scene(1), "f0020": scene(2)}
+    assert_in_stretches(sides(tmp_path / "a", frames), frames)
+
+
+def test_numbered_pictures_on_one_background_lose_none_to_gaps(tmp_path):
+    rng, pictures = np.random.default_rng(0), {}
+    for index in range(60):
+        pixels, (x, y) = ground(1, 64), rng.integers(0, 54, 2)
+        pixels[y : y + 10, x : x + 10] = 255
+        pictures[f"item_{index}"] = cv2.imencode(".jpg", pixels)[1].tobytes()
+    found = list(sides(tmp_path / "a", pictures).values())
+    assert len(found) == 60 and 9 <= found.count("valid") <= 18
+
+
 def test_each_of_three_clips_gives_its_share_and_the_real_one_is_printed(imported):
     clips = [clip(seed, 30, name=f"clip{seed}_{{:04}}") for seed in range(3)]
     result = imported(labelled(clips[0] | clips[1] | clips[2]))

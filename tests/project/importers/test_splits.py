@@ -68,7 +68,7 @@ def test_new_frames_join_the_side_that_an_earlier_project_gave_their_scene(tmp_p
 
 
 def test_a_dataset_of_one_scene_is_split_with_a_warning(imported):
-    result = imported(labelled({f"{n}-of-30": scene(0, quality=60 + n) for n in range(30)}))
+    result = imported(labelled({"x" * (n + 1): scene(0, quality=60 + n) for n in range(30)}))
     assert len(result.splits["valid"]) > 1 and noted(result, "will flatter")
 
 
