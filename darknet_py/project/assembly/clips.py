@@ -119,7 +119,7 @@ def _videos(numbered: Numbered, thumbnails: Mapping[str, np.ndarray]) -> list[li
             if video:
                 scores[row, column] = similarity(thumbnails[video[-1].digest], thumbnails[frame.digest])
         for _ in frames:
-            row, column = np.unravel_index(scores.argmax(), scores.shape)
+            row, column = divmod(int(scores.argmax()), len(videos))
             videos[column].append(frames[row])
             scores[row], scores[:, column] = -np.inf, -np.inf
     return videos
