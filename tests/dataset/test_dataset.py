@@ -1,12 +1,12 @@
 """One dataset type: where each box is written, and how its classes are matched to a model's."""
 
-import hashlib
 from pathlib import Path
 
 import pytest
 
 from darknet_py import evaluate, train
 from darknet_py.dataset.classes import ClassList
+from darknet_py.dataset.images import image_digest
 from darknet_py.dataset.opening import open_dataset
 from darknet_py.dataset.samples import digests_of
 from tests.inference import toy
@@ -35,7 +35,7 @@ def test_lines_stay_with_their_boxes(tmp_path):
     ) as dataset:
         (sample,) = dataset.samples
         (dogs,) = dataset.in_classes(ClassList(["dog"])).samples
-        assert digests_of([sample]) == [hashlib.sha256(picture(0)).hexdigest()[:32]]
+        assert digests_of([sample]) == [image_digest(tmp_path / "a.jpg")]
     assert (sample.places, sample.boxes[:, 0].tolist()) == ([2, 5], [0, 1])
     assert (dogs.places, dogs.boxes[:, 0].tolist()) == ([5], [0])
 

@@ -211,6 +211,8 @@ def test_large_objects_of_one_size_are_zoomed_and_not_mixed(pets):
 def test_no_augmentation_changes_the_class(pets, names, flip, hue):
     dataset = write_boxes(np.full((10, 2), 0.3))
     Path("boxes/classes.txt").write_text(names.replace(" ", "\n"))
+    for path in Path("boxes").glob("?.txt"):
+        path.write_text("".join(f"{class_id} 0.5 0.5 0.3 0.3\n" for class_id in range(len(names.split()))))
     net = Architecture.load(init(dataset)["cfg"]).net
     assert (net.flip, net.hue) == (flip, hue)
 
