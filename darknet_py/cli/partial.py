@@ -23,6 +23,7 @@ from darknet_py.system.atomic import write_bytes
 @click.option("-dont_show", is_flag=True, hidden=True, expose_value=False)
 def partial(cfg: Path, weights: Path, out: Path, layers: int, gpu: int | None, nogpu: bool) -> None:
     """Save the first LAYERS layers of WEIGHTS to OUT, as a start for training with other classes."""
+    from darknet_py.dataset.seen import provenance_of, remember_weights
     from darknet_py.layers.architecture import Architecture
     from darknet_py.runtime.model import Model
 
@@ -33,11 +34,13 @@ def partial(cfg: Path, weights: Path, out: Path, layers: int, gpu: int | None, n
     model = Model(architecture, "reference")  # Nothing is run, and this device needs no compiler.
     if (loaded := model.load(weights, partial=True)) < layers:
         raise FileError(weights, f"this file has only the first {loaded} layers. Ask for no more than those.")
-    model.write(cut := io.BytesIO(), layers, seen=0)
+    checksum = model.write(cut := io.BytesIO(), layers, seen=0)
     # Any other backbone looks just like ours, and may be somebody's only copy.
     if out.is_file() and out.stat().st_size and read_bytes(out) != cut.getvalue():
         raise FileError(
             out, "this file holds other weights, so it is not replaced. Move it, or give another."
         )
     write_bytes(out, cut.getvalue())
+    if (trained_on := provenance_of(weights, cfg)).images:
+        remember_weights([checksum], trained_on)
     echo(f"Saved layers 0 to {layers - 1} in {out}")

@@ -23,8 +23,9 @@ def record_of(project: Project, descendants: tuple[Path, ...] = ()) -> Record:
     files = {name: digest for digest, _, name in rows if OWN_FILE.fullmatch(name)}
     start, images, added = _start(project, descendants), [], []
     for name, (digest, splits) in _listed_images(project).items():
-        if name in files:
-            image = RecordedImage(name, digest, splits, "", files.pop(name), "")
+        # If the record is lost, no digest matches. So every label file counts as mended, and none is lost.
+        if name in files or (not text and OWN_FILE.fullmatch(name)):
+            image = RecordedImage(name, digest, splits, "", files.pop(name, ""), "")
             images.append(image._replace(labels=files.pop(image.label_file, "")))
         elif "train" in splits:
             added.append(digest)

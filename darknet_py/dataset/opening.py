@@ -156,3 +156,5 @@ def _mark_unchecked(dataset: Dataset) -> None:
     unchecked = first_unchecked_lines(filter(None, (sample.label_file for sample in dataset.samples)))
     for sample in dataset.samples:
         sample.checked = sample.label_file not in unchecked
+        if sample.label_file in unchecked:
+            sample.first_unchecked_line = unchecked[sample.label_file]

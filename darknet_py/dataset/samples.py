@@ -35,6 +35,7 @@ class Sample:
     label_file: Path | None = None
     places: Sequence[Place] = ()  # One for each box, in ``label_file``.
     checked: bool = True  # False if a model wrote the labels and no person has looked at them.
+    first_unchecked_line: int = 1  # If so, the boxes on the lines above this one are still a person's.
     known_digest: str | None = field(default=None, repr=False)
 
     @property

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
-from darknet_py.dataset.images import image_size
+from darknet_py.dataset.images import SUFFIXES, image_size
 from darknet_py.dataset.readers.catalogue import format_of
 from darknet_py.dataset.readers.class_lists import is_class_list, is_published_list
 from darknet_py.dataset.readers.naming import split_named
@@ -35,7 +35,8 @@ def dataset_around(folder: Path, known: dict[tuple[Path, bool], Dataset]) -> Dat
             if root != folder:  # A published model's list may well lie beside the folder.
                 tree.files = [path for path in tree.files if not is_published_list(path)]
             dataset = read_labels_in(tree) or Dataset(root, "no labels", text_classes(tree))
-            if not dataset.classes.files and any(map(has_other_labels, dataset.samples)):
+            classes = dataset.classes
+            if classes.named and not classes.files and any(map(has_other_labels, dataset.samples)):
                 dataset.classes = text_classes(tree)
             known[key] = replace(dataset, source=root)
         return known[key]
@@ -90,10 +91,26 @@ def _possible_roots(folder: Path) -> Iterator[Path]:
         is_part = any(_is_another_part(path, place) or _LABEL_FOLDER.fullmatch(path.stem) for path in around)
         if not (inner or is_part) and any(map(_names_classes, _listing(place))):
             return
-        if is_part or any(map(_names_classes, around)):
+        if is_part or any(map(_names_classes, around)) or _has_labelled_images(around):
             yield place.parent
+        elif not inner:
+            yield from _with_class_list_above(place.parent)
         if not inner:
             return
+
+
+def _has_labelled_images(paths: list[Path]) -> bool:
+    """Whether a folder's own files are images and their labels as text."""
+    stems = {path.stem for path in paths if path.suffix.lower() in SUFFIXES}
+    texts = (path for path in paths if stems and path.suffix.lower() in (".txt", ".csv"))
+    return any(path.stem in stems or format_of(path) for path in texts)
+
+
+def _with_class_list_above(folder: Path) -> Iterator[Path]:
+    """Give the next two folders if they have a class list. The working folder's may be any dataset's."""
+    for place in folder.parents[:2]:
+        if not Path.cwd().is_relative_to(place) and any(map(_names_classes, _listing(place))):
+            yield place
 
 
 def _is_another_part(other: Path, place: Path) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from darknet_py.errors import FileError
 from darknet_py.formats.data import read_data
-from darknet_py.formats.paths import PathLike
+from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.formats.shipped import find_cfg
 from darknet_py.system.commands import quoted
 from darknet_py.system.display import Block, Displayed, Table
@@ -32,7 +32,7 @@ class Project(Displayed):
     command: list[str] = field(default_factory=list, compare=False)  # The words that train it.
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "folder", Path(self.folder))
+        object.__setattr__(self, "folder", as_path("folder", self.folder))
 
     def __fspath__(self) -> str:
         return str(self.folder)

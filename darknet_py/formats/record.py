@@ -18,6 +18,7 @@ from darknet_py.system.atomic import write_text
 FORMAT = 1
 # A record may have come from anywhere, so it is believed only about files with names that init gives.
 OWN_FILE = re.compile(r"[\w.-]+\.(?:data|names|txt)|dataset-\w+/(?:train|valid|test)/[^/\\:\0]+")
+_BOX_KEY = re.compile(r"\d{1,9}:\w+")
 
 
 class Start(NamedTuple):
@@ -80,12 +81,12 @@ class Record:
             start = Start(**content["start"])
             images = [RecordedImage(**each) for each in content["images"]]
             files = dict(content["files"])
-            if not all(map(OWN_FILE.fullmatch, [*files, *(each.file for each in images)])):
+            sound = all(map(OWN_FILE.fullmatch, files)) and all(map(_is_sound, images))
+            if not (sound and isinstance(start.published, str | None)):
                 raise ValueError
             budget = TimeBudget(**content["budget"]) if content.get("budget") else None
             if budget and not 0 < budget.seconds < math.inf:
                 raise ValueError
-            bytes.fromhex("".join(each.digest for each in images))
         except (KeyError, TypeError, ValueError):
             raise _damaged(path) from None
         start = start._replace(trained_on=Provenance.from_json(start.trained_on, path))
@@ -121,6 +122,16 @@ def relative_to(project: Path, path: Path) -> str:
 
 def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
+
+
+def _is_sound(image: RecordedImage) -> bool:
+    """Whether the fields have the forms that ``init`` gives them. Some wrong types raise a TypeError."""
+    return (
+        bool(OWN_FILE.fullmatch(image.file) and bytes.fromhex(image.digest))
+        and set(image.splits) <= {"train", "valid", "test"}
+        and all(map(_BOX_KEY.fullmatch, image.boxes or ()))
+        and all(isinstance(each, str) for each in image.mended)
+    )
 
 
 def _damaged(path: Path) -> FileError:

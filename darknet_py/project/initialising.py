@@ -71,6 +71,8 @@ def init(
         raise ArgumentError("--from keeps the earlier project's network, so it cannot go with --model.")
     if not (isinstance(seed, Integral) and 0 <= seed < 2**31):
         raise ArgumentError(f"seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}.")
+    if tile not in (None, True, False) or skip_bad not in (True, False):
+        raise ArgumentError(f"tile and skip_bad take True or False, not {tile!r} and {skip_bad!r}.")
     for given in filter(None, (model, weights)):
         if given.resolve() in ((project / name).resolve() for name in (CFG, START)):
             raise FileError(given, "init writes this file. Copy it elsewhere, or give another --out.")
@@ -91,7 +93,9 @@ def init(
         if asked.size:
             base.architecture.resized(*asked.size)  # A size that does not fit is refused before any copying.
         start = Start(base.published, earlier and relative_to(project.folder, earlier), base.provenance())
-        dataset, record = assemble(sources, project, old, stage, start, asked.seed, skip_bad, choice)
+        dataset, record = assemble(
+            sources, project, old, stage, start, asked.seed, skip_bad, choice, earlier and Project(earlier)
+        )
         check_way(project, old, record)
         with _without_repeated_warnings():
             draft = Draft(stage, base, dataset, asked, backend)
@@ -102,8 +106,7 @@ def init(
         if budget:
             start = start._replace(published=draft.base.published)
             replace(record, start=start, budget=budget).write(stage / RECORD)
-        _settle_earlier_run(project, old, record, outdated)
-        move_in(project, old, record)
+        move_in(project, old, record, lambda: _settle_earlier_run(project, old, record, outdated))
     command = command_words("train", project.folder, *machine_flags(device, precision))
     return Project(project.folder, _contents(dataset) | draft.choices, command)
 

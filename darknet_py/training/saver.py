@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from darknet_py.dataset.seen import save_run_record
+from darknet_py.dataset.seen import remember_weights, save_run_record
 from darknet_py.errors import FileError
 from darknet_py.formats.state import file_checksum
 from darknet_py.system.atomic import sync_folder, synced_writer, written_together
@@ -79,6 +79,7 @@ class Saver:
             raise FileError(error.path, f"{error.problem} {self.kept()} {fix}") from None
         self._history.write(job.history.records)  # After the state, so that it is never ahead of it.
         sync_folder(job.backup.folder)
+        remember_weights((written[suffix] for suffix in due), job.trained_on)
         self._written, self._last, self.saved_at = written, last, model.iteration
         self.latest = next(
             (path for suffix, path in zip(due, paths, strict=True) if suffix != "ema"), self.latest

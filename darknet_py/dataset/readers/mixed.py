@@ -51,9 +51,11 @@ def fill_in(tree: Tree, dataset: Dataset, reader: Reader) -> None:
         labelled = [sample for sample in dataset.samples if len(sample.boxes)]
         known = set(digests_of(labelled)) if any(each.image in tree.left_out for each in boxed) else ()
         new = [each for each in boxed if not (each.image in tree.left_out and each.digest in known)]
-        used = {sample.label_file for sample in new}
-        if new:
+        if new:  # The images that it marks as empty are background, and come too.
+            empty = (each for each in second.samples if each.label_file and not len(each.boxes))
+            new += [each for each in empty if each.image in wanted and each.image in tree.left_out]
             _add(tree, dataset, second, new)
+        used = {sample.label_file for sample in new}
     for path in reader.files:
         if path not in used:
             tree.findings.warn("Labels in a second format, not read", path)

@@ -1,7 +1,6 @@
-"""From the datasets that ``init`` is given to the one that its project holds."""
+"""Turns the datasets that ``init`` is given into the one that its project holds."""
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +19,7 @@ from darknet_py.project.assembly.choosing import ClassChoice
 from darknet_py.project.assembly.copies import write_copies
 from darknet_py.project.assembly.holding_out import Sides
 from darknet_py.project.assembly.joining import join
-from darknet_py.project.assembly.mends import Mended, carry_mends
+from darknet_py.project.assembly.mends import carry_mends
 from darknet_py.project.assembly.splits import choose_splits
 
 log = logging.getLogger(__name__)
@@ -35,14 +34,16 @@ def assemble(
     seed: int = 0,
     skip_bad: bool | None = None,
     choice: ClassChoice = ClassChoice(),  # noqa: B008
+    earlier: Project | None = None,
 ) -> tuple[Dataset, Record]:
-    """Write the dataset of ``project``, whose present record is ``old``, into ``stage``."""
-    findings, mended = Findings(), Mended()
-    earlier = (
-        Project(Path(os.path.normpath(project.folder.resolve() / start.earlier))) if start.earlier else None
-    )
-    related = filter(None, (*map(Project.owning, sources), earlier))
-    records = {Project(each.folder.resolve()): record_of(each) for each in related}
+    """Write the dataset of ``project``, whose present record is ``old``, into ``stage``.
+
+    ``earlier`` is the project that it goes on from, whose images keep their sides.
+    """
+    findings = Findings()
+    related = {each.folder.resolve(): each for each in map(Project.owning, sources) if each}
+    related |= {each.folder.resolve(): each for each in (earlier, project) if each}
+    records = {each: old if each == project else record_of(each) for each in related.values()}
     with open_datasets(sources, findings, skip_bad, project.folder) as datasets:
         choice.check(datasets)
         for each in datasets:
@@ -50,15 +51,14 @@ def assemble(
             _refuse_own_copies(each, project, old)
             digests_of(each.samples)
         dataset = join(datasets, ClassList(list(choice.kept or ())), findings)
-        for owner, record in ({Project(project.folder.resolve()): old} | records).items():
-            carry_mends(dataset, owner, record, choice, mended, findings)
+        mended = carry_mends(dataset, records, choice, findings)
         if findings.problems:
             findings.report()
         if not any(len(sample.boxes) for sample in dataset.samples):
             raise DarknetError(
                 f"No image has a box of {some_of(dataset.classes)}. Give --classes others too."
             )
-        before = _samples_of(earlier, records[earlier]) if earlier else []
+        before = _samples_of(earlier, records[related[earlier.folder.resolve()]]) if earlier else []
         sides, how = choose_splits(datasets, before, start.trained_on, seed, findings)
         dataset.samples = _on_their_sides(dataset.samples, sides)
         dataset.notes += [how, *_counts(dataset.samples)]

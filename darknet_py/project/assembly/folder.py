@@ -7,7 +7,7 @@ import filecmp
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 STAGE = ".being-made"
 _NEW, _REPLACED = "new.json", "replaced.json"  # In the stage: the records of the files that may be left over.
+_SWITCHING = "switching"  # Once the stage has this file, the next init finishes what a kill cut short.
 _FIX = "Move or delete it, or give another folder with --out."
 
 
@@ -69,8 +70,13 @@ def check_way(project: Project, old: Record, new: Record) -> None:
     raise_all(problems[:20])
 
 
-def move_in(project: Project, old: Record, new: Record) -> None:
-    """The dataset goes in under names of its own, and then a few renames switch the project over to it."""
+def move_in(
+    project: Project, old: Record, new: Record, before_switch: Callable[[], None] = lambda: None
+) -> None:
+    """Move the dataset in under names of its own, and then switch the project over to it.
+
+    ``before_switch`` is called once nothing more needs room on the disk.
+    """
     stage, ours = project / STAGE, old.own_files()
     shutil.copy(stage / RECORD, stage / _NEW)
     old.write(stage / _REPLACED)
@@ -79,25 +85,31 @@ def move_in(project: Project, old: Record, new: Record) -> None:
     dataset += [path.relative_to(stage).as_posix() for path in stage.glob(f"*/*/{LEDGER}")]
     for folder in {name.rpartition("/")[0] for name in dataset}:
         (project / folder).mkdir(parents=True, exist_ok=True)
-    switches = [name for name in (CFG, NAMES, START, DATA) if (stage / name).exists()]
-    for names, last in (dataset, []), (switches, [RECORD]):
-        changed = [
-            name
-            for name in names
-            if (project / name).is_file() and not _holds(project / name, ours.get(name))
-        ]
-        _keep_copies(
-            [project / name for name in changed if not filecmp.cmp(project / name, stage / name, False)]
-        )
-        for name in *names, *last:
-            (stage / name).replace(project / name)
+    _keep_copies(project, dataset, ours)
+    for name in dataset:
+        (stage / name).replace(project / name)
+    _keep_copies(project, [name for name in (CFG, NAMES, START, DATA) if (stage / name).exists()], ours)
+    before_switch()
+    (stage / _SWITCHING).touch()
+    _switch_over(project)
+
+
+def _switch_over(project: Project) -> None:
+    """Put the model's files, the .data file and the record in place."""
+    for name in CFG, NAMES, START, DATA, RECORD:
+        if (project / STAGE / name).exists():
+            (project / STAGE / name).replace(project / name)
     (project / OLD_RECORD).unlink(missing_ok=True)
 
 
-def _keep_copies(paths: list[Path]) -> None:
-    """Copy all of these files, or none of them."""
+def _keep_copies(project: Project, names: list[str], ours: dict[str, str]) -> None:
+    """Copy those of these files whose contents the stage's would destroy: all of them, or none."""
     with ExitStack() as undo:
-        for path in paths:
+        for name in names:
+            if not (path := project / name).is_file() or _holds(path, ours.get(name)):
+                continue
+            if filecmp.cmp(path, project / STAGE / name, shallow=False):
+                continue
             undo.callback((copy := keep_copy(path)).unlink)
             log.info("The earlier %s is kept as %s.", path, copy)
         undo.pop_all()
@@ -107,6 +119,8 @@ def _clear_stage(project: Project) -> None:
     """Remove the stage, with whichever dataset the project does not use: the old one, or a killed init's."""
     stage = project / STAGE
     if (stage / _REPLACED).is_file():
+        if (stage / _SWITCHING).exists():
+            _switch_over(project)
         old, new = Record.read(stage / _REPLACED), Record.read(stage / _NEW)
         unused, used = (new, old) if (stage / RECORD).exists() else (old, new)
         _remove_dataset(project, unused, used)
@@ -115,13 +129,12 @@ def _clear_stage(project: Project) -> None:
 
 
 def _remove_dataset(project: Project, unused: Record, used: Record) -> None:
-    """Mended labels stay with their images, and end up in a folder that no list names."""
+    """Remove a dataset's files. Mended labels and their images are kept in a folder that no list names."""
     files, needed = unused.own_files(), used.own_files()
     carried = {image.digest for image in used.images}
     for image in unused.images:
-        changed = (project / image.label_file).exists() and not _holds(
-            project / image.label_file, image.labels
-        )
+        labels = project / image.label_file
+        changed = labels.exists() and not _holds(labels, image.labels)
         if changed or (image.mended and image.digest not in carried):
             del files[image.file], files[image.label_file]
     for name, digest in files.items():

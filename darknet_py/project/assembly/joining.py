@@ -17,7 +17,7 @@ _IN_TWO = "Images in two datasets, used once"
 
 
 def join(datasets: Sequence[Dataset], first_classes: ClassList, findings: Findings) -> Dataset:
-    """One dataset of all the samples, which are renumbered in place."""
+    """Return one dataset of all the samples, which are renumbered in place."""
     joined = Dataset(
         Path(),
         "joined",
@@ -35,7 +35,7 @@ def join(datasets: Sequence[Dataset], first_classes: ClassList, findings: Findin
                 joined.samples.append(sample)
                 known[sample.digest] = sample
         joined.notes += [
-            f"Read {f'{dataset.source} ' * (len(datasets) > 1)}as {dataset.kind}.",
+            f"Read {dataset.source} as {dataset.kind}." if len(datasets) > 1 else f"Read as {dataset.kind}.",
             *dataset.notes,
         ]
     joined.notes += _unlabelled_classes(joined.classes, datasets)
@@ -54,7 +54,7 @@ def add_classes(dataset: Dataset, classes: ClassList) -> np.ndarray:
 
 
 def filled_in(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """``boxes``, and those of ``others`` that lie where none of them does."""
+    """Return ``boxes``, and those of ``others`` that lie where none of them does."""
     taken = (pairwise_iou(others[:, 1:], boxes[:, 1:]) > _SAME_OBJECT).any(axis=1)
     return np.vstack([boxes, others[~taken]])
 
@@ -70,8 +70,10 @@ def _merge(first: Sample, later: Sample, classes: np.ndarray, findings: Findings
         first.boxes, first.checked = np.vstack([kept, later.boxes]), first.checked or not len(kept)
     else:
         findings.warn(f"{_IN_TWO}, with a model's boxes added only where no label stands", later.image)
-        boxes = filled_in(first.boxes, later.boxes)
-        first.checked &= bool(first.label_file) and len(boxes) == len(first.boxes)
+        own = sum(isinstance(place, int) and place < later.first_unchecked_line for place in later.places)
+        by_people = filled_in(later.boxes[:own], first.boxes)
+        boxes = filled_in(by_people, later.boxes[own:])
+        first.checked &= bool(first.label_file) and len(boxes) == len(by_people)
         first.boxes = boxes
     first.label_file = later.label_file
 

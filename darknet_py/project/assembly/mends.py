@@ -6,6 +6,9 @@ of whatever the source dataset says by now.
 
 import zlib
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +16,9 @@ import numpy as np
 from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
+from darknet_py.dataset.images import SUFFIXES, image_digest
 from darknet_py.dataset.samples import Sample
+from darknet_py.errors import FileError
 from darknet_py.formats.data import read_data
 from darknet_py.formats.labels import read_labels
 from darknet_py.formats.names import read_names
@@ -37,50 +42,80 @@ def box_keys(boxes: np.ndarray) -> list[str]:
     ]
 
 
-def _is_changed(project: Project, image: RecordedImage) -> bool:
-    """Whether the image's label file has been edited or deleted since ``init`` wrote it."""
-    if (path := project / image.label_file).is_file():
-        return digest_of(read_bytes(path)) != image.labels
-    return (project / image.file).is_file()
-
-
 def carry_mends(
-    dataset: Dataset,
-    project: Project,
-    record: Record,
-    choice: ClassChoice,
-    mended: Mended,
-    findings: Findings,
-) -> None:
-    """Apply the project's mends to the dataset's samples of the same images, and note them in ``mended``."""
-    images = [
-        image
-        for image in record.images
-        if _is_changed(project, image) or (image.mended and (project / image.file).is_file())
-    ]
-    if not images:
-        return
-    classes = ClassList(read_names(read_data(project.data).path_of("names")))
-    unchecked = first_unchecked_lines(filter(Path.is_file, (project / image.label_file for image in images)))
-    samples = defaultdict(list)
+    dataset: Dataset, records: Mapping[Project, Record], choice: ClassChoice, findings: Findings
+) -> Mended:
+    """Apply the projects' mends to the dataset's samples of the same images, in the order they were saved."""
+    samples, mended = defaultdict(list), Mended()
     for sample in dataset.samples:
         samples[sample.digest].append(sample)
-    for image in images:
-        path = project / image.label_file
+    mends = [(project, image) for project in records for image in records[project].images]
+    mends = sorted((each for each in mends if _is_mended(*each)), key=lambda each: _saved_at(*each))
+    paths = [project / image.label_file for project, image in mends]
+    unchecked, classes_in = first_unchecked_lines(filter(Path.is_file, paths)), cache(_classes_in)
+    for (project, image), path in zip(mends, paths, strict=True):
         if image.digest not in samples:
             findings.warn("Mended labels of images that are not in the new project, not carried over", path)
             continue
-        boxes = _read(path, dataset, classes, choice, findings)
+        classes = classes_in(project, path.parent)
+        boxes, touched = _read(path, image, dataset, classes, choice, findings)
         for sample in samples[image.digest]:
-            mended.setdefault(image.digest, set()).update(_apply(sample, image, *boxes))
-            sample.checked = path not in unchecked
+            outlines = _apply(sample, image, boxes, touched, checked=path not in unchecked)
+            mended.setdefault(image.digest, set()).update(outlines)
         findings.warn("Labels that were mended in a project's own copies, carried over", path)
+    for path in (path for project in records for path in _added_images(project, records[project])):
+        with suppress(FileError):
+            if image_digest(path) not in samples:
+                findings.warn(
+                    "Images added to a project's own copies, but in no dataset here, left out", path
+                )
+    return mended
+
+
+def _added_images(project: Project, record: Record) -> list[Path]:
+    """The images among the project's copies that ``init`` did not put there."""
+    own = {project / image.file for image in record.images}
+    files = (path for folder in {path.parent for path in own} for path in folder.glob("*"))
+    return sorted(path for path in files if path.suffix.lower() in SUFFIXES and path not in own)
+
+
+def _is_mended(project: Project, image: RecordedImage) -> bool:
+    """Whether the image's labels were edited or deleted, in this project or in one that it came from."""
+    if (path := project / image.label_file).is_file():
+        return bool(image.mended) or digest_of(read_bytes(path)) != image.labels
+    return (project / image.file).is_file()
+
+
+def _saved_at(project: Project, image: RecordedImage) -> float:
+    """When the label file was written. For one that was deleted, only its folder can tell."""
+    path = project / image.label_file
+    return (path if path.is_file() else path.parent).stat().st_mtime
+
+
+def _classes_in(project: Project, folder: Path) -> ClassList:
+    """The project's classes, and any that a labelling program has added in a list of its own."""
+    names = read_data(project.data).path_of("names")
+    classes = ClassList(read_names(names))
+    if not (path := folder / "classes.txt").is_file() or not path.stat().st_size:
+        return classes
+    if not (theirs := ClassList(read_names(path))).agrees_with(classes):
+        problem = f"its classes differ from those in {names}, so the mended labels' ids have no one meaning."
+        raise FileError(path, f"{problem} Give those labels the project's ids, and remove this list.")
+    return ClassList(classes.names + theirs.names[len(classes) :])
 
 
 def _read(
-    path: Path, dataset: Dataset, classes: ClassList, choice: ClassChoice, findings: Findings
-) -> tuple[np.ndarray, list[str]]:
-    """A mended file's boxes in the dataset's ids, and their keys in the ids of its own project."""
+    path: Path,
+    image: RecordedImage,
+    dataset: Dataset,
+    classes: ClassList,
+    choice: ClassChoice,
+    findings: Findings,
+) -> tuple[np.ndarray, set[str]]:
+    """Return a mended file's boxes in the dataset's ids, and the outlines that mends have touched.
+
+    Classes that the new project does not keep are in neither, since a later project may want them again.
+    """
     boxes = np.zeros((0, 5), np.float32)
     if path.is_file():
         labels = read_labels(path, len(classes))
@@ -88,27 +123,29 @@ def _read(
         findings.problems += labels.problems
     chosen, ids = choice.applied(classes)
     boxes = boxes[np.isin(boxes[:, 0], list(ids))]
-    keys, (used, places) = box_keys(boxes), np.unique(boxes[:, 0].astype(int), return_inverse=True)
-    names = [chosen.names[ids[each]] for each in used]
-    distinct = list(dict.fromkeys(names))
-    boxes[:, 0] = add_classes(dataset, ClassList(distinct))[[distinct.index(names[each]) for each in places]]
-    return boxes, keys
+    written = {key for key in image.boxes or () if int(key.partition(":")[0]) in ids}
+    touched = {*_outlines(written ^ set(box_keys(boxes))), *image.mended}
+    names = [chosen.names[ids[int(each)]] for each in boxes[:, 0]]
+    used = list(dict.fromkeys(names))
+    boxes[:, 0] = add_classes(dataset, ClassList(used))[[used.index(name) for name in names]]
+    return boxes, touched
 
 
-def _apply(sample: Sample, image: RecordedImage, boxes: np.ndarray, keys: list[str]) -> set[str]:
+def _apply(
+    sample: Sample, image: RecordedImage, boxes: np.ndarray, touched: set[str], checked: bool
+) -> set[str]:
     """Replace the sample's boxes, and return the outlines that the mend has touched."""
     source = _outlines(box_keys(sample.boxes))
     if image.boxes is None:  # An earlier release kept no keys, so the mended file stands as it is.
-        written, touched = source, {*source, *_outlines(keys)}
-    else:
-        written = _outlines(image.boxes)
-        touched = {*_outlines(sorted(set(keys) ^ set(image.boxes))), *image.mended}
-    standing, old = ~np.isin(source, list(touched)), np.isin(source, written)
-    drawn = boxes[np.isin(_outlines(keys), list(touched))]
-    # Where the source has since got a box of its own in the same place, the mend's is taken.
-    sample.boxes = np.vstack([sample.boxes[standing & old], filled_in(drawn, sample.boxes[standing & ~old])])
+        touched = touched | set(source)
+    standing, old = ~np.isin(source, list(touched)), np.isin(source, _outlines(image.boxes or ()))
+    drawn, newer = boxes[np.isin(_outlines(box_keys(boxes)), list(touched))], sample.boxes[standing & ~old]
+    # Where the source has since got a box in the same place, the mend's is taken, unless it is a model's.
+    merged = filled_in(drawn, newer) if checked or not sample.checked else filled_in(newer, drawn)
+    sample.boxes = np.vstack([sample.boxes[standing & old], merged])
+    sample.checked = checked and (sample.checked or len(merged) == len(drawn))
     return touched
 
 
-def _outlines(keys: list[str]) -> list[str]:
+def _outlines(keys: Iterable[str]) -> list[str]:
     return [key.partition(":")[2] for key in keys]

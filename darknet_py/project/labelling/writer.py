@@ -205,6 +205,6 @@ def _uses_ids(folder: LabelFolder) -> bool:
     samples = folder.dataset.samples
     return (
         len(folder.classes) > 1
-        or any(len(each.boxes) for each in samples if not has_other_labels(each))
+        or any(len(each.boxes) for each in samples if len(folder.classes) or not has_other_labels(each))
         or (apart and not samples)
     )

@@ -110,7 +110,7 @@ def continued_base(folder: Path, weights: Path | None) -> Base:
     project = Project.at(folder)
     architecture = Architecture.load(project.cfg)
     _check_adaptable(architecture)
-    donor = _named(SourceWeights.read(architecture, weights or project.trained_weights()))
+    donor = _named(SourceWeights.read(architecture, weights_of(weights or project.folder)))
     return Base(architecture, f"that of {folder}", donor, None, continued=True)
 
 

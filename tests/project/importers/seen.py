@@ -52,7 +52,9 @@ def write_dataset(source, out, earlier=None, **options):
     try:
         with staging(project) as stage:
             sources, old = source if isinstance(source, list) else [source], record_of(project)
-            dataset, record = assemble.assemble(sources, project, old, stage, start, **options)
+            dataset, record = assemble.assemble(
+                sources, project, old, stage, start, earlier=earlier and Project(earlier), **options
+            )
             check_way(project, old, record)
             move_in(project, old, record)
     finally:
