@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 @click.argument("weights", type=PATH, required=False)
 @click.option("--iou-thresh", type=options.Fraction(), default=0.5, help="Overlap that makes a match (0.5).")
 @click.option("--points", default=0, metavar="N", help="Recall points: 101 as in COCO, or 0 for all (0).")
-@click.option("--thresh", type=options.Fraction(), default=0.25, help="Confidence for TP, FP and FN (0.25).")
+@click.option(
+    "--thresh", type=options.Thresholds(), multiple=True, help="Confidence for TP, FP and FN (0.25)."
+)
 @click.option("--list", "list_file", type=PATH, metavar="FILE", help="Score these images, not DATA's valid.")
 @click.option("--include-seen", is_flag=True, help="Also score the images that trained the model.")
 @click.option("--coco", is_flag=True, help="Also give COCO's AP@[.5:.95], by size, and its recalls.")
@@ -43,7 +45,8 @@ def map(cfg: Path, data: Path | None, weights: Path | None, json_file: Path | No
     if out and json_file and out.resolve() in json_file.resolve().parents and json_file.suffix != ".json":
         raise click.UsageError("In the report's folder, the name that --json gives must end in .json.")
     options.check_json(json_file, Kind.report("map", "map", "map_present"), out)
-    result = evaluate(*files, **flags)
+    thresh = {name: value for each in flags.pop("thresh") for name, value in each.items()}
+    result = evaluate(*files, thresh=thresh, **flags)
     options.report(result.lines(), result.as_dict(), json_file)
     if out:
         echo(f"Tables, plots and the worst images are in {out}.", err=True)

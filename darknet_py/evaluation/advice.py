@@ -1,10 +1,13 @@
 """Suggests the one or two things to try next, from where the AP is lost."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
+from darknet_py.dataset.classes import some_of
+from darknet_py.evaluation.curves import Curve
 from darknet_py.evaluation.metrics import Evaluation
 from darknet_py.evaluation.mistakes import BACKGROUND
+from darknet_py.inference.predictor import Predictor
 
 _LEAST_LOSS, _MOST = 0.01, 2
 
@@ -27,6 +30,18 @@ def advice_for(result: Evaluation, confusion: Mapping[tuple[int, int], int], til
             fix = _FIXES[cause]
         sentences.append(f"{_CAUSES[cause]} cost {lost[cause]:.3f}, most of all for {weakest}. {fix}.")
     return tuple(sentences)
+
+
+def about_default_thresh(result: Evaluation, curves: Sequence[Curve]) -> tuple[str, ...]:
+    """Warn of the classes that the model finds, but never with the confidence that ``detect`` asks for."""
+    pairs = zip(result.classes, curves, strict=True)
+    surest = {each.name: curve.scores[curve.hits][0] for each, curve in pairs if curve.hits.any()}
+    if not (unsure := [name for name, score in surest.items() if score <= Predictor.thresh]):
+        return ()
+    start = f"At its default confidence of {Predictor.thresh:g}, detect would find"
+    if len(unsure) == len(surest):
+        return (f"{start} nothing. Give it --thresh {result.best_thresh}, or train for longer.",)
+    return (f"{start} no {some_of(unsure)}. Give it a lower --thresh for that, or train for longer.",)
 
 
 def _about_confusion(result: Evaluation, confusion: Mapping[tuple[int, int], int]) -> str:

@@ -1,9 +1,11 @@
 """COCO's twelve figures for boxes. Its matching is not Darknet's: a detection gets a second choice."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from darknet_py.evaluation.bootstrap import Detections
 from darknet_py.evaluation.curves import Curve, by_class
 from darknet_py.inference.boxes import pairwise_iou
 from darknet_py.inference.results import Result
@@ -60,6 +62,15 @@ class CocoTally:
     def extend(self, other: "CocoTally") -> None:
         self._truths += other._truths
         self._images += other._images
+
+    def at_each_iou(self) -> Iterator[Detections]:
+        """Yield the detections that count at each IoU from 0.5 to 0.95, for objects of any size."""
+        added = self._images[1:]  # The first only gives the columns their types.
+        classes, scores, _, outcomes = map(np.concatenate, zip(*added, strict=True))
+        images = np.repeat(np.arange(len(added)), [len(each[0]) for each in added])
+        hits, counted = np.unpackbits(outcomes.T, axis=0).view(bool).reshape(2, *_CASES, len(images))
+        for found, kept in zip(hits[_ANY], counted[_ANY], strict=True):
+            yield Detections(images[kept], classes[kept], scores[kept], found[kept])
 
     def scores(self) -> CocoScores:
         classes, scores, ranks, outcomes = map(np.concatenate, zip(*self._images, strict=True))

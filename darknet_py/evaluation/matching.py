@@ -39,6 +39,12 @@ class Matching:
             excuses = pairwise_iou(self.boxes, difficult[:, 1:]) * (self.classes[:, None] == difficult[:, 0])
             self.counted = (self.claimed >= 0) | (excuses.max(axis=1, initial=0) <= iou_thresh)
 
+    def above(self, thresh: float | tuple[float, ...]) -> np.ndarray:
+        """Which detections are above a threshold, or above their class's."""
+        return self.scores > (
+            np.array(thresh, np.float32)[self.classes] if isinstance(thresh, tuple) else thresh
+        )
+
     def first_claims(self, order: np.ndarray) -> np.ndarray:
         """Which detections are the first, in ``order``, to claim their label."""
         first = np.zeros(len(order), bool)

@@ -31,6 +31,16 @@ class ClassScore:
     worst: tuple[str, ...] = ()  # The images with most mistakes about it.
 
 
+@dataclass(frozen=True)
+class Gap:
+    """The mAP on a sample of the training images and on the scored ones, over the classes that both have."""
+
+    images: int  # In the sample.
+    training_map: float
+    validation_map: float
+    would_help: tuple[str, ...]  # "images", "time", both or neither.
+
+
 @dataclass(frozen=True, repr=False)
 class Evaluation(Displayed):
     """A detector's scores on a list of images.
@@ -42,7 +52,7 @@ class Evaluation(Displayed):
     map_present: float  # The mean over the classes that have labels.
     iou_thresh: float
     points: int
-    thresh: float
+    thresh: float | dict[str, float]  # One, or one for each class.
     images: int
     detections: int
     truths: int
@@ -62,6 +72,18 @@ class Evaluation(Displayed):
     advice: tuple[str, ...] = ()
     labelled_only: bool = False  # Whether ``map`` and the errors are means over the classes that have labels.
     left_out: int = 0  # The images that were not scored, because the model was trained on them.
+    low: float | None = (
+        None  # The ends of the 95% intervals of ``map`` and ``best_thresh``, but not in training.
+    )
+    high: float | None = None
+    best_thresh_low: float | None = None
+    best_thresh_high: float | None = None
+    gap: Gap | None = None
+
+    @property
+    def confidence(self) -> str:
+        """``thresh``, in words."""
+        return "each class's confidence" if isinstance(self.thresh, dict) else f"confidence {self.thresh:g}"
 
     def weakest(self) -> list[ClassScore]:
         """Return the classes that have labels, lowest AP first."""
@@ -82,12 +104,12 @@ class Tally:
         names: Sequence[str],
         iou_thresh: float,
         points: int,
-        thresh: float,
+        thresh: float | tuple[float, ...],
         as_darknet: bool = False,
         coco: bool = False,
         labelled_only: bool = False,
     ) -> None:
-        self._coco = CocoTally(len(names)) if coco else None
+        self.coco = CocoTally(len(names)) if coco else None
         self._as_darknet, self._labelled_only = as_darknet, labelled_only
         self.names, self.iou_thresh, self.points, self.thresh = names, iou_thresh, points, thresh
         self.images, self.iou_sum = 0, 0.0
@@ -101,7 +123,7 @@ class Tally:
         """Match one image and count it. The matching is returned for whatever else counts that image."""
         matching = Matching(result, labels, difficult, self.iou_thresh)
         classes, order = matching.classes.astype(np.int32), matching.darknet_order
-        confident = matching.scores > self.thresh
+        confident = matching.above(self.thresh)
         # Darknet counts in the order of its list, where even a box below thresh can take a label first.
         right = (matching.first_claims(order) if self._as_darknet else matching.hits) & confident
         self.tp += self._count(classes[right])
@@ -109,8 +131,8 @@ class Tally:
         self.iou_sum += float(matching.best_iou[order[right[order]]].sum())
         self.truths += self._count(matching.label_classes)
         self.images += 1
-        if self._coco:
-            self._coco.add(result, labels, difficult)
+        if self.coco:
+            self.coco.add(result, labels, difficult)
         self._ranked.append(
             tuple(each[matching.counted] for each in (classes, matching.scores, matching.hits))
         )
@@ -121,8 +143,8 @@ class Tally:
         self.images, self.iou_sum = self.images + other.images, self.iou_sum + other.iou_sum
         self.truths, self.tp, self.fp = self.truths + other.truths, self.tp + other.tp, self.fp + other.fp
         self._ranked += other._ranked
-        if self._coco and other._coco:
-            self._coco.extend(other._coco)
+        if self.coco and other.coco:
+            self.coco.extend(other.coco)
 
     def curves(self) -> list[Curve]:
         """Return each class's precision-recall curve."""
@@ -138,7 +160,7 @@ class Tally:
 
     def evaluation(self) -> Evaluation:
         best_thresh, best_f1 = self.overall().best_f1()
-        curves = self.curves()
+        curves, thresh = self.curves(), self.thresh
         counts = zip(self.names, curves, self.tp.tolist(), self.fp.tolist(), strict=True)
         per_class = tuple(
             ClassScore(
@@ -160,7 +182,7 @@ class Tally:
             map_present=map_present,
             iou_thresh=self.iou_thresh,
             points=self.points,
-            thresh=self.thresh,
+            thresh=dict(zip(self.names, thresh, strict=True)) if isinstance(thresh, tuple) else thresh,
             images=self.images,
             detections=sum(len(curve.hits) for curve in curves),
             truths=truths,
@@ -174,7 +196,7 @@ class Tally:
             best_thresh=best_thresh,
             best_f1=best_f1,
             classes=per_class,
-            coco=self._coco.scores() if self._coco else None,
+            coco=self.coco.scores() if self.coco else None,
             labelled_only=self._labelled_only,
         )
 

@@ -25,7 +25,7 @@ class Marked(NamedTuple):
 class Mistakes:
     """Collects the confusion matrix and the worst images, from the detections above ``thresh``."""
 
-    def __init__(self, thresh: float) -> None:
+    def __init__(self, thresh: float | tuple[float, ...]) -> None:
         self._thresh = thresh
         self.confusion: Counter[tuple[int, int]] = Counter()  # By the label's class, then the detection's.
         # A heap for each class, and under None for all classes. The least bad image is on top.
@@ -37,7 +37,7 @@ class Mistakes:
         return [marked for _, _, marked in sorted(self._worst[class_id], reverse=True)]
 
     def add(self, image: Path, matching: Matching) -> None:
-        confident = matching.scores > self._thresh
+        confident = matching.above(self._thresh)
         hits, false = confident & matching.hits, confident & ~matching.hits & matching.counted
         missed = np.delete(np.arange(len(matching.labels)), matching.claimed[hits])
         detections = np.column_stack([matching.classes, matching.boxes, matching.scores])

@@ -101,7 +101,7 @@ def confusion(result: Evaluation, pairs: Mapping[tuple[int, int], int]) -> bytes
     axes.set(xlim=edges[[0, -1]], ylim=edges[[-1, 0]], xlabel="Detected as", ylabel="Labelled as")
     axes.set_xticks(range(len(kinds)), names, rotation=60, ha="right", rotation_mode="anchor", size=font_size)
     axes.set_yticks(range(len(kinds)), names, size=font_size)
-    title = f"Boxes above confidence {result.thresh:g}, matched at IoU {result.iou_thresh:g}"
+    title = f"Boxes above {result.confidence}, matched at IoU {result.iou_thresh:g}"
     return _png(axes, f"{title}\nLast column: missed. Last row: false. Shade: share of the row.")
 
 

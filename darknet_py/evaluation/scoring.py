@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
+from statistics import fmean
 
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import DarknetError, FileError
-from darknet_py.evaluation.advice import advice_for
+from darknet_py.evaluation.advice import about_default_thresh, advice_for
+from darknet_py.evaluation.bootstrap import Bootstrap
 from darknet_py.evaluation.curves import LOWEST_SCORE, Curve
 from darknet_py.evaluation.errors import SIZES, Errors, ErrorTally, mean_errors
-from darknet_py.evaluation.metrics import Evaluation, Tally
+from darknet_py.evaluation.metrics import Evaluation, Gap, Tally
 from darknet_py.evaluation.mistakes import Mistakes
 from darknet_py.inference.arguments import as_fraction
 from darknet_py.inference.predictor import Detecting, Predictor
@@ -34,7 +36,7 @@ class Scoring:
 
     iou_thresh: float = 0.5
     points: int = 0
-    thresh: float = 0.25
+    thresh: float | tuple[float, ...] = 0.25  # One, or one for each class that is scored.
     include_seen: bool = False
     coco: bool = False
     out: Path | None = None
@@ -45,7 +47,8 @@ class Scoring:
     labelled_only: bool = False  # The mAP is the mean over the classes that have labels, as for a project.
 
     def __post_init__(self) -> None:
-        for name in ["iou_thresh", "thresh"] + ["nms"] * (self.nms is not None):
+        single = ["thresh"] * (not isinstance(self.thresh, tuple)) + ["nms"] * (self.nms is not None)
+        for name in "iou_thresh", *single:
             object.__setattr__(self, name, as_fraction(name, getattr(self, name)))
         if not isinstance(self.points, Integral) or self.points == 1 or not 0 <= self.points <= _MOST_POINTS:
             choices = f"0 for the whole curve, or from 2 to {_MOST_POINTS:,} (COCO uses 101)"
@@ -60,13 +63,15 @@ def detected(
     samples: Sequence[Sample],
     unreadable: Callable[[FileError], object],
     columns: Sequence[int] | None = None,
+    task: str = SCORING,
 ) -> Iterator[tuple[Sample, Result]]:
     """Yield each sample with its result. An unreadable image goes to ``unreadable``, and has no boxes.
 
-    With ``columns``, the results have only these classes of the model, in this order.
+    With ``columns``, the results have only these classes of the model, in this order. ``task`` names
+    the progress.
     """
     results = predictor.try_all(sample.image for sample in samples)
-    for sample, result in zip(tracked(SCORING, samples), results, strict=True):
+    for sample, result in zip(tracked(task, samples), results, strict=True):
         if isinstance(result, FileError):
             unreadable(result)
             result = Result.empty(predictor.model.signature.classes)
@@ -103,15 +108,16 @@ def score(
     columns: Sequence[int] | None = None,
     left_out: int = 0,
     as_typed: Callable[[Path], str] = str,
+    gap_of: Callable[[Evaluation], Gap | None] | None = None,
 ) -> Evaluation:
     """Score a model, and find the causes of lost AP.
 
     ``columns`` has the model's class for each name, unless they are its own. ``left_out`` is only reported.
-    ``as_typed`` spells an image's path as the user knows it.
+    ``as_typed`` spells an image's path as the user knows it. ``gap_of`` measures the result's ``gap``.
     """
     findings, predictor, points = Findings(), how.predictor(model), int(how.points)
     tally = Tally(names, how.iou_thresh, points, how.thresh, how.as_darknet, how.coco, how.labelled_only)
-    errors, mistakes = ErrorTally(len(names), points), Mistakes(how.thresh)
+    errors, mistakes, bootstrap = ErrorTally(len(names), points), Mistakes(how.thresh), Bootstrap(len(names))
     tiled, report = isinstance(predictor, TiledPredictor), None
     if how.out is not None:
         from darknet_py.evaluation.report import Report  # Late, because matplotlib is slow to import.
@@ -121,12 +127,26 @@ def score(
         matching = tally.add(found, sample.boxes, sample.difficult)
         errors.add(matching, sample.size if tiled else model.signature.size)
         mistakes.add(sample.image, matching)
+        bootstrap.add(matching)
     findings.report()
-    result = _explained(tally.evaluation(), errors, mistakes, as_typed)
-    result = replace(result, advice=advice_for(result, mistakes.confusion, tiled), left_out=left_out)
+    result, curves = _explained(tally.evaluation(), errors, mistakes, as_typed), tally.curves()
+    advice = about_default_thresh(result, curves) + advice_for(result, mistakes.confusion, tiled)
+    result = replace(_with_intervals(result, bootstrap), advice=advice, left_out=left_out)
+    if gap_of:
+        result = replace(result, gap=gap_of(result))
     if report:
         report.write(result, tally, mistakes, as_typed)
-    return result.illustrated(partial(_plots, replace(result), tally.curves(), mistakes.confusion))
+    return result.illustrated(partial(_plots, replace(result), curves, mistakes.confusion))
+
+
+def _with_intervals(result: Evaluation, bootstrap: Bootstrap) -> Evaluation:
+    low, high = bootstrap.map_interval(result.map_present)
+    if not result.labelled_only and result.truths:  # The classes that have no label stay at 0.
+        share = fmean(each.truths > 0 for each in result.classes)
+        low, high = min(low * share, result.map), max(high * share, result.map)
+    best = result.best_thresh
+    least, most = (None, None) if best is None else bootstrap.thresh_interval(best)
+    return replace(result, low=low, high=high, best_thresh_low=least, best_thresh_high=most)
 
 
 def _plots(

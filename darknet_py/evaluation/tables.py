@@ -10,9 +10,13 @@ from darknet_py.evaluation.coco import CocoScores
 from darknet_py.system.display import Block, Table, figure
 
 if TYPE_CHECKING:
-    from darknet_py.evaluation.metrics import Evaluation
+    from darknet_py.evaluation.metrics import Evaluation, Gap
 
 _MOST_CLASSES = 10  # That get a threshold of their own, or a row in the table of errors.
+_WOULD_HELP = {
+    "images": "More images would help: the model does clearly better on those that it has seen.",
+    "time": "More time would help, or a larger model: it has not yet learnt all of its training images.",
+}
 
 
 def evaluation_blocks(result: "Evaluation") -> Iterator[Block]:
@@ -34,7 +38,7 @@ def evaluation_blocks(result: "Evaluation") -> Iterator[Block]:
     left_out = f" ({result.left_out} more left out, since they trained the model)" * bool(result.left_out)
     yield f"{result.images} images{left_out}, {result.truths} labels"
     yield (
-        f"Above confidence {result.thresh:g}: TP {result.tp}, FP {result.fp}, FN {result.fn}, "
+        f"Above {result.confidence}: TP {result.tp}, FP {result.fp}, FN {result.fn}, "
         f"precision {result.precision:.3f}, recall {result.recall:.3f}, F1 {result.f1:.3f}"
     )
     if result.best_thresh is not None:
@@ -43,6 +47,13 @@ def evaluation_blocks(result: "Evaluation") -> Iterator[Block]:
         if 1 < len(own) <= _MOST_CLASSES:
             yield f"For each class: --thresh {shlex.quote(','.join(own))}"
     yield _map_line(result)
+    if result.low is not None:
+        line = f"95% interval for images like these: mAP {result.low:.3f} to {result.high:.3f}"
+        if result.best_thresh_low is not None:
+            line += f", best confidence {result.best_thresh_low:g} to {result.best_thresh_high:g}"
+        yield line
+    if result.gap:
+        yield from ("", *_gap_lines(result.gap))
     if result.coco:
         yield from ("", _coco_table(result.coco))
     if result.errors:
@@ -62,6 +73,16 @@ def _map_line(result: "Evaluation") -> str:
         "over the 1 class that has labels" if present == 1 else f"over the {present} classes that have labels"
     )
     return f"{line} {over}" if result.labelled_only else f"{line} ({result.map_present:.4f} {over})"
+
+
+def _gap_lines(gap: "Gap") -> Iterator[str]:
+    yield (
+        f"For comparison only, {gap.images} of the training images score {gap.training_map:.3f}, "
+        f"against {gap.validation_map:.3f} on the unseen ones."
+    )
+    yield from (_WOULD_HELP[each] for each in gap.would_help)
+    if not gap.would_help:
+        yield "More time would add little at this IoU, and the gap is too small to call for more images."
 
 
 def _error_table(result: "Evaluation") -> Table:

@@ -20,7 +20,7 @@ from darknet_py.dataset.opening import open_dataset
 from darknet_py.dataset.samples import Sample, digests_of
 from darknet_py.dataset.seen import scorable
 from darknet_py.errors import ArgumentError, DarknetError, FileError
-from darknet_py.evaluation.bootstrap import Bootstrap, interval
+from darknet_py.evaluation.bootstrap import Bootstrap, difference_interval
 from darknet_py.evaluation.curves import Curve
 from darknet_py.evaluation.metrics import Tally
 from darknet_py.evaluation.scoring import Scoring, detected
@@ -59,7 +59,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Difference:
-    """The second project's mAP less the first's."""
+    """The second project's mAP less the first's, at IoU 0.5 and over IoUs from 0.5 to 0.95."""
 
     first: str
     second: str
@@ -67,12 +67,19 @@ class Difference:
     low: float
     high: float
     sure: bool
+    tight_difference: float
+    tight_low: float
+    tight_high: float
+    tight_sure: bool
 
     def __str__(self) -> str:
-        better = self.second if self.low > 0 else self.first
-        verdict = f"{better} is better" if self.sure else "no sure difference"
-        span = f"{self.difference:+.3f}, between {self.low:+.3f} and {self.high:+.3f}"
-        return f"{self.second} less {self.first}: {span}: {verdict}."
+        loose = self._judged(self.difference, self.low, self.high, self.sure)
+        tight = self._judged(self.tight_difference, self.tight_low, self.tight_high, self.tight_sure)
+        return f"{self.second} less {self.first}: {loose}.\n  In mAP@0.5:0.95: {tight}."
+
+    def _judged(self, difference: float, low: float, high: float, sure: bool) -> str:
+        verdict = f"{self.second if low > 0 else self.first} is better" if sure else "no sure difference"
+        return f"{difference:+.3f}, between {low:+.3f} and {high:+.3f}: {verdict}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,7 +106,7 @@ class Comparison(Displayed):
             ["MB of weights", *(f"{run.weights_bytes / 1e6:.1f}" for run in runs)],
         ]
         yield Table(rows, "<" + ">" * len(runs))
-        yield from ("", *map(str, self.differences))
+        yield from ("", *(line for each in self.differences for line in str(each).split("\n")))
 
 
 def compare(
@@ -126,20 +133,30 @@ def compare(
         strict=True,
     )
     pairs, differences = list(combinations(zip(runs, draws, strict=True), 2)), []
-    for (first, first_maps), (second, second_maps) in pairs:
-        low, high = interval(second_maps - first_maps, len(pairs))
-        sure = (low > 0 or high < 0) and len(samples) >= _FEWEST_IMAGES
-        differences.append(Difference(first.project, second.project, second.map - first.map, low, high, sure))
+    for (first, first_moves), (second, second_moves) in pairs:
+        moves = second_moves - first_moves
+        loose = _judged(second.map - first.map, moves[0], samples, len(pairs))
+        tight = _judged(second.tight_map - first.tight_map, moves[1], samples, len(pairs))
+        differences.append(Difference(first.project, second.project, *loose, *tight))
     draw = partial(_chart, [run.project for run in runs], list(map(_training_curve, opened)), curves)
     if chart:
         write_bytes(chart, marked_image(draw()[0].data))
     return Comparison(len(samples), list(runs), differences, left_out).illustrated(draw)
 
 
+def _judged(
+    difference: float, moves: np.ndarray, samples: list[Sample], comparisons: int
+) -> tuple[float, float, float, bool]:
+    """Return a difference, the ends of its interval, and whether it is sure."""
+    labels = sum(len(each.boxes) for each in samples)
+    low, high = difference_interval(difference, moves, len(samples), labels, comparisons)
+    return difference, low, high, (low > 0 or high < 0) and len(samples) >= _FEWEST_IMAGES
+
+
 def _scored(
     project: Project, files: ModelFiles, samples: list[Sample], names: list[str], device: str, precision: str
 ) -> tuple[Run, np.ndarray, Curve]:
-    """Return a project's figures, its mAP on each resampled set of images, and its precision-recall curve."""
+    """Return a project's figures, how each draw of images moves its two mAPs, and its curve."""
     predictor = Scoring().predictor(files.load(device, precision))
     columns, findings = list(ClassList(names).ids_in(files.names()).values()), Findings()
     tally, bootstrap = Tally(names, 0.5, 0, 0.25, coco=True, labelled_only=True), Bootstrap(len(names))
@@ -147,7 +164,8 @@ def _scored(
         bootstrap.add(tally.add(found, sample.boxes, sample.difficult))
     findings.report()
     result = tally.evaluation()
-    assert result.coco
+    assert result.coco and tally.coco
+    tight = np.mean([bootstrap.resampled_maps(each) for each in tally.coco.at_each_iou()], axis=0)
     run = Run(
         project=str(project.folder),
         weights=str(files.weights),
@@ -159,7 +177,7 @@ def _scored(
         width=files.signature.size[0],
         height=files.signature.size[1],
     )
-    return run, bootstrap.resampled_maps(), tally.overall()
+    return run, np.stack([bootstrap.resampled_maps(), tight]), tally.overall()
 
 
 def _chart(names: list[str], histories: list[dict[int, float]], curves: Sequence[Curve]) -> list[Picture]:
