@@ -27,7 +27,7 @@ def make_image(w: int, h: int, c: int) -> IMAGE:
 
 def load_image(path: PathLike, w: int = 0, h: int = 0) -> IMAGE:
     """Load an image as RGB. A size of 0 keeps the file's own."""
-    pixels = read_image(as_path("path", path), 3)
+    pixels = read_image(as_path("path", path), composite=False)
     size = (w, h) if w > 0 and h > 0 else (pixels.shape[1], pixels.shape[0])
     _check_size(size[0], size[1], 3)
     return image_from(resize.resize_image(pixels, *size))

@@ -75,7 +75,7 @@ def performDetect(
         Detection(names.index(name), name, score, Box(x - w / 2, y - h / 2, w, h))
         for name, score, (x, y, w, h) in found
     ]
-    image = draw_detections(read_image(as_path("imagePath", imagePath)), boxes)
+    image = draw_detections(read_image(as_path("imagePath", imagePath), composite=False), boxes)
     caption = "\n<br/>".join(f"{name}: {round(100 * score):.1f}%" for name, score, _ in found)
     return {"detections": found, "image": image, "caption": caption}
 

@@ -67,14 +67,24 @@ def _order(seed: int, epoch: int, total: int) -> np.ndarray:
 class Augmenter:
     """The random choices of a run. An image depends only on the seed, the iteration and its place."""
 
-    def __init__(self, samples: Sequence[Sample], head: Head, scales: MultiScale, rows: int = 0) -> None:
-        """``rows`` is how many boxes an image may have, if that is more than the head's ``max``."""
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        head: Head,
+        scales: MultiScale,
+        rows: int = 0,
+        as_darknet: bool = False,
+    ) -> None:
+        """``rows`` is how many boxes an image may have, if that is more than the head's ``max``.
+
+        With ``as_darknet``, an image's alpha is dropped and not composited.
+        """
         self._rows = max(rows, head.max)
         self.head, self.scales, self.net = head, scales, scales.net
         net, (width, height, _) = self.net, scales.shape(1)
         share = smallest_share(head.jitter, head.resize)
         visible = None if net.tile else (math.ceil(width / share), math.ceil(height / share))
-        self.sources = Sources(samples, net.channels, visible)
+        self.sources = Sources(samples, net.channels, visible, as_darknet)
         self.gaussians = photometric.gaussians(net.blur, max(width, height)) if net.blur else None
         self.noise = photometric.noise_amounts(net.gaussian_noise) if net.gaussian_noise else None
         self.rectangles = max(int(self.sources.label_counts.max()), 1)

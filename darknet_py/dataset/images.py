@@ -48,6 +48,7 @@ _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _LOST_DATA = re.compile("premature end of data segment|bad Huffman code|instead of RST")
 _LONG_RUN = bytes(256)
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations.
+_BACKGROUND = (128, 128, 128)  # As around a letterbox. Both black and white objects show on it.
 _NEARLY_BLACK = 16  # Where 12 bits of data in a 16-bit file end up.
 _DAMAGED = "this image is cut short or damaged. Copy or download it again."
 _TOO_LARGE = f"this image has more than the limit of {MOST_PIXELS:,} pixels. Scale it down or cut it up."
@@ -125,10 +126,13 @@ def looks_whole(path: Path) -> bool:
     return False
 
 
-def read_image(path: File, channels: int = 3, at_least: tuple[int, int] | None = None) -> np.ndarray:
+def read_image(
+    path: File, channels: int = 3, at_least: tuple[int, int] | None = None, composite: bool | None = None
+) -> np.ndarray:
     """Read an image as uint8 (height, width, channels): grey for 1, RGB for 3 and RGBA for 4.
 
     A JPEG is halved, up to three times, while it keeps the width and height ``at_least``.
+    ``composite`` lays a transparent image on grey, which by default is done unless alpha is a channel.
     """
     if channels not in _MODES:
         raise FileError(path, f"an image has 1, 3 or 4 channels, but the cfg has channels={channels}.")
@@ -137,7 +141,9 @@ def read_image(path: File, channels: int = 3, at_least: tuple[int, int] | None =
         if image.format in ("JPEG", "MPO"):
             least = at_least and (at_least[::-1] if orientation in _SIDEWAYS else at_least)
             pixels = _decode_jpeg(path, image, channels, least or image.size)
-        return _upright(_decode(path, image, channels) if pixels is None else pixels, orientation)
+        if pixels is None:
+            pixels = _decode(path, image, channels, channels < 4 if composite is None else composite)
+        return _upright(pixels, orientation)
 
 
 def pixels_of(image: Image.Image, channels: int) -> np.ndarray:
@@ -146,7 +152,7 @@ def pixels_of(image: Image.Image, channels: int) -> np.ndarray:
     if channels not in _MODES or not image.width * image.height:
         raise FileError(name, f"it must have pixels, and the cfg 1, 3 or 4 channels. It has {channels}.")
     try:
-        return _upright(_decode(name, ImageOps.exif_transpose(image), channels), 1)
+        return _upright(_decode(name, ImageOps.exif_transpose(image), channels, channels < 4), 1)
     except (
         OSError,
         ValueError,
@@ -154,6 +160,15 @@ def pixels_of(image: Image.Image, channels: int) -> np.ndarray:
         AttributeError,
     ):  # The last three come from one that is closed.
         raise FileError(name, "it is damaged, or its file was closed before it was loaded.") from None
+
+
+def composited(image: Image.Image) -> Image.Image:
+    """Lay an RGBA image on grey. An alpha of zero everywhere, which some programs write, means opaque."""
+    if image.getchannel("A").getextrema() in ((0, 0), (255, 255)):
+        return image.convert("RGB")
+    background = Image.new("RGB", image.size, _BACKGROUND)
+    background.paste(image, mask=image)
+    return background
 
 
 def write_image(path: Path, pixels: np.ndarray) -> None:
@@ -263,16 +278,21 @@ def _decode_jpeg(
     return None
 
 
-def _decode(path: File, image: Image.Image, channels: int) -> np.ndarray:
+def _decode(path: File, image: Image.Image, channels: int, composite: bool) -> np.ndarray:
     # Pillow itself keeps the high byte of 16-bit colour, and only the tile's raw mode tells of it.
     deep = image.mode.startswith("I") or ";16" in str(getattr(image, "tile", ""))
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image)
         if image.mode == "F" or values.min() < 0 or values.max() > 0xFFFF:
             raise FileError(path, "its pixels are signed or 32-bit numbers. Save it with 8 or 16 bits.")
+        clear = image.info.get("transparency")
         image, deep = Image.fromarray((values >> 8).astype(np.uint8)), bool(values.any())
+        if clear is not None:
+            image.putalpha(Image.fromarray(values != clear))
     elif image.mode == "P":
         image = image.convert("RGBA")  # Going straight to RGB draws a warning if the palette has alpha.
+    if composite and image.has_transparency_data:
+        image = composited(image.convert("RGBA"))
     pixels = np.array(image if image.mode == _MODES[channels] else image.convert(_MODES[channels]))
     if deep and np.atleast_3d(pixels)[..., :3].max() <= _NEARLY_BLACK:
         problem = "this 16-bit image uses so few of its bits that it would be nearly black."

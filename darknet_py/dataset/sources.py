@@ -17,7 +17,9 @@ class Sources:
     One with over twice the pixels that can be seen, given ``visible`` along each side, is held at that size.
     """
 
-    def __init__(self, samples: Sequence[Sample], channels: int, visible: Size | None) -> None:
+    def __init__(
+        self, samples: Sequence[Sample], channels: int, visible: Size | None, as_darknet: bool
+    ) -> None:
         sizes = {sample.image: sample.size for sample in samples}
         numbers = {path: number for number, path in enumerate(sizes)}
         self.paths: list[Path] = list(sizes)
@@ -29,12 +31,12 @@ class Sources:
         self.labels = np.concatenate([sample.boxes for sample in samples])
         self.label_counts = np.array([len(sample.boxes) for sample in samples])
         self.first_labels = self.label_counts.cumsum() - self.label_counts
-        self._grey = channels == 1
+        self._grey, self._composite = channels == 1, channels < 4 and not as_darknet
 
     def decode(self, source: int) -> np.ndarray:
         """Decode a source to words, framed by its mean colour, plus a spare that the CPU's kernel reads."""
         width, height = held = tuple(self.held[source].tolist())
-        pixels = read_image(self.paths[source], 1 if self._grey else 4, at_least=(width, height))
+        pixels = read_image(self.paths[source], 1 if self._grey else 4, (width, height), self._composite)
         if pixels.shape[:2] != (height, width):
             pixels = cv2.resize(pixels, held, interpolation=cv2.INTER_LINEAR_EXACT)
         if self._grey:

@@ -55,7 +55,14 @@ class Scoring:
             raise DarknetError(f"points must be {choices}, not {self.points!r}.")
 
     def predictor(self, model: Detecting) -> Predictor:
-        return make_predictor(model, self.tile, thresh=LOWEST_SCORE, nms=self.nms, letterbox=self.letterbox)
+        return make_predictor(
+            model,
+            self.tile,
+            thresh=LOWEST_SCORE,
+            nms=self.nms,
+            letterbox=self.letterbox,
+            as_darknet=self.as_darknet,
+        )
 
 
 def detected(
@@ -94,7 +101,9 @@ def tally_of(
         Tally(names, iou_thresh, 0, thresh, as_darknet, coco, labelled_only),
         list[FileError](),
     )
-    for sample, found in detected(Scoring().predictor(model), samples, unreadable.append):
+    for sample, found in detected(
+        Scoring(as_darknet=as_darknet).predictor(model), samples, unreadable.append
+    ):
         found = found if columns is None else replace(found, scores=found.scores[:, columns])
         tally.add(found, sample.boxes, sample.difficult)
     return tally, unreadable

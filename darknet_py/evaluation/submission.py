@@ -22,7 +22,7 @@ _LOWEST_OBJECTNESS, _NMS, _FOUND_IOU = 0.001, 0.4, 0.5
 
 
 def predictor_for(model: Model) -> Predictor:
-    return Predictor(model, thresh=0.001, nms=0.6, nms_in_pixels=True)
+    return Predictor(model, thresh=0.001, nms=0.6, nms_in_pixels=True, as_darknet=True)
 
 
 def write_coco(path: Path, images: Sequence[Path], results: Iterable[Result], classes: int) -> None:
@@ -100,7 +100,7 @@ class Totals(NamedTuple):
 def running_recall(model: Model, samples: Sequence[Sample]) -> Iterator[Totals]:
     """Count the labels that some box covers, whatever its class, and yield the totals after each image."""
     found, truths, proposals, iou_sum = 0, 0, 0, 0.0
-    predictor = Predictor(model, _LOWEST_OBJECTNESS, nms=0, letterbox=False)
+    predictor = Predictor(model, _LOWEST_OBJECTNESS, nms=0, letterbox=False, as_darknet=True)
     for sample, result in zip(samples, predictor.find_all(each.image for each in samples), strict=True):
         order, objectness = suppress(result.boxes, result.objectness[:, None], _NMS)
         boxes = result.boxes[order[objectness[:, 0] > 0]]

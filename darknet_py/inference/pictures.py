@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from darknet_py.dataset.images import Encoded, pixels_of, read_image
+from darknet_py.dataset.images import Encoded, composited, pixels_of, read_image
 from darknet_py.errors import DarknetError
 from darknet_py.formats.paths import PathLike, as_path
 
@@ -23,8 +23,6 @@ _CONVERSIONS = {
     (3, 1): cv2.COLOR_BGR2GRAY,
     (3, 3): cv2.COLOR_BGR2RGB,
     (3, 4): cv2.COLOR_BGR2RGBA,
-    (4, 1): cv2.COLOR_BGRA2GRAY,
-    (4, 3): cv2.COLOR_BGRA2RGB,
     (4, 4): cv2.COLOR_BGRA2RGBA,
 }
 
@@ -43,6 +41,8 @@ def as_source(image: object, channels: int) -> Path | Encoded | np.ndarray:
     if image.dtype != np.uint8:
         raise DarknetError(f"An image's pixels must be uint8, from 0 to 255, not {image.dtype}.")
     given = np.atleast_3d(image).shape[2] if image.ndim in (2, 3) and image.size else 0
+    if given == 4 and channels < 4:  # The background is grey, so the order of the colours does not matter.
+        image, given = np.asarray(composited(Image.fromarray(image))), 3
     if given == channels and (given, channels) not in _CONVERSIONS:
         return np.atleast_3d(image).copy()
     if (given, channels) not in _CONVERSIONS:

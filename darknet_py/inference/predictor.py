@@ -86,6 +86,7 @@ class Predictor:
     nms_in_pixels: bool = False  # DIoU depends on the aspect ratio, and `detector valid` measures it so.
     classes: tuple[int, ...] | None = None  # The only ones to report.
     agnostic: bool = False  # A box suppresses those of every class.
+    as_darknet: bool = False  # An image's alpha is dropped, and not composited.
 
     def __post_init__(self) -> None:
         inside = self.model.signature.nms_inside
@@ -147,12 +148,16 @@ class Predictor:
     def _letterboxed(self) -> bool:
         return self.model.signature.letterbox if self.letterbox is None else self.letterbox
 
+    def read(self, file: File) -> np.ndarray:
+        """Return the pixels of a file that the network is to search."""
+        return read_image(file, self.model.signature.channels, composite=False if self.as_darknet else None)
+
     def prepare(self, source: Source) -> Prepared:
         """Read and resize an image for ``predict``. Any thread may call this."""
         net = self.model.signature
         fit = letterbox_image if self._letterboxed else resize_image
         try:
-            pixels = source if isinstance(source, np.ndarray) else read_image(source, net.channels)
+            pixels = source if isinstance(source, np.ndarray) else self.read(source)
             resized = fit(pixels, net.width, net.height)
         except MemoryError:
             if isinstance(source, np.ndarray):

@@ -74,7 +74,9 @@ class Job:
         return self.scored.samples
 
     def augmenter(self) -> Augmenter:
-        return Augmenter(self.train, self.model.architecture.head, self.scales, self.truth_rows)
+        return Augmenter(
+            self.train, self.model.architecture.head, self.scales, self.truth_rows, self.settings.as_darknet
+        )
 
     def batches(self, iterations: Iterable[int]) -> Generator[Batch, None, None]:
         """This rank's share of each iteration's images. Close it to stop the loader."""

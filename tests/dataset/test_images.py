@@ -72,11 +72,11 @@ def test_channels_follow_the_network(tmp_path, picture, kind):
         read_image(tmp_path / "colour", 2)
 
 
-def test_alpha_is_kept_for_four_channels_and_dropped_for_three(tmp_path, picture):
+def test_alpha_is_kept_for_four_channels_and_can_be_dropped_for_three(tmp_path, picture):
     rgba = np.dstack([picture, picture[..., 0]])
     Image.fromarray(rgba).save(tmp_path / "a.png")
     assert np.array_equal(read_image(tmp_path / "a.png", 4), rgba)
-    assert np.array_equal(read_image(tmp_path / "a.png", 3), picture)
+    assert np.array_equal(read_image(tmp_path / "a.png", 3, composite=False), picture)
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from darknet_py.cli.console import echo
 from darknet_py.cli.options import STANDARD_OUTPUT
-from darknet_py.dataset.images import read_image, write_image
+from darknet_py.dataset.images import write_image
 from darknet_py.errors import DarknetError, FileError, raise_all
 from darknet_py.formats import outputs
 from darknet_py.formats.lists import Locator
@@ -68,7 +68,7 @@ def answer_paths(
         for number, text in enumerate(paths, 1):
             path = found.path if (found := Locator().find(text)) else Path(text)
             try:
-                pixels = read_image(path, model.signature.channels)
+                pixels = predictor.read(path)
                 if labels:
                     labels.prepare([path], None)
             except FileError as error:

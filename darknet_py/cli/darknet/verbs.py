@@ -173,6 +173,7 @@ def _predictor(model: Model, flags: Flags) -> Predictor:
         nms=flags.nms,
         letterbox=flags.letter_box or None,
         classes=tuple(kept) if spans else None,
+        as_darknet=True,
     )
 
 
