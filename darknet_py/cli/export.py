@@ -18,11 +18,13 @@ from darknet_py.cli.console import echo
 @click.option("--nms", is_flag=True, help="Put the threshold and the suppression in the ONNX file.")
 @click.option("--thresh", type=options.Fraction(), help="With --nms, the lowest confidence to keep (0.25).")
 @click.option("--iou-thresh", type=options.Fraction(), help="With --nms, the overlap that suppresses (0.45).")
+@options.max_objects_option
 @click.option("--half", is_flag=True, help="Store the weights as float16.")
 @click.option(
     "--int8", type=options.PATH, metavar="DATA", help="Quantise, calibrating on these labelled images."
 )
 @click.option("--opset", type=int, metavar="N", help="The ONNX opset (11, or 13 with --int8).")
+@options.labelmap_option
 def export(cfg: Path, files: tuple[Path, ...], **given: Any) -> None:
     """Save a detector for ONNX Runtime and OpenCV as OUT.onnx, or for NCNN as OUT.param and OUT.bin.
 

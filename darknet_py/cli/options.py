@@ -104,6 +104,12 @@ letterbox_option = click.option(
     default=None,
     help="Keep the aspect ratio, even if the cfg does not ask to.",
 )
+max_objects_option = click.option(
+    "--max-objects", type=click.IntRange(1, 2**24), metavar="N", help="Keep only an image's N best objects."
+)
+labelmap_option = click.option(
+    "--labelmap", type=PATH, metavar="FILE", help="Write the class names as a label map for Frigate."
+)
 json_option = click.option(
     "--json", "json_file", type=PATH, metavar="FILE", help="Write the result as JSON; - is standard output."
 )
@@ -122,7 +128,8 @@ def detection_options(command: Command) -> Command:
         "--thresh", type=Thresholds(), multiple=True, help="Lowest confidence to report (0.25)."
     )
     agnostic = click.option("--agnostic", is_flag=True, help="Let a box suppress those of other classes too.")
-    for option in tile_option, size_option, letterbox_option, agnostic, nms_option, thresh, classes, names:
+    choosing = max_objects_option, agnostic, nms_option, thresh, classes
+    for option in tile_option, size_option, letterbox_option, *choosing, names:
         command = option(command)
     return command
 
@@ -132,7 +139,7 @@ def detection_keywords(given: dict[str, Any]) -> dict[str, Any]:
     return {
         "thresh": {name: value for each in given.pop("thresh") for name, value in each.items()},
         "classes": given.pop("classes") or None,
-        **{key: given.pop(key) for key in ("nms", "agnostic", "tile")},
+        **{key: given.pop(key) for key in ("nms", "agnostic", "tile", "max_objects")},
     }
 
 

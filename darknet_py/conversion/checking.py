@@ -60,10 +60,13 @@ def checked(found: Outputs, expected: Outputs, tolerance: float, out: Path) -> f
     return error
 
 
-def check_suppression(rows: np.ndarray, before: Outputs, thresh: float, iou: float, out: Path) -> None:
+def check_suppression(
+    rows: np.ndarray, before: Outputs, thresh: float, iou: float, max_objects: int | None, out: Path
+) -> None:
     """Check that the file's ``rows`` are as many as our NMS keeps of the outputs ``before`` it."""
     scores = before[SCORES][0] * (before[SCORES][0] > thresh)
     expected = np.count_nonzero(suppress(before[BOXES][0], scores, iou)[1] if iou else scores)
+    expected = min(expected, max_objects or expected)
     if abs(len(rows) - expected) > _NEAR_TIES * expected:
         raise FileError(
             out, f"not written: it keeps {len(rows)} boxes where our NMS keeps {expected}. Leave out --nms."

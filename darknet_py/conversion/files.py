@@ -30,6 +30,7 @@ class ExportOptions:
     nms: bool = False
     thresh: float = 0.25
     iou_thresh: float = 0.45
+    max_objects: int | None = None
 
 
 class Converted(NamedTuple):
@@ -90,10 +91,9 @@ def finish(graph: ModelProto, model: Model, out: Path, options: ExportOptions, e
     if options.nms:
         images, net = checking.probe_image(model), model.signature
         before = outputs_of(graph, images, out)
-        graph = variants.with_nms(graph, net.size, options.thresh, options.iou_thresh)
-        checking.check_suppression(
-            outputs_of(graph, images, out)[DETECTIONS], before, options.thresh, options.iou_thresh, out
-        )
+        limits = options.thresh, options.iou_thresh, options.max_objects
+        graph = variants.with_nms(graph, net.size, *limits)
+        checking.check_suppression(outputs_of(graph, images, out)[DETECTIONS], before, *limits, out)
         if net.nms_kind in ("greedynms", "diounms"):
             log.warning(
                 "ONNX has no form of nms_kind=%s, which spares a box whose centre is far from the better "

@@ -18,6 +18,10 @@ class _Node(NamedTuple):
     inputs: tuple[str, ...]
     attributes: tuple[tuple[str, Any], ...]
 
+    def outputs(self, value: str) -> list[str]:
+        """Name the node's outputs. Of a TopK, only the indices are used."""
+        return [f"{value}_sorted", value] if self.kind == "TopK" else [value]
+
 
 class Graph:
     """The nodes and constants of an ONNX graph."""
@@ -64,6 +68,10 @@ class Graph:
             x, axes = earlier.inputs[0], [dict(earlier.attributes)["perm"][axis] for axis in axes]
         return x if list(axes) == sorted(axes) else self.node("Transpose", x, perm=tuple(axes))
 
+    def best_first(self, x: str) -> str:
+        """Return the indices that sort a vector in descending order."""
+        return self.node("TopK", x, self.node("Shape", x), axis=0)
+
     def finished(
         self, name: str, inputs: Mapping[str, Sequence[int]], outputs: Mapping[str, tuple[str, Sequence[int]]]
     ) -> GraphProto:
@@ -75,7 +83,7 @@ class Graph:
                 needed.update(nodes[value].inputs)
         graph = helper.make_graph(
             [
-                helper.make_node(node.kind, node.inputs, [value], value, **dict(node.attributes))
+                helper.make_node(node.kind, node.inputs, node.outputs(value), value, **dict(node.attributes))
                 for value, node in nodes.items()
                 if value in needed
             ],

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -42,18 +43,22 @@ def quantised(
             source,
             target,
             SimpleNamespace(get_next=lambda: next(batches, None)),
-            op_types_to_quantize=["Conv"],
+            # OpenCV 5 fails on a float32 MaxPool that comes anywhere after an 8-bit layer.
+            op_types_to_quantize=["Conv", "MaxPool"],
+            extra_options={"ForceQuantizeNoInputCheck": True},
             per_channel=True,
+            # Without VNNI, x86 adds pairs of products in 16 bits, which weights of a full 8 bits overflow.
+            reduce_range=True,
             activation_type=quantization.QuantType.QUInt8,
             nodes_to_exclude=[
-                *sensitive,
+                *_leading(balanced, sensitive),
                 *decoding_nodes(balanced, architecture),
                 *_stretched(balanced, architecture),
             ],
         )
         result = onnx.load(target)
     result.producer_name, result.producer_version = model.producer_name, model.producer_version
-    set_metadata(result, metadata_of(model))
+    set_metadata(result, metadata_of(model) | {"int8": {"weight_bits": 7}})
     del result.graph.value_info[:]
     return result, sensitive
 
@@ -124,6 +129,12 @@ def _sensitive(model: ModelProto) -> list[str]:
     convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
     totals = np.cumsum([sizes[node.input[1]] for node in convolutions])
     return [node.name for node in convolutions[: max(int(totals.searchsorted(_FLOAT_SHARE * totals[-1])), 1)]]
+
+
+def _leading(model: ModelProto, sensitive: list[str]) -> list[str]:
+    """Name all the nodes that come before the first 8-bit convolution."""
+    nodes = takewhile(lambda node: node.op_type != "Conv" or node.name in sensitive, model.graph.node)
+    return [node.name for node in nodes]
 
 
 def _stretched(model: ModelProto, architecture: Architecture) -> list[str]:

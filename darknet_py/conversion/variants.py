@@ -77,13 +77,18 @@ def _halved(values: np.ndarray) -> np.ndarray:
     return values.clip(-largest, largest).astype(np.float16)
 
 
-def with_nms(model: ModelProto, size: tuple[int, int], thresh: float, iou: float) -> ModelProto:
-    """Add NMS. The one output has a row for each box: image, left, top, right, bottom, confidence, class."""
+def with_nms(
+    model: ModelProto, size: tuple[int, int], thresh: float, iou: float, max_objects: int | None
+) -> ModelProto:
+    """Add NMS. The one output has a row for each box, best first: image, corners, confidence and class."""
     graph, slots = Graph(), model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
     graph.scope = "nms/"
     by_class = graph.transposed(SCORES, (0, 2, 1))
-    limits = integers(slots), np.array([iou or 1.0]), np.array([thresh])
+    limits = integers(min(slots, max_objects or slots)), np.array([iou or 1.0]), np.array([thresh])
     chosen = graph.node("NonMaxSuppression", BOXES, by_class, *limits, center_point_box=1)
+    chosen = graph.node("Gather", chosen, graph.best_first(graph.node("GatherND", by_class, chosen)))
+    if max_objects:
+        chosen = _first_of_each_image(graph, chosen, max_objects)
     boxes = graph.node("GatherND", BOXES, graph.node("Gather", chosen, integers(0, 2), axis=1))
     centres, sides = (
         graph.scaled(graph.sliced(boxes, 1, at, at + 2), np.array(size, float)) for at in (0, 2)
@@ -101,7 +106,17 @@ def with_nms(model: ModelProto, size: tuple[int, int], thresh: float, iou: float
     for field in "node", "initializer", "output":
         getattr(result.graph, field).extend(getattr(tail, field))
     metadata = metadata_of(model)
-    set_metadata(
-        result, metadata | {"nms": metadata["nms"] | {"kind": "default", "thresh": thresh, "iou": iou}}
-    )
+    metadata["nms"] |= {"kind": "default", "thresh": thresh, "iou": iou, "max_objects": max_objects}
+    set_metadata(result, metadata)
     return result
+
+
+def _first_of_each_image(graph: Graph, rows: str, count: int) -> str:
+    """Keep the first ``count`` rows of each image in the batch. A row starts with its image's index."""
+    zero, one = np.array(0, np.int64), np.array(1, np.int64)
+    images = graph.node("Range", zero, graph.node("Gather", graph.node("Shape", BOXES), zero), one)
+    own = graph.sliced(rows, 1, 0, 1)
+    belongs = graph.node("Cast", graph.node("Equal", own, images), to=TensorProto.FLOAT)
+    places = graph.node("GatherElements", graph.node("CumSum", belongs, zero), own, axis=1)
+    kept = graph.node("NonZero", graph.node("Less", places, count + 0.5))
+    return graph.node("Gather", rows, graph.node("Gather", kept, zero))

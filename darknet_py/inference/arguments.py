@@ -9,6 +9,7 @@ from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.formats.shipped import find_cfg
 from darknet_py.inference.names import class_ids
 from darknet_py.layers.architecture import Architecture
+from darknet_py.layers.signature import Signature
 from darknet_py.runtime.pretrained import PUBLISHED
 
 Size = int | tuple[int, int]
@@ -64,11 +65,22 @@ def as_size(size: object) -> tuple[int, int]:
     return int(sides[0]), int(sides[1])
 
 
-def class_thresholds(thresh: object, names: Sequence[str]) -> float | tuple[float, ...]:
+def check_reachable(thresh: float | tuple[float, ...], net: Signature) -> None:
+    """Refuse a threshold below the one that an exported file applies itself."""
+    if (lowest := min(thresh) if isinstance(thresh, tuple) else thresh) < net.thresh_inside:
+        raise DarknetError(
+            f"--thresh {lowest:g} cannot be applied: this exported file already drops boxes up to confidence "
+            f"{net.thresh_inside:g}. Export it with --thresh {lowest:g}, or without --nms."
+        )
+
+
+def class_thresholds(
+    thresh: object, names: Sequence[str], default: float = 0.25
+) -> float | tuple[float, ...]:
     """Read one threshold, or a mapping from class names or ids, in which None stands for the rest."""
     if not isinstance(thresh, Mapping):
-        return as_fraction("thresh", thresh)
-    rest = as_fraction("thresh", thresh.get(None, 0.25))
+        return default if thresh is None else as_fraction("thresh", thresh)
+    rest = as_fraction("thresh", thresh.get(None, default))
     if not thresh.keys() - {None}:
         return rest
     values = [rest] * len(names)

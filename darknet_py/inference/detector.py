@@ -12,19 +12,26 @@ import numpy as np
 
 from darknet_py.errors import DarknetError, FileError
 from darknet_py.formats.paths import PathLike, as_path
-from darknet_py.inference.arguments import Names, Size, as_count, as_fraction, class_thresholds
+from darknet_py.inference.arguments import (
+    Names,
+    Size,
+    as_count,
+    as_fraction,
+    check_reachable,
+    class_thresholds,
+)
 from darknet_py.inference.feeds import as_input
 from darknet_py.inference.model_files import ModelFiles
 from darknet_py.inference.names import class_ids
 from darknet_py.inference.pictures import Picture, as_source
 from darknet_py.inference.predictor import Detecting, Predictor, Prepared
-from darknet_py.inference.results import Detection, Frame
+from darknet_py.inference.results import HIDDEN, Detection, Frame
 from darknet_py.inference.sources import find_images
 from darknet_py.inference.tiled_predictor import make_predictor
 from darknet_py.inference.video.pipeline import detected, open_video
 from darknet_py.inference.video.reading import Video
 
-Thresholds = float | Mapping[str | int | None, float] | Mapping[str, float] | Mapping[int, float]
+Thresholds = float | Mapping[str | int | None, float] | Mapping[str, float] | Mapping[int, float] | None
 Classes = Iterable[str | int] | str | int | None
 
 
@@ -69,29 +76,31 @@ class Detector:
     def detect(
         self,
         image: Picture,
-        thresh: Thresholds = 0.25,
+        thresh: Thresholds = None,
         nms: float | None = None,
         tile: bool | None = None,
         classes: Classes = None,
         agnostic: bool = False,
+        max_objects: int | None = None,
     ) -> list[Detection]:
         """Find the objects in an image, best first. It may be a path, bytes, a PIL image or a BGR array.
 
         ``thresh`` may map classes to thresholds of their own, and ``classes`` are the only ones to report;
         both take names or ids. ``tile`` searches overlapping tiles, and None follows the model. With
-        ``agnostic``, a box suppresses those of other classes too.
+        ``agnostic``, a box suppresses those of other classes too. ``max_objects`` keeps only the best.
         """
-        predictor = self.predictor(thresh, nms, tile, classes, agnostic)
+        predictor = self.predictor(thresh, nms, tile, classes, agnostic, max_objects)
         return predictor.find(as_source(image, self._channels)).detections(self.names)
 
     def detect_many(
         self,
         images: Iterable[Picture] | PathLike,
-        thresh: Thresholds = 0.25,
+        thresh: Thresholds = None,
         nms: float | None = None,
         tile: bool | None = None,
         classes: Classes = None,
         agnostic: bool = False,
+        max_objects: int | None = None,
     ) -> Iterator[list[Detection]]:
         """Yield ``detect``'s result for each image, or for a folder's in order of name, using batches."""
         if isinstance(images, str | os.PathLike) and Path(images).is_dir():
@@ -101,23 +110,26 @@ class Detector:
             raise DarknetError(
                 "detect_many takes a list or an iterator of images, or a folder. For one, use detect."
             )
-        predictor = self.predictor(thresh, nms, tile, classes, agnostic)
+        predictor = self.predictor(thresh, nms, tile, classes, agnostic, max_objects)
         results = predictor.find_all(as_source(image, self._channels) for image in images)
         return (result.detections(self.names) for result in results)
 
     def detect_video(
         self,
         source: PathLike | int,
-        thresh: Thresholds = 0.25,
+        thresh: Thresholds = None,
         nms: float | None = None,
         tile: bool | None = None,
         classes: Classes = None,
         agnostic: bool = False,
         every: int = 1,
+        max_objects: int | None = None,
     ) -> Iterator[Frame]:
         """Yield one frame in ``every`` of a video file, or the newest frames of a camera or a stream."""
         step = as_count("every", every)
-        predictor = replace(self.predictor(thresh, nms, tile, classes, agnostic), keep_pixels=True)
+        predictor = replace(
+            self.predictor(thresh, nms, tile, classes, agnostic, max_objects), keep_pixels=True
+        )
         return self._frames(open_video(as_input(source), predictor), predictor, step)
 
     def _frames(self, video: Video[Prepared], predictor: Predictor, every: int) -> Iterator[Frame]:
@@ -128,17 +140,30 @@ class Detector:
                 yield Frame(number - 1, result.seconds or 0.0, image, result.detections(self.names))
 
     def predictor(
-        self, thresh: Thresholds, nms: float | None, tile: bool | None, classes: Classes, agnostic: bool
+        self,
+        thresh: Thresholds,
+        nms: float | None,
+        tile: bool | None,
+        classes: Classes,
+        agnostic: bool,
+        max_objects: int | None = None,
     ) -> Predictor:
         """Check the settings of a search, and bind them to the model. This is not public."""
         if not isinstance(agnostic, bool | np.bool_):
             raise DarknetError(f"agnostic must be True or False, not {agnostic!r}.")
         if classes is not None and (isinstance(classes, str) or not isinstance(classes, Iterable)):
             classes = [classes]
+        net, ids = self.files.signature, None if classes is None else class_ids(classes, self.names)
+        check_reachable(limits := class_thresholds(thresh, self.names, max(0.25, net.thresh_inside)), net)
+        if max_objects is not None:  # A class that is never shown must not take another's place.
+            chosen = range(len(self.names)) if ids is None else ids
+            shown = tuple(each for each in chosen if not self.names[each].startswith(HIDDEN))
+            ids = shown if len(shown) < len(chosen) else ids
         settings = {
-            "thresh": class_thresholds(thresh, self.names),
+            "thresh": limits,
             "nms": None if nms is None else as_fraction("nms", nms),
-            "classes": None if classes is None else class_ids(classes, self.names),
+            "classes": ids,
+            "max_objects": None if max_objects is None else as_count("max_objects", max_objects),
         }
         return make_predictor(self._model, tile, letterbox=self._letterbox, agnostic=agnostic, **settings)
 

@@ -7,11 +7,13 @@ from pathlib import Path
 from darknet_py.dataset.readers.lists import read_class_names
 from darknet_py.dataset.readers.ultralytics import yaml_classes
 from darknet_py.errors import DarknetError, suggestion
+from darknet_py.formats import outputs
 from darknet_py.formats.data import read_data
 from darknet_py.formats.names import read_names
 from darknet_py.formats.paths import PathLike, as_path
 from darknet_py.layers.architecture import Architecture
 from darknet_py.runtime.pretrained import coco_names, is_published
+from darknet_py.system.atomic import write_text
 
 _COCO_CLASSES = 80
 
@@ -48,6 +50,15 @@ def own_names(architecture: Architecture, weights: Path) -> list[str] | None:
     if architecture.head.classes == _COCO_CLASSES and is_published(weights):
         return coco_names()
     return None
+
+
+def write_labelmap(path: Path, names: Sequence[str]) -> None:
+    """Write the names as Frigate's label map. Its DeepStack plugin looks a name up in lower case."""
+    labels = [" ".join(name.lower().splitlines()) for name in names]
+    if "truck" in labels and "car" not in labels:  # The plugin takes a truck for a car.
+        labels.append("car")
+    outputs.check_output(path, outputs.LABELMAP)
+    write_text(path, "".join(f"{class_id:03} {label}\n" for class_id, label in enumerate(labels)))
 
 
 def class_ids(choices: Iterable[object], names: Sequence[str]) -> tuple[int, ...]:

@@ -86,6 +86,7 @@ class Predictor:
     nms_in_pixels: bool = False  # DIoU depends on the aspect ratio, and `detector valid` measures it so.
     classes: tuple[int, ...] | None = None  # The only ones to report.
     agnostic: bool = False  # A box suppresses those of every class.
+    max_objects: int | None = None  # In an image. The weakest are dropped.
     as_darknet: bool = False  # An image's alpha is dropped, and not composited.
 
     def __post_init__(self) -> None:
@@ -94,6 +95,11 @@ class Predictor:
             raise DarknetError(
                 f"--nms {self.nms_iou:g} cannot be applied: this exported file already drops boxes that "
                 f"overlap by {inside:g}. Export it with --iou-thresh {self.nms_iou:g}, or without --nms."
+            )
+        if (most := self.model.signature.max_objects_inside) and (self.max_objects or 0) > most:
+            raise DarknetError(
+                f"--max-objects {self.max_objects} cannot be applied: this exported file gives {most} at "
+                f"most. Export it with --max-objects {self.max_objects}."
             )
 
     @property
@@ -197,7 +203,7 @@ class Predictor:
         )
         if self.nms_in_pixels:
             boxes = boxes * np.tile(np.array(image.size, np.float32), 2)
-        return self.suppressed(result, boxes)
+        return self.suppressed(result, boxes).best(self.max_objects)
 
     def suppressed(self, result: Result, boxes: np.ndarray) -> Result:
         """Apply NMS to a result. ``boxes`` are its boxes, in the units in which overlaps are measured."""

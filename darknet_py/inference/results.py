@@ -118,6 +118,15 @@ class Result:
     def above(self, thresh: float | tuple[float, ...]) -> "Result":
         return replace(self, scores=self.scores * (self.scores > np.array(thresh, np.float32)))
 
+    def best(self, count: int | None) -> "Result":
+        """Keep only this many of the highest scores, or with None all of them."""
+        if count is None:
+            return self
+        found = np.flatnonzero(self.scores)
+        scores = self.scores.copy()
+        scores.flat[found[np.argsort(-scores.flat[found], kind="stable")[count:]]] = 0
+        return replace(self, scores=scores)
+
     def in_pixels(self, box: Sequence[float]) -> Box:
         x, y, width, height = box
         left, top = (x - width / 2) * self.width, (y - height / 2) * self.height

@@ -46,8 +46,9 @@ class TiledPredictor(Predictor):
             windows, list(self._plain(keep_pixels=False).find_all(tiles, self.tile_readers)), self.nms_iou
         )
         result = self.suppressed(result, result.boxes) if self.agnostic else result
+        result = result.best(self.max_objects)
         return replace(result, pixels=pixels if self.keep_pixels else None, seconds=image.seconds)
 
     def _plain(self, keep_pixels: bool) -> Predictor:
         settings = {each.name: getattr(self, each.name) for each in fields(Predictor)}
-        return replace(Predictor(**settings), keep_pixels=keep_pixels)
+        return replace(Predictor(**settings), keep_pixels=keep_pixels, max_objects=None)

@@ -16,6 +16,8 @@ class Signature(NamedTuple):
     tile: bool
     largest_object: int
     nms_inside: float | None = None  # The IoU threshold of the NMS that an exported file applies itself.
+    thresh_inside: float = 0.0  # Such a file also drops the boxes up to this confidence.
+    max_objects_inside: int | None = None  # It may also keep only this many in an image.
 
     @property
     def size(self) -> tuple[int, int]:

@@ -6,11 +6,12 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from darknet_py.errors import ArgumentError
+from darknet_py.errors import ArgumentError, FileError
 from darknet_py.formats import outputs
-from darknet_py.formats.paths import PathLike, as_path
-from darknet_py.inference.arguments import Names, Size, as_fraction
+from darknet_py.formats.paths import PathLike, as_path, optional_path
+from darknet_py.inference.arguments import Names, Size, as_count, as_fraction
 from darknet_py.inference.model_files import EXPORTED, DarknetFiles
+from darknet_py.inference.names import write_labelmap
 from darknet_py.runtime.model import Model
 from darknet_py.runtime.pretrained import find_weights
 from darknet_py.system.display import Block, Displayed, Table
@@ -65,9 +66,11 @@ def export(
     nms: bool = False,
     thresh: float | None = None,
     iou_thresh: float | None = None,
+    max_objects: int | None = None,
     half: bool = False,
     int8: PathLike | None = None,
     opset: int | None = None,
+    labelmap: PathLike | None = None,
 ) -> Export:
     """Save a detector as ``out``: an .onnx file, or a .param file with its .bin file for NCNN.
 
@@ -77,11 +80,16 @@ def export(
     path = as_path("out", out)
     if (raw and (nms or int8)) or (half and int8):
         raise ArgumentError(f"--{'raw' if raw else 'half'} cannot go with --{'int8' if int8 else 'nms'}.")
-    if not nms and (thresh, iou_thresh) != (None, None):
-        raise ArgumentError("--thresh and --iou-thresh are for --nms. Without it, the file gives every box.")
+    if not nms and (thresh, iou_thresh, max_objects) != (None, None, None):
+        problem = "--thresh, --iou-thresh and --max-objects are for --nms."
+        raise ArgumentError(f"{problem} Without it, the file gives every box.")
     if not isinstance(opset, Integral | None) or not isinstance(nms, bool):
         raise ArgumentError(f"opset takes a whole number, and nms True or False, not {opset!r} and {nms!r}.")
     _check_target(path, needs_onnx=bool(nms or int8 or opset is not None))
+    if labels := optional_path("labelmap", labelmap):
+        if labels.resolve() in (path.resolve(), path.with_suffix(".bin").resolve()):
+            raise FileError(labels, "the model goes to this file. Give --labelmap another.")
+        outputs.check_output(labels, outputs.LABELMAP)
     from darknet_py.conversion.files import ExportOptions, convert
 
     files = DarknetFiles.read(as_path("model", model), as_path("weights", weights) if weights else None, size)
@@ -93,6 +101,7 @@ def export(
         nms=nms,
         thresh=as_fraction("thresh", 0.25 if thresh is None else thresh),
         iou_thresh=as_fraction("iou_thresh", 0.45 if iou_thresh is None else iou_thresh),
+        max_objects=None if max_objects is None else as_count("max_objects", max_objects),
     )
     class_names, report = files.names(names), None
     network = Model(files.architecture, "reference")  # This device needs no compiler.
@@ -106,7 +115,11 @@ def export(
     else:
         converted = convert(network, class_names, path, options)
     converted.write()
-    return Export(list(converted.files), *converted.shapes(), converted.error, report)
+    written = list(converted.files)
+    if labels:
+        write_labelmap(labels, class_names)
+        written.append(labels)
+    return Export(written, *converted.shapes(), converted.error, report)
 
 
 def _check_target(out: Path, needs_onnx: bool) -> None:

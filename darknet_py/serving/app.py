@@ -1,18 +1,22 @@
 """The routes, and the limits on what a client may send."""
 
 import asyncio
+import base64
 import json
 import math
 import re
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from importlib.resources import files
+from io import BytesIO
 from ipaddress import ip_address
 from typing import Any
 
+import numpy as np
+from PIL import Image
 from python_multipart.exceptions import FormParserError
 from starlette.applications import Starlette
 from starlette.datastructures import FormData, UploadFile
@@ -33,8 +37,9 @@ from darknet_py.system.threads import thread_count
 _SECONDS_TO_SEND = 20
 _LOWEST_CONFIDENCE = 0.01  # With none at all, every cell of the network would be a box.
 _MOST_FIELDS, _LONGEST_FIELD = 16, 4096
+_PREVIEW_SIDE = 1600
 _POLICY = (
-    "default-src 'none'; img-src blob:; connect-src 'self'; style-src 'unsafe-inline'; script-src 'self'"
+    "default-src 'none'; img-src data:; connect-src 'self'; style-src 'unsafe-inline'; script-src 'self'"
 )
 
 
@@ -59,6 +64,7 @@ class Service:
         page, script = (
             (files("darknet_py.serving") / name).read_text("utf-8") for name in ("page.html", "page.js")
         )
+        page = page.replace("$largest", str(LARGEST_REQUEST_FILE))
         fixed = {
             "/": HTMLResponse(page, headers={"Content-Security-Policy": _POLICY}),
             "/page.js": Response(script, media_type="text/javascript"),
@@ -81,39 +87,45 @@ class Service:
             began, form = time.perf_counter(), await _read_form(request)
             try:
                 self._check_key(request, form)
-                result = await self._result(form)
+                result, shown = await self._result(form)
             finally:
                 await form.close()
         finally:
             self._in_progress -= 1
         milliseconds = round(1000 * (time.perf_counter() - began))
-        return _json({"success": True, "predictions": self._predictions(result), "duration": milliseconds})
+        predictions = self._predictions(result)
+        return _json({"success": True, "predictions": predictions, "duration": milliseconds, **shown})
 
     def _check_headers(self, request: Request) -> None:
         # A web page can reach a server on loopback under a name of its own, and then read the answers.
         host = re.sub(r":\d+$", "", request.headers.get("host", "localhost")).strip("[]")
         if not self._key and not is_loopback(host):
-            raise HTTPException(403, "Without a key, this server answers only as localhost or 127.0.0.1.")
+            problem = "Without a key, this server answers only as localhost or 127.0.0.1."
+            raise HTTPException(403, f"{problem} Behind a proxy, start it with a key in DARKNET_PY_API_KEY.")
         if request.path_params.get("name", self._models[0]) not in self._models:
             raise HTTPException(404, "No model here has that name. Use /v1/vision/detection.")
         if int(request.headers.get("content-length", 0)) > LARGEST_REQUEST_FILE:
             raise _too_large()
 
     def _check_key(self, request: Request, form: FormData) -> None:
-        given = form.get("api_key") or request.headers.get("authorization", "").removeprefix("Bearer ")
-        if self._key and not secrets.compare_digest(ascii(given), ascii(self._key)):
+        given = form.get("api_key"), *_keys_in(request.headers.get("authorization", ""))
+        if self._key and not any(secrets.compare_digest(ascii(each), ascii(self._key)) for each in given):
             raise HTTPException(401, "Incorrect api key. Send the server's in the field api_key.")
 
-    async def _result(self, form: FormData) -> Result:
+    async def _result(self, form: FormData) -> tuple[Result, dict[str, Any]]:
+        """Search the form's image. Return the result, and the fields of its preview if one is asked for."""
         thresh, upload = _confidence(form.get("min_confidence")), form.get("image")
         if not isinstance(upload, UploadFile):
             raise HTTPException(
                 400, "No image was sent. Send its file in the field image of a multipart form."
             )
-        queued = await asyncio.wrap_future(self._decoders.submit(self._start, upload, thresh))
-        return await asyncio.wrap_future(queued)
+        decoding = self._decoders.submit(self._start, upload, thresh, form.get("preview") == "1")
+        queued, shown = await asyncio.wrap_future(decoding)
+        return await asyncio.wrap_future(queued), shown
 
-    def _start(self, upload: UploadFile, thresh: float | None) -> Any:
+    def _start(
+        self, upload: UploadFile, thresh: float | None, preview: bool
+    ) -> tuple[Future[Result], dict[str, Any]]:
         """Decode and queue an image on a decoder's thread, so that few are in memory at their full size."""
         image = Encoded(upload.file.read())
         try:
@@ -121,9 +133,11 @@ class Service:
                 raise HTTPException(
                     413, f"The image is past the limit of {MOST_SERVED_PIXELS:,} pixels. Scale it down."
                 )
-            return self._batcher.submit(self._batcher.predictor.prepare(image), thresh)
+            pixels = self._batcher.predictor.read(image)
         except FileError as error:
             raise HTTPException(413 if "limit" in error.problem else 400, f"{error}") from None
+        queued = self._batcher.submit(self._batcher.predictor.prepare(pixels), thresh)
+        return queued, _preview(pixels) if preview else {}
 
     def _predictions(self, result: Result) -> list[dict[str, Any]]:
         """List the detections best first, since Frigate stops at the first weak one."""
@@ -133,6 +147,26 @@ class Service:
             corners = {"x_min": left, "y_min": top, "x_max": right, "y_max": bottom}
             predictions.append({"label": each.name, "confidence": each.confidence, **corners})
         return predictions
+
+
+def _keys_in(authorization: str) -> Iterator[str]:
+    """Give what may be the key in an Authorization header: a bearer token, or Basic's user and password."""
+    scheme, _, value = authorization.partition(" ")
+    if scheme.lower() != "basic":
+        yield value.strip() if scheme.lower() == "bearer" else authorization
+        return
+    for encoding in "latin-1", "utf-8":  # Python's requests sends the first, and curl the second.
+        with suppress(ValueError):
+            yield from base64.b64decode(value).decode(encoding).split(":", 1)
+
+
+def _preview(pixels: np.ndarray) -> dict[str, Any]:
+    """Describe the pixels that were searched, since a browser may turn a file otherwise or not read it."""
+    picture, file = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3]), BytesIO()
+    picture.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
+    picture.save(file, "JPEG", quality=90)
+    address = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+    return {"width": pixels.shape[1], "height": pixels.shape[0], "preview": address}
 
 
 async def _read_form(request: Request) -> FormData:

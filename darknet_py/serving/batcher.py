@@ -23,8 +23,9 @@ class _Waiting(NamedTuple):
 class Batcher:
     """Runs all of the server's images through the network. It never waits for a batch to fill."""
 
-    def __init__(self, predictor: Predictor) -> None:
-        self.predictor = predictor
+    def __init__(self, predictor: Predictor, floors: float | tuple[float, ...]) -> None:
+        """``floors`` are the thresholds that a request can raise, but not lower."""
+        self.predictor, self._floors = predictor, floors
         self._queue: SimpleQueue[_Waiting | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="darknet-py-serve", daemon=True)
         net = predictor.model.signature
@@ -34,9 +35,15 @@ class Batcher:
         self._thread.start()
 
     def submit(self, image: Prepared, thresh: float | None) -> Future[Result]:
-        """Queue an image. ``thresh``, if given, replaces the server's own threshold."""
-        answer = Future[Result]()
-        self._queue.put(_Waiting(image, self.predictor.thresh if thresh is None else thresh, answer))
+        """Queue an image. ``thresh``, if given, replaces the predictor's wherever it is above the floor."""
+        answer, floors, chosen = Future[Result](), self._floors, self.predictor.thresh
+        if thresh is not None:
+            chosen = (
+                tuple(max(each, thresh) for each in floors)
+                if isinstance(floors, tuple)
+                else max(floors, thresh)
+            )
+        self._queue.put(_Waiting(image, chosen, answer))
         return answer
 
     def close(self) -> None:

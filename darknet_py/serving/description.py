@@ -21,7 +21,9 @@ _REFUSALS = {
 def openapi() -> dict[str, Any]:
     corners = dict.fromkeys(("x_min", "y_min", "x_max", "y_max"), "integer")
     predictions = {"type": "array", "items": _object(label="string", confidence="number", **corners)}
-    form = _object(image={"type": "string", "format": "binary"}, min_confidence="number", api_key="string")
+    image, asks = {"type": "string", "format": "binary"}, {"type": "string", "enum": ["1"]}
+    form = _object(image=image, min_confidence="number", api_key="string", preview=asks)
+    preview = {"width": "integer", "height": "integer", "preview": "string"}
     refusal = _object(success="boolean", error="string")
     detect = {
         "summary": "Find the objects in an image",
@@ -32,7 +34,7 @@ def openapi() -> dict[str, Any]:
         "responses": {
             "200": _answer(
                 "The objects, best first, in pixels",
-                _object(success="boolean", predictions=predictions, duration="integer"),
+                _object(success="boolean", predictions=predictions, duration="integer", **preview),
             ),
             **{status: _answer(text, refusal) for status, text in _REFUSALS.items()},
         },

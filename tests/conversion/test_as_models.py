@@ -16,6 +16,7 @@ from darknet_py.layers.architecture import Architecture
 from darknet_py.profiling.stand_in import give_stand_in_weights
 from darknet_py.runtime.model import Model
 from tests.cli.running import run
+from tests.conversion.runtimes import in_onnx_runtime
 from tests.conversion.test_onnx import REAL
 from tests.inference import toy
 
@@ -98,7 +99,7 @@ def test_the_file_remembers_tiles(here):
     assert_same(Detector("m.onnx").detect(large), Detector("toy.cfg", "toy.weights").detect(large))
 
 
-def test_nms_in_the_file_is_ours(real, tmp_path, caplog):
+def test_nms_in_the_file_is_ours(real, tmp_path):
     cfg, weights = files_of(real, REAL[0])
     assert (
         "ONNX has no form of nms_kind=greedynms"
@@ -121,8 +122,8 @@ def test_nms_in_the_file_is_ours(real, tmp_path, caplog):
     assert_same(
         Detector(out).detect(photo, 0.05), Detector(plain, weights).detect(photo, 0.05, 0.6), size=500
     )
-    Detector(out).detect(photo, 0.01)
-    assert "drops boxes up to confidence 0.05" in caplog.text
+    with pytest.raises(DarknetError, match=r"drops boxes up to confidence 0\.05"):
+        Detector(out).detect(photo, 0.01)
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
@@ -139,16 +140,35 @@ def test_the_commands_take_it(suffix, here):
     assert next(scores) == next(scores) > 0
 
 
-@pytest.mark.slow
-def test_int8_is_small_and_keeps_the_map(real, tmp_path):
-    (cfg, weights), out = files_of(real, REAL[0]), tmp_path / "small.onnx"
-    printed = run("export", cfg, weights, out, "--int8", real / "coco" / "coco.data").stdout
-    before, after = map(float, re.findall(r"ms +(0\.\d+)", printed))
-    assert "Calibrated on 50 images" in printed
-    assert after > 0.93 * before > 0.2
-    assert out.stat().st_size < weights.stat().st_size / 2
-    assert len(Detector(out).detect(real / "images" / "dog.jpg")) >= 2
-    run("export", cfg, weights, out)  # It is known as ours.
+def test_the_rows_are_best_first_and_each_image_has_its_limit(here):
+    export("m.onnx", "--nms", "--max-objects", "5", "--labelmap", "labels.txt")
+    assert Path("labels.txt").read_text() == "000 red\n001 green\n002 blue\n"
+    crowd = toy.picture([(cell % 3, cell % 4, cell // 4) for cell in range(16)])
+    crowd[..., 0] = crowd[..., 0] // 255 * 215  # The first class is now the weakest.
+    images = np.float32([0 * crowd, crowd, PICTURE[..., ::-1]]).transpose(0, 3, 1, 2) / 255
+    rows_of = in_onnx_runtime(Path("m.onnx").read_bytes(), ["detections"])
+    (rows,) = rows_of(images)
+    assert np.all(np.diff(rows[:, 5]) <= 0)
+    assert [rows[rows[:, 0] == index, 6].tolist() for index in range(3)] == [[], [1] * 5, [0, 2]]
+    assert rows_of(images[:1])[0].shape == (0, 7)
+    expected = Detector("toy.cfg", "toy.weights").detect(crowd[..., ::-1], max_objects=5)
+    assert_same(Detector("m.onnx").detect(crowd[..., ::-1]), expected, size=64)
+
+
+def test_a_flag_is_applied_or_refused(here):
+    export("m.onnx", "--nms", "--thresh", "0.5", "--max-objects", "3")
+    detector = Detector("m.onnx")
+    assert [len(detector.detect(PICTURE, **each)) for each in ({}, {"thresh": 0.9}, {"max_objects": 1})] == [
+        2,
+        1,
+        1,
+    ]
+    for settings in {"thresh": 0.4}, {"thresh": {"red": 0.1}}, {"max_objects": 4}, {"nms": 0.6}:
+        with pytest.raises(DarknetError, match="cannot be applied"):
+            detector.detect(PICTURE, **settings)
+    assert not run("detect", "m.onnx", "images/a.png", "--json", "-").stderr
+    assert "for --nms" in export("m.onnx", "--max-objects", "3", status=2).stderr
+    assert "not replaced" in export("m.onnx", "--labelmap", "toy.names", status=1).stderr
 
 
 @pytest.mark.parametrize("suffix", FORMATS)

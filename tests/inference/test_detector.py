@@ -133,3 +133,13 @@ def test_detect_many_refuses_a_single_image(detector, images):
 def test_bad_arguments_to_the_constructor(project, options, cause):
     with pytest.raises(DarknetError, match=cause):
         Detector(**{"cfg": project / "toy.cfg", "weights": project / "toy.weights", **options})
+
+
+@pytest.mark.parametrize("tile", [False, True])
+def test_max_objects_keeps_the_best_that_are_shown(tmp_path, tile):
+    files = toy.write_project(tmp_path) / "toy.cfg", tmp_path / "toy.weights"
+    detector = Detector(*files, names=["dont_show", "green", "blue"])
+    image = toy.picture([(row % 3, row % 4, row) for row in range(8 if tile else 4)], rows=8 if tile else 4)
+    everything = detector.detect(image[..., ::-1], tile=tile)
+    assert len(everything) > 1
+    assert detector.detect(image[..., ::-1], tile=tile, max_objects=1) == everything[:1]

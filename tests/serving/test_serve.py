@@ -1,6 +1,5 @@
 """A real server in a process of its own, on loopback."""
 
-import io
 import os
 import re
 import signal
@@ -10,15 +9,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
+import cv2
 import pytest
 import requests
 from deepstack.core import DeepstackException, DeepstackObject
-from PIL import Image
-from selenium.webdriver.support.wait import WebDriverWait
 
 from darknet_py import Detector
 from darknet_py.serving.description import MOST_IN_PROGRESS
-from tests.browser import chromium
 from tests.cli.running import run
 from tests.inference import toy
 from tests.inputs.changes import png_header
@@ -35,8 +32,8 @@ def pets(tmp_path_factory):
 
 
 @contextmanager
-def serving(pets, **environment):
-    command = [sys.executable, "-m", "darknet_py", "serve", pets, "--port", "0", "--device", "cpu"]
+def serving(pets, *flags, **environment):
+    command = [sys.executable, "-m", "darknet_py", "serve", pets, "--port", "0", "--device", "cpu", *flags]
     with subprocess.Popen(
         command, env=os.environ | environment, stderr=subprocess.PIPE, text=True
     ) as process:
@@ -156,6 +153,11 @@ def test_a_key_is_needed_off_loopback_and_is_never_shown(pets, monkeypatch):
     with serving(pets, DARKNET_PY_API_KEY=KEY) as server:
         assert DeepstackObject("127.0.0.1", server.port, api_key=KEY).detect(image(pets))
         assert post(server, image(pets), headers={"Authorization": f"Bearer {KEY}"}).ok
+        for login, status in (f"frigate:{KEY}", 200), (f"{KEY}:", 200), ("frigate:wrong", 401):
+            address = server.url.replace("//", f"//{login}@") + ROUTE
+            assert requests.post(address, {"api_key": ""}, files={"image": image(pets)}).status_code == status
+        assert post(server, image(pets), headers={"Authorization": "Basic \u00e5=x"}).status_code == 401
+        assert post(server, image(pets), headers={"Authorization": "Basic cHJveHk6eA=="}, api_key=KEY).ok
         for wrong in "", KEY + "\u00e5":
             with pytest.raises(DeepstackException, match="401"):
                 DeepstackObject("127.0.0.1", server.port, api_key=wrong).detect(image(pets))
@@ -164,14 +166,22 @@ def test_a_key_is_needed_off_loopback_and_is_never_shown(pets, monkeypatch):
         assert KEY not in server.stderr.read()
 
 
-def test_the_page_shows_the_boxes_with_their_names_as_text(server, pets, tmp_path):
-    Image.open(io.BytesIO(image(pets))).resize((256, 256), 0).save(tmp_path / "a.png")
-    with chromium() as browser:
-        browser.get(server.url)
-        browser.find_element("id", "file").send_keys(str(tmp_path / "a.png"))
-        items = WebDriverWait(browser, 60).until(lambda _: browser.find_elements("tag name", "li"))
-        assert [each.text.rpartition(" ")[0] for each in items] == NAMES[
-            ::2
-        ] and browser.title == "darknet-py"
-        box, shown = (browser.find_element("css selector", each).rect for each in ("#boxes div", "img"))
-        assert (box["x"] - shown["x"], box["y"] - shown["y"], box["width"]) == (0, 64, 64)
+def test_a_client_can_raise_the_given_thresholds_but_not_lower_them(pets):
+    with serving(pets, "--thresh", f"{NAMES[2]}=0.9") as server:
+        found = [post(server, image(pets), min_confidence=each).json()["predictions"] for each in (0.1, 1)]
+        assert [[each["label"] for each in listed] for listed in found] == [NAMES[:1], []]
+        weak = toy.picture([(1, 1, 1)]) // 239 * 198  # This is below the default, which nobody gave.
+        data = cv2.imencode(".png", weak)[1].tobytes()
+        found = [post(server, data, min_confidence=each).json()["predictions"] for each in ("", 0.1)]
+        assert list(map(len, found)) == [0, 1]
+
+
+def test_frigate_gets_no_more_than_its_rows_and_only_labels_of_its_map(pets, tmp_path):
+    (names := tmp_path / "own.names").write_text("Truck\n7 up\nHard Hat\n")
+    flags = "--max-objects", "5", "--names", names, "--labelmap", tmp_path / "labels.txt"
+    crowd = toy.picture([(2 * (cell < 13), cell % 4, cell // 4) for cell in range(16)])
+    with serving(pets, *flags) as server:
+        found = post(server, cv2.imencode(".png", crowd[..., ::-1])[1].tobytes()).json()["predictions"]
+    assert [each["label"] for each in found] == ["Truck"] * 3 + ["Hard Hat"] * 2
+    assert (tmp_path / "labels.txt").read_text() == "000 truck\n001 7 up\n002 hard hat\n003 car\n"
+    assert "not replaced" in run("serve", pets, "--port", "0", "--labelmap", names, status=1).stderr

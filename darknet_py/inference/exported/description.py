@@ -18,12 +18,11 @@ _NMS_KINDS = "default", "greedynms", "diounms", "cornersnms"
 
 
 class Description(NamedTuple):
-    """A detector's signature, names and training images, and the threshold that its file applies, if any."""
+    """A detector's signature, names and training images."""
 
     signature: Signature
     names: Sequence[str]
     trained_on: Provenance = UNKNOWN
-    thresh: float = 0.0
 
     def metadata(self) -> dict[str, Any]:
         net = self.signature
@@ -50,9 +49,10 @@ class Description(NamedTuple):
                 raise ValueError
             inputs = width, height, channels, len(names), bool(given["letterbox"])
             tiles = "tiles" in metadata, int(metadata.get("tiles", {}).get("largest_object", 0))
-            inside = float(nms["iou"]) if "iou" in nms else None
-            signature = Signature(*inputs, nms["kind"], float(nms["beta"]), *tiles, nms_inside=inside)
+            iou, most = float(nms["iou"]) if "iou" in nms else None, int(nms.get("max_objects") or 0)
+            inside = iou, float(nms.get("thresh", 0)), most or None
+            signature = Signature(*inputs, nms["kind"], float(nms["beta"]), *tiles, *inside)
             trained_on = Provenance.from_json(metadata.get("trained_on", UNKNOWN.as_json()), path)
-            return cls(signature, names, trained_on, float(nms.get("thresh", 0)))
+            return cls(signature, names, trained_on)
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             raise FileError(path, f"its metadata is damaged. {AGAIN}") from None

@@ -18,7 +18,7 @@ class ExportedModel(ABC):
 
     def __init__(self, path: Path, description: Description) -> None:
         self.path, self.description, self.signature = path, description, description.signature
-        self._lowest = description.thresh
+        self._lowest = self.signature.thresh_inside
 
     @abstractmethod
     def run(self, images: np.ndarray) -> dict[str, np.ndarray]:
@@ -28,7 +28,7 @@ class ExportedModel(ABC):
         outputs = self.run(np.ascontiguousarray(pixels.transpose(0, 3, 1, 2)))
         if thresh < self._lowest:
             self._lowest = 0
-            problem = f"drops boxes up to confidence {self.description.thresh:g} by itself"
+            problem = f"drops boxes up to confidence {self.signature.thresh_inside:g} by itself"
             log.warning(
                 "%s %s, so those above %g are missing. Export it with a lower --thresh for them.",
                 self.path,

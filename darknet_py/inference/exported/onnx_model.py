@@ -16,12 +16,15 @@ _KEYS = "names", "trained_on", "preprocessing", "nms", "heads", "tiles"
 _ONLY_FATAL = 4
 
 
-def session_of(data: bytes, path: Path) -> Any:
-    """Open an ONNX Runtime session on the CPU. ``path`` names the file in messages."""
+def session_of(data: bytes, path: Path, exact_products: bool = False) -> Any:
+    """Open an ONNX Runtime session on the CPU, which computes as a default one does.
+
+    ``path`` names the file in messages. ``exact_products`` avoids the 8-bit products that can overflow.
+    """
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = thread_count(), _ONLY_FATAL
-    # Without VNNI, its quick 8-bit products overflow.
-    settings.add_session_config_entry("session.x64quantprecision", "1")
+    if exact_products:
+        settings.add_session_config_entry("session.x64quantprecision", "1")
     try:
         return onnxruntime.InferenceSession(data, settings, providers=["CPUExecutionProvider"])
     except Exception as error:  # Its errors have no common base.
@@ -36,6 +39,8 @@ class OnnxModel(ExportedModel):
     def __init__(self, data: bytes, path: Path) -> None:
         self._session = session = session_of(data, path)
         texts = session.get_modelmeta().custom_metadata_map
+        if "int8" not in texts and b"DequantizeLinear" in data:  # Earlier releases gave weights all 8 bits.
+            self._session = session_of(data, path, exact_products=True)
         try:
             metadata = {
                 key: json.loads(texts[key]) for key in _KEYS if key in texts and "preprocessing" in texts

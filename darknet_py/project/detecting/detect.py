@@ -27,11 +27,12 @@ def detect(
     names: Names = None,
     size: Size | None = None,
     letterbox: bool | None = None,
-    thresh: Thresholds = 0.25,
+    thresh: Thresholds = None,
     nms: float | None = None,
     tile: bool | None = None,
     classes: Classes = None,
     agnostic: bool = False,
+    max_objects: int | None = None,
     every: int = 1,
     track: bool = False,
     lines: Iterable[Points] = (),
@@ -78,7 +79,7 @@ def detect(
     target = json if json is None or callable(json) else as_path("json", json)
     if isinstance(target, Path):
         outputs.check_output(target, outputs.DETECTIONS)
-    predictor = detector.predictor(thresh, nms, tile, classes, agnostic)
+    predictor = detector.predictor(thresh, nms, tile, classes, agnostic, max_objects)
     labels, label_files = None, []
     if save_labels:
         mode = "overwrite" if overwrite else "append" if append else "keep"
