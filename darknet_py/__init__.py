@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from darknet_py.inference.results import Detection as Detection
     from darknet_py.inference.results import Frame as Frame
     from darknet_py.inference.results import Track as Track
+    from darknet_py.inference.tracking.counter import Counter as Counter
     from darknet_py.inference.tracking.tracker import Tracker as Tracker
     from darknet_py.project.checks.check import check as check
     from darknet_py.project.comparison import compare as compare
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that the command line starts without NumPy or Numba.
 _HOMES = {
+    "Counter": "inference.tracking.counter",
     "DarknetError": "errors",
     "Detector": "inference.detector",
     "Network": "runtime.network",

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,8 @@ from darknet_py.cli.options import PATH, STANDARD_OUTPUT
 from darknet_py.errors import DarknetError
 
 if TYPE_CHECKING:
-    from darknet_py.inference.results import Counts, FrameResult
+    from darknet_py.inference.results import FrameResult
+    from darknet_py.project.detecting.search import DetectSummary
 
 
 class Points(click.ParamType):
@@ -44,14 +45,21 @@ class Points(click.ParamType):
 @click.option("--no-captions", is_flag=True, help="Draw boxes without their names.")
 @click.option("--webm", is_flag=True, help="Write drawn videos as WebM, which browsers play.")
 @options.json_option
+@click.option("--csv", type=PATH, metavar="FILE", help="Write a row for each object; - is standard output.")
+@click.option(
+    "--crops", type=PATH, metavar="DIR", help="Save each object as a picture, in a folder by class."
+)
 @click.option("--every", type=click.IntRange(1, 2**31), default=1, metavar="N", help="Use one frame in N.")
-@click.option("--track", is_flag=True, help="Give each object in a video an id that it keeps.")
+@click.option(
+    "--track", is_flag=True, help="Give each object in a video or a folder of frames an id that it keeps."
+)
 @click.option(
     "--line", "lines", type=Points("X1,Y1,X2,Y2"), multiple=True, help="Count the tracks that cross it."
 )
 @click.option(
     "--zone", "zones", type=Points("X,Y,X,Y,..."), multiple=True, help="Count the tracks inside it."
 )
+@click.option("--fps", type=float, metavar="N", help="The frame rate of a tracked folder of frames (25).")
 @click.option(
     "--save-labels", is_flag=True, help="Write each image's label file. Of a video, save frames too."
 )
@@ -68,12 +76,13 @@ def detect(
 
     CFG is a cfg, followed by its WEIGHTS; or a project's folder, an exported file, or the name of a published
     model, such as yolov4-tiny. Each SOURCE is an image, a video, a folder, a .txt list, a camera's number or
-    a stream's address. With none of --out, --json and --save-labels, one file is drawn to predictions.jpg or
-    predictions.mp4, and several to predictions/.
+    a stream's address. With none of --out, --json, --csv, --crops and --save-labels, one file is drawn to
+    predictions.jpg or predictions.mp4, and several to predictions/.
     """
     from darknet_py.inference.feeds import Feed, as_file, as_input
     from darknet_py.inference.sources import is_source
     from darknet_py.project.detecting.detect import detect as detect_in
+    from darknet_py.project.detecting.search import DetectSummary
 
     sources = [as_input(word) for word in words]
     # The first word is the weights unless it is surely a source, so that a slip starts no download.
@@ -81,16 +90,20 @@ def detect(
         weights, sources = Path(words[0]), sources[1:]
     given["device"] = options.darknet_device(given["device"], given.pop("gpu"), given.pop("nogpu"))
     search, coordinates = options.detection_keywords(given), given.pop("ext_output")
-    saves = bool(given["out"] or json_file or given["save_labels"])
+    records = [each for each in (json_file, given["csv"]) if each]
+    if records.count(STANDARD_OUTPUT) > 1:
+        raise click.UsageError("Only one of --json and --csv can go to standard output.")
+    saves = bool(given["out"] or records or given["crops"] or given["save_labels"])
     if not sources:
-        if saves or any(given[key] for key in ("track", "lines", "zones", "overwrite", "append")):
+        if saves or any(given[key] for key in ("track", "lines", "zones", "fps", "overwrite", "append")):
             raise click.UsageError("Missing argument 'SOURCE...'.")
         _prompt(as_file(model), weights, given, search, coordinates)
         return
-    given["show"] = not given.pop("dont_show") and bool(given["out"] or not json_file)
+    given["show"] = not given.pop("dont_show") and bool(given["out"] or not records)
     given |= {"captions": not given.pop("no_captions"), "json": options.json_target(json_file)}
+    given["csv"] = options.json_target(given["csv"])
     only_prints = isinstance(sources[0], Feed) and not saves
-    printer = _Printer(coordinates, only_prints, quiet=json_file == STANDARD_OUTPUT)
+    printer = _Printer(coordinates, only_prints, STANDARD_OUTPUT in records, DetectSummary())
     with stopped_by_signals() as stop:
         try:
             given |= search | {"predictions": not saves, "callbacks": [printer.add], "stop": stop}
@@ -138,8 +151,8 @@ class _Printer:
 
     coordinates: bool
     only_prints: bool  # Nothing is saved, so a video's frames are printed too.
-    quiet: bool  # The JSON has standard output.
-    counts: dict[str, "Counts"] = field(default_factory=dict)
+    quiet: bool  # The JSON or the CSV has standard output.
+    summary: "DetectSummary"
 
     def add(self, found: "FrameResult") -> None:
         from darknet_py.inference.records import result_lines
@@ -147,7 +160,7 @@ class _Printer:
         title, in_video = str(found.source), found.seconds is not None
         if in_video:
             status(found.status)
-            self.counts[title] = found.counts or {}
+            self.summary.add(found)
             title += f", frame {found.frame_id}"
         if self.quiet or (in_video and not (self.coordinates or self.only_prints)):
             return
@@ -163,7 +176,11 @@ class _Printer:
         from darknet_py.inference.tracking.scene import in_words
 
         status("")
-        for source, counts in self.counts.items():
+        for source, counts in self.summary.counts.items():
+            start = f"{source}: " * (len(self.summary.counts) > 1)
             for shapes in counts.values():
                 for number, facts in enumerate(shapes, 1):
-                    echo(f"{source}: " * (len(self.counts) > 1) + in_words(number, facts), err=self.quiet)
+                    words = start + in_words(number, facts)
+                    if times := facts.get("seconds", {}).values():
+                        words += f"; {sum(times) / len(times):.1f} s on average, {max(times):.1f} s at most"
+                    echo(words, err=self.quiet)

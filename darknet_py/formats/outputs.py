@@ -46,7 +46,7 @@ class Kind(NamedTuple):
 DRAWING = Kind("a picture that darknet-py drew", rb"(\xff\xd8|\x89PNG).{,200}" + MARK)
 VIDEO = Kind("a video that darknet-py drew", rb".*" + MARK + rb"\Z")
 DETECTIONS = Kind("a file of detections", rb'(\[\n\{\n |\{)"frame_id":\d')
-TABLE = Kind("a table of detections", rb"(\xef\xbb\xbf)?filename,frame_id,seconds,track_id,class_id,")
+TABLE = Kind("a table of detections", rb"filename,frame_id,seconds,track_id,class_id,")
 LABELMAP = Kind("a label map that darknet-py wrote", rb"000 [^\n]*\n(\d{3,} |\Z)")
 ONNX = Kind("a model that darknet-py exported", rb"\x08.\x12\x0adarknet-py")
 NCNN = Kind("a model that darknet-py exported", rb'7767517.*"bin": "[0-9a-f]{64}"\}\}\s*\Z')

@@ -28,6 +28,12 @@ def as_count(name: str, value: object) -> int:
     return int(value)
 
 
+def as_rate(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0.001 <= float(value) <= 1000:
+        raise DarknetError(f"fps must be from 0.001 to 1000 frames a second, not {value!r}.")
+    return float(value)
+
+
 def gpu_device(index: int) -> str:
     """Name the device for one of Darknet's GPU numbers. Scripts say 0 even where there is no GPU."""
     return "cpu" if index < 0 else f"cuda:{index}" if index else "auto"

@@ -24,12 +24,11 @@ from darknet_py.inference.feeds import as_input
 from darknet_py.inference.model_files import ModelFiles
 from darknet_py.inference.names import class_ids
 from darknet_py.inference.pictures import Picture, as_source
-from darknet_py.inference.predictor import Detecting, Predictor, Prepared
+from darknet_py.inference.predictor import Detecting, Predictor
 from darknet_py.inference.results import HIDDEN, Detection, Frame
 from darknet_py.inference.sources import find_images
 from darknet_py.inference.tiled_predictor import make_predictor
-from darknet_py.inference.video.pipeline import detected, open_video
-from darknet_py.inference.video.reading import Video
+from darknet_py.inference.video.pipeline import OpenVideo, detected, open_video
 
 Thresholds = float | Mapping[str | int | None, float] | Mapping[str, float] | Mapping[int, float] | None
 Classes = Iterable[str | int] | str | int | None
@@ -132,7 +131,7 @@ class Detector:
         )
         return self._frames(open_video(as_input(source), predictor), predictor, step)
 
-    def _frames(self, video: Video[Prepared], predictor: Predictor, every: int) -> Iterator[Frame]:
+    def _frames(self, video: OpenVideo, predictor: Predictor, every: int) -> Iterator[Frame]:
         with closing(video.frames(lambda: False)) as frames:
             for number, result in detected(predictor, islice(frames, 0, None, every), video.live):
                 assert result.pixels is not None

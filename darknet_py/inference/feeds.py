@@ -1,6 +1,7 @@
 """Tells videos, cameras and streams from images, by their names alone."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -35,10 +36,26 @@ class Feed:
         return self.name
 
 
-Input = Path | Feed
+@dataclass(frozen=True, eq=False)
+class Stills:
+    """The images of a folder or a list, taken as the frames of a video."""
+
+    path: Path
+    files: Sequence[Path] = field(repr=False)
+    rate: float
+
+    @property
+    def stem(self) -> str:
+        return self.path.resolve().name if self.path.is_dir() else self.path.stem
+
+    def __str__(self) -> str:
+        return str(self.path)
 
 
-def as_input(word: object) -> Input:
+Input = Path | Feed | Stills
+
+
+def as_input(word: object) -> Path | Feed:
     """Tell an address, a camera and a path apart. A number is a camera, unless a file has that name."""
     if not isinstance(word, str | int):
         return word if isinstance(word, Feed) else as_path("source", word)
@@ -57,4 +74,4 @@ def as_file(word: str) -> Path:
 
 
 def is_video(source: Input) -> bool:
-    return isinstance(source, Feed) or source.suffix.lower() in VIDEO_SUFFIXES
+    return not isinstance(source, Path) or source.suffix.lower() in VIDEO_SUFFIXES

@@ -1,5 +1,7 @@
-"""Formats detections as Darknet does, as JSON, as label rows and as printed lines."""
+"""Formats detections as Darknet does, as JSON, as CSV, as label rows and as printed lines."""
 
+import csv
+import io
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,16 +12,17 @@ from pathlib import Path
 import numpy as np
 
 from darknet_py.inference.boxes import corners
-from darknet_py.inference.results import ClassScore, FrameResult, Result
+from darknet_py.inference.results import Box, ClassScore, FrameResult, Result
 from darknet_py.system.atomic import growing_file
 
-JsonTarget = Path | Callable[[str], object] | None  # A file, or a function that takes the text.
+Target = Path | Callable[[str], object] | None  # A file, or a function that takes the text.
 
+_COLUMNS = ("filename", "frame_id", "seconds", "track_id", "class_id", "name", "confidence", *Box._fields)
 _PLACE = "\t(left_x: {:4.0f}   top_y: {:4.0f}   width: {:4.0f}   height: {:4.0f})"
 
 
 @contextmanager
-def json_writer(target: JsonTarget, as_array: bool, live: bool = False) -> Iterator[Callable[[str], None]]:
+def json_writer(target: Target, as_array: bool, live: bool = False) -> Iterator[Callable[[str], None]]:
     """Give a function that adds a record, to Darknet's array or as a line.
 
     An earlier file is replaced only at the end, unless the source is ``live`` and so has no end.
@@ -53,7 +56,7 @@ def json_frame(found: FrameResult, with_source: bool = True) -> str:
 def json_line(found: FrameResult) -> str:
     """Format the same record as one line, with the frame's time, size and counts."""
     result = found.result
-    facts = {"frame_id": found.frame_id, "filename": str(found.source), "seconds": result.seconds}
+    facts = {"frame_id": found.frame_id, "filename": found.filename, "seconds": result.seconds}
     facts |= {"width": result.width, "height": result.height, "counts": found.counts}
     start = "".join(f'"{key}":{json.dumps(value)}, ' for key, value in facts.items() if value is not None)
     return f'{{{start}"objects":[{", ".join(_json_objects(result, found.names))}]}}\n'
@@ -67,6 +70,35 @@ def _json_objects(result: Result, names: Sequence[str]) -> Iterator[str]:
         f'"confidence":{confidence:f}' + (f', "track_id":{ids[row]}}}' if ids else "}")
         for row, class_id, confidence, (x, y, width, height) in result.entries(names)
     )
+
+
+@contextmanager
+def csv_writer(target: Target, live: bool) -> Iterator[Callable[[FrameResult], None]]:
+    """Give a function that adds a row for each object of a frame. The file is replaced as the JSON is."""
+    started = False
+
+    def add(found: FrameResult) -> None:
+        nonlocal started
+        times = [zone["seconds"] for zone in (found.counts or {}).get("zones", ())]
+        table = csv.writer(text := io.StringIO())
+        if not started:
+            table.writerow([*_COLUMNS, *(f"zone_{number + 1}_seconds" for number in range(len(times)))])
+        for each in found.tracks or found.detections:
+            track = getattr(each, "track_id", None)
+            frame = _cell(found.filename), found.frame_id, found.seconds
+            about = track, each.class_id, _cell(each.name), f"{each.confidence:f}"
+            box = (f"{value:.2f}" for value in each.box)
+            table.writerow([*frame, *about, *box, *(seconds.get(track) for seconds in times)])
+        started = True
+        write(text.getvalue().replace("\r\n", "\n"))  # With this line end, csv quotes both characters.
+
+    with json_writer(target, as_array=False, live=live) as write:
+        yield add
+
+
+def _cell(text: str) -> str:
+    """Make text fit for UTF-8, and keep a spreadsheet from running it as a formula."""
+    return "'" * text.startswith(tuple("=+-@\t\r")) + text.encode(errors="backslashreplace").decode()
 
 
 def label_rows(result: Result, clipped: bool) -> np.ndarray:

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
-from darknet_py.inference.feeds import Input
+from darknet_py.inference.feeds import Input, Stills
 
 Counts = dict[str, list[dict[str, Any]]]  # The lines and the zones, as the JSON has them.
 HIDDEN = "dont_show"  # A class whose name starts with this is found, but never shown.
@@ -100,6 +101,7 @@ class Result:
     pixels: np.ndarray | None = None  # The source image, if it was asked for.
     seconds: float | None = None  # Its place in a video.
     track_ids: list[int] | None = None  # For each box.
+    pixel_aspect: float = 1.0  # A pixel's width over its height, which some videos state.
 
     @classmethod
     def empty(cls, classes: int) -> "Result":
@@ -126,6 +128,14 @@ class Result:
         scores = self.scores.copy()
         scores.flat[found[np.argsort(-scores.flat[found], kind="stable")[count:]]] = 0
         return replace(self, scores=scores)
+
+    def in_true_shape(self) -> "Result":
+        """Return the result with square pixels, as a player shows a video. The new width is even."""
+        if self.pixel_aspect == 1 or self.pixels is None:
+            return self
+        width = max(2 * round(self.width * self.pixel_aspect / 2), 2)
+        pixels = np.atleast_3d(cv2.resize(self.pixels, (width, self.height)))
+        return replace(self, width=width, pixels=pixels, pixel_aspect=1.0)
 
     def in_pixels(self, box: Sequence[float]) -> Box:
         x, y, width, height = box
@@ -157,6 +167,11 @@ class FrameResult:
     names: Sequence[str] = field(repr=False)
     counts: Counts | None = field(default=None, repr=False)
     status: str = field(default="", repr=False)  # For a video, a line that gives the place and the rate.
+
+    @property
+    def filename(self) -> str:
+        """The source's name, or for a folder of frames the frame's own file."""
+        return str(self.source.files[self.frame_id - 1] if isinstance(self.source, Stills) else self.source)
 
     @property
     def seconds(self) -> float | None:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from darknet_py.dataset.findings import Findings
 from darknet_py.dataset.images import SUFFIXES, image_size
-from darknet_py.errors import FileError
+from darknet_py.dataset.readers.frames import natural_order
+from darknet_py.errors import ArgumentError, FileError
 from darknet_py.formats.lists import WITHOUT_PREFIX, ImageList
-from darknet_py.inference.feeds import Feed, Input, is_video
+from darknet_py.inference.feeds import Feed, Input, Stills, is_video
 
 DRAWN_VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm")
 _DRAWN_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
@@ -18,7 +19,7 @@ _LISTS = (".txt", ".list")
 _COMPANION = re.compile(r"\.(txt|xml|json|csv|md|db|ini|names|labels|data|ya?ml|cfg|weights|earlier-\d+)")
 
 
-def is_source(word: Input) -> bool:
+def is_source(word: Path | Feed) -> bool:
     """Whether it is surely something to detect in, and so not a weights file."""
     if isinstance(word, Feed) or is_video(word) or word.suffix.lower() in (*SUFFIXES, *_LISTS):
         return True
@@ -48,6 +49,23 @@ def find_images(sources: Sequence[Path]) -> list[Path]:
                 images.append(source)
     findings.report()
     return images
+
+
+def find_videos(sources: Sequence[Path], rate: float) -> list[Path | Stills]:
+    """List the sources' videos. The images of a folder, in their natural order, or of a list are one."""
+    videos: list[Path | Stills] = []
+    for source in sources:
+        found = find_images([source])
+        if all(map(is_video, found)):
+            videos += found
+        elif found == [source] or any(map(is_video, found)):
+            kinds = "videos, cameras, streams and folders of frames"
+            raise ArgumentError(f"--track, --line and --zone are for {kinds}, which {source} is not.")
+        else:
+            videos.append(
+                Stills(source, sorted(found, key=natural_order) if source.is_dir() else found, rate)
+            )
+    return videos
 
 
 def listed_images(

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from darknet_py import Box, DarknetError, Detection, Tracker
+from darknet_py import Box, Counter, DarknetError, Detection, Track, Tracker
 from darknet_py.inference.results import Result
 from darknet_py.inference.tracking.scene import Scene, Tracking
 from tests.cli.running import run
@@ -108,6 +109,87 @@ def test_detect_tracks_counts_and_draws(tmp_path, monkeypatch):
     frames = json_lines(Path("out.jsonl").read_text())
     assert [[found["track_id"] for found in each["objects"]] for each in frames] == [[1]] * 16
     assert [frames[-1][key] for key in ("seconds", "width", "height")] == [15 / 8, 64, 64]
-    assert printed.splitlines() == ["Line 1: forward 1 red; backward 0", "Zone 1: inside 1 red"]
+    seconds = frames[-1]["counts"]["zones"][0]["seconds"]["1"]
+    assert 0.7 < seconds < 1 and printed.splitlines() == [
+        "Line 1: forward 1 red; backward 0",
+        f"Zone 1: inside 1 red; entered 1 red; {seconds:.1f} s on average, {seconds:.1f} s at most",
+    ]
     assert [each["counts"]["zones"][0]["inside"] for each in frames[::15]] == [{}, {"red": 1}]
     assert len(read_clip("out/clip.webm")[0]) == 16 and b"V_VP8" in Path("out/clip.webm").read_bytes()
+
+
+def crossings(tops, line, turned=False):
+    """Count a box of 80 pixels at these heights in a picture of 400, of which 30 must show."""
+    order = slice(None, None, -1 if turned else 1)
+    tracker = Tracker()
+    counter = Counter([[(0, line)[order], (400, line)[order]][order]], size=400)
+    for top in [None, *tops, *[None] * 6]:
+        found = []
+        if top is not None and (box := Box(100, top, 60, 80).clipped(400, 400)).height >= 30:
+            found = [Detection(0, "car", 0.9, Box(*box[:2][order], *box[2:][order]))]
+        (counts,) = counter.update(tracker.update(found))["lines"]
+    return [counts[way].get("car", 0) for way in ("forward", "backward")]
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize("speed", [2, 9, 20])
+@pytest.mark.parametrize("line", [0, 10, 25, 45, 70, 200, 330, 355, 375, 390, 400])
+def test_a_line_counts_once_however_near_the_edge_it_is(line, speed, turned):
+    down = list(range(-80, 401, speed))
+    assert crossings(down, line, turned) == [1, 0]
+    assert crossings(down[::-1], line, turned) == [0, 1]
+
+
+def test_what_only_stays_near_the_edge_is_not_counted():
+    flickering = [None if now % 50 > 10 else now % 3 for now in range(300)]
+    assert crossings(flickering, 10) == [0, 0]
+    assert crossings([*range(150, 0, -5), *range(0, 150, 5)], 10) == [0, 0]
+    hidden = [None if 15 > top > -15 else top for top in range(150, -80, -3)]
+    assert crossings(hidden, 45) == [0, 1]
+
+
+def test_a_zone_gives_its_total_and_each_tracks_time():
+    counter = Counter(zones=[(100, 0, 200, 400)], fps=10)
+    for now in range(60):
+        places = {1: 10 * now, 2: 150 if now < 11 or now > 48 else 300, 3: 300}
+        shown = [
+            Track(n, 0, "car", 0.9, Box(x - 5, 50, 20, 20)) for n, x in places.items() if now not in (13, 14)
+        ]
+        (zone,) = counter.update(shown)["zones"]
+    assert (zone["inside"], zone["entered"], zone["seconds"]) == ({"car": 1}, {"car": 2}, {2: 2.0})
+    assert counter.counts["zones"][0]["seconds"] == {1: 0.9, 2: 2.0}
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda: Counter([(0, 0.5, 1, 0.5)]), "size"),
+        (lambda: Counter((0, 5, 9, 5)), "two different points"),
+        (lambda: Counter(None), "list"),
+        (lambda: Counter(fps=0), "fps"),
+        (lambda: Counter().update([seen(0)]), "Tracker"),
+        (lambda: Counter().update([], "now"), "seconds"),
+    ],
+)
+def test_a_counter_refuses_mistakes(use, message):
+    with pytest.raises(DarknetError, match=message):
+        use()
+
+
+def test_a_folder_of_frames_is_tracked_in_its_natural_order(tmp_path, monkeypatch):
+    monkeypatch.chdir(toy.write_project(tmp_path))
+    Path("toy.cfg").write_text(toy.CFG.replace("anchors=16,16", "anchors=40,16"))
+    Path("frames").mkdir()
+    for index in range(16):
+        Image.fromarray(frame(4 + index // 4)[..., ::-1]).save(f"frames/{index + 1}.png")
+    words = "detect", "toy.cfg", "toy.weights", "frames", "--line", "32,64,32,0", "--fps", "8", "--json", "-"
+    frames = json_lines(run(*words, "--out", "out").stdout)
+    assert [Path(each["filename"]).stem for each in frames] == list(map(str, range(1, 17)))
+    assert frames[-1]["seconds"] == 15 / 8 and frames[-1]["counts"]["lines"][0]["forward"] == {"red": 1}
+    drawn, rate = read_clip("out/frames.mp4")
+    assert (len(drawn), rate) == (16, 8)
+    Path("frames/3.png").write_bytes(b"")
+    Image.new("RGB", (8, 8)).save("frames/6.png")
+    done = run(*words, status=1)
+    assert len(json_lines(done.stdout)) == 14 and "left out 2 of its frames" in done.stderr
+    assert "folders of frames" in run(*words[:3], "frames/1.png", "--track", status=2).stderr

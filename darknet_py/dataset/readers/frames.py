@@ -21,7 +21,7 @@ class Frames:
         if len(folders) != 1:
             cause = f"could be in {folders[0]} or {folders[1]}" if folders else "are not here as images"
             raise FileError(path, f"the frames that this file labels {cause}. {fix}")
-        self.images = sorted(images, key=_natural_order)
+        self.images = sorted(images, key=natural_order)
 
     def numbered(
         self, labelled: Collection[int], declared: range, first: int, own_name: str
@@ -62,5 +62,5 @@ def _last_number(image: Path) -> int:
     return int(found[-1]) if found else -1
 
 
-def _natural_order(image: Path) -> list[str]:
+def natural_order(image: Path) -> list[str]:
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"([0-9]+)", image.name)]

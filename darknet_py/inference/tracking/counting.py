@@ -1,13 +1,13 @@
-"""Counts the tracks that cross a line, and those inside a zone. Each goes by the centre of a box."""
+"""The lines and the zones at which tracks are counted. Each goes by the centre of a box."""
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from darknet_py.errors import ArgumentError
-from darknet_py.inference.tracking.tracker import Tracked
+from darknet_py.errors import ArgumentError, DarknetError
 
 Points = Sequence[float] | Sequence[Sequence[float]] | np.ndarray
 
@@ -30,6 +30,20 @@ def as_zone(given: Points) -> np.ndarray:
     return points
 
 
+def placed(points: np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
+    """Return a shape's points in pixels of a frame. They are fractions of it if none is above 1."""
+    fractions = np.abs(points).max() <= 1
+    if size is None:
+        if fractions:
+            raise DarknetError("Points that are fractions need the frames' size. Give size=(width, height).")
+        return points
+    points = points * size if fractions else points
+    if (points.min(axis=0) > size).any() or (points.max(axis=0) < 0).any():
+        shown = ",".join(f"{value:g}" for value in points.ravel())
+        raise DarknetError(f"{shown} lies outside the video, which is {size[0]}x{size[1]}. Give its pixels.")
+    return points
+
+
 def _as_points(given: Points) -> np.ndarray:
     """Return the (n, 2) points, or none if they are not pairs of finite numbers."""
     try:
@@ -39,56 +53,95 @@ def _as_points(given: Points) -> np.ndarray:
 
 
 class Line:
-    """Counts crossings by class. Forward is to the right when going from the first point to the second."""
+    """Counts crossings by class. Forward is to the right when going from the first point to the second.
+
+    A place is a point's distance to the right of the line, and its position along it from 0 to 1.
+    """
 
     def __init__(self, points: np.ndarray) -> None:
         self.points = points
-        self.counts: dict[str, Counter[int]] = {"forward": Counter(), "backward": Counter()}
+        self.counts: dict[str, Counter[str]] = {"forward": Counter(), "backward": Counter()}
         along = points[1] - points[0]
-        # From a point's offset to its distance on the right, and to its place along the line, from 0 to 1.
         self._axes = np.column_stack([along[::-1] * (-1, 1) / np.hypot(*along), along / (along @ along)])
-        self._last: dict[
-            int, list[float]
-        ] = {}  # Of each track: those two, where it was last clear of the line.
+        # Each track's first and last place that was clear of the line.
+        self._first: dict[int, list[float]] = {}
+        self._last: dict[int, list[float]] = {}
+        self._foreseen: dict[int, str] = {}  # The way that a track was counted in when it vanished.
 
-    def add(self, tracked: Tracked) -> None:
-        places = (tracked.boxes[:, :2] - self.points[0]) @ self._axes
-        clear = np.abs(places[:, 0]) > _PAST * tracked.boxes[:, 2:] @ np.abs(self._axes[:, 0])
-        columns = (each[clear].tolist() for each in (tracked.ids, tracked.classes, places))
-        for number, kind, place in zip(*columns, strict=True):
-            (before, start), (after, end) = self._last.get(number, place), place
-            if before * after < 0 <= start + (end - start) * before / (before - after) <= 1:
-                self.counts["forward" if after > 0 else "backward"][kind] += 1
+    def add(self, ids: Sequence[int], names: Sequence[str], boxes: np.ndarray) -> None:
+        places = self._places(boxes[:, :2])
+        clear = np.abs(places[:, 0]) > _PAST * boxes[:, 2:] @ np.abs(self._axes[:, 0])
+        for number, name, place in compress(zip(ids, names, places.tolist(), strict=True), clear):
+            way = _way(self._last.get(number, place), place)
+            if way and self._foreseen.pop(number, None) != way:
+                self.counts[way][name] += 1
+            self._first.setdefault(number, place)
             self._last[number] = place
 
-    def keep_only(self, ids: set[int]) -> None:
-        self._last = {number: place for number, place in self._last.items() if number in ids}
+    def came_from(self, number: int, name: str, point: tuple[float, float]) -> None:
+        """Count the part of a track's path that lies before its first box."""
+        place = self._places(np.array(point)).tolist()
+        self._last.setdefault(number, place)
+        if way := _way(place, self._first.get(number, place)):
+            self.counts[way][name] += 1
 
-    def facts(self, names: Sequence[str]) -> dict[str, Any]:
-        return {"line": self.points.ravel().tolist()} | {
-            way: _named(each, names) for way, each in self.counts.items()
-        }
+    def went_to(self, number: int, name: str, point: tuple[float, float]) -> None:
+        """Count the part of a track's path that lies after its last box."""
+        place = self._places(np.array(point)).tolist()
+        if (way := _way(self._last.get(number, place), place)) and self._foreseen.get(number) != way:
+            self.counts[way][name] += 1
+            self._foreseen[number] = way
+
+    def forget(self, number: int) -> None:
+        for known in self._first, self._last, self._foreseen:
+            known.pop(number, None)
+
+    def facts(self) -> dict[str, Any]:
+        return {"line": self.points.ravel().tolist()} | {way: dict(each) for way, each in self.counts.items()}
+
+    def _places(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.points[0]) @ self._axes
+
+
+def _way(first: list[float], second: list[float]) -> str | None:
+    """Name the way in which a step between two places crosses the line, if it does."""
+    (before, start), (after, end) = first, second
+    if before * after < 0 <= start + (end - start) * before / (before - after) <= 1:
+        return "forward" if after > 0 else "backward"
+    return None
 
 
 class Zone:
-    """Counts the tracks that are inside a polygon now, by class."""
+    """Counts by class the tracks that are inside a polygon and those that have been, and times each."""
 
     def __init__(self, points: np.ndarray) -> None:
         self.points, self._next = points, np.roll(points, 1, axis=0)
-        self.counts: Counter[int] = Counter()
+        self._inside: dict[int, str] = {}
+        self._entered: Counter[str] = Counter()
+        self._seconds: dict[int, float] = {}
+        self._seen: dict[int, float] = {}  # When each track was last seen, if that was inside.
 
-    def add(self, tracked: Tracked) -> None:
-        """Count the centres inside: those from which a ray meets the outline an odd number of times."""
-        (x, y), (x1, y1), (x2, y2) = tracked.boxes.T[:2, :, None], self.points.T, self._next.T
+    def add(self, ids: Sequence[int], names: Sequence[str], boxes: np.ndarray, now: float) -> None:
+        """A centre is inside if a ray from it meets the outline an odd number of times."""
+        (x, y), (x1, y1), (x2, y2) = boxes.T[:2, :, None], self.points.T, self._next.T
         met = ((y1 > y) != (y2 > y)) & (((x - x1) * (y2 - y1) < (y - y1) * (x2 - x1)) == (y2 > y1))
-        self.counts = Counter(tracked.classes[met.sum(axis=1) % 2 == 1].tolist())
+        self._inside = dict(compress(zip(ids, names, strict=True), met.sum(axis=1) % 2))
+        for number in ids:
+            before = self._seen.pop(number, now)
+            if number in self._inside:
+                if number not in self._seconds:
+                    self._entered[self._inside[number]] += 1
+                self._seconds[number] = self._seconds.get(number, 0.0) + now - before
+                self._seen[number] = now
 
-    def facts(self, names: Sequence[str]) -> dict[str, Any]:
-        return {"zone": self.points.ravel().tolist(), "inside": _named(self.counts, names)}
+    def forget(self, number: int) -> None:
+        self._seen.pop(number, None)
 
-
-def _named(counts: Counter[int], names: Sequence[str]) -> dict[str, int]:
-    named: Counter[str] = Counter()
-    for kind in sorted(counts):
-        named[names[kind]] += counts[kind]
-    return dict(named)
+    def facts(self, every_track: bool) -> dict[str, Any]:
+        timed = self._seconds if every_track else self._inside
+        return {
+            "zone": self.points.ravel().tolist(),
+            "inside": dict(Counter(self._inside.values())),
+            "entered": dict(self._entered),
+            "seconds": {number: round(self._seconds[number], 3) for number in timed},
+        }

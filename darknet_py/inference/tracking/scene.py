@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from darknet_py.errors import DarknetError
 from darknet_py.inference.drawing import class_colour, draw_label
 from darknet_py.inference.results import HIDDEN, Counts, Result
-from darknet_py.inference.tracking.counting import Line, Zone
+from darknet_py.inference.tracking.counter import Counter
 from darknet_py.inference.tracking.tracker import WEAKEST, Tracker
 
 _TRAIL = 30  # Frames.
@@ -40,15 +39,18 @@ class Overlay(NamedTuple):
     trails: dict[int, np.ndarray]
     counts: Counts
 
-    def draw(self, canvas: np.ndarray) -> None:
+    def draw(self, canvas: np.ndarray, stretch: float) -> None:
+        """Draw on a frame that has been made ``stretch`` times as wide."""
         height, width = canvas.shape[:2]
         thickness, font_size = max((width + height) // 640, 1), max((width + height) // 80, 12)
         for number, trail in self.trails.items():
-            cv2.polylines(canvas, [_pixels(trail)], False, class_colour(number), thickness, cv2.LINE_AA)
+            cv2.polylines(
+                canvas, [_pixels(trail * (stretch, 1))], False, class_colour(number), thickness, cv2.LINE_AA
+            )
         top = 0
         for shapes in self.counts.values():
             for number, facts in enumerate(shapes, 1):
-                points = np.reshape(facts.get("line") or facts["zone"], (-1, 2))
+                points = np.reshape(facts.get("line") or facts["zone"], (-1, 2)) * (stretch, 1)
                 cv2.polylines(canvas, [_pixels(points)], True, _WHITE, thickness + 1, cv2.LINE_AA)
                 if "line" in facts:
                     forward = (points[1] - points[0])[::-1] * (-1, 1)
@@ -61,7 +63,7 @@ class Overlay(NamedTuple):
 
 
 def in_words(number: int, facts: dict[str, Any]) -> str:
-    (shape, _), *counts = facts.items()
+    (shape, _), *counts = ((key, each) for key, each in facts.items() if key != "seconds")
     parts = (f"{key} {', '.join(f'{n} {name}' for name, n in each.items()) or 0}" for key, each in counts)
     return f"{shape.title()} {number}: {'; '.join(parts)}"
 
@@ -71,12 +73,12 @@ class Scene:
 
     def __init__(self, asked: Tracking, names: Sequence[str], rate: float, step: int) -> None:
         """``rate`` is the video's, and ``step`` how many of its frames there are to one that is used."""
-        self._asked, self._names, self._step = asked, names, step
+        self._asked, self._names, self._rate, self._step = asked, names, rate, step
         self._thresh = np.broadcast_to(np.array(asked.thresh, np.float32), len(names))
         self._visible = np.array([not name.startswith(HIDDEN) for name in names])
-        self._tracker = Tracker(0.5, patience=max(round(_PATIENCE * rate / step), 3))
-        self._lines: list[Line] = []
-        self._zones: list[Zone] = []
+        self._patience = max(round(_PATIENCE * rate / step), 3)
+        self._tracker, self._counter = Tracker(0.5, patience=self._patience), Counter()
+        self.counts: Counts = self._counter.counts
         self._trails: dict[int, deque[list[float]]] = defaultdict(partial(deque, maxlen=_TRAIL))
         self._number = self._frames = 0
 
@@ -84,8 +86,8 @@ class Scene:
         """Track one frame, and return its result with only the tracks, which keep their detected boxes."""
         size = np.array([result.width, result.height] * 2)
         if not self._frames:
-            self._lines = [Line(_placed(each, size[:2])) for each in self._asked.lines]
-            self._zones = [Zone(_placed(each, size[:2])) for each in self._asked.zones]
+            shapes = self._asked.lines, self._asked.zones
+            self._counter = Counter(*shapes, (result.width, result.height), patience=self._patience + 1)
         rows = np.flatnonzero(result.scores @ self._visible)
         scores = result.scores[rows] * self._visible
         classes, confidence = scores.argmax(axis=1), scores.max(axis=1)
@@ -93,9 +95,10 @@ class Scene:
         strength = confidence / np.maximum(confidence + self._thresh[classes], 1e-9)
         passed = (number - self._number) / self._step if self._frames else 1
         tracked = self._tracker.step(result.boxes[rows] * size, strength, classes, passed)
-        counters: list[Line | Zone] = [*self._lines, *self._zones]
-        for counter in counters:
-            counter.add(tracked)
+        if self._asked.lines or self._asked.zones:
+            names = [self._names[kind] for kind in tracked.classes]
+            seconds = (number - 1) / self._rate if result.seconds is None else result.seconds
+            self.counts = self._counter.step(tracked.ids.tolist(), names, tracked.boxes, seconds)
         self._number, self._frames = number, self._frames + 1
         if self._frames % _TIDY_EVERY == 0:
             self._forget_the_lost()
@@ -104,11 +107,6 @@ class Scene:
         rows = rows[tracked.rows]
         boxes = {"boxes": result.boxes[rows], "objectness": result.objectness[rows], "scores": scores}
         return replace(result, **boxes, track_ids=tracked.ids.tolist())  # type: ignore[arg-type]
-
-    @property
-    def counts(self) -> Counts:
-        shapes: dict[str, Sequence[Line | Zone]] = {"lines": self._lines, "zones": self._zones}
-        return {key: [each.facts(self._names) for each in group] for key, group in shapes.items()}
 
     def overlay(self, tracked: Result) -> Overlay:
         ids = tracked.track_ids or []
@@ -119,19 +117,8 @@ class Scene:
         return Overlay({number: np.array(self._trails[number]) for number in ids}, self.counts)
 
     def _forget_the_lost(self) -> None:
-        live = self._tracker.live_ids
-        for line in self._lines:
-            line.keep_only(live)
-        for number in self._trails.keys() - live:
+        for number in self._trails.keys() - self._tracker.live_ids:
             del self._trails[number]
-
-
-def _placed(points: np.ndarray, size: np.ndarray) -> np.ndarray:
-    points = points * size if np.abs(points).max() <= 1 else points
-    if (points.min(axis=0) > size).any() or (points.max(axis=0) < 0).any():
-        shown = ",".join(f"{value:g}" for value in points.ravel())
-        raise DarknetError(f"{shown} lies outside the video, which is {size[0]}x{size[1]}. Give its pixels.")
-    return points
 
 
 def _pixels(points: np.ndarray) -> np.ndarray:

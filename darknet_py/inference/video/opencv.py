@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 
 from darknet_py.errors import FileError
-from darknet_py.inference.feeds import Feed, Input
+from darknet_py.inference.feeds import Feed
 
 _PATIENCE_MS = 10_000
 _FFMPEG_QUIET = "-8"
@@ -27,7 +27,7 @@ def file_address(path: Path) -> str:
     return address
 
 
-def open_capture(source: Input) -> cv2.VideoCapture:
+def open_capture(source: Path | Feed) -> cv2.VideoCapture:
     """Try to open a source. The caller must check ``isOpened``."""
     silence()
     capture = _capture(source)
@@ -35,7 +35,7 @@ def open_capture(source: Input) -> cv2.VideoCapture:
     return capture
 
 
-def _capture(source: Input) -> cv2.VideoCapture:
+def _capture(source: Path | Feed) -> cv2.VideoCapture:
     if isinstance(source, Feed) and source.camera:
         by_device = isinstance(source.address, str)
         return cv2.VideoCapture(source.address, cv2.CAP_V4L2 if by_device else cv2.CAP_ANY)

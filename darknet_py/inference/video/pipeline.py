@@ -12,19 +12,24 @@ import numpy as np
 from darknet_py.dataset.images import write_image
 from darknet_py.errors import FileError
 from darknet_py.inference.drawing import draw_detections
-from darknet_py.inference.feeds import Input
+from darknet_py.inference.feeds import Input, Stills
 from darknet_py.inference.pictures import as_source
 from darknet_py.inference.predictor import Predictor, Prepared
 from darknet_py.inference.results import Result
 from darknet_py.inference.tracking.scene import Overlay
 from darknet_py.inference.video.reading import Video
+from darknet_py.inference.video.stills import StillsVideo
 from darknet_py.inference.video.writing import VideoWriter
+
+OpenVideo = Video[Prepared] | StillsVideo
 
 _MOST_WAITING = 8  # Results come a batch at a time, and the network should not wait for their drawing.
 
 
-def open_video(source: Input, predictor: Predictor) -> Video[Prepared]:
+def open_video(source: Input, predictor: Predictor) -> OpenVideo:
     """Open a video whose frames are resized as they are decoded, while still in the processor's cache."""
+    if isinstance(source, Stills):
+        return StillsVideo(source, predictor)
     channels = predictor.model.signature.channels
     return Video(
         source, lambda bgr, at: predictor.prepare(as_source(bgr, channels))._replace(seconds=round(at, 3))
@@ -87,12 +92,13 @@ class Painter:
             if self._writer:
                 self._writer.close(finished)
 
-    def _paint(self, number: int, result: Result, overlay: Overlay | None) -> np.ndarray:
+    def _paint(self, number: int, stored: Result, overlay: Overlay | None) -> np.ndarray:
+        result = stored.in_true_shape()
         assert result.pixels is not None
         found = result.tracks(self._names) if overlay else result.detections(self._names)
         drawn = draw_detections(result.pixels, found if self._boxes else [], captions=self._captions)
         if overlay:
-            overlay.draw(drawn)
+            overlay.draw(drawn, result.width / stored.width)
         if self._prefix:
             write_image(Path(f"{self._prefix}_{number:08}.jpg"), drawn)
         bgr = cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR, drawn)

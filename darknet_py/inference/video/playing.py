@@ -17,8 +17,7 @@ from darknet_py.inference.feeds import Input
 from darknet_py.inference.predictor import Predictor, Prepared
 from darknet_py.inference.results import FrameResult, Result
 from darknet_py.inference.tracking.scene import Scene, Tracking
-from darknet_py.inference.video.pipeline import Painter, detected, open_video
-from darknet_py.inference.video.reading import Video
+from darknet_py.inference.video.pipeline import OpenVideo, Painter, detected, open_video
 from darknet_py.inference.video.window import Window, can_show
 from darknet_py.inference.video.writing import VideoWriter
 
@@ -89,7 +88,8 @@ class Player:
         self.meter, self._window = Meter(), Window() if self.show and can_show() else None
         drawn = bool(out or self.prefix or self._window)
         thresh = self.tracking.weakest if self.tracking else self.predictor.thresh
-        predictor = replace(self.predictor, thresh=thresh, keep_pixels=drawn or bool(save))
+        pixels = drawn or bool(save) or self.predictor.keep_pixels
+        predictor = replace(self.predictor, thresh=thresh, keep_pixels=pixels)
         video = open_video(source, predictor)
         writer = VideoWriter(out, video.rate / self.step) if out else None
         painter = Painter(self.names, writer, self.prefix, self.boxes, self.captions)
@@ -109,6 +109,7 @@ class Player:
                 if save:
                     save(number, result.above(self.predictor.thresh))
                 result = scene.add(number, result) if scene else result
+                result = replace(result, pixel_aspect=video.pixel_aspect)
                 place = f"frame {number}" + f" of {video.expected}" * (number <= video.expected)
                 status = f"{source}: {place}, {self.meter.recent:.1f} frames/s"
                 report(
@@ -134,7 +135,7 @@ class Player:
                     return
                 yield number, first
 
-    def _sum_up(self, video: Video, writer: VideoWriter | None) -> None:
+    def _sum_up(self, video: OpenVideo, writer: VideoWriter | None) -> None:
         if frames := self.meter.frames:
             # The frames of one batch come together, so a few frames give no rate.
             rate = f" at {self.meter.average:.1f} frames/s" * (frames >= _RECENT_FRAMES or video.live)

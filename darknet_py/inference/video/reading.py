@@ -16,13 +16,13 @@ import numpy as np
 
 from darknet_py.errors import FileError
 from darknet_py.formats.text import unreadable
-from darknet_py.inference.feeds import Feed, Input
+from darknet_py.inference.feeds import Feed
 from darknet_py.inference.video import containers
 from darknet_py.inference.video.opencv import open_capture
 
 log = logging.getLogger(__name__)
 
-_USUAL_RATE = 25.0  # For a source that gives none, or its clock's 90,000.
+USUAL_RATE = 25.0  # For a source that gives none, or its clock's 90,000.
 _READ_AHEAD = 8  # Two batches.
 _MOST_FAILED_READS = 500  # In a row. A damaged frame and the end of a file look the same.
 _MOST_FRAMES = 2**31
@@ -30,6 +30,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0  # Seconds between attempts to reconnect
 _POLL_SECONDS = 0.05
 _CLOSING_SECONDS = 2
 _SLACK_SECONDS = 0.5  # By which the sound may outlast the picture.
+_MOST_STRETCH = 4  # A file that states a pixel longer than this is wrong.
 _AGAIN = "Copy or download it again."
 
 
@@ -42,17 +43,17 @@ class Video(Generic[Frame]):
     ``convert`` makes a frame from its time and its BGR pixels. It must not keep those, which are reused.
     """
 
-    def __init__(self, source: Input, convert: Callable[[np.ndarray, float], Frame]) -> None:
+    def __init__(self, source: Path | Feed, convert: Callable[[np.ndarray, float], Frame]) -> None:
         self.source, self._convert = source, convert
         self._capture = open_capture(source)
         if not self._capture.isOpened():
             raise _cannot_open(source)
         rate, count = (self._capture.get(key) for key in (cv2.CAP_PROP_FPS, cv2.CAP_PROP_FRAME_COUNT))
-        self.rate = rate if 0.001 <= rate <= 1000 else _USUAL_RATE
+        self.rate = rate if 0.001 <= rate <= 1000 else USUAL_RATE
         self.expected = int(count) if 0 < count < _MOST_FRAMES else 0  # Perhaps a guess; 0 if there is none.
         # An address that tells its length is a file on a server.
         self.live = isinstance(source, Feed) and (source.camera or self.expected <= 1)
-        self.dropped = 0
+        self.dropped, self.pixel_aspect = 0, _pixel_aspect(self._capture)
 
     def frames(self, stopped: Callable[[], bool]) -> Generator[tuple[int, Frame]]:
         """Yield each frame with its number, from 1, counting dropped ones. A cut video raises at its end."""
@@ -158,7 +159,15 @@ class Video(Generic[Frame]):
                 pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-def _cannot_open(source: Input) -> FileError:
+def _pixel_aspect(capture: cv2.VideoCapture) -> float:
+    """Return a pixel's width over its height, once the frame is upright."""
+    across, down = capture.get(cv2.CAP_PROP_SAR_NUM), capture.get(cv2.CAP_PROP_SAR_DEN)
+    if min(across, down) <= 0 or not 1 / _MOST_STRETCH <= across / down <= _MOST_STRETCH:
+        return 1.0
+    return down / across if capture.get(cv2.CAP_PROP_ORIENTATION_META) % 180 == 90 else across / down
+
+
+def _cannot_open(source: Path | Feed) -> FileError:
     if isinstance(source, Feed):
         camera = "Check that it is connected, that no other program has it, and that you may use it."
         stream = "Check the address, the user name and the password, and that the server is up."

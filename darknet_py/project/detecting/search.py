@@ -14,9 +14,10 @@ from darknet_py.dataset.images import write_image
 from darknet_py.errors import DarknetError, FileError, raise_all
 from darknet_py.inference.drawing import draw_detections
 from darknet_py.inference.feeds import Feed, Input, is_video
-from darknet_py.inference.records import JsonTarget, json_frame, json_line, json_writer
+from darknet_py.inference.records import Target, csv_writer, json_frame, json_line, json_writer
 from darknet_py.inference.results import Counts, FrameResult
 from darknet_py.inference.video.playing import Player
+from darknet_py.project.detecting.crops import CropWriter
 from darknet_py.project.labelling.writer import LabelWriter
 from darknet_py.system.display import Block, Displayed, Table
 from darknet_py.system.progress import report as report_progress
@@ -32,12 +33,14 @@ class DetectSummary(Displayed):
 
     frames: int = 0  # An image counts as one.
     objects: Counter[str] = field(default_factory=Counter)  # The boxes of each class, over all frames.
-    counts: dict[str, Counts] = field(default_factory=dict)  # The last ones of each video.
+    counts: dict[str, Counts] = field(default_factory=dict)  # Each video's last, with all tracks' times.
     drawings: list[Path] = field(default_factory=list)
     labels: list[Path] = field(default_factory=list)
+    crops: int = 0
 
     def _brief(self) -> str:
         written = f"{len(self.drawings)} drawings, {len(self.labels)} label files"
+        written += f", {self.crops} crops" * bool(self.crops)
         return f"{self.objects.total()} objects in {self.frames} frames; {written}"
 
     def _blocks(self) -> list[Block]:
@@ -47,7 +50,13 @@ class DetectSummary(Displayed):
         self.frames += 1
         self.objects.update(found.names[each.class_id] for each in found.result.entries(found.names))
         if found.counts:
-            self.counts[str(found.source)] = found.counts
+            earlier = self.counts.get(str(found.source), {}).get("zones")
+            times = [zone["seconds"] for zone in earlier] if earlier else [{} for _ in found.counts["zones"]]
+            zones = []
+            for zone, seconds in zip(found.counts["zones"], times, strict=True):
+                seconds.update(zone["seconds"])
+                zones.append(zone | {"seconds": seconds})
+            self.counts[str(found.source)] = found.counts | {"zones": zones}
 
 
 @dataclass
@@ -58,11 +67,12 @@ class Search:
     inputs: Sequence[Input]
     drawings: list[Path]  # One for each input, or none.
     labels: LabelWriter | None
+    crops: CropWriter | None
     callbacks: list[Callback]
     _summary: DetectSummary = field(default_factory=DetectSummary)
     _problems: list[DarknetError] = field(default_factory=list)
 
-    def run(self, json: JsonTarget) -> DetectSummary:
+    def run(self, json: Target, csv: Target) -> DetectSummary:
         by_line, live = any(map(is_video, self.inputs)), isinstance(self.inputs[0], Feed)
         with ExitStack() as stack:
             if self.labels:
@@ -72,6 +82,10 @@ class Search:
                 self.callbacks.insert(
                     0, lambda found: write(json_line(found) if by_line else json_frame(found))
                 )
+            if csv:
+                self.callbacks.insert(0, stack.enter_context(csv_writer(csv, live)))
+            if self.crops:
+                self.callbacks.append(self.crops.write)
             self.callbacks.append(self._summary.add)
             for videos, group in groupby(range(len(self.inputs)), lambda index: is_video(self.inputs[index])):
                 if videos:
@@ -81,6 +95,11 @@ class Search:
                     self._images(list(group))
         if drawn := [each for each in self._summary.drawings if not is_video(each)]:
             log.info("Drawn in %s", drawn[0] if len(drawn) == 1 else drawn[0].parent)
+        if self.crops:
+            self._summary.crops = self.crops.count
+            log.info(
+                "Saved %d crop%s in %s", self.crops.count, "s" * (self.crops.count != 1), self.crops.folder
+            )
         if self.labels:
             self._summary.labels = sorted(self.labels.written)
             self._problems += self.labels.kept_problems()
@@ -89,7 +108,7 @@ class Search:
 
     def _images(self, indices: list[int]) -> None:
         paths, names = [Path(str(self.inputs[index])) for index in indices], self.player.names
-        results = replace(self.player.predictor, keep_pixels=bool(self.drawings)).try_all(paths)
+        results = replace(self.player.predictor, keep_pixels=bool(self.drawings or self.crops)).try_all(paths)
         for index, image, result in zip(indices, paths, results, strict=True):
             if self.player.stopped():
                 return
@@ -99,7 +118,7 @@ class Search:
             try:
                 if self.labels:
                     self.labels.write(image, result)
-                if result.pixels is not None:
+                if self.drawings and result.pixels is not None:
                     drawn = draw_detections(
                         result.pixels, result.detections(names), captions=self.player.captions
                     )
