@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from darknet_py.conversion.build import raw_name
+from darknet_py.conversion.suppression import Suppression
 from darknet_py.conversion.values import TO_NCHW, TO_NHWC
 from darknet_py.errors import FileError
 from darknet_py.inference.exported.description import BOXES, SCORES
@@ -60,13 +61,11 @@ def checked(found: Outputs, expected: Outputs, tolerance: float, out: Path) -> f
     return error
 
 
-def check_suppression(
-    rows: np.ndarray, before: Outputs, thresh: float, iou: float, max_objects: int | None, out: Path
-) -> None:
+def check_suppression(rows: np.ndarray, before: Outputs, how: Suppression, out: Path) -> None:
     """Check that the file's ``rows`` are as many as our NMS keeps of the outputs ``before`` it."""
-    scores = before[SCORES][0] * (before[SCORES][0] > thresh)
-    expected = np.count_nonzero(suppress(before[BOXES][0], scores, iou)[1] if iou else scores)
-    expected = min(expected, max_objects or expected)
+    scores = before[SCORES][0] * (before[SCORES][0] > how.thresh)
+    kept = suppress(before[BOXES][0], scores, how.iou, how.kind, how.beta)[1] if how.iou else scores
+    expected = min(int(np.count_nonzero(kept)), how.max_objects or kept.size)
     if abs(len(rows) - expected) > _NEAR_TIES * expected:
         raise FileError(
             out, f"not written: it keeps {len(rows)} boxes where our NMS keeps {expected}. Leave out --nms."

@@ -11,8 +11,10 @@ from onnx import ModelProto
 
 from darknet_py.conversion import checking, variants
 from darknet_py.conversion.build import OPSET, metadata_of, to_onnx
+from darknet_py.conversion.suppression import MOST_STEPS, Suppression, with_nms
 from darknet_py.formats.provenance import UNKNOWN, Provenance
 from darknet_py.inference.exported.description import DETECTIONS, INPUT
+from darknet_py.inference.nms import distance_power
 from darknet_py.runtime.model import Model
 from darknet_py.system.atomic import synced_writer, written_together
 
@@ -91,14 +93,16 @@ def finish(graph: ModelProto, model: Model, out: Path, options: ExportOptions, e
     if options.nms:
         images, net = checking.probe_image(model), model.signature
         before = outputs_of(graph, images, out)
-        limits = options.thresh, options.iou_thresh, options.max_objects
-        graph = variants.with_nms(graph, net.size, *limits)
-        checking.check_suppression(outputs_of(graph, images, out)[DETECTIONS], before, *limits, out)
-        if net.nms_kind in ("greedynms", "diounms"):
+        how = Suppression.nearest(net, options.thresh, options.iou_thresh, options.max_objects)
+        graph = with_nms(graph, net, how)
+        checking.check_suppression(outputs_of(graph, images, out)[DETECTIONS], before, how, out)
+        if how.kind != net.nms_kind and distance_power(net.nms_kind, net.beta_nms) is not None:
             log.warning(
                 "ONNX has no form of nms_kind=%s, which spares a box whose centre is far from the better "
-                "one's. The file goes by overlap alone, so it keeps fewer boxes in a crowd.",
+                "one's. The file goes by overlap alone, so it keeps fewer boxes in a crowd. With "
+                "--max-objects of up to %d it follows the cfg.",
                 net.nms_kind,
+                MOST_STEPS,
             )
     return Converted({out: graph.SerializeToString()}, graph, error)
 

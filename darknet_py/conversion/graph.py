@@ -68,10 +68,6 @@ class Graph:
             x, axes = earlier.inputs[0], [dict(earlier.attributes)["perm"][axis] for axis in axes]
         return x if list(axes) == sorted(axes) else self.node("Transpose", x, perm=tuple(axes))
 
-    def best_first(self, x: str) -> str:
-        """Return the indices that sort a vector in descending order."""
-        return self.node("TopK", x, self.node("Shape", x), axis=0)
-
     def finished(
         self, name: str, inputs: Mapping[str, Sequence[int]], outputs: Mapping[str, tuple[str, Sequence[int]]]
     ) -> GraphProto:

@@ -1,8 +1,6 @@
 """What ``map --out`` writes: tables, plots and the worst images."""
 
-import csv
-import io
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from darknet_py.evaluation import plots
@@ -11,13 +9,13 @@ from darknet_py.evaluation.marking import draw_marked
 from darknet_py.evaluation.metrics import Evaluation, Tally
 from darknet_py.evaluation.mistakes import BACKGROUND, Marked, Mistakes
 from darknet_py.formats.outputs import WORST, WORST_BY_CLASS, ReportFolder
+from darknet_py.inference.records import csv_bytes
 
 Row = Sequence[object]
 
 _FILES = "classes.csv", "confusion.csv", "worst.csv", "precision_recall.png", "f1.png", "confusion.png"
 _KEPT_OF_STEM = 50  # Characters, which keeps any name within the system's limit.
 _CLASSES_DRAWN = 20
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Report:
@@ -40,9 +38,9 @@ class Report:
             for rank, marked in enumerate(mistakes.worst(each.class_id), 1)
         }
         contents = (
-            _csv(_class_rows(result, curves)),
-            _csv(_confusion_rows(confusion, names)),
-            _csv(_worst_rows(worst, as_typed)),
+            csv_bytes(_class_rows(result, curves)),
+            csv_bytes(_confusion_rows(confusion, names)),
+            csv_bytes(_worst_rows(worst, as_typed)),
             plots.precision_recall(result, curves),
             plots.f1(result, tally.overall()),
             plots.confusion(result, confusion),
@@ -86,13 +84,3 @@ def _worst_rows(worst: Mapping[str, Marked], as_typed: Callable[[Path], str]) ->
     yield "picture", "image", "found", "missed", "false"
     for name, marked in worst.items():
         yield name, as_typed(marked.image), len(marked.found), len(marked.missed), len(marked.false)
-
-
-def _csv(rows: Iterable[Row]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_cell, row) for row in rows)
-    return text.getvalue().encode(errors="backslashreplace")
-
-
-def _cell(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

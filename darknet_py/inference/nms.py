@@ -8,6 +8,11 @@ _GREEDY_POWER = 0.6
 _BLOCK = 64  # Boxes compared at a time.
 
 
+def distance_power(kind: str, beta: float) -> float | None:
+    """Return the power of the centres' distance that this kind of NMS takes off an overlap, if it does."""
+    return {"greedynms": _GREEDY_POWER, "diounms": beta}.get(kind)
+
+
 def suppress(
     boxes: np.ndarray, scores: np.ndarray, thresh: float, kind: str = "default", beta: float = 0.6
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -20,8 +25,7 @@ def suppress(
     with np.errstate(all="ignore"):
         areas = boxes[:, 2] * boxes[:, 3]
     scored = scored[areas[scored].argsort()]
-    power = {"greedynms": _GREEDY_POWER, "diounms": beta}.get(kind)
-    neighbours = _neighbours(boxes[scored], areas[scored], thresh, power)
+    neighbours = _neighbours(boxes[scored], areas[scored], thresh, distance_power(kind, beta))
     by_class = np.ascontiguousarray(scores[scored].T)
     kept = np.zeros_like(scores)
     place, front = np.arange(len(boxes)), 0

@@ -18,6 +18,7 @@ from darknet_py.system.atomic import growing_file
 Target = Path | Callable[[str], object] | None  # A file, or a function that takes the text.
 
 _COLUMNS = ("filename", "frame_id", "seconds", "track_id", "class_id", "name", "confidence", *Box._fields)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PLACE = "\t(left_x: {:4.0f}   top_y: {:4.0f}   width: {:4.0f}   height: {:4.0f})"
 
 
@@ -80,25 +81,29 @@ def csv_writer(target: Target, live: bool) -> Iterator[Callable[[FrameResult], N
     def add(found: FrameResult) -> None:
         nonlocal started
         times = [zone["seconds"] for zone in (found.counts or {}).get("zones", ())]
-        table = csv.writer(text := io.StringIO())
-        if not started:
-            table.writerow([*_COLUMNS, *(f"zone_{number + 1}_seconds" for number in range(len(times)))])
+        heading = [*_COLUMNS, *(f"zone_{number + 1}_seconds" for number in range(len(times)))]
+        rows: list[list[object]] = [] if started else [[*heading]]
         for each in found.tracks or found.detections:
             track = getattr(each, "track_id", None)
-            frame = _cell(found.filename), found.frame_id, found.seconds
-            about = track, each.class_id, _cell(each.name), f"{each.confidence:f}"
-            box = (f"{value:.2f}" for value in each.box)
-            table.writerow([*frame, *about, *box, *(seconds.get(track) for seconds in times)])
+            frame = found.filename, found.frame_id, found.seconds
+            about = track, each.class_id, each.name, round(each.confidence, 6)
+            box = (round(value, 2) for value in each.box)
+            rows.append([*frame, *about, *box, *(seconds.get(track) for seconds in times)])
         started = True
-        write(text.getvalue().replace("\r\n", "\n"))  # With this line end, csv quotes both characters.
+        write(csv_bytes(rows).decode().replace("\r\n", "\n"))  # Windows' standard output adds its own.
 
     with json_writer(target, as_array=False, live=live) as write:
         yield add
 
 
-def _cell(text: str) -> str:
-    """Make text fit for UTF-8, and keep a spreadsheet from running it as a formula."""
-    return "'" * text.startswith(tuple("=+-@\t\r")) + text.encode(errors="backslashreplace").decode()
+def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
+    """Format rows as CSV. Text that a spreadsheet would run as a formula gets a quote in front."""
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell for cell in row]
+        for row in rows
+    )
+    return text.getvalue().encode(errors="backslashreplace")
 
 
 def label_rows(result: Result, clipped: bool) -> np.ndarray:

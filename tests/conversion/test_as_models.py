@@ -140,7 +140,9 @@ def test_the_commands_take_it(suffix, here):
     assert next(scores) == next(scores) > 0
 
 
-def test_the_rows_are_best_first_and_each_image_has_its_limit(here):
+@pytest.mark.parametrize("kind", ["default", "greedynms"])
+def test_the_rows_are_best_first_and_each_image_has_its_limit(kind, here):
+    Path("toy.cfg").write_text(f"{toy.CFG}nms_kind={kind}")
     export("m.onnx", "--nms", "--max-objects", "5", "--labelmap", "labels.txt")
     assert Path("labels.txt").read_text() == "000 red\n001 green\n002 blue\n"
     crowd = toy.picture([(cell % 3, cell % 4, cell // 4) for cell in range(16)])
@@ -153,6 +155,20 @@ def test_the_rows_are_best_first_and_each_image_has_its_limit(here):
     assert rows_of(images[:1])[0].shape == (0, 7)
     expected = Detector("toy.cfg", "toy.weights").detect(crowd[..., ::-1], max_objects=5)
     assert_same(Detector("m.onnx").detect(crowd[..., ::-1]), expected, size=64)
+
+
+@pytest.mark.parametrize("flags", ["", "--opset 19", "--iou-thresh 0"])
+def test_a_file_with_few_objects_has_the_cfgs_kind_of_nms(flags, here):
+    cfg = toy.CFG.replace("anchors=16,16", "anchors=52,16")  # Neighbours then overlap by 0.53.
+    row, counts = toy.picture([(0, 1, 1), (0, 2, 1), (1, 0, 3)])[..., ::-1].copy(), []
+    row[:, 32:] = row[:, 32:] // 255 * 240
+    for kind in "default", "greedynms", "diounms\nbeta_nms=2":
+        Path("toy.cfg").write_text(f"{cfg}nms_kind={kind}")
+        assert not export("m.onnx", "--nms", "--max-objects", "4", *flags.split()).stderr
+        expected = Detector("toy.cfg", "toy.weights").detect(row, nms=0 if "iou" in flags else None)
+        assert_same(Detector("m.onnx").detect(row), expected, size=64)
+        counts.append(len(expected))
+    assert counts == ([3, 3, 3] if "iou" in flags else [2, 3, 2])
 
 
 def test_a_flag_is_applied_or_refused(here):

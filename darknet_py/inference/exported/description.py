@@ -50,8 +50,10 @@ class Description(NamedTuple):
             inputs = width, height, channels, len(names), bool(given["letterbox"])
             tiles = "tiles" in metadata, int(metadata.get("tiles", {}).get("largest_object", 0))
             iou, most = float(nms["iou"]) if "iou" in nms else None, int(nms.get("max_objects") or 0)
-            inside = iou, float(nms.get("thresh", 0)), most or None
-            signature = Signature(*inputs, nms["kind"], float(nms["beta"]), *tiles, *inside)
+            signature = Signature(*inputs, nms["kind"], float(nms["beta"]), *tiles, nms_inside=iou)
+            signature = signature._replace(
+                thresh_inside=float(nms.get("thresh", 0)), max_objects_inside=most or None
+            )
             trained_on = Provenance.from_json(metadata.get("trained_on", UNKNOWN.as_json()), path)
             return cls(signature, names, trained_on)
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):

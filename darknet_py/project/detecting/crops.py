@@ -9,7 +9,7 @@ import cv2
 from darknet_py.dataset.images import write_image
 from darknet_py.errors import FileError
 from darknet_py.inference.feeds import Input
-from darknet_py.inference.results import FrameResult, Track
+from darknet_py.inference.results import Detection, FrameResult, Track
 from darknet_py.inference.sources import drawing_paths
 from darknet_py.system.atomic import make_folder
 
@@ -33,7 +33,9 @@ class CropWriter:
         result, stem = found.result.in_true_shape(), self._stems[found.source]  # type: ignore[index]
         stem += f"_frame{found.frame_id:06}" * (found.seconds is not None)
         assert result.pixels is not None
-        objects = result.tracks(found.names) if found.tracks else result.detections(found.names)
+        objects: Sequence[Track | Detection] = (
+            result.tracks(found.names) if found.tracks else result.detections(found.names)
+        )
         for number, each in enumerate(objects, 1):
             if not (pixels := each.box.crop(result.pixels[..., :3])).size:  # The box lies outside the image.
                 continue
