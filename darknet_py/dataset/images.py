@@ -7,20 +7,19 @@ reduced scale, and tells of lost data where other decoders fill in grey.
 import os
 import re
 import stat
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from io import BufferedReader, BytesIO
 from pathlib import Path
-from typing import IO
 
 import cv2
 import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin
 
+from darknet_py.dataset.orientation import SIDEWAYS, orientation_of, turned_upright
 from darknet_py.errors import FileError
 from darknet_py.formats import outputs
 from darknet_py.formats.limits import LARGEST_IMAGE_FILE, MOST_PIXELS
@@ -47,7 +46,6 @@ _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _LOST_DATA = re.compile("premature end of data segment|bad Huffman code|instead of RST")
 _LONG_RUN = bytes(256)
-_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations.
 _BACKGROUND = (128, 128, 128)  # As around a letterbox. Both black and white objects show on it.
 _NEARLY_BLACK = 16  # Where 12 bits of data in a 16-bit file end up.
 _DAMAGED = "this image is cut short or damaged. Copy or download it again."
@@ -77,14 +75,14 @@ File = Path | Encoded
 def image_size(path: File) -> tuple[int, int]:
     """The width and height of what ``read_image`` gives, from the header alone."""
     width, height, orientation = stored_shape(path)
-    return (height, width) if orientation in _SIDEWAYS else (width, height)
+    return (height, width) if orientation in SIDEWAYS else (width, height)
 
 
 def stored_shape(path: File) -> tuple[int, int, int]:
     """The width and height before any turn, and the EXIF orientation."""
     with _opened(path) as image:
         width, height = image.size
-        orientation = _orientation(image)
+        orientation = orientation_of(image)
         if isinstance(image, TiffImagePlugin.TiffImageFile):
             # Whether ``size`` is already turned depends on Pillow's version.
             tags = image.tag_v2
@@ -106,7 +104,7 @@ def image_digest(path: Path) -> str:
     with _opened(path) as image:
         if image.format in ("JPEG", "MPO") and image.fp:  # Decoding is slow, so the coded pixels stand in.
             tables = getattr(image, "quantization", None)
-            return digest_of(repr((image.size, _orientation(image), tables)).encode() + image.fp.read())
+            return digest_of(repr((image.size, orientation_of(image), tables)).encode() + image.fp.read())
     pixels = read_image(path)
     return digest_of(repr(pixels.shape).encode() + pixels.tobytes())
 
@@ -137,13 +135,13 @@ def read_image(
     if channels not in _MODES:
         raise FileError(path, f"an image has 1, 3 or 4 channels, but the cfg has channels={channels}.")
     with _opened(path) as image:
-        orientation, pixels = _orientation(image), None
+        orientation, pixels = orientation_of(image), None
         if image.format in ("JPEG", "MPO"):
-            least = at_least and (at_least[::-1] if orientation in _SIDEWAYS else at_least)
+            least = at_least and (at_least[::-1] if orientation in SIDEWAYS else at_least)
             pixels = _decode_jpeg(path, image, channels, least or image.size)
         if pixels is None:
             pixels = _decode(path, image, channels, channels < 4 if composite is None else composite)
-        return _upright(pixels, orientation)
+        return turned_upright(pixels, orientation)
 
 
 def pixels_of(image: Image.Image, channels: int) -> np.ndarray:
@@ -152,7 +150,7 @@ def pixels_of(image: Image.Image, channels: int) -> np.ndarray:
     if channels not in _MODES or not image.width * image.height:
         raise FileError(name, f"it must have pixels, and the cfg 1, 3 or 4 channels. It has {channels}.")
     try:
-        return _upright(_decode(name, ImageOps.exif_transpose(image), channels, channels < 4), 1)
+        return turned_upright(_decode(name, ImageOps.exif_transpose(image), channels, channels < 4), 1)
     except (
         OSError,
         ValueError,
@@ -222,39 +220,6 @@ def _why_unknown(start: bytes) -> str:
         if re.match(pattern, start, re.DOTALL) and b"avif" not in start:
             return f"this image is {name}, which is not read. Save it as JPEG or PNG."
     return f"this is not an image in a known format, or is damaged. Use: {', '.join(_FORMATS)}."
-
-
-def _orientation(image: ImageFile.ImageFile) -> int:
-    """The EXIF turn that is left to us. A TIFF has none, since Pillow turns it while loading."""
-    exif = Image.Exif()
-    with suppress(SyntaxError, ValueError, OSError, struct.error):  # Viewers too ignore a broken EXIF.
-        late = image.format == "PNG" and "exif" not in image.info and image.fp
-        exif.load(_png_exif(late) if late else image.info.get("exif", b""))
-        return exif.get(ExifTags.Base.Orientation, 1)
-    return 1
-
-
-def _png_exif(file: IO[bytes]) -> bytes:
-    """Find a PNG's eXIf chunk. Where that follows the pixels, Pillow finds it only by decoding them."""
-    start, kind = 8, b""
-    while kind != b"IEND":
-        file.seek(start)
-        length, kind = struct.unpack(">I4s", file.read(8))
-        if kind == b"eXIf":
-            return file.read(min(length, LARGEST_IMAGE_FILE))
-        start += length + 12
-    return b""
-
-
-def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    pixels = pixels.reshape(*pixels.shape[:2], -1)
-    if orientation in _SIDEWAYS:
-        pixels = pixels.transpose(1, 0, 2)
-    if orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    if orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
-    return np.ascontiguousarray(pixels)
 
 
 def _decode_jpeg(

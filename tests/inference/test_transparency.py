@@ -69,7 +69,7 @@ def test_an_alpha_of_zero_everywhere_is_opaque_and_a_fourth_channel_is_kept():
 
 def test_an_image_is_known_by_what_it_shows():
     Image.fromarray(RGBA).save("a.webp", lossless=True)
-    Path("copy.png").write_bytes(_content(Path("a.webp")))
+    Path("copy.png").write_bytes(_content(Path("a.webp"), "copy.png"))
     Image.fromarray(np.dstack([RGBA[..., :3], 255 - RGBA[..., 3]])).save("other.png")
     source, copy, other = (image_digest(Path(name)) for name in ("a.webp", "copy.png", "other.png"))
     assert source == copy != other

@@ -146,7 +146,11 @@ def test_detect_from_python_tracks_counts_and_stops():
         "toy.cfg", write_clip("a.avi"), "toy.weights", zones=[(0, 0, 1, 1)], callbacks=[seen.append]
     )
     assert [each.frame_id for each in seen] == list(range(1, 22)) and seen[0].tracks[0].track_id == 1
-    assert summary.counts == {"a.avi": seen[-1].counts} and not list(Path().glob("predictions*"))
+    zones = [each.counts["zones"][0] for each in seen]
+    times = {number: seconds for zone in zones for number, seconds in zone["seconds"].items()}
+    assert len(times) == zones[-1]["entered"]["red"] > 1
+    assert summary.counts == {"a.avi": {"lines": [], "zones": [zones[-1] | {"seconds": times}]}}
+    assert not list(Path().glob("predictions*"))
     summary = detect(
         "toy.cfg",
         ["images", "a.avi"],
