@@ -3,10 +3,12 @@
 import random
 from collections import defaultdict
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from darknet_py import DarknetError, Project, compare, detect, evaluate, export
+from darknet_py.evaluation import gap
 from darknet_py.inference.predictor import Predictor
 from tests.inference import toy
 from tests.project.world import dataset, init, label_file, labels, photo, seed_of, side, train, write_toy
@@ -111,9 +113,20 @@ class World:
         self.score(set.union(*map(self.seen.get, projects)), lambda: compare(projects))
 
     def score(self, seen, work):
+        def sample_apart(*arguments):
+            """The training images that are scored for comparison must all have been seen."""
+            first = len(self.scored)
+            fit = score_sample(*arguments)
+            assert set(self.scored[first:]) <= seen
+            del self.scored[first:]
+            return fit
+
         self.scored.clear()
+        score_sample = gap._score
         try:
-            work()
+            with patch.object(gap, "_score", sample_apart):
+                result = work()
+            assert not getattr(result, "gap", None) or result.images == len(self.scored)
         except DarknetError as error:
             assert any(words in str(error) for words in ("been trained on", "valid"))
         assert not seen & set(self.scored)
