@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from darknet_py.dataset import seen
 from darknet_py.runtime import pretrained
 from darknet_py.runtime.devices import usable_gpus
 
@@ -44,6 +45,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(part in item.nodeid for part in SLOW):
             item.add_marker("slow")
+
+
+@pytest.fixture(autouse=True)
+def own_history(request, tmp_path_factory, monkeypatch):
+    """Two tests may train the very same weights, and must not learn of each other's images from the cache."""
+    name = hashlib.sha256(request.node.nodeid.encode()).hexdigest()[:16]
+    monkeypatch.setattr(seen, "cache_root", lambda: tmp_path_factory.getbasetemp() / "histories" / name)
 
 
 @pytest.fixture(scope="session")
