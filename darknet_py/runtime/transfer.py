@@ -82,6 +82,15 @@ def predictors(architecture: Architecture) -> dict[int, Head]:
     return {source.index: head for source, head in fed if isinstance(source.layer, Convolutional)}
 
 
+def is_anchor_free(head: Head) -> bool:
+    """Whether a cell has one box of any shape, as in YOLOX, so that its anchor is only a unit of size."""
+    return _has_plain_sizes(head) and len(head.slots) == 1
+
+
+def _has_plain_sizes(head: Head) -> bool:
+    return isinstance(head, Yolo) and not head.new_coords
+
+
 def _with_weights(architecture: Architecture) -> list[Node]:
     return [node for node in architecture.nodes if node.parameters]
 
@@ -93,14 +102,25 @@ def _kept_layers(
     new_heads, old_heads = predictors(target), predictors(donor.architecture)
     for node, (old, arrays) in zip(_with_weights(target), donor.layers(), strict=False):
         new_head, old_head = new_heads.get(node.index), old_heads.get(old.index)
-        if new_head and old_head:
-            arrays = _for_other_scale_x_y(arrays, old_head, new_head)
-        if node.parameters == old.parameters and not (new_head and old_head and carried):
+        if not (new_head and old_head):
+            if node.parameters != old.parameters:
+                return
             yield node.index, arrays
-        elif not (new_head and old_head and _same_inputs(node, old)):
+        elif not _same_inputs(node, old):
             return
-        elif (new_head.section, len(new_head.slots)) == (old_head.section, len(old_head.slots)):
-            yield node.index, _for_other_classes(arrays, new_head, carried)
+        elif adapted := _for_other_head(arrays, old_head, new_head, carried):
+            yield node.index, adapted
+
+
+def _for_other_head(arrays: Arrays, old: Head, new: Head, carried: dict[int, int]) -> Arrays | None:
+    """Adapt the filters that feed a head. Returns None if they cannot serve the new one."""
+    arrays, slots = _for_other_scale_x_y(arrays, old, new), len(old.slots)
+    if is_anchor_free(old) and _has_plain_sizes(new) and "scale" not in arrays:
+        arrays, slots = _for_other_anchors(arrays, old, new), len(new.slots)
+    if not carried and slots * old.entries == len(new.slots) * new.entries:
+        return arrays
+    fits = (new.section, len(new.slots)) == (old.section, slots)
+    return _for_other_classes(arrays, new, carried) if fits else None
 
 
 def _same_inputs(first: Node, second: Node) -> bool:
@@ -115,6 +135,14 @@ def _for_other_scale_x_y(arrays: Arrays, old: Head, new: Head) -> Arrays:
     factors = np.ones((len(old.slots), old.entries), np.float32)
     factors[:, :2] = old.scale_x_y / new.scale_x_y
     return {name: values * factors.ravel() for name, values in arrays.items()}
+
+
+def _for_other_anchors(arrays: Arrays, old: Head, new: Head) -> Arrays:
+    """Copy the one anchor's filters for each new anchor, with biases that leave the boxes as they were."""
+    copies = {name: np.tile(values, len(new.slots)) for name, values in arrays.items()}
+    shifts = np.zeros((len(new.slots), old.entries), np.float32)
+    shifts[:, 2:4] = np.log(old.anchor_sizes[list(old.slots)] / new.anchor_sizes[list(new.slots)])
+    return copies | {"bias": copies["bias"] + shifts.ravel()}
 
 
 def _for_other_classes(arrays: Arrays, head: Head, carried: dict[int, int]) -> Arrays:

@@ -25,6 +25,7 @@ def head_keys(base: Architecture, classes: int, anchors: HeadAnchors | None) -> 
             keys[node.index] |= anchor_keys(anchors.sizes)
             if mask := anchors.masks.get(node.index):
                 keys[node.index]["mask"] = ",".join(map(str, mask))
+                keys[node.sources[0]]["filters"] = len(mask) * (node.head.box_entries + 1 + classes)
     return keys
 
 
