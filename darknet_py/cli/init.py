@@ -20,8 +20,9 @@ from darknet_py.formats.project import RECORD
 )
 @click.option("--weights", type=PATH, metavar="FILE", help="Start from these, in place of a download.")
 @click.option(
-    "--from", "earlier", type=PATH, metavar="PROJECT", help="Go on from this project's trained model."
+    "--from", "earlier", type=PATH, metavar="PROJECT", help="Go on from this project, or a published model."
 )
+@click.option("--keep", multiple=True, metavar="A,B", help="Go on detecting these of the start's classes.")
 @click.option("--classes", multiple=True, metavar="A,B", help="Keep only these classes, in this order.")
 @click.option("--rename", multiple=True, metavar="OLD=NEW", help="Rename a class, or merge it into another.")
 @options.size_option

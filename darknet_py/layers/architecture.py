@@ -79,6 +79,11 @@ class Architecture:
         return [node for node in self.nodes if isinstance(node.layer, Head)]
 
     @property
+    def trained_heads(self) -> list[Node]:
+        """The heads that are not frozen for ``kept_classes``."""
+        return [node for node in self.heads if not self.net.kept_classes or node.index > self.frozen_layers]
+
+    @property
     def states_max(self) -> bool:
         """Whether the cfg itself limits the boxes in a training image."""
         return "max" in self.heads[-1].section.entries

@@ -38,6 +38,7 @@ class NetOptions(Options):
 
     policy: Policy = trained("constant")
     burn_in: int = trained(0, minimum=0)
+    ease_in: int = trained(0, minimum=0)  # Ours. The rate rises over these iterations, however short the run.
     power: float = trained(4.0, minimum=0)
     steps: tuple[int, ...] = trained(())
     scales: tuple[float, ...] = trained((), minimum=0)
@@ -59,9 +60,12 @@ class NetOptions(Options):
     cutmix: bool = trained(False)
     mosaic_bound: bool = trained(False)
     close_mosaic: float = trained(0.0, minimum=0, maximum=1)  # Ours. The last share of a run has no mixing.
+    # Ours. Batch norm's rolling statistics are a mean over at most this share of the run; 0 for no limit.
+    rolling_share: float = trained(0.0, minimum=0, maximum=1)
     shuffle: bool = trained(False)  # Ours. Each pass shows every image once.
     cpu_half: bool = trained(False)  # Ours. On a CPU, precision auto trains in half.
     tight_best: bool = trained(False)  # Ours. The best weights are also judged by how tight their boxes are.
+    kept_classes: tuple[int, ...] = trained((), minimum=0)  # Ours. Those that frozen heads detect.
     save_early: tuple[int, ...] = trained((), minimum=1)  # Ours. Iterations whose weights review also runs.
     resize_step: int = trained(32, minimum=1)
     max_chart_loss: float = trained(20.0, above=0)

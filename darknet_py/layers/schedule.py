@@ -1,4 +1,4 @@
-"""What changes with the iteration: the learning rate and the strength of DropBlock."""
+"""What changes with the iteration: the learning rate, batch norm's pace and the strength of DropBlock."""
 
 import math
 from dataclasses import dataclass
@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from darknet_py.layers.net_options import NetOptions
+from darknet_py.ops.normalization import ROLLING_RATE
 
 _RAMP_END = 0.85  # As a share of max_batches.
+_FEWEST_AVERAGED = 5  # Iterations. The statistics of fewer are too noisy.
 
 
 @dataclass
@@ -37,6 +39,21 @@ class Schedule:
             return net.max_batches
         share = (iteration - self.start) / max(self.end - self.start, 1)
         return self.reached + share * (net.max_batches - self.reached)
+
+    def rate(self, net: NetOptions, iteration: int) -> float:
+        """Return the learning rate of one of the run's iterations."""
+        eased = min(iteration / net.ease_in, 1) if net.ease_in else 1
+        return eased * learning_rate(net, self.position(net, iteration))
+
+    def rolling_gain(self, net: NetOptions, updates: int) -> float:
+        """Return how many times further than in Darknet the rolling statistics move in an iteration.
+
+        ``updates`` is the number of times that the iteration's forward passes move one statistic.
+        """
+        if not net.rolling_share:
+            return 1.0
+        rate = 1 / max(round(net.rolling_share * self.last(net)), _FEWEST_AVERAGED)
+        return max(rate / (1 - (1 - ROLLING_RATE) ** updates), 1.0)
 
     def iteration_at(self, net: NetOptions, position: int) -> int:
         """Return the first iteration that reaches a position, or 0 if the latest fit was past it."""

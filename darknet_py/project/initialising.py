@@ -27,6 +27,7 @@ from darknet_py.project.recipe.base import choose_base, continued_base
 from darknet_py.project.recipe.budget import fitted_to
 from darknet_py.project.recipe.draft import Draft, InitOptions
 from darknet_py.project.recipe.geometry import size_warning
+from darknet_py.project.recipe.keeping import asked_to_keep, keeping
 from darknet_py.runtime.devices import open_backend
 from darknet_py.system.commands import command_words, machine_flags
 from darknet_py.training.backup import Backup
@@ -44,6 +45,7 @@ def init(
     earlier: PathLike | None = None,
     classes: str | Iterable[str] | None = None,
     rename: Mapping[str, str] | None = None,
+    keep: str | Iterable[str] | None = None,
     size: Size | None = None,
     tile: bool | None = None,
     time: str | float | None = None,
@@ -54,9 +56,10 @@ def init(
 ) -> Project:
     """Make a project in the folder ``out`` from one dataset or several, and choose how it is trained.
 
-    The keywords are the command's flags. ``earlier`` is its --from: a project whose trained model to go on
+    The keywords are the command's flags. ``earlier`` is its --from: a project or a published model to go on
     from. ``time`` is the budget for training, as text such as ``"20m"`` or in seconds. ``rename`` maps old
-    class names to new ones, and ``classes`` then keeps only those that it names, in its order.
+    class names to new ones, and ``classes`` then keeps only those that it names, in its order. ``keep`` names
+    classes of the starting model that the new one is to detect as well, with no labels.
     """
     began, project = perf_counter(), Project(as_path("out", out))
     several = isinstance(datasets, Iterable) and not isinstance(datasets, str | bytes)
@@ -68,7 +71,7 @@ def init(
     if not sources:
         raise ArgumentError("Give at least one dataset.")
     if earlier and model:
-        raise ArgumentError("--from keeps the earlier project's network, so it cannot go with --model.")
+        raise ArgumentError("--from keeps the earlier model's network, so it cannot go with --model.")
     if not (isinstance(seed, Integral) and 0 <= seed < 2**31):
         raise ArgumentError(f"seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}.")
     if tile not in (None, True, False) or skip_bad not in (True, False):
@@ -76,7 +79,7 @@ def init(
     for given in filter(None, (model, weights)):
         if given.resolve() in ((project / name).resolve() for name in (CFG, START)):
             raise FileError(given, "init writes this file. Copy it elsewhere, or give another --out.")
-    choice = ClassChoice.of(classes, rename)
+    choice, kept = ClassChoice.of(classes, rename), asked_to_keep(keep)
     seconds = None if time is None else as_seconds(time)
     asked = InitOptions(
         size=None if size is None else as_size(size), tile=tile, seed=int(seed), precision=precision
@@ -89,18 +92,23 @@ def init(
             if earlier
             else choose_base(model, weights, backend.name != "cpu")
         )
-        base = base.renamed(choice.renamed)
+        base = (base.downloaded() if kept else base).renamed(choice.renamed)
         if asked.size:
             base.architecture.resized(*asked.size)  # A size that does not fit is refused before any copying.
-        start = Start(base.published, earlier and relative_to(project.folder, earlier), base.provenance())
+        parent = Project(base.cfg.parent) if base.continued else None
+        start = Start(
+            base.published, parent and relative_to(project.folder, parent.folder), base.provenance()
+        )
+        with _without_repeated_warnings():
+            base = keeping(base, kept, stage / "keeping.cfg") if kept else base
         dataset, record = assemble(
-            sources, project, old, stage, start, asked.seed, skip_bad, choice, earlier and Project(earlier)
+            sources, project, old, stage, start, asked.seed, skip_bad, choice, parent, base.kept
         )
         check_way(project, old, record)
         with _without_repeated_warnings():
             draft = Draft(stage, base, dataset, asked, backend)
             draft, budget = fitted_to(seconds, draft, began) if seconds else (draft, None)
-            outdated = bool(earlier) or _meaning(project) != _meaning(stage)
+            outdated = base.continued or _meaning(project) != _meaning(stage)
         for warning in filter(None, (size_warning(draft.boxes), base.forgetting(dataset.classes.names))):
             log.warning("%s", warning)
         if budget:

@@ -16,7 +16,7 @@ from darknet_py.formats.limits import MOST_VALUES
 from darknet_py.formats.weights import open_weights, write_weights
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.head import Candidates
-from darknet_py.layers.schedule import Schedule, dropblock_ramp, learning_rate
+from darknet_py.layers.schedule import Schedule, dropblock_ramp
 from darknet_py.layers.signature import Signature
 from darknet_py.ops.backend import Program
 from darknet_py.ops.render import Scenes
@@ -177,8 +177,8 @@ class Model:
         seen = completed * net.images_per_iteration + first_image + images
         counters = [self.seed, completed & _LARGEST_COUNTER, first_image, min(seen, _LARGEST_COUNTER)]
         corrections = [1 / (1 - beta ** (completed + 1)) for beta in (net.b1, net.b2)]
-        before, after = (self.schedule.position(net, each) for each in (completed, completed + 1))
-        values = [learning_rate(net, after), dropblock_ramp(net, before), *corrections]
+        ramp = dropblock_ramp(net, self.schedule.position(net, completed))
+        values = [self.schedule.rate(net, completed + 1), ramp, *corrections]
         return {self.clock.counters: np.array(counters, np.uint32), self.clock.values: np.array(values)}
 
 

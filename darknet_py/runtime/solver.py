@@ -1,6 +1,7 @@
 """One iteration of training: the mini-batches, the update, and the running average of the weights."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +14,6 @@ from darknet_py.errors import DarknetError, OutOfMemory
 from darknet_py.formats.limits import MOST_VALUES
 from darknet_py.layers.convolutional import Convolutional
 from darknet_py.layers.nodes import Node
-from darknet_py.layers.schedule import learning_rate
 from darknet_py.ops.backend import Program
 from darknet_py.ops.render import Scenes
 from darknet_py.ops.tensor import Shape, Tensor
@@ -46,6 +46,7 @@ class Solver:
         self.model, self.net, self.nodes = model, architecture.net, architecture.nodes
         self.averaging = False
         self._untrained = untrained_layers(architecture)
+        self._most_sharing = max(Counter(node.owner for node in self.nodes).values())
         # With ``averaging`` and the model, these are all that a resumed run needs.
         self.buffers = {
             "gradients": model.parameters.gradients,
@@ -72,13 +73,12 @@ class Solver:
                     reports = self._accumulate_all(request, images, truth)
                     loss = sum(head.cost for report in reports for head in report) / len(heads) / len(images)
                     if math.isfinite(loss):
+                        self._hasten_statistics()
                         self._update(len(images))
             except OutOfMemory as error:
                 footprint = self._footprint(request)
                 raise advised(error, footprint.bytes_for(size), footprint.advice) from None
-        return StepReport(
-            loss, learning_rate(self.net, model.schedule.position(self.net, model.iteration)), reports
-        )
+        return StepReport(loss, model.schedule.rate(self.net, model.iteration), reports)
 
     def request(self, shape: Shape, boxes: int = 0) -> Request:
         """The next iteration's request for a mini-batch of this shape."""
@@ -148,6 +148,14 @@ class Solver:
             HeadReport(node, node.head.cost(sums), sums)
             for node, sums in zip(model.architecture.heads, totals, strict=True)
         ]
+
+    def _hasten_statistics(self) -> None:
+        """Lengthen this iteration's move of the rolling statistics, as ``rolling_share`` asks."""
+        gain = self.model.schedule.rolling_gain(self.net, self.net.subdivisions * self._most_sharing)
+        if gain > 1:
+            rolling, before = self.model.parameters.rolling, self._rolling_before
+            move = [ops.Copy(before, rolling, -1.0, True), ops.Copy(rolling, rolling, gain)]
+            self._run(("hasten", gain), lambda: [*move, ops.Copy(before, rolling, 1.0, True)])
 
     def _update(self, batch: int) -> None:
         model, net = self.model, self.net

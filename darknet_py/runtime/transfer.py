@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +15,14 @@ from darknet_py.layers.head import Head
 from darknet_py.layers.nodes import Node
 from darknet_py.layers.yolo import Yolo
 from darknet_py.plan.parameters import fit_file, read_arrays, starting_values
+from darknet_py.runtime.pretrained import coco_names, find_weights
 from darknet_py.system.atomic import atomic_writer
 
 Arrays = dict[str, np.ndarray]  # One layer's, by name.
 
 _OBJECTNESS = -4.0  # A logit. Few cells hold an object, and a head that starts at a half spends long on that.
 _NEW_CLASS_LOGIT = -4.0  # A new class starts with a low score everywhere, so it adds no false boxes.
+_NEVER_LOGIT = -12.0  # For a class that a head leaves to other heads.
 _DAMPING = 0.1  # Of a new head's random weights, so that its biases decide at first.
 
 
@@ -38,6 +40,16 @@ class SourceWeights:
         with open_weights(path) as file:
             fit = fit_file(architecture, file, partial=True)
             return cls(architecture, path, read_arrays(file, fit, fresh=False))
+
+    @classmethod
+    def published(cls, name: str) -> "SourceWeights":
+        """Read a published model's weights, which are downloaded if need be."""
+        return replace(cls.read(Architecture.load(name), find_weights(name)), names=coco_names())
+
+    def fills(self, target: Architecture) -> bool:
+        """Whether these are weights for every layer of the network."""
+        theirs = [(node.index, node.parameters) for node in _with_weights(target)]
+        return [(node.index, node.parameters) for node, _ in self.layers()] == theirs
 
     def layers(self) -> Iterator[tuple[Node, Arrays]]:
         for node in _with_weights(self.architecture):
@@ -66,6 +78,8 @@ def write_start(
     def arrays() -> Iterator[np.ndarray]:
         for node in nodes:
             values = kept.get(node.index) or _new_layer(target, node, heads.get(node.index), seed)
+            if target.net.kept_classes and node.index in heads:
+                values = _with_own_classes(values, target, node)
             yield from (values[each.name].transpose(each.file_axes) for each in node.parameters)
 
     with atomic_writer(path) as file:
@@ -100,6 +114,8 @@ def _kept_layers(
 ) -> Iterator[tuple[int, Arrays]]:
     """Yield the layers to keep, pairing them in order until a pair differs in more than its classes."""
     new_heads, old_heads = predictors(target), predictors(donor.architecture)
+    knows_some = carried.keys() - set(target.net.kept_classes)
+    logit = _NEW_CLASS_LOGIT if knows_some else _class_logit(target)
     for node, (old, arrays) in zip(_with_weights(target), donor.layers(), strict=False):
         new_head, old_head = new_heads.get(node.index), old_heads.get(old.index)
         if not (new_head and old_head):
@@ -108,19 +124,24 @@ def _kept_layers(
             yield node.index, arrays
         elif not _same_inputs(node, old):
             return
-        elif adapted := _for_other_head(arrays, old_head, new_head, carried):
+        elif adapted := _for_other_head(arrays, old_head, new_head, carried, logit):
             yield node.index, adapted
 
 
-def _for_other_head(arrays: Arrays, old: Head, new: Head, carried: dict[int, int]) -> Arrays | None:
-    """Adapt the filters that feed a head. Returns None if they cannot serve the new one."""
+def _for_other_head(
+    arrays: Arrays, old: Head, new: Head, carried: dict[int, int], logit: float
+) -> Arrays | None:
+    """Adapt the filters that feed a head, or return None if they cannot serve the new one.
+
+    ``logit`` is the score with which a class starts if it is not ``carried``.
+    """
     arrays, slots = _for_other_scale_x_y(arrays, old, new), len(old.slots)
     if is_anchor_free(old) and _has_plain_sizes(new) and "scale" not in arrays:
         arrays, slots = _for_other_anchors(arrays, old, new), len(new.slots)
     if not carried and slots * old.entries == len(new.slots) * new.entries:
         return arrays
     fits = (new.section, len(new.slots)) == (old.section, slots)
-    return _for_other_classes(arrays, new, carried) if fits else None
+    return _for_other_classes(arrays, new, carried, logit) if fits else None
 
 
 def _same_inputs(first: Node, second: Node) -> bool:
@@ -145,20 +166,35 @@ def _for_other_anchors(arrays: Arrays, old: Head, new: Head) -> Arrays:
     return copies | {"bias": copies["bias"] + shifts.ravel()}
 
 
-def _for_other_classes(arrays: Arrays, head: Head, carried: dict[int, int]) -> Arrays:
+def _for_other_classes(arrays: Arrays, head: Head, carried: dict[int, int], logit: float) -> Arrays:
     """Rebuild a head's filters, keeping those for boxes, objectness and the ``carried`` classes."""
     shared, result = head.box_entries + 1, {}
     new_places, old_places = (
         [*range(shared), *(shared + each for each in ids)] for ids in (carried, carried.values())
     )
     for name, old in arrays.items():
-        fill = {"bias": _NEW_CLASS_LOGIT if carried else _class_logit(head), "scale": 1, "variance": 1}.get(
-            name, 0
-        )
+        fill = _blank(name, logit)
         new = np.full((*old.shape[:3], len(head.slots), head.entries), fill, np.float32)
         new[..., new_places] = old.reshape(*new.shape[:4], -1)[..., old_places]
         result[name] = new.reshape(*old.shape[:3], -1)
     return result
+
+
+def _with_own_classes(arrays: Arrays, target: Architecture, predictor: Node) -> Arrays:
+    """Leave only the kept classes to a frozen head, and only the others to a head that is trained."""
+    head = predictors(target)[predictor.index]
+    kept = np.isin(np.arange(head.classes), target.net.kept_classes)
+    others = ~kept if predictor.index < target.frozen_layers else kept
+    silent = np.tile(np.append(np.zeros(head.box_entries + 1, bool), others), len(head.slots))
+    return {
+        name: np.where(silent, _blank(name, _NEVER_LOGIT), values).astype(np.float32)
+        for name, values in arrays.items()
+    }
+
+
+def _blank(name: str, logit: float) -> float:
+    """Return the value of each array of a filter that gives ``logit`` everywhere."""
+    return {"bias": logit, "scale": 1, "variance": 1}.get(name, 0)
 
 
 def _new_layer(target: Architecture, node: Node, head: Head | None, seed: int) -> Arrays:
@@ -168,9 +204,10 @@ def _new_layer(target: Architecture, node: Node, head: Head | None, seed: int) -
         arrays["weights"] *= _DAMPING
         bias = arrays["bias"].reshape(len(head.slots), head.entries)
         bias[:, head.box_entries] = _OBJECTNESS
-        bias[:, head.box_entries + 1 :] = _class_logit(head)
+        bias[:, head.box_entries + 1 :] = _class_logit(target)
     return arrays
 
 
-def _class_logit(head: Head) -> float:
-    return -math.log(max(head.classes - 1, 0.1))
+def _class_logit(target: Architecture) -> float:
+    """Return the score at which the classes that are to be learnt are equally likely."""
+    return -math.log(max(target.head.classes - len(target.net.kept_classes) - 1, 0.1))

@@ -62,6 +62,7 @@ class Settings:
     numbered_every: int | None = None  # In the place of the .data file's ``saveweights``.
     as_darknet: bool = False  # Files are found and labels read as Darknet does it, for ``detector train``.
     labelled_only: bool = False  # The mAP leaves out classes that have no label, as it does for a project.
+    score_start: bool = False  # The starting weights count for the best, as they do for a project.
     given: frozenset[str] = frozenset()  # The names of those that are not merely defaults.
 
     @classmethod
@@ -74,7 +75,8 @@ class Settings:
         if "time" in given:
             given["time"] = as_seconds(given["time"])
         scored = bool(in_project) and read_data(given["data"]).has("valid")
-        defaults: dict[str, Any] = {"map": scored, "labelled_only": bool(in_project)}
+        defaults: dict[str, Any] = dict.fromkeys(("labelled_only", "score_start"), bool(in_project))
+        defaults["map"] = scored
         if in_project and (in_project / RECORD).is_file():
             defaults["budget"] = record_of(in_project).budget
         return cls(**(defaults | given), given=frozenset(given))

@@ -2,16 +2,14 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from darknet_py.dataset.classes import ClassList
 from darknet_py.errors import FileError
-from darknet_py.layers.architecture import Architecture
 from darknet_py.plan.parameters import fit_weights
 from darknet_py.runtime.model import Model
-from darknet_py.runtime.pretrained import coco_names, find_weights, published_name
+from darknet_py.runtime.pretrained import published_name
 from darknet_py.runtime.solver import Solver
 from darknet_py.runtime.transfer import SourceWeights, write_start
 from darknet_py.training.backup import Backup
@@ -44,8 +42,7 @@ def load_weights(model: Model, settings: Settings, origin: Origin, names: Sequen
 
 
 def _load_published(model: Model, name: str, names: Sequence[str]) -> None:
-    donor = SourceWeights.read(Architecture.load(name), find_weights(name))
-    donor = replace(donor, names=coco_names())
+    donor = SourceWeights.published(name)
     with TemporaryDirectory(prefix="darknet-py-") as folder:
         path = Path(folder, "start.weights")
         carried = ClassList(list(names)).ids_in(donor.names)

@@ -89,6 +89,7 @@ class Trainer:
                 if early := self.validation.out_of_patience:
                     self.validation.end_early()
             self._stop_if_asked()
+            self.validation.warn_if_start_is_best()
             return TrainingResult(
                 self.checkpoints.paths(), self.history.records, self.history.best_map, early
             )

@@ -6,6 +6,7 @@ import math
 from darknet_py.dataset.findings import Findings
 from darknet_py.evaluation.metrics import Evaluation
 from darknet_py.evaluation.scoring import SCORING, tally_of
+from darknet_py.plan.parameters import fit_weights
 from darknet_py.runtime.model import Model
 from darknet_py.system.progress import Progress, listening
 from darknet_py.training.checkpoints import Checkpoints
@@ -38,21 +39,28 @@ class Validation:
         return self._history.scores_since_rise >= patience and job.model.iteration < job.timetable.last
 
     def catch_up(self) -> None:
-        """Do the scoring that an earlier run left undone. Call it before the first step."""
+        """Score the start, or what an earlier run left unscored. Call it before the first step."""
         job = self._job
         unscored = job.settings.map and self._history.best_map is None
         if unscored and job.comm.bcast(job.backup.weights("best").is_file()):
             earlier = self._score(self._earlier_best())
             self._history.best_map, self._history.best_fitness = earlier.map, _fitness(earlier)
+        elif unscored and job.settings.score_start and not self._history.records:
+            self._score_start()
         self.score_if_due()
 
     def score_if_due(self) -> None:
         if self.due:
             evaluation = self._score(self._job.model)
             best = self._history.add_map(evaluation.map, _fitness(evaluation))
-            saved = self._checkpoints.save(["best"] if best else [])
-            self._notify(Scored(self._job.model.iteration, evaluation, self._history.best_map or 0.0))
-            self._checkpoints.announce(saved)
+            self._save_and_tell(evaluation, best)
+
+    def warn_if_start_is_best(self) -> None:
+        job, best = self._job, self._job.backup.weights("best")
+        if not (job.comm.is_root and job.settings.score_start and best.is_file()):
+            return
+        if not fit_weights(job.model.architecture, best).header.seen:
+            log.warning("Training did not improve on the starting weights, so %s holds those.", best)
 
     def end_early(self) -> None:
         self._checkpoints.save_final()
@@ -66,6 +74,20 @@ class Validation:
             f"{count} scoring{'s' * (count > 1)}",
             count,
         )
+
+    def _score_start(self) -> None:
+        """Make the starting weights the best so far, unless they find nothing."""
+        if not _can_detect(self._job.model):
+            return
+        evaluation = self._score(self._job.model)
+        if best := evaluation.map > 0:
+            self._history.best_map, self._history.best_fitness = evaluation.map, _fitness(evaluation)
+        self._save_and_tell(evaluation, best)
+
+    def _save_and_tell(self, evaluation: Evaluation, best: bool) -> None:
+        saved = self._checkpoints.save(["best"] if best else [])
+        self._notify(Scored(self._job.model.iteration, evaluation, self._history.best_map or 0.0))
+        self._checkpoints.announce(saved)
 
     def _earlier_best(self) -> Model:
         """The folder's best weights, in a model that has the arena's room, and is gone by the first step."""
@@ -110,6 +132,13 @@ class Validation:
         self._notify(Progress(SCORING, own.done * total // own.total, total))
         if job.stop.signal is not None:  # A scheduler does not wait long, and the resumed run scores again.
             raise Interrupted(job.stop.signal, job.model.iteration, job.backup.folder)
+
+
+def _can_detect(model: Model) -> bool:
+    """Whether every batch norm has statistics. A new layer has none, and gives boxes at random."""
+    model.ensure_values()
+    variances = (model.parameters.of(node).get("variance") for node in model.architecture.nodes)
+    return all(model.backend.read(each).any() for each in variances if each)
 
 
 def _fitness(evaluation: Evaluation) -> float:

@@ -1,7 +1,8 @@
 import pytest
 
 from darknet_py.layers.architecture import Architecture
-from darknet_py.layers.schedule import learning_rate
+from darknet_py.layers.net_options import NetOptions
+from darknet_py.layers.schedule import Schedule, learning_rate
 from tests.networks import write_cfg
 
 # With learning_rate=0.5 and max_batches=100: the keys, and the rate at some iterations.
@@ -31,3 +32,10 @@ POLICIES = {
 def test_policy(keys, rates, tmp_path):
     net = Architecture.load(write_cfg(tmp_path, "head", learning_rate=0.5, max_batches=100, **keys)).net
     assert {iteration: learning_rate(net, iteration) for iteration in rates} == pytest.approx(rates)
+
+
+@pytest.mark.parametrize("end", [None, 10])
+def test_ease_in_counts_the_runs_own_iterations(end):
+    net = NetOptions(width=32, height=32, channels=3, learning_rate=0.1, max_batches=1000, ease_in=20)
+    rates = [Schedule(end=end).rate(net, iteration) for iteration in (1, 10, 20, 30)]
+    assert rates == pytest.approx([0.005, 0.05, 0.1, 0.1])

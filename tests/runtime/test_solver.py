@@ -81,6 +81,17 @@ def test_adam_trains_convolutions_and_decays_all_their_arrays(tmp_path):
     follow(write_cfg(tmp_path, MIXED, adam=1, B1=0.8, B2=0.95, eps=0.001), rule)
 
 
+@pytest.mark.parametrize(("max_batches", "rate"), [(1, 0.2), (200, 0.05), (10**4, 0.01)])
+def test_rolling_share_sets_how_far_the_statistics_move(device, tmp_path, max_batches, rate):
+    layers = "bn | bn stopbackward=1 | bn | head"
+    usual = changes(random_model(write_cfg(tmp_path, layers, max_batches=max_batches)), steps=1)
+    cfg = write_cfg(tmp_path, layers, max_batches=max_batches, rolling_share=0.1)
+    found = changes(random_model(cfg, device), steps=1)
+    gains = {key: rate / 0.01 if key[1] in ("mean", "variance") else 1 for key in usual}
+    assert worst_error(found, {key: gains[key] * change for key, change in usual.items()}) < 1e-3
+    assert not found[0, "variance"].any()
+
+
 def test_loss_scale_changes_nothing(tmp_path):
     follow(write_cfg(tmp_path, MIXED, loss_scale=128), sgd(rates={2: 3}))
 

@@ -79,3 +79,14 @@ def test_a_head_that_cannot_be_kept_starts_by_finding_little(start, layers, targ
 def test_a_network_with_nothing_in_common_is_refused(start):
     with pytest.raises(DarknetError, match="first layer does not fit"):
         start(f"bn | {head(2)}", f"bn filters=8 | {head(2)}")
+
+
+@pytest.mark.parametrize("anchors", ["5,2", "1,2,3,3,7,5"])
+def test_an_anchor_free_head_gives_the_same_boxes_under_other_anchors(start, anchors):
+    slots = len(sizes := np.array(anchors.split(","), float).reshape(-1, 2))
+    old, new, said = start(f"bn | {head(5, slots=1)}", f"bn | {head(2, slots)} anchors={anchors}")
+    assert said == "every layer from old.weights"
+    before, after = old.forward(IMAGES)[0][0], new.forward(IMAGES)[0].reshape(slots, 7, 8, 8)
+    for slot, size in zip(after, sizes, strict=True):
+        np.testing.assert_allclose(slot[[0, 1, 4]], before[[0, 1, 4]], rtol=1e-6)
+        np.testing.assert_allclose(np.exp(slot[2:4]).T * size, np.exp(before[2:4]).T * [3, 4], rtol=1e-5)

@@ -26,7 +26,7 @@ def edit(path, old, new):
     ("net", "head", "second_layer"),
     [
         ({"ema_alpha": 0.5, "subdivisions": 2}, {}, ""),
-        ({"adam": 1}, {}, ""),
+        ({"adam": 1, "rolling_share": 0.05}, {}, ""),
         ({"resize_step": 8, "dynamic_minibatch": 1}, {"random": 1}, ""),
         ({}, {}, "dont_update=5\n"),  # Its gradients pile up across the save.
     ],

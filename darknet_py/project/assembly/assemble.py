@@ -18,7 +18,7 @@ from darknet_py.formats.record import Record, Start
 from darknet_py.project.assembly.choosing import ClassChoice
 from darknet_py.project.assembly.copies import write_copies
 from darknet_py.project.assembly.holding_out import Sides
-from darknet_py.project.assembly.joining import join
+from darknet_py.project.assembly.joining import add_classes, join
 from darknet_py.project.assembly.mends import carry_mends
 from darknet_py.project.assembly.splits import choose_splits
 
@@ -35,10 +35,12 @@ def assemble(
     skip_bad: bool | None = None,
     choice: ClassChoice = ClassChoice(),  # noqa: B008
     earlier: Project | None = None,
+    unlabelled: Sequence[str] = (),
 ) -> tuple[Dataset, Record]:
     """Write the dataset of ``project``, whose present record is ``old``, into ``stage``.
 
-    ``earlier`` is the project that it goes on from, whose images keep their sides.
+    ``earlier`` is the project that it goes on from, whose images keep their sides. ``unlabelled`` are
+    classes that the model is to have, and that need no labels.
     """
     findings = Findings()
     related = {each.folder.resolve(): each for each in map(Project.owning, sources) if each}
@@ -62,7 +64,7 @@ def assemble(
         sides, how = choose_splits(datasets, before, start.trained_on, seed, findings)
         dataset.samples = _on_their_sides(dataset.samples, sides)
         dataset.notes += [how, *_counts(dataset.samples)]
-        _warn_of_classes(dataset, findings)
+        _warn_of_classes(dataset, add_classes(dataset, ClassList(list(unlabelled))).tolist(), findings)
         record = write_copies(dataset, project, stage, start, mended, findings)
     for note in dataset.notes:
         log.info("%s", note)
@@ -105,13 +107,15 @@ def _counts(samples: Sequence[Sample]) -> list[str]:
     return [f"Images {kind}: {count} of {len(samples)}." for kind, count in counts.items() if count]
 
 
-def _warn_of_classes(dataset: Dataset, findings: Findings) -> None:
+def _warn_of_classes(dataset: Dataset, unlabelled: list[int], findings: Findings) -> None:
     trained, validated = (
         {int(class_id) for sample in dataset.split(split) for class_id in sample.boxes[:, 0]}
         for split in ("train", "valid")
     )
     spellings = Counter(name.casefold() for name in dataset.classes)
     for class_id, name in enumerate(dataset.classes):
+        if class_id in unlabelled:
+            continue
         if class_id not in trained:
             findings.warn("Classes with no box in the training images, which cannot be learnt", name)
         elif validated and class_id not in validated:

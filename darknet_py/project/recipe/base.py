@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from darknet_py.dataset.classes import ClassList, some_of
 from darknet_py.dataset.seen import provenance_of
@@ -14,10 +15,21 @@ from darknet_py.formats.provenance import Provenance
 from darknet_py.formats.shipped import find_cfg, shipped
 from darknet_py.inference.names import own_names
 from darknet_py.layers.architecture import Architecture
-from darknet_py.runtime.pretrained import PUBLISHED, is_published, published_name
-from darknet_py.runtime.transfer import SourceWeights, predictors
+from darknet_py.runtime.pretrained import PUBLISHED, coco_names, is_published, published_name
+from darknet_py.runtime.transfer import SourceWeights, is_anchor_free, predictors
 
-_FOR_CPU, _LARGER, _FOR_GPU = "yolo-fastest-1.1", "yolo-fastest-1.1-xl", "yolov4-tiny"
+
+class Upgrade(NamedTuple):
+    """A larger model that takes the place of a default one if the budget is long enough."""
+
+    name: str
+    cost: float  # Of a step, in those of the default model.
+    iterations: int  # Both of these must still fit.
+    passes: int
+
+
+_FOR_CPU, _FOR_GPU = "yolo-fastest-1.1", "yolox-tiny"
+_UPGRADES = {_FOR_CPU: Upgrade("yolo-fastest-1.1-xl", 2, 600, 0), _FOR_GPU: Upgrade("yolox-s", 4, 2000, 30)}
 # These have no weights of their own, but their leading layers are those of a model that has.
 _RELATIVES = {"yolov4-tiny-3l": "yolov4-tiny", "yolov4-tiny-dropblock": "yolov4-tiny"}
 
@@ -27,11 +39,14 @@ class Base:
     """The cfg and the weights that a project starts from."""
 
     architecture: Architecture
+    cfg: Path  # That of the model, before --keep adds to it.
     reason: str
     donor: SourceWeights | None  # Weights that are at hand.
     published: str | None  # Or those that training will download.
     continued: bool = False  # It is an earlier project's, whose network stays as it is.
-    may_grow: bool = False  # Nobody asked for this one.
+    upgrade: Upgrade | None = None  # Given if nobody asked for this model.
+    kept: tuple[str, ...] = ()  # The classes that frozen heads go on detecting.
+    warns_of_loss: bool = False  # --from named it, so its classes matter to the user.
 
     @property
     def pretrained(self) -> bool:
@@ -40,7 +55,13 @@ class Base:
     @property
     def shipped(self) -> bool:
         """A cfg of the user's own keeps its layers as they are."""
-        return self.architecture.path.parent == shipped("cfg")
+        return self.cfg.parent == shipped("cfg")
+
+    @property
+    def anchor_free(self) -> bool:
+        """Whether the starting heads have learnt to do without anchors, as those of a YOLOX have."""
+        heads = self.architecture.heads
+        return self.covers(heads[-1].sources[0] - 1) and all(is_anchor_free(node.head) for node in heads)
 
     def provenance(self) -> Provenance:
         """The images that the starting weights have seen. COCO's own are not counted."""
@@ -50,7 +71,14 @@ class Base:
 
     def renamed(self, new_names: Callable[[Sequence[str]], list[str]]) -> "Base":
         """A class that is renamed keeps what the starting weights know of it."""
-        return replace(self, donor=self.donor and replace(self.donor, names=new_names(self.donor.names)))
+        donor = self.donor and replace(self.donor, names=new_names(self.donor.names))
+        return replace(self, donor=donor, kept=tuple(dict.fromkeys(new_names(self.kept))))
+
+    def downloaded(self) -> "Base":
+        """Return this base with its published weights at hand."""
+        if not self.published:
+            return self
+        return replace(self, donor=SourceWeights.published(self.published), published=None)
 
     def covers(self, layer: int) -> bool:
         """Whether the starting weights reach past this layer."""
@@ -58,21 +86,24 @@ class Base:
             self.published or (self.donor and any(node.index > layer for node, _ in self.donor.layers()))
         )
 
-    def larger(self) -> "Base | None":
-        if not self.may_grow:
+    def larger(self, iterations: float, passes: float) -> "tuple[Base, float] | None":
+        """Return a larger model and its iterations, if the budget that allows this one these is enough."""
+        if not (up := self.upgrade) or iterations < up.cost * up.iterations or passes < up.cost * up.passes:
             return None
-        reason = f"the time allows it, and it is more accurate than {_FOR_CPU}, which detects twice as fast"
-        return Base(Architecture.load(_LARGER), reason, None, _LARGER)
+        reason = f"the time allows it, and it is more accurate than {self.cfg.stem}, which detects faster"
+        return Base(
+            Architecture.load(up.name), find_cfg(up.name), reason, None, up.name
+        ), iterations / up.cost
 
     def forgetting(self, names: Sequence[str]) -> str | None:
-        """A warning, if the earlier project has classes that are not among these."""
-        earlier = self.donor.names if self.donor and self.continued else ()
-        if not (lost := ClassList(list(earlier)).missing_from(names)):
+        """Return a warning if the model that --from named has classes that are not among these."""
+        earlier = self.donor.names if self.donor else coco_names()
+        if not (self.warns_of_loss and (lost := ClassList(list(earlier)).missing_from(names))):
             return None
-        return (
-            f"The new model will not know {some_of(lost)}, which no dataset "
-            f"here has. To keep every class, give {self.architecture.path.parent} as a dataset too."
-        )
+        loss = f"The new model will not know {some_of(lost)}, which no dataset here has."
+        if self.continued:
+            return f"{loss} To keep every class, give {self.cfg.parent} as a dataset too, or use --keep."
+        return None if self.kept else f"{loss} Name those that you need with --keep."
 
 
 def choose_base(model: Path | None, weights: Path | None, on_gpu: bool) -> Base:
@@ -85,16 +116,18 @@ def choose_base(model: Path | None, weights: Path | None, on_gpu: bool) -> Base:
     elif weights and (owner := published or _model_of(weights)):
         cfg, reason = find_cfg(owner), "the weights are this model's"
     elif on_gpu:
-        cfg, reason = find_cfg(_FOR_GPU), "it suits a GPU. yolov4 is slower and more accurate"
+        cfg, reason = find_cfg(_FOR_GPU), "it suits a GPU. yolox-s is slower and more accurate"
     else:
         cfg, reason = find_cfg(_FOR_CPU), "it is small enough to train on a CPU"
     architecture = Architecture.load(cfg)
     _check_adaptable(architecture)
     if weights and not published:
-        return Base(architecture, reason, _read_donor(architecture, weights), None)
+        return Base(architecture, cfg, reason, _read_donor(architecture, weights), None)
     if not published and cfg.parent == shipped("cfg"):
         published = cfg.stem if cfg.stem in PUBLISHED else _RELATIVES.get(cfg.stem)
-    return Base(architecture, reason, None, published, may_grow=not (model or weights or on_gpu))
+    return Base(
+        architecture, cfg, reason, None, published, upgrade=None if model or weights else _UPGRADES[cfg.stem]
+    )
 
 
 def _imported_base(model: Path | None, weights: Path) -> Base:
@@ -103,15 +136,21 @@ def _imported_base(model: Path | None, weights: Path) -> Base:
     donor = imported_start(weights)
     architecture = Architecture.load(_named_cfg(model)) if model else donor.architecture
     _check_adaptable(architecture)
-    return Base(architecture, "as asked" if model else "the weights are this model's", donor, None)
+    reason = "as asked" if model else "the weights are this model's"
+    return Base(architecture, architecture.path, reason, donor, None)
 
 
 def continued_base(folder: Path, weights: Path | None) -> Base:
+    """Return the base for --from, which names a project or a published model."""
+    if not Project.owning(folder) and (name := published_name(folder)):
+        return replace(choose_base(Path(name), weights, on_gpu=False), warns_of_loss=True)
     project = Project.at(folder)
     architecture = Architecture.load(project.cfg)
     _check_adaptable(architecture)
     donor = _named(SourceWeights.read(architecture, weights_of(weights or project.folder)))
-    return Base(architecture, f"that of {folder}", donor, None, continued=True)
+    kept = tuple(name for index, name in enumerate(donor.names) if index in architecture.net.kept_classes)
+    reason = f"that of {folder}"
+    return Base(architecture, project.cfg, reason, donor, None, continued=True, kept=kept, warns_of_loss=True)
 
 
 def _named(donor: SourceWeights) -> SourceWeights:

@@ -17,8 +17,6 @@ from darknet_py.training.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_LARGER_COSTS = 2  # Times the usual model's step.
-_ENOUGH_FOR_LARGER = 600  # Iterations.
 _PLENTY_OF_PASSES = 100
 _LEAST_GAIN = 1.05  # For half precision. Less may be the noise of timing.
 _LESS_GROWTH, _MORE_GROWTH = 0.6, 2.25
@@ -40,8 +38,7 @@ def fitted_to(seconds: float, draft: Draft, began: float) -> tuple[Draft, TimeBu
         if (gain := pace.iteration / in_half.iteration) >= _LEAST_GAIN:
             pace, precision = in_half, "half"
     base, growth, iterations = draft.base, USUAL_GROWTH, float(pace.iterations_in(seconds))
-    if iterations >= _LARGER_COSTS * _ENOUGH_FOR_LARGER and (larger := base.larger()):
-        base, iterations = larger, iterations / _LARGER_COSTS
+    base, iterations = base.larger(iterations, draft.passes(iterations)) or (base, iterations)
     if iterations < FEWEST_ITERATIONS:
         growth = _LESS_GROWTH
     elif draft.passes(iterations) > _PLENTY_OF_PASSES:

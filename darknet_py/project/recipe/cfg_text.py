@@ -1,6 +1,6 @@
 """Writes a project's cfg: the model's own text, with the lines that the recipe sets."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -21,12 +21,15 @@ def head_keys(base: Architecture, classes: int, anchors: HeadAnchors | None) -> 
     }
     for node in base.heads:
         keys[node.index] = {"classes": classes, "counters_per_class": None, "map": None}
-        if anchors:
+        if anchors and node in base.trained_heads:
             keys[node.index] |= anchor_keys(anchors.sizes)
             if mask := anchors.masks.get(node.index):
-                keys[node.index]["mask"] = ",".join(map(str, mask))
-                keys[node.sources[0]]["filters"] = len(mask) * (node.head.box_entries + 1 + classes)
+                keys[node.index]["mask"] = id_list(mask)
     return keys
+
+
+def id_list(numbers: Iterable[int]) -> str:
+    return ",".join(map(str, numbers))
 
 
 def anchor_keys(sizes: np.ndarray) -> Keys:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from darknet_py.dataset.classes import ClassList
+from darknet_py.dataset.classes import ClassList, some_of
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.formats.project import CFG, NAMES, START, Project
 from darknet_py.layers.architecture import Architecture
 from darknet_py.ops.backend import Backend
 from darknet_py.project.recipe import augmentation, geometry, learning
 from darknet_py.project.recipe.base import Base
-from darknet_py.project.recipe.cfg_text import Keys, cfg_text, head_keys
+from darknet_py.project.recipe.cfg_text import Keys, cfg_text, head_keys, id_list
 from darknet_py.project.recipe.finer_head import with_finer_head
 from darknet_py.runtime.transfer import write_start
 from darknet_py.system.atomic import write_text
@@ -47,10 +47,12 @@ class Draft:
         self._samples, self._model = dataset.split("train"), base.architecture
         self._net: Keys = {"cpu_half": None}  # An earlier project's was measured for that one.
         self._layers: dict[int, Keys] = defaultdict(dict)
-        self.choices = {"Model": f"{base.architecture.path.stem}: {base.reason}"}
+        self.choices = {"Model": f"{base.cfg.stem}: {base.reason}"}
+        self._keep_classes()
         self.batch = learning.batch_size(on_gpu=backend.name != "cpu")
         self.view = self._choose_view(growth)
         self.boxes, self.examples = self.view.boxes(self._samples), self.view.examples(self._samples)
+        self._labelled = [dataset.classes.names[each] for each in np.unique(self.boxes[:, 0]).astype(int)]
         self._choose_heads()
         self._choose_training()
         iterations = learning.default_iterations(self.examples, self.batch, base.pretrained)
@@ -63,7 +65,8 @@ class Draft:
         return iterations * self.batch / self.examples
 
     def schedule(self, iterations: int, why: str) -> None:
-        passes, keys = self.passes(iterations), learning.net_keys(self._model, iterations)
+        rate, why_low = learning.choose_rate(self.base, self._labelled)
+        passes, keys = self.passes(iterations), learning.net_keys(self._model, iterations) | rate
         mixing, why_mixing = augmentation.choose_mixing(self._model, self._samples, passes)
         self._net |= keys | mixing | learning.early_keys(iterations, passes)
         over = "objects" if self.view.tile else "images"
@@ -73,7 +76,7 @@ class Draft:
         self.choices["Rate"] = (
             f"Adam at {keys['learning_rate']}, with a burn-in of {keys['burn_in']} and a cosine: "
             "it learns sooner than SGD with steps"
-        )
+        ) + (why_low and f". {why_low}")
         self.choices["Mixing"] = why_mixing
         self._written()
 
@@ -81,16 +84,28 @@ class Draft:
         self._net["cpu_half"], self.choices["Precision"] = 1, f"half, for training on a CPU: {why}"
         self._written()
 
+    def _keep_classes(self) -> None:
+        ids = ClassList(list(self.base.kept)).ids_in(self.dataset.classes)
+        self._net["kept_classes"] = id_list(ids.values()) or None
+        if ids:
+            self.choices["Kept"] = (
+                f"{some_of(self.base.kept)}: the starting model is frozen to detect them, "
+                "and a copy of its last layers learns the rest"
+            )
+
     def _choose_view(self, growth: float) -> geometry.View:
         model, asked = self._model, self.asked
         own = model.net.width, model.net.height
         if self.base.continued:
             size, why = own, "as in the earlier project"
+        elif self.base.kept:
+            size, why = own, "the model's own, at which the kept classes are as they were"
         else:
             size, why = geometry.choose_size(model, self._samples, growth)
         tile = asked.tile
         if tile is None:
-            needed = not self.base.continued and geometry.needs_tiles(self._samples, asked.size or size)
+            settled = self.base.continued or self.base.kept
+            needed = not settled and geometry.needs_tiles(self._samples, asked.size or size)
             tile = model.net.tile or needed
         if tile:
             size, why = own, "the model's own, for each tile"
@@ -118,7 +133,9 @@ class Draft:
                 f"one more, of stride {geometry.finest_stride(finer)}, for the small objects"
             )
         anchors, why = None, "the earlier model has learnt with them"
-        if not self.base.continued:
+        if self.base.anchor_free and not self.base.continued:
+            why = "each of its cells finds boxes of any shape"
+        elif not self.base.continued:
             anchors, why = geometry.choose_anchors(self._model.resized(*self.view.size), self.boxes)
         self.choices["Anchors"] = why if anchors else f"the model's: {why}"
         self._set(head_keys(self._model, len(self.dataset.classes.names), anchors))
@@ -128,15 +145,14 @@ class Draft:
         counters = learning.class_counters(model, self._samples, len(names))
         if counters:
             self.choices["Balance"] = "rare classes count for more, by the square root of their rarity"
-        boxed = [names[each] for each in np.unique(self.boxes[:, 0]).astype(int)]  # Others have no say.
         zoom, self.choices["Zoom"] = augmentation.choose_zoom(model, self._samples)
-        mirror, self.choices["Mirror"] = augmentation.choose_mirror(boxed)
-        colour, self.choices["Colour"] = augmentation.choose_colour(boxed)
+        mirror, self.choices["Mirror"] = augmentation.choose_mirror(self._labelled)
+        colour, self.choices["Colour"] = augmentation.choose_colour(self._labelled)
         self._net |= mirror | colour
         self._set(learning.loss_keys(model, self._samples, counters), zoom)
         if self.base.shipped:
             self._set(learning.without_dropout(model))
-        frozen = learning.last_frozen(model)
+        frozen = None if self.base.kept else learning.last_frozen(model)
         if frozen and self.base.shipped and self.base.covers(frozen) and self.backend.name == "cpu":
             self._set({frozen: {"stopbackward": 1}})
             self.choices["Frozen"] = f"layers 0 to {frozen}: they suit any image, and take half of a step"

@@ -27,7 +27,7 @@ def with_finer_head(base: Architecture, boxes: np.ndarray, path: Path) -> Archit
     keys = anchor_keys(np.vstack([base.head.anchor_sizes, fit_anchors(small, _ANCHORS).round().clip(1)]))
     if (sections := _sections(base, str(keys["anchors"]))) is None:
         return None
-    write_text(path, cfg_text(base, [], {}, {node.index: keys for node in base.heads}) + sections)
+    write_text(path, cfg_text(base, [], {}, {node.index: keys for node in base.trained_heads}) + sections)
     return Architecture.load(path)
 
 

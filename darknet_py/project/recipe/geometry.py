@@ -111,7 +111,7 @@ def size_warning(boxes: np.ndarray) -> str | None:
 
 def choose_anchors(sized: Architecture, boxes: np.ndarray) -> tuple[HeadAnchors | None, str]:
     """None keeps the model's."""
-    heads = sorted(sized.heads, key=lambda node: -node.shape.width)  # The finest first.
+    heads = sorted(sized.trained_heads, key=lambda node: -node.shape.width)  # The finest first.
     in_cells = isinstance(sized.head, Region)
     if in_cells and len(heads) > 1:
         return None, "those of several [region] heads are not fitted"

@@ -7,6 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from darknet_py.dataset.classes import ClassList
 from darknet_py.dataset.samples import Sample
 from darknet_py.errors import OutOfMemory
 from darknet_py.formats.limits import MOST_BOXES
@@ -15,6 +16,7 @@ from darknet_py.layers.dropout import Dropout
 from darknet_py.layers.region import Region
 from darknet_py.layers.yolo import GaussianYolo, Yolo
 from darknet_py.ops.backend import Backend
+from darknet_py.project.recipe.base import Base
 from darknet_py.project.recipe.cfg_text import Keys
 from darknet_py.training.memory import MemoryNeed
 
@@ -24,6 +26,11 @@ _RARE = 3  # Times fewer boxes than the commonest class.
 _IMAGES_MIXED = 2  # How many images' worth of boxes augmentation can bring into one.
 _BATCH_ON_CPU, _BATCH_ON_GPU = 8, 16
 _RATE, _AT_INPUTS = 0.004, 100  # Measured on a network whose filters have about this many inputs.
+# Batch norm undoes what a step does to a layer's mean and spread. Without it, steps must be small.
+_WITHOUT_NORM = 0.13
+_WHEN_TRAINED = 0.5
+_EASE_IN = 100  # Iterations. A shorter run has no time to make up for what a high rate unlearns.
+_ROLLING_SHARE = 0.05
 _DECAY = 0.0005
 _WARM_SHARE, _LONGEST_WARM_UP = 0.05, 1000
 _PASSES, _FEWEST_PASSES = 60, 20
@@ -54,20 +61,36 @@ def adam_rate(base: Architecture) -> float:
     """Adam moves every weight by about the rate, and filters with more inputs have smaller weights."""
     shapes = [each.shape for node in base.nodes for each in node.parameters if each.name == "weights"]
     inputs = math.exp(np.average([math.log(s.pixels) for s in shapes], weights=[s.size for s in shapes]))
-    return float(f"{_RATE * min(math.sqrt(_AT_INPUTS / inputs), 1):.1g}")
+    return _RATE * min(math.sqrt(_AT_INPUTS / inputs), 1)
+
+
+def choose_rate(base: Base, labelled: Sequence[str]) -> tuple[Keys, str]:
+    """Return keys for [net], and a sentence that says why the rate is lower than usual, if it is."""
+    rate, ease_in, why = adam_rate(base.architecture), None, ""
+    if base.pretrained and not has_batch_norm(base.architecture):
+        rate, why = rate * _WITHOUT_NORM, "The rate is low, since the model has no batch norm"
+    if base.continued and base.donor:
+        rate, why = rate * _WHEN_TRAINED, "The rate is low, since the model is trained already"
+        if not ClassList(list(labelled)).missing_from(base.donor.names):
+            ease_in = _EASE_IN
+    rate = float(f"{rate:.1g}")
+    return {"learning_rate": _plain(rate), "learning_rate_min": _plain(rate / 200), "ease_in": ease_in}, why
+
+
+def has_batch_norm(model: Architecture) -> bool:
+    return any(each.rolling for node in model.nodes for each in node.parameters)
 
 
 def net_keys(base: Architecture, iterations: int) -> Keys:
-    rate = adam_rate(base)
-    optimiser = {"adam": 1, "learning_rate": _plain(rate), "decay": _DECAY}
+    optimiser = {"adam": 1, "decay": _DECAY}
     schedule = {
         "max_batches": iterations,
         "burn_in": min(math.ceil(_WARM_SHARE * iterations), _LONGEST_WARM_UP),
         "power": 1,
         "policy": "sgdr",
-        "learning_rate_min": _plain(rate / 200),
     }
-    return dict.fromkeys(_UNSET) | optimiser | schedule | {"shuffle": 1, "tight_best": 1}
+    ours = {"shuffle": 1, "tight_best": 1, "rolling_share": _ROLLING_SHARE if has_batch_norm(base) else None}
+    return dict.fromkeys(_UNSET) | optimiser | schedule | ours
 
 
 def early_keys(iterations: int, passes: float) -> Keys:
@@ -97,7 +120,7 @@ def loss_keys(base: Architecture, samples: Sequence[Sample], counters: list[int]
             keys[node.index]["max_delta"] = f"{min(node.layer.max_delta, _MAX_DELTA):g}"
             keys[node.index]["counters_per_class"] = counters and ",".join(map(str, counters))
             keys[node.index]["nms_kind"] = None  # The plain kind, which every other runtime has.
-        if isinstance(node.layer, Yolo):
+        if isinstance(node.layer, Yolo) and node in base.trained_heads:
             keys[node.index] |= _TIGHT_BOXES
     return keys
 

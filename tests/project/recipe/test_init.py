@@ -11,6 +11,7 @@ from darknet_py.formats.durations import as_seconds
 from darknet_py.formats.shipped import shipped
 from darknet_py.layers.architecture import Architecture
 from darknet_py.project.recipe import budget, learning
+from darknet_py.project.recipe.base import choose_base
 from darknet_py.project.recipe.pace import Pace
 from darknet_py.training.memory import MemoryNeed
 from darknet_py.training.timetable import ScoringIntervals
@@ -96,12 +97,16 @@ def test_every_model_gives_a_cfg_with_its_layers_and_the_new_classes(pets, model
     assert [node.name for node in ours.nodes][: len(theirs.nodes)] == [node.name for node in theirs.nodes]
     assert len(ours.nodes) == len(theirs.nodes) or (model in SHIPPED and len(ours.heads) > len(theirs.heads))
     assert {node.head.classes for node in ours.heads} == {1}
+    assert "model.cfg" not in caplog.text
+    if str(model).startswith("yolox"):
+        assert ours.head.anchors == theirs.head.anchors
+        assert {node.head.scale_x_y for node in ours.heads} == {2} and ours.net.learning_rate < 0.0005
+        return
     by_stride = sorted(ours.heads, key=lambda node: -node.shape.width)
     anchors = np.concatenate([node.head.anchor_sizes[list(node.head.slots)] for node in by_stride])
     anchors = anchors[:3] if len(ours.heads) > len(theirs.heads) else anchors  # The new head's may be enough.
     assert (anchors[:, 1] > 3 * anchors[:, 0]).all()
     assert (np.diff(anchors.prod(axis=1)) >= -anchors[1:, 1]).all()  # In order, but for rounding.
-    assert "model.cfg" not in caplog.text
 
 
 def test_anchors_that_suit_the_boxes_are_kept(pets):
@@ -244,6 +249,17 @@ def test_the_model_and_its_size_follow_the_budget(pets, monkeypatch, caplog, tim
     cfg = Path(init(write_boxes(np.full((10, 2), 0.3)), "--time", time)["cfg"])
     assert model in cfg.read_text() and Architecture.load(cfg).net.width == width
     assert ("--time 6m would do" in caplog.text) == warned
+
+
+@pytest.mark.parametrize(
+    ("iterations", "passes", "larger"),
+    [(4000, 500, None), (50_000, 60, None), (10_000, 200, ("yolox-s", 2500))],
+)
+def test_a_gpu_starts_from_yolox_tiny_or_with_a_long_budget_from_s(iterations, passes, larger):
+    base = choose_base(None, None, on_gpu=True)
+    found = base.larger(iterations, passes)
+    assert (base.published, found and (found[0].published, found[1])) == ("yolox-tiny", larger)
+    assert choose_base(Path("yolox-tiny"), None, on_gpu=True).larger(iterations, passes) is None
 
 
 def test_timing_leaves_no_run_behind(pets):

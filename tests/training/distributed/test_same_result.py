@@ -15,7 +15,7 @@ pytestmark = needs_mpi
 CFGS = {
     "plain": {},
     "awkward": {"layers": AWKWARD, "max_batches": 4, "dynamic_minibatch": 1, "ema_alpha": 0.9},
-    "uneven": {"subdivisions": 3},
+    "uneven": {"subdivisions": 3, "rolling_share": 0.05},
     "whole": {"subdivisions": 1},
 }
 SHARES = {  # Subdivisions for each rank.
