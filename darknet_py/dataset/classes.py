@@ -19,6 +19,7 @@ class ClassList:
     names: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)  # Those that hold the names or their count, best first.
     first_id: int = 0  # What its file calls the first class, if it counts from 1 or starts with placeholders.
+    kept: tuple[int, ...] = ()  # The ids that a model has from ``init --keep``, which need no labels.
 
     @classmethod
     def numbered(cls, count: int, *files: Path) -> "ClassList":

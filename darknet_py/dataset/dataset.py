@@ -43,6 +43,7 @@ class Dataset:
         """Return a copy with the classes that the model has too, in the model's order.
 
         Classes are matched by name. Where either side has no names, the ids are taken to be the same.
+        A class that the model kept is left out unless it has labels, since its boxes cannot be judged.
         """
         ours, where = self.classes, next(iter(self.classes.files), self.source)
         if not (ours.named and model.named):
@@ -54,6 +55,8 @@ class Dataset:
         if not (ids := ours.ids_in(model)):
             problem = f"none of its classes ({some_of(ours)}) is one of the model's ({some_of(model)})."
             raise FileError(where, f"{problem} Give each class the name that the model has for it.")
+        if model.kept and (labelled := {int(each) for sample in self.samples for each in sample.boxes[:, 0]}):
+            ids = {old: new for old, new in ids.items() if old in labelled or new not in model.kept} or ids
         if list(ids.values()) == list(range(len(model))) == list(range(len(ours))):
             return self
         if lacking := ours.missing_from(model):

@@ -73,6 +73,9 @@ class DarknetFiles(ModelFiles):
         found = weights_of(weights) if weights else own_weights(cfg)
         return DarknetFiles(load_detector_cfg(cfg, size), found)
 
+    def classes(self) -> ClassList:
+        return ClassList(self.names(), [self.path], kept=self.architecture.net.kept_classes)
+
     def own_names(self) -> list[str] | None:
         return own_names(self.architecture, self.weights)
 

@@ -51,6 +51,7 @@ def in_model_ids(dataset: Dataset, architecture: Architecture) -> tuple[Dataset,
     """
     path, ours = architecture.path.with_suffix(".names"), dataset.classes
     model = ClassList(read_names(path, len(ours)) if path.is_file() else [], [path])
+    model.kept = architecture.net.kept_classes
     if len(model) != len(ours) or not (ours.named and model.named and (shared := ours.ids_in(model))):
         return dataset, dataset
     ids = {class_id: shared.get(class_id, class_id) for class_id in range(len(ours))}

@@ -112,7 +112,9 @@ def _checked(settings: Settings, sheet: Path | None) -> CheckResult:
             dataset.classes.names, *(list(each.values()) for each in (train, valid, test))
         )
         sizes = measure_boxes(preflight.architecture, list(train.values()))
-        warn_of_weak_labels(classes, sizes, findings)
+        kept = preflight.architecture.net.kept_classes if preflight.architecture else ()
+        learnt = [each for class_id, each in enumerate(classes) if class_id not in kept]
+        warn_of_weak_labels(learnt, sizes, findings)
         findings.log_warnings()
         pictures = _sheet(preflight.architecture, dataset, settings.seed, sheet)
     distinct = (train | valid | test).values()

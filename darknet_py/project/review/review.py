@@ -1,11 +1,9 @@
 """The public ``review``, which runs a model over a whole dataset to find its wrong labels."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-
-import numpy as np
 
 from darknet_py.dataset.dataset import Dataset
 from darknet_py.dataset.findings import Findings
@@ -69,9 +67,7 @@ def review(
     page = result_in(optional_path("out", out), PAGE_NAME, PAGE)
     with open_dataset(source, model=models[0].classes()) as dataset:
         dataset.samples = list({sample.image: sample for sample in dataset.samples}.values())
-        reviewers = (
-            _reviewer(each.load(device, precision), dataset, _judged(each, dataset)) for each in models
-        )
+        reviewers = (_reviewer(each.load(device, precision), dataset) for each in models)
         votes = combined((each.votes(), each.trust) for each in reviewers)[:_MOST_SUSPECTS]
         result = Review(len(dataset.samples), [Suspect.of(vote, dataset) for vote in votes])
         # A zip's images can be read only until this block ends.
@@ -91,20 +87,9 @@ def _checkpoints(cfg: Path, weights: Path | None, size: Size | None) -> list[Mod
     return [trained, *(DarknetFiles(trained.architecture, path) for path in early if path.is_file())]
 
 
-def _judged(model: ModelFiles, dataset: Dataset) -> np.ndarray:
-    """Mark the dataset's classes, except those that ``init --keep`` kept and that nobody labels."""
-    kept = model.architecture.net.kept_classes if isinstance(model, DarknetFiles) else ()
-    ids, labelled = (
-        range(len(dataset.classes)),
-        np.concatenate([each.boxes[:, 0] for each in dataset.samples]),
-    )
-    return np.isin(ids, labelled) | ~np.isin(dataset.columns or ids, kept)
-
-
-def _reviewer(model: Detecting, dataset: Dataset, judged: np.ndarray) -> Reviewer:
+def _reviewer(model: Detecting, dataset: Dataset) -> Reviewer:
     predictor, findings = make_predictor(model, thresh=LOWEST_CONFIDENCE), Findings()
     found = detected(predictor, dataset.samples, findings.problems.append, dataset.columns)
-    found = ((sample, replace(result, scores=result.scores * judged)) for sample, result in found)
     reviewer = Reviewer(found, dataset.classes.names)
     findings.report()
     return reviewer

@@ -54,8 +54,8 @@ def test_a_kept_class_is_as_it_was_in_every_command(kept):
     assert Detector(kept).names == ["berry", "red"]
     assert_as_in_the_toy("red", kept, kept / "backup/model_final.weights")
     assert_as_in_the_toy("red", export(kept, out="kept.onnx").files[0])
-    result = evaluate(kept)
-    assert result.map == result.classes[0].ap > 0
+    assert [each.name for each in evaluate(kept).classes] == ["berry"]
+    assert "cannot be learnt" not in run("check", kept).stderr
     assert evaluate(kept, world.dataset("all", range(100, 112))).map == 1
 
 
