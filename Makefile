@@ -7,11 +7,12 @@ PYTEST := .venv/$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loa
 demo: .venv-demo/installed
 	.venv-demo/$(BIN)/darknet-py quickstart
 
-static: .venv/installed
+static: .venv/installed node_modules/installed
 	.venv/$(BIN)/ruff check .
 	.venv/$(BIN)/ruff format --check .
 	.venv/$(BIN)/mypy
 	.venv/$(BIN)/lint-imports
+	npm run --silent check
 
 check: static
 	$(PYTEST) -m "not slow"
@@ -50,6 +51,10 @@ gpu-check:
 .venv-lowest-nccl13/lowest: EXTRAS = nccl13
 .venv-bench/installed: EXTRAS = [bench]
 .venv-bench/installed: AFTER = .venv-bench/$(BIN)/python -m pip uninstall --yes openvino-telemetry
+
+node_modules/installed: package.json
+	npm install --no-package-lock --no-audit --no-fund --silent
+	touch $@
 
 %/installed: pyproject.toml
 	$(PYTHON) -m venv $*

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from darknet_py.project.checks.check import check as check
     from darknet_py.project.comparison import compare as compare
     from darknet_py.project.detecting.detect import detect as detect
+    from darknet_py.project.editor.label import label as label
     from darknet_py.project.exporting import export as export
     from darknet_py.project.initialising import init as init
     from darknet_py.project.review.review import review as review
@@ -44,6 +45,7 @@ _HOMES = {
     "detect": "project.detecting.detect",
     "export": "project.exporting",
     "import_model": "conversion.importing.files",
+    "label": "project.editor.label",
     "review": "project.review.review",
     "init": "project.initialising",
     "Project": "formats.project",

@@ -27,6 +27,7 @@ COMMANDS = {
     "train": "Train a network, from scratch or from weights.",
     "detect": "Find objects in images, videos, cameras and streams.",
     "map": "Score weights on labelled images.",
+    "label": "Draw and mend boxes in the browser, with a model's help.",
     "review": "Find the labels that are probably wrong.",
     "compare": "Score several projects on the same images.",
     "serve": "Answer requests for detections over HTTP.",

@@ -27,6 +27,7 @@ class Dataset:
     notes: list[str] = field(default_factory=list)  # What the reader recognised or chose.
     unlabelled_tests: list[Sample] = field(default_factory=list)  # Left out, but never to be trained on.
     columns: list[int] | None = None  # After ``for_model``, the model's id for each class if they differ.
+    own_ids: dict[int, int] | None = None  # With ``columns``, the id that the label files give to each class.
     roots: dict[Path, Path] = field(default_factory=dict)  # The user's name for each folder that was read.
 
     def split(self, name: str) -> list[Sample]:
@@ -67,7 +68,8 @@ class Dataset:
         ids = {old: new_ids[column] for old, column in ids.items()}
         classes = ClassList([model.names[column] for column in columns], ours.files)
         samples = [sample.renumbered(ids) for sample in self.samples]
-        return replace(self, classes=classes, samples=samples, columns=columns)
+        own_ids = {new: old for old, new in ids.items()}
+        return replace(self, classes=classes, samples=samples, columns=columns, own_ids=own_ids)
 
     def as_typed(self, text: str | Path) -> str:
         """Spell a path, or those in a message, as the user knows it: ``d.zip/a.jpg`` for a zip's member."""

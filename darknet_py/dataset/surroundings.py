@@ -22,14 +22,17 @@ _INNER_FOLDER = re.compile(r"(jpeg)?images|labels|imgs?\d?|obj|dataset-[0-9a-f]{
 _LABEL_FOLDER = re.compile(r"ann(ot\w*|s)?|labels?(txt|_2)?|xmls?|gt", re.IGNORECASE)
 
 
-def dataset_around(folder: Path, known: dict[tuple[Path, bool], Dataset]) -> Dataset:
+def dataset_around(
+    folder: Path, known: dict[tuple[Path, bool], Dataset], whole: type[Tree] | None = None
+) -> Dataset:
     """Read the labels and the class list that ``init`` would find for the images in an absolute ``folder``.
 
     The result's ``source`` is the dataset's top folder. Its classes are those that the ids of text labels
     stand for, if any list names them. ``known`` keeps what was read, for the dataset's other folders.
+    With ``whole``, which lists the files, the folder's subfolders count too and their problems are raised.
     """
 
-    def read(root: Path, kind: type[Tree] = Tree) -> Dataset:
+    def read(root: Path, kind: type[Tree] = whole or Tree) -> Dataset:
         if (key := (root, root == folder)) not in known:
             tree = kind(root, False, Findings(), size_of=image_size)
             if root != folder:  # A published model's list may well lie beside the folder.
@@ -52,7 +55,7 @@ def dataset_around(folder: Path, known: dict[tuple[Path, bool], Dataset]) -> Dat
                 return dataset
     with suppress(FileError):
         return read(folder)
-    return read(folder, _TopFiles)
+    return read(folder, whole or _TopFiles)
 
 
 def _leaves_out(dataset: Dataset, folder: Path) -> bool:

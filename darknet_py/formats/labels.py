@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from darknet_py.errors import FileError
-from darknet_py.formats.text import read_lines
+from darknet_py.formats.text import Line, read_lines
 
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
@@ -73,10 +73,13 @@ class LabelReader:
         self._tracked_rows = 0  # Those that could end in a confidence and track 1, or in a polygon's corner.
 
     def read(self, path: Path) -> Labels:
+        return self.parse(path, read_lines(path))
+
+    def parse(self, path: Path, text: list[Line]) -> Labels:
         boxes: list[tuple[float, ...]] = []
         seen = set()
         oddities, problems, lines = [], [], []
-        for number, line in read_lines(path):
+        for number, line in text:
             found: list[Oddity] = []
             try:
                 rows = self._boxes(_fields(line, found), found, (path, number))

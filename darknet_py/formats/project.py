@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 # Detection finds a cfg's class names in the file of the same name.
 CFG, NAMES, START, DATA, BACKUP = "model.cfg", "model.names", "start.weights", "dataset.data", "backup"
 RECORD, LOCK = "project.json", ".project.lock"
+LABEL_STATE = ".darknet-py-label"  # The folder in which label keeps its place, its copies and dismissals.
 OLD_RECORD = ".made-by-init"  # The list of its own files that a project of an earlier release has.
 
 
@@ -110,7 +111,7 @@ class Project(Displayed):
                 held.callback(lock.close)
                 held.enter_context(lock.write_lock() if alone else lock.read_lock())
             except Timeout:
-                other = "another init or a train is using" if alone else "init is writing"
+                other = "another init, a train or a label is using" if alone else "init is writing"
                 raise FileError(self.folder, f"{other} this project. Wait for it, or stop it.") from None
             except (OSError, ValueError, sqlite3.Error) as error:
                 if os.access(self, os.W_OK):  # Otherwise no init can change it.

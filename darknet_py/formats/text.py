@@ -67,6 +67,10 @@ def read_text(path: Path, limit: int = LARGEST_TEXT_FILE) -> str:
         raise FileError(path, f"this is not in {encoding}, as it says it is. Save it as UTF-8.", 1) from None
     if text is None or "\0" in text:
         raise _not_text(path)
+    return _uniform(text)
+
+
+def _uniform(text: str) -> str:
     return re.sub(r"\r{1,2}\n|\r", "\n", _INVISIBLE.sub("", text))
 
 
@@ -81,7 +85,11 @@ def _declared_encoding(data: bytes) -> str | None:
 
 def read_lines(path: Path, limit: int = LARGEST_TEXT_FILE) -> list[Line]:
     """The lines that are not blank, stripped, with their numbers in the file."""
-    lines = (line.strip() for line in read_text(path, limit).split("\n"))
+    return lines_of(read_text(path, limit))
+
+
+def lines_of(text: str) -> list[Line]:
+    lines = (line.strip() for line in _uniform(text).split("\n"))
     return [Line(number, line) for number, line in enumerate(lines, 1) if line]
 
 

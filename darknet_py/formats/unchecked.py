@@ -1,7 +1,8 @@
 """The ledger of the label files that hold a model's boxes which nobody has checked.
 
 It is a hidden file in the labels' folder, with a line of JSON for each file that a model wrote: its name,
-its digest, and the first line that is the model's. A file that has changed since then counts as checked.
+its digest, and the first line that is the model's. A file that has changed since then counts as checked,
+and so does one whose last record has a first line of 0.
 """
 
 import hashlib
@@ -16,11 +17,15 @@ from darknet_py.system.atomic import writing
 LEDGER = ".darknet-py-unchecked"
 
 
-def mark_unchecked(path: Path, content: bytes, first_line: int = 1) -> None:
-    """Record a label file before it is written, so that a kill leaves none of a model's boxes unmarked."""
+def mark_unchecked(path: Path, content: bytes, first_line: int = 1) -> dict[str, int]:
+    """Record a label file before it is written, so that a kill leaves none of a model's boxes unmarked.
+
+    A ``first_line`` of 0 marks it as checked. The result is the new entry, as ``read_ledger`` gives it.
+    """
     record = json.dumps({"file": path.name, "digest": _digest(content), "first_line": first_line})
     with writing(ledger := path.with_name(LEDGER)), ledger.open("ab") as file:
         file.write(f"\n{record}".encode())  # The line end comes first, in case the last record was cut short.
+    return {_digest(content): first_line}
 
 
 def first_unchecked_lines(label_files: Iterable[Path]) -> dict[Path, int]:

@@ -100,7 +100,7 @@ def read_split(
             findings.bad_image(image, skip_bad)
             continue
         file, size = image
-        samples.append(Sample(file.path, size, splits={split}, label_file=_label_file(file.path, locator)))
+        samples.append(Sample(file.path, size, splits={split}, label_file=label_file_of(file.path, locator)))
         if file.without_prefix:
             findings.warn(WITHOUT_PREFIX, f"{listed.path}:{line.number}")
     earlier = len(findings.problems)
@@ -135,7 +135,7 @@ def _checked(listed: ImageList) -> Iterator[tuple[Line, _Checked]]:
     return on_threads(check, listed.lines)
 
 
-def _label_file(image: Path, locator: Locator) -> Path | None:
+def label_file_of(image: Path, locator: Locator) -> Path | None:
     # The parallel folder may be above the current one, where only the absolute path shows it.
     places = label_paths(image) + label_paths(image.absolute())
     found = (exists(place) for exists in (existing_file, locator.ignoring_case) for place in places)

@@ -21,6 +21,7 @@ from darknet_py.dataset.samples import Sample
 from darknet_py.errors import FileError
 from darknet_py.formats.data import read_data
 from darknet_py.formats.labels import read_labels
+from darknet_py.formats.limits import MOST_CHANNELS
 from darknet_py.formats.names import read_names
 from darknet_py.formats.project import Project
 from darknet_py.formats.record import Record, RecordedImage, digest_of
@@ -46,6 +47,8 @@ def carry_mends(
     dataset: Dataset, records: Mapping[Project, Record], choice: ClassChoice, findings: Findings
 ) -> Mended:
     """Apply the projects' mends to the dataset's samples of the same images, in the order they were saved."""
+    for project, record in records.items():
+        _carry_checks(dataset, project, record)
     samples, mended = defaultdict(list), Mended()
     for sample in dataset.samples:
         samples[sample.digest].append(sample)
@@ -102,6 +105,21 @@ def _classes_in(project: Project, folder: Path) -> ClassList:
         problem = f"its classes differ from those in {names}, so the mended labels' ids have no one meaning."
         raise FileError(path, f"{problem} Give those labels the project's ids, and remove this list.")
     return ClassList(classes.names + theirs.names[len(classes) :])
+
+
+def _carry_checks(dataset: Dataset, project: Project, record: Record) -> None:
+    """A model's boxes stay checked if a person has found these very boxes right in the project."""
+    copies = {image.digest: project / image.label_file for image in record.images}
+    waiting = [
+        (sample, path)
+        for sample in dataset.samples
+        if not sample.checked and (path := copies.get(sample.digest)) and path.is_file()
+    ]
+    unchecked = first_unchecked_lines(path for _, path in waiting)
+    for sample, path in waiting:
+        if path not in unchecked:
+            theirs = box_keys(read_labels(path, MOST_CHANNELS).boxes)
+            sample.checked = sorted(_outlines(theirs)) == sorted(_outlines(box_keys(sample.boxes)))
 
 
 def _read(

@@ -15,8 +15,8 @@ _COUNT = re.compile(r"(?<![^\r\n\ufeff])([ \t]*classes\s*=\s*)\d+", re.IGNORECAS
 class TextFile:
     """A file's exact text, with its encoding and its line ends. A file that does not exist is empty."""
 
-    def __init__(self, path: Path) -> None:
-        self.data = read_bytes(path) if path.is_file() else b""
+    def __init__(self, path: Path, data: bytes | None = None) -> None:
+        self.data = (read_bytes(path) if path.is_file() else b"") if data is None else data
         # Python's utf-16 would write this machine's byte order.
         self._encoding = "utf-16-be" if self.data[:2] == b"\xfe\xff" else encoding_of(self.data) or "utf-8"
         self.text = self.data.decode(self._encoding, "replace")

@@ -36,7 +36,7 @@ class LabelFolder:
         self._other_labels = {image: path for image, path in labels.items() if image not in self._labels}
         self.labels_folder = self._usual_place(next(iter(self._labels), path / "image.jpg")).parent
         self.classes = dataset.classes  # All the dataset's folders share it, so that their ids agree.
-        self._lists: list[Path] = []  # The files that a new class is added to.
+        self.lists: list[Path] = []  # The files that a new class is added to.
         self._saved = 0  # How many names those have.
         self._copied: set[Path] = set()
         self._described = any(map(describes_a_dataset, self.classes.files))
@@ -74,17 +74,17 @@ class LabelFolder:
         """Choose the files that new classes are added to. Where none is the folder's, it gets its own."""
         files, self._saved = self.classes.files, len(self.classes)
         if not self._described:
-            self._lists = list(filter(self._is_own_list, files))
+            self.lists = list(filter(self._is_own_list, files))
         elif self._listed or not self._has_lists:
             if not any(map(_is_fixed, files)):
-                self._lists = [path for path in files if path.suffix.lower() != ".json"]
-                for path in self._lists:  # A labelling program may have added to its own list.
+                self.lists = [path for path in files if path.suffix.lower() != ".json"]
+                for path in self.lists:  # A labelling program may have added to its own list.
                     if not describes_a_dataset(path):
                         known = sum(not is_placeholder(name) for name in self.classes)
                         self.classes.names += read_names_file(path).names[known:]
             return
-        if not self._lists:
-            self._lists = [self.labels_folder / "classes.txt"]
+        if not self.lists:
+            self.lists = [self.labels_folder / "classes.txt"]
         self._saved = 0  # These may be shorter than the dataset's longest list.
 
     def _is_own_list(self, path: Path) -> bool:
@@ -99,17 +99,17 @@ class LabelFolder:
     def class_id(self, name: str) -> int | None:
         """Return a class's id, adding the class if need be. It is None if the list cannot grow."""
         known = ClassList([name]).ids_in(self.classes).get(0)
-        if known is None and self._lists:
-            log.info("%s is added to the classes in %s.", name, self._lists[0])
+        if known is None and self.lists:
+            log.info("%s is added to the classes in %s.", name, self.lists[0])
             self.classes.names.append(name)
             return len(self.classes) - 1
-        return known if self._lists or known in range(self._saved) else None
+        return known if self.lists or known in range(self._saved) else None
 
     def save_classes(self) -> None:
         """Update the lists. This comes before a label, so that a kill leaves no id without a name."""
-        if self._saved == len(self.classes) or not self._lists:
+        if self._saved == len(self.classes) or not self.lists:
             return
-        contents = {path: with_new_classes(path, self.classes.names) for path in self._lists}
+        contents = {path: with_new_classes(path, self.classes.names) for path in self.lists}
         make_folder(self.labels_folder)
         changed = [path for path in contents if _differs(path, contents[path])]
         with written_together(changed) as partials:

@@ -1,8 +1,10 @@
-"""The page of a review: one file, with no script, that needs no other."""
+"""The page of a review: one file that needs no other."""
 
 import base64
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from hashlib import sha256
 from html import escape
 from pathlib import Path
 
@@ -25,28 +27,14 @@ _SIDE = 320
 _COLOURS = {"label": (255, 214, 0), "model": (0, 160, 255)}
 _COLOUR_NAMES = {"label": "yellow", "model": "blue"}
 _CONTEXT, _LEAST_SHARE = 2.0, 0.2  # A picture shows this many times its boxes, and this much of the image.
-_HEAD = """
-<meta http-equiv="Content-Security-Policy"
-  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Labels to look at</title>
-<style>
-body { font: 15px/1.4 system-ui, sans-serif; margin: 1.5rem; color: #18181b; background: #fafafa }
-main { display: grid; grid-template-columns: repeat(auto-fill, 320px); gap: 1.5rem }
-article { content-visibility: auto; contain-intrinsic-size: auto 320px auto 440px; overflow-wrap: anywhere }
-h2 { font-size: 1rem; margin: .4rem 0 0 }
-p { margin: .2rem 0 }
-figure { position: relative; width: fit-content; margin: 0; overflow: hidden; line-height: 0 }
-figure div { position: absolute; box-sizing: border-box; border: 2px solid #ffd600; outline: 1px solid #0008 }
-figure .model { border: 2px dashed #00a0ff }
-span { padding: 0 .3em; background: #ffd600 }
-span.model { background: #8fd5ff }
-code { user-select: all; font-size: 12px }
-</style>
-"""
+_SHARED = Path(__file__).parents[1] / "editor" / "page"  # The labelling page's files.
+_FILTERS = (
+    '<div id="filters" hidden><select id="kind" aria-label="Kind"></select>'
+    '<select id="class" aria-label="Class"></select><span id="shown" class="quiet"></span></div>'
+)
 
 
-def review_page(shown: Sequence[tuple[Suspect, Path]], images: int) -> bytes:
+def review_page(shown: Sequence[tuple[Suspect, Path]], images: int, cut: bool = False) -> bytes:
     """Return the page for these suspects. Each comes with the file from which its image can be read."""
     ranks = defaultdict(list)
     for rank, (_, image) in enumerate(shown):
@@ -61,12 +49,31 @@ def review_page(shown: Sequence[tuple[Suspect, Path]], images: int) -> bytes:
         drawn |= each
     heading = (
         f"<h1>{len(shown)} labels to look at, in {len(ranks)} of {images} images</h1>\n"
-        "<p>The likeliest faults come first. <span>The label</span> is solid, and "
-        '<span class="model">the box of the model</span> is dashed. '
-        "The model can be wrong too, and no label has been changed.</p><br>"
+        '<p>The likeliest faults come first. <span class="label">The label</span> is solid, and '
+        '<span class="model">the box of the model</span> is dashed. The model can be wrong too, '
+        "and no label has been changed. <code>darknet-py label</code> mends each with one key.</p>"
     )
+    if cut:
+        heading += f"<p><b>The list stops at {len(shown)}.</b> Mend these, and review again for the rest.</p>"
     body = "\n".join(drawn[rank] for rank in sorted(drawn))
-    return f"{_START}{_HEAD}{heading}\n<main>\n{body}\n</main>\n".encode(errors="backslashreplace")
+    return _document(f"{heading}{_FILTERS}\n<main>\n{body}\n</main>").encode(errors="backslashreplace")
+
+
+def _document(body: str) -> str:
+    """Put the styles and the script into the page, whose policy lets no other script run."""
+    style, script = (
+        "".join((_SHARED / name).read_text("utf-8") for name in names)
+        for names in (("theme.css", "review.css"), ("dom.js", "review.js"))
+    )
+    script = re.sub(r"^(import .*|export )", "", script, flags=re.MULTILINE)
+    digest = base64.b64encode(sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    return (
+        f'{_START}\n<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>Labels to look at</title>\n<style>{style}</style>\n"
+        f'{body}\n<script type="module">{script}</script>\n'
+    )
 
 
 def outlined(rank: int, suspect: Suspect, image: Path) -> Picture:
@@ -111,18 +118,30 @@ def _card(rank: int, suspect: Suspect, pixels: np.ndarray) -> str:
         for style, (first, last) in corners.items()
     )
     rows = "".join(
-        f'<p><span class="{style}">{escape(each.name)}'
+        f'<p><span class="{style}">{_isolated(each.name)}'
         f"{f' {each.confidence:.0%}' if each.confidence else ''}</span> "
-        f"<code>{' '.join(f'{value:.4f}' for value in each.box)}</code></p>"
+        f"<code>{_row(each)}</code></p>"
         for style, each in _boxes(suspect).items()
     )
     return (
-        f'<article><figure><img alt="{escape(Path(suspect.image).name)}" width="{width}" height="{height}" '
+        f'<article data-kind="{suspect.kind}" data-name="{escape(suspect.subject.name)}">'
+        f'<figure><img alt="{escape(Path(suspect.image).name)}" width="{width}" height="{height}" '
         f'loading="lazy" src="data:image/jpeg;base64,{jpeg}">{outlines}</figure>'
-        f"<h2>{rank}. {escape(suspect.description)} ({suspect.score:.2f})</h2>{rows}"
+        f"<h2>{rank}. {suspect.described(_isolated)} ({suspect.score:.2f})</h2>{rows}"
         f"<p><code>{escape(suspect.image)}</code></p>"
         f"<p>Mend <code>{escape(suspect.place)}</code></p></article>"
     )
+
+
+def _isolated(name: str) -> str:
+    """Keep a right-to-left name from reordering the words and numbers beside it."""
+    return f"<bdi>{escape(name)}</bdi>"
+
+
+def _row(named: NamedBox) -> str:
+    """Spell a box as the row of a label file, with its class's id."""
+    numbers = " ".join(f"{value:.4f}" for value in named.box)
+    return numbers if named.class_id is None else f"{named.class_id} {numbers}"
 
 
 def _corners(named: NamedBox) -> np.ndarray:

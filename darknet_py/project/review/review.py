@@ -1,8 +1,9 @@
 """The public ``review``, which runs a model over a whole dataset to find its wrong labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from darknet_py.dataset.dataset import Dataset
@@ -11,7 +12,7 @@ from darknet_py.dataset.opening import open_dataset
 from darknet_py.evaluation.evaluate import own_data
 from darknet_py.evaluation.reviewer import LOWEST_CONFIDENCE, Reviewer
 from darknet_py.evaluation.scoring import detected
-from darknet_py.evaluation.votes import combined
+from darknet_py.evaluation.votes import Vote, combined
 from darknet_py.formats.outputs import result_in
 from darknet_py.formats.paths import PathLike, as_path, optional_path
 from darknet_py.formats.project import Project
@@ -19,6 +20,7 @@ from darknet_py.inference.arguments import Size
 from darknet_py.inference.model_files import DarknetFiles, ModelFiles
 from darknet_py.inference.predictor import Detecting
 from darknet_py.inference.tiled_predictor import make_predictor
+from darknet_py.project.review.dismissals import Dismissals
 from darknet_py.project.review.page import PAGE, PAGE_NAME, outlined, review_page
 from darknet_py.project.review.suspect import Suspect
 from darknet_py.system.atomic import write_bytes
@@ -63,22 +65,32 @@ def review(
     """
     model = as_path("cfg", cfg)
     source = optional_path("data", data) or own_data(model)
-    models = _checkpoints(model, optional_path("weights", weights), size)
+    models = checkpoints(model, optional_path("weights", weights), size)
     page = result_in(optional_path("out", out), PAGE_NAME, PAGE)
     with open_dataset(source, model=models[0].classes()) as dataset:
         dataset.samples = list({sample.image: sample for sample in dataset.samples}.values())
-        reviewers = (_reviewer(each.load(device, precision), dataset) for each in models)
-        votes = combined((each.votes(), each.trust) for each in reviewers)[:_MOST_SUSPECTS]
+        dismissals = Dismissals(source if source.is_dir() else source.parent)
+        votes = find_votes(models, dataset, dismissals, device, precision)
         result = Review(len(dataset.samples), [Suspect.of(vote, dataset) for vote in votes])
         # A zip's images can be read only until this block ends.
         shown = list(zip(result.suspects, (dataset.samples[vote.image].image for vote in votes), strict=True))
         if page:
-            write_bytes(page, review_page(shown, result.images))
+            write_bytes(page, review_page(shown, result.images, cut=len(votes) == _MOST_SUSPECTS))
         pictures = [outlined(rank, *each) for rank, each in enumerate(shown[:_MOST_PICTURES], 1)]
     return result.illustrated(partial(list, pictures))
 
 
-def _checkpoints(cfg: Path, weights: Path | None, size: Size | None) -> list[ModelFiles]:
+def find_votes(
+    models: Sequence[ModelFiles], dataset: Dataset, dismissals: Dismissals, device: str, precision: str
+) -> list[Vote]:
+    """Return the likeliest faults that nobody has dismissed."""
+    reviewers = (_reviewer(each.load(device, precision), dataset) for each in models)
+    votes = combined((each.votes(), each.trust) for each in reviewers)
+    standing = (v for v in votes if not dismissals.has(dataset.samples[v.image], Suspect.of(v, dataset)))
+    return list(islice(standing, _MOST_SUSPECTS))
+
+
+def checkpoints(cfg: Path, weights: Path | None, size: Size | None = None) -> list[ModelFiles]:
     """Return the models to run. A project adds its early weights, which have not memorised wrong labels."""
     if weights or not (project := Project.named_by(cfg)):
         return [ModelFiles.read(cfg, weights, size)]

@@ -1,5 +1,6 @@
 """A label that is probably wrong, and the place where it can be mended."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ class NamedBox:
     name: str
     box: list[float]  # Centre and size, as fractions of the image.
     confidence: float | None
+    class_id: int | None = None  # In the dataset's own labels.
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,27 @@ class Suspect:
             image=dataset.as_typed(sample.image),
             kind=vote.kind,
             score=round(vote.score, 4),
-            label=_named(label, dataset.classes.names),
-            detection=_named(vote.detection, dataset.classes.names),
+            label=_named(label, dataset),
+            detection=_named(vote.detection, dataset),
             file=dataset.as_typed(sample.label_file or sample.image),
             line=place if isinstance(place, int) else None,
             entry=place if isinstance(place, str) else None,
         )
 
     @property
+    def subject(self) -> NamedBox:
+        """The label that is in doubt, or the model's box if the label is missing."""
+        subject = self.label or self.detection
+        assert subject
+        return subject
+
+    @property
     def description(self) -> str:
-        label, found = self.label and self.label.name, self.detection and self.detection.name
+        return self.described(str)
+
+    def described(self, spelt: Callable[[str], str]) -> str:
+        """Say what is wrong, with each class's name passed through ``spelt``."""
+        label, found = (each and spelt(each.name) for each in (self.label, self.detection))
         return {
             "missing": f"{found} has no label",
             "wrong_class": f"{label} looks like {found}",
@@ -65,13 +78,15 @@ class Suspect:
         return f"{self.file}, {self.entry}" if self.entry else self.file
 
 
-def _named(row: np.ndarray | None, names: list[str]) -> NamedBox | None:
+def _named(row: np.ndarray | None, dataset: Dataset) -> NamedBox | None:
     if row is None:
         return None
     class_id, *numbers = (round(value, 6) for value in row.tolist())
+    name = dataset.classes.names[int(class_id)]
+    own_id = dataset.own_ids[int(class_id)] if dataset.own_ids else int(class_id)
     if len(numbers) == 4:
-        return NamedBox(names[int(class_id)], numbers, None)
+        return NamedBox(name, numbers, None, own_id)
     x, y, width, height, confidence = numbers
     # Rounding must not push a suggested box past the image's edge.
     width, height = min(width, 2 * x, 2 * (1 - x)), min(height, 2 * y, 2 * (1 - y))
-    return NamedBox(names[int(class_id)], [x, y, round(width, 6), round(height, 6)], confidence)
+    return NamedBox(name, [x, y, round(width, 6), round(height, 6)], confidence, own_id)
