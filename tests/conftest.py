@@ -38,6 +38,7 @@ SLOW = [
     "training/test_train.py",
     "test_compiling.py",
     "tests/serving/",
+    "editor/test_page.py",
 ]
 
 

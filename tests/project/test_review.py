@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from selenium.webdriver.support.select import Select
 
 from darknet_py import evaluate, review
 from darknet_py.project.review.page import review_page
@@ -149,10 +150,10 @@ def test_an_image_with_no_label_file_is_its_own_place(faulty):
 def test_the_page_shows_names_as_text_and_needs_no_other_file(faulty):
     run("review", "pets", "--out", "out")
     pixels = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
-    Image.fromarray(pixels).resize((600, 400)).save(name := "&lt;b&gt;'.png")
+    Image.fromarray(pixels).resize((600, 400)).save(name := "&lt;b&gt;  '.png")
     box = NamedBox(NAME, [0.5, 0.5, 0.2, 0.4], None)
     Path("long.html").write_bytes(
-        review_page([(Suspect(name, "nothing", 0.5, box, None, name, 7), Path(name))] * 1000, 1)
+        review_page([(Suspect(name, "nothing", 0.5, box, None, name, 7), Path(name))] * 1000, 1, cut=True)
     )
     with chromium() as browser:
         browser.get(Path("out/review.html").absolute().as_uri())
@@ -160,7 +161,11 @@ def test_the_page_shows_names_as_text_and_needs_no_other_file(faulty):
         assert len(cards) == 4 and any(
             f"{NAME} looks like blue" in text and "1.txt:4" in text for text in cards
         )
-        assert browser.title == "Labels to look at"
+        assert browser.title == "Labels to look at" and "The list stops" not in browser.page_source
+        Select(browser.find_element("id", "kind")).select_by_visible_text("Missing (1)")
+        browser.refresh()
+        (card,) = filter(None, (each.text for each in browser.find_elements("tag name", "article")))
+        assert "blue has no label" in card and " 2 0.6250 0.6250 0.2500 0.2500" in card
         browser.get(Path("long.html").absolute().as_uri())
         last = browser.find_elements("tag name", "article")[999]
         browser.execute_script("arguments[0].scrollIntoView()", last)
@@ -171,8 +176,12 @@ def test_the_page_shows_names_as_text_and_needs_no_other_file(faulty):
             )
             == 320
         )
-        assert f"{name}:7" in last.text
+        assert f"{name}:7" in last.text and "The list stops at 1000" in browser.page_source
+        assert browser.execute_script("return arguments[0].querySelector('h2 bdi').textContent", last) == NAME
         assert (outline.rect["y"] - image.rect["y"], outline.rect["height"]) == pytest.approx(
             (80, 160), abs=2
         )
         assert not browser.execute_script("return performance.getEntriesByType('resource')")
+        browser.execute_script("scrollTo(0, 20000)")
+        browser.refresh()
+        assert browser.execute_script("return scrollY") == pytest.approx(20000, abs=500)

@@ -76,14 +76,22 @@ class Session:
             "problems": [f"Line {each.line}: {each.problem}" for each in rows.labels.problems],
         }
 
-    def save(self, name: str, version: str, source: str | None, unchecked_from: int, boxes: list) -> Json:
+    def save(
+        self,
+        name: str,
+        version: str,
+        source: str | None,
+        unchecked_from: int,
+        boxes: list,
+        copy: bool = False,
+    ) -> Json:
         start = Saved(None if source is None else b64decode(source), int(unchecked_from))
         edited = [EditedBox(*each) for each in boxes]
         for class_id, box, row in edited:
             fits = row is not None if box is None else len(box) == 4 and all(-2 <= each <= 2 for each in box)
             if not (fits and type(class_id) is int and 0 <= class_id < MOST_CHANNELS):
                 raise ValueError
-        return {"version": self.store.save(self._indices[name], version, start, edited)}
+        return {"version": self.store.save(self._indices[name], version, start, edited, copy)}
 
     def proposals(self, index: int) -> list[Json]:
         found = self._proposer.propose(self.collection.image(index)) if self._proposer else []

@@ -68,10 +68,11 @@ class Store:
             self._note(index, saved, rows)
             return saved, rows
 
-    def save(self, index: int, version: str, source: Saved, boxes: Sequence[EditedBox]) -> str:
+    def save(self, index: int, version: str, source: Saved, boxes: Sequence[EditedBox], copy: bool) -> str:
         """Replace ``version`` of a label file by ``source`` with these boxes, and return the new version.
 
         The page sends the bytes that it started from each time, so that undoing a change restores them.
+        With ``copy``, the old version is kept even if this run wrote it, as it did for another tab.
         """
         with self.lock:
             path = self.collection.label_file(index)
@@ -82,7 +83,9 @@ class Store:
             if new is not None and source.unchecked_from:
                 self._mark(path, new, source.unchecked_from)
             if new != old:
-                self._replace(path, old, new)
+                if old is not None and (copy or self.written.get(path) != version_of(old)):
+                    self._keep_copy(path, old)
+                self._replace(path, new)
             if new is not None and not source.unchecked_from:
                 self._mark(path, new, 0)
             self.read(index)
@@ -99,9 +102,7 @@ class Store:
             read_text(path)  # It refuses what is not text, whose bytes an edit could not keep.
         return content
 
-    def _replace(self, path: Path, old: bytes | None, new: bytes | None) -> None:
-        if old is not None and self.written.get(path) != version_of(old):
-            self._keep_copy(path, old)
+    def _replace(self, path: Path, new: bytes | None) -> None:
         if new is None:
             with writing(path):
                 path.unlink()

@@ -52,8 +52,8 @@ function keep(sheet) {
   }
 }
 
-/** @param {Sheet} sheet */
-async function send(sheet) {
+/** @param {Sheet} sheet @param {boolean} copy Whether the file has someone else's work, which must be kept. */
+async function send(sheet, copy = false) {
   if (underWay.has(sheet)) return;
   underWay.add(sheet);
   try {
@@ -63,6 +63,7 @@ async function send(sheet) {
       const answer = await call("save", {
         name: file.name,
         version: sheet.version,
+        copy,
         source: content.reviewed ? (file.source ?? "") : file.source,
         unchecked_from: content.reviewed ? 0 : file.uncheckedFrom,
         boxes: content.boxes.map((box) => [box.classId, box.moved ? toCentred(box.edges) : null, box.row]),
@@ -105,7 +106,7 @@ function report() {
     },
     "Replace with mine": () => {
       sheet.version = failures.get(sheet)?.version ?? version;
-      return send(sheet);
+      return send(sheet, true);
     },
   });
 }
