@@ -31,6 +31,7 @@ function onKey(event) {
   const key = spelling(event);
   if (target.closest("dialog[open]") || event.defaultPrevented) return;
   if (key === "Escape") byId("stage").focus();
+  else if (key === "Enter" && target.id === "position") return byId("stage").focus();
   else if (target.id === "position" || (target.matches("button, select, input") && /^(Space|Enter|Arrows)$/.test(key)))
     return;
   const bound = Object.values(COMMANDS).filter((each) => each.keys.includes(key));
