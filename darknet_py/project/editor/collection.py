@@ -76,7 +76,7 @@ class ImageFolder(Collection):
             source = typed if dataset.source == folder else dataset.source
             raise _other_format(source, f"its labels are {dataset.kind}")
         self.root, self.classes = dataset.source, dataset.classes
-        if not self.classes.named:  # The ids that a sample of the labels uses may not be all.
+        if not self.classes.files:  # The ids that a sample of the labels uses may not be all.
             self.classes.names = []
         self._samples = defaultdict(list)
         for sample in own:

@@ -75,6 +75,4 @@ class Suspects:
         iou = pairwise_iou(np.array([suspect.subject.box]), boxes[:, 1:].astype(float))[0]
         if not suspect.label:
             return not (iou > SAME_OBJECT).any()
-        name = suspect.label.name
-        class_id = ClassList([name]).ids_in(self._store.collection.classes).get(0)
-        return bool(((iou > _UNMOVED) & (class_id is None or boxes[:, 0] == class_id)).any())
+        return bool(((iou > _UNMOVED) & (boxes[:, 0] == suspect.label.class_id)).any())

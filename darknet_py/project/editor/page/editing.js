@@ -96,7 +96,10 @@ export async function copyPrevious() {
 }
 
 export function markChecked() {
-  if (state.sheet && !isChecked(state.sheet)) commit(boxes());
+  if (!state.sheet || isChecked(state.sheet)) return;
+  const left = shownProposals().length;
+  if (left) toast(`Checked without the proposals that were not accepted (${left}). Ctrl+Z goes back.`);
+  commit(boxes());
 }
 
 export function markEmpty() {
