@@ -59,6 +59,7 @@ OUTPUTS = {
     ("detector", "log_file"): (f"detector recall {DARKNETS} -log {{}}", "out.log"),
 }
 INPUTS = {"cfg", "data", "weights", "names", "datasets", "earlier", "projects", "model", "list_file", "int8"}
+INPUTS |= {"folder"}  # What label keeps of it is tested with label.
 THEIRS = [
     "a.png",
     "b.jpg",
