@@ -115,8 +115,8 @@ def test_the_keys_alone_label_a_folder_that_has_nothing(browser, photos):
         page.press("v", Keys.CONTROL)
         page.shows("verdict", "Checked")
         page.press("ec")
-        page.press("קט" + Keys.ENTER)
-        page.shows("class-list", "קט")
+        page.press("כלב" + Keys.ENTER)
+        page.shows("class-list", "כלב")
         page.press("d")
         page.shows("name", "c.jpg")
         page.press("n?")
@@ -124,7 +124,7 @@ def test_the_keys_alone_label_a_folder_that_has_nothing(browser, photos):
         page.shows("checked", "3 of 3")
         assert "Copy the previous" in page.text("help") and NAME in page.text("class-list")
         assert browser.title.startswith("photos")
-    assert (photos / "classes.txt").read_text("utf-8") == f"{NAME}\nקט\n"
+    assert (photos / "classes.txt").read_text("utf-8") == f"{NAME}\nכלב\n"
     for class_id, name in enumerate("ab"):
         assert rows(photos / f"{name}.txt") == pytest.approx(
             np.array([[class_id, 197, 250, 229, 268]]), abs=0.01
