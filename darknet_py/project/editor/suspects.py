@@ -49,7 +49,8 @@ class Suspects:
             if not count:
                 raise DarknetError("There are no labels to look for suspects in. Label some images first.")
             dataset = dataset.for_model(self._models[0].classes())
-            self._dismissals, order = Dismissals(collection.folder), list(indices.values())
+            self._dismissals = Dismissals(collection.folder, self._models[0].path)
+            order = list(indices.values())
             for vote in find_votes(self._models, dataset, self._dismissals, *self._machine):
                 found.append((order[vote.image], dataset.samples[vote.image], Suspect.of(vote, dataset)))
         finally:

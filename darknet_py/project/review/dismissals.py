@@ -27,13 +27,14 @@ _SAME_LABEL, _SAME_DETECTION = 0.95, 0.5  # IoUs. Another model's box for an obj
 
 
 class Dismissals:
-    """Those of a folder or a project, and of whatever that project was made from."""
+    """Those of a folder or a project, of the project that a model's file is in, and of their sources."""
 
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / _FILE
+    def __init__(self, folder: Path, model: Path) -> None:
+        self._path, seen = folder / _FILE, set[Path]()
+        origins = [*_origins(folder.resolve(), seen), *_origins(model.parent.resolve(), seen)]
         # By the image's digest, the class and whether it is a label: each box, and whether it is dismissed.
         self._records: dict[tuple[str, str, bool], list[tuple[np.ndarray, bool]]] = defaultdict(list)
-        for each in reversed(list(dict.fromkeys(_origins(folder.resolve(), set())))):
+        for each in reversed(list(dict.fromkeys(origins))):
             for line in read_bytes(each / _FILE).splitlines() if os.path.isfile(each / _FILE) else ():  # noqa: PTH113
                 with suppress(ValueError, KeyError, TypeError):  # A kill may have cut a record short.
                     self._add(json.loads(line))

@@ -69,7 +69,7 @@ def review(
     page = result_in(optional_path("out", out), PAGE_NAME, PAGE)
     with open_dataset(source, model=models[0].classes()) as dataset:
         dataset.samples = list({sample.image: sample for sample in dataset.samples}.values())
-        dismissals = Dismissals(source if source.is_dir() else source.parent)
+        dismissals = Dismissals(source if source.is_dir() else source.parent, models[0].path)
         votes = find_votes(models, dataset, dismissals, device, precision)
         result = Review(len(dataset.samples), [Suspect.of(vote, dataset) for vote in votes])
         # A zip's images can be read only until this block ends.

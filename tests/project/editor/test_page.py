@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -248,5 +249,6 @@ def test_each_suspect_is_mended_by_one_key_or_dismissed_for_good(browser, tmp_pa
         saved = np.loadtxt(folder / f"{number}.txt")
         assert saved == pytest.approx(np.loadtxt(toy.labels(right[number]).splitlines()), abs=1e-5)
     assert len(np.loadtxt(folder / "4.txt")) == 4 and not review("pets").suspects
+    assert not review("pets", shutil.copytree(folder, "source")).suspects
     with opened(browser, "pets", "suspects") as page:
         page.shows("blank", "No suspect is left")
