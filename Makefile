@@ -47,8 +47,8 @@ gpu-check:
 .venv/installed: EXTRAS = [dev]
 .venv-lowest/lowest: EXTRAS = cuda12 mpi onnx ncnn serve
 .venv-lowest-cuda13/lowest: EXTRAS = cuda13
-.venv-lowest-nccl12/lowest: EXTRAS = nccl12
-.venv-lowest-nccl13/lowest: EXTRAS = nccl13
+.venv-lowest-nccl12/lowest: EXTRAS = cuda12 nccl12
+.venv-lowest-nccl13/lowest: EXTRAS = cuda13 nccl13
 .venv-bench/installed: EXTRAS = [bench]
 .venv-bench/installed: AFTER = .venv-bench/$(BIN)/python -m pip uninstall --yes openvino-telemetry
 
