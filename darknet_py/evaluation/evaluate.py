@@ -16,7 +16,7 @@ from darknet_py.evaluation.metrics import Evaluation
 from darknet_py.evaluation.scoring import SCORING, Scoring, score, warn_of_absent_classes
 from darknet_py.formats.paths import PathLike, as_path, optional_path
 from darknet_py.formats.project import Project
-from darknet_py.inference.arguments import Size, as_fraction, class_thresholds
+from darknet_py.inference.arguments import Size, as_fraction, check_reachable, class_thresholds
 from darknet_py.inference.model_files import ModelFiles
 from darknet_py.system.progress import listening
 
@@ -28,7 +28,7 @@ def evaluate(
     *,
     iou_thresh: float = 0.5,
     points: int = 0,
-    thresh: float | Mapping[str | int | None, float] = 0.25,
+    thresh: float | Mapping[str | int | None, float] | None = None,
     list_file: PathLike | None = None,
     include_seen: bool = False,
     coco: bool = False,
@@ -53,7 +53,7 @@ def evaluate(
     how = Scoring(
         iou_thresh=iou_thresh,
         points=points,
-        thresh=Scoring.thresh if isinstance(thresh, Mapping) else as_fraction("thresh", thresh),
+        thresh=Scoring.thresh if isinstance(thresh, Mapping | None) else as_fraction("thresh", thresh),
         include_seen=include_seen,
         coco=coco,
         out=optional_path("out", out),
@@ -65,7 +65,7 @@ def evaluate(
     source = optional_path("data", data) or own_data(model)
     with listening(lambda step: progress and progress(step.done, step.total), SCORING):
         files = model, source, optional_path("weights", weights)
-        by_class = thresh if isinstance(thresh, Mapping) else None
+        by_class = thresh if isinstance(thresh, Mapping) else {} if thresh is None else None
         return score_files(*files, how, listed, size, device, precision, by_class)
 
 
@@ -108,8 +108,10 @@ def score_files(
             fix = "Score the model on others, or add --include-seen to see how well it fits these."
             samples = scorable(listed, files.provenance(), list_file or data, fix)
         how = replace(how, labelled_only=cfg.is_dir() or not is_data_file(data))
-        if by_class and classes:
-            how = replace(how, thresh=_thresholds(by_class, classes, dataset))
+        if by_class is not None and classes:
+            default = max(0.25, model.signature.thresh_inside)
+            how = replace(how, thresh=_thresholds(by_class, classes, dataset, default))
+        check_reachable(how.thresh, model.signature)
         gap_of = None
         if (project := Project.owning(data)) and not (list_file or how.as_darknet or how.include_seen):
             gap_of = partial(measure_gap, model, classes, files.provenance(), project, how)
@@ -120,12 +122,12 @@ def score_files(
 
 
 def _thresholds(
-    by_class: Mapping[str | int | None, float], classes: ClassList, dataset: Dataset
+    by_class: Mapping[str | int | None, float], classes: ClassList, dataset: Dataset, default: float
 ) -> float | tuple[float, ...]:
     """Return those of the scored classes. The mapping may also name the model's other classes."""
     names = list(classes.names)
     columns = range(len(names)) if dataset.columns is None else dataset.columns
     for column, name in zip(columns, dataset.classes.names, strict=True):
         names[column] = name
-    thresh = class_thresholds(by_class, names)
+    thresh = class_thresholds(by_class, names, default)
     return tuple(thresh[column] for column in columns) if isinstance(thresh, tuple) else thresh

@@ -183,6 +183,8 @@ def test_a_flag_is_applied_or_refused(here):
         with pytest.raises(DarknetError, match="cannot be applied"):
             detector.detect(PICTURE, **settings)
     assert not run("detect", "m.onnx", "images/a.png", "--json", "-").stderr
+    assert evaluate("m.onnx", "toy.data").thresh == 0.5
+    assert "cannot be applied" in run("map", "m.onnx", "toy.data", "--thresh", "0.3", status=1).stderr
     assert "for --nms" in export("m.onnx", "--max-objects", "3", status=2).stderr
     assert "not replaced" in export("m.onnx", "--labelmap", "toy.names", status=1).stderr
 
