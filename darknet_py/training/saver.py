@@ -19,7 +19,7 @@ class Saver:
     """The state is replaced first, and holds the weights too, so what a kill cuts short can be redone."""
 
     def __init__(self, job: Job) -> None:
-        self._job = job
+        self._job, self._first = job, job.model.iteration
         self._history = HistoryFile(job.backup.history)
         self._written: dict[str, int] = {}
         self._last: list[int] = []
@@ -79,7 +79,8 @@ class Saver:
             raise FileError(error.path, f"{error.problem} {self.kept()} {fix}") from None
         self._history.write(job.history.records)  # After the state, so that it is never ahead of it.
         sync_folder(job.backup.folder)
-        remember_weights((written[suffix] for suffix in due), job.trained_on)
+        if model.iteration > self._first:  # The starting weights have a history of their own.
+            remember_weights((written[suffix] for suffix in due), job.trained_on)
         self._written, self._last, self.saved_at = written, last, model.iteration
         self.latest = next(
             (path for suffix, path in zip(due, paths, strict=True) if suffix != "ema"), self.latest

@@ -28,7 +28,12 @@ class Machine:
         }
 
     def launch(
-        self, grid: tuple[int, int, int], block: int, arguments: Sequence[int | float], memory: GlobalMemory
+        self,
+        grid: tuple[int, int, int],
+        block: int,
+        arguments: Sequence[int | float],
+        memory: GlobalMemory,
+        first_block: int = 0,
     ) -> None:
         """Run the kernel.
 
@@ -42,7 +47,7 @@ class Machine:
         common |= {f"%nctaid.{axis}": np.int32(extent) for axis, extent in zip("xyz", grid, strict=True)}
 
         together = max(1, _THREADS_AT_ONCE // block)
-        for first in range(0, prod(grid), together):
+        for first in range(first_block, prod(grid), together):
             blocks = np.arange(first, min(first + together, prod(grid)))[:, None]
             registers = dict(common)
             for axis, place in zip("xyz", np.unravel_index(blocks, grid, order="F"), strict=True):
