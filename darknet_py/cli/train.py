@@ -55,6 +55,6 @@ def train(cfg: Path, data: Path | None, weights: Path | None, **options: Any) ->
 
 
 def typed(flags: dict[str, Any]) -> dict[str, Any]:
-    """Those that the user gave. A resumed run takes the others from its state."""
+    """Return only the flags that the user gave. A resumed run takes the others from its state."""
     source = click.get_current_context().get_parameter_source
     return {name: value for name, value in flags.items() if source(name) is not ParameterSource.DEFAULT}

@@ -64,7 +64,7 @@ def _stem(image: Path) -> str:
 
 
 def _coco_id(image: Path) -> str:
-    """As JSON: the number that the name starts with, else the one it ends with, else the name."""
+    """Return the image's id as JSON: the number that its name starts or ends with, or else the name."""
     number = re.search(r"^\d+|\d+$", _stem(image), re.ASCII)
     return json.dumps(int(number[0]) if number else _stem(image))
 

@@ -54,7 +54,7 @@ class Backup:
         return self.folder / f"{self.base}_{suffix}.weights"
 
     def checkpoints(self) -> dict[str, Path]:
-        """By suffix, as the files spell it."""
+        """Return the run's weights files by their suffixes, such as ``best``."""
         # Any case, since on Windows and macOS another case is the same file.
         name = re.compile(rf"{re.escape(self.base)}_({SUFFIX.pattern})\.weights", re.IGNORECASE)
         with self._errors():

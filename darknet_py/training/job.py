@@ -12,11 +12,10 @@ from darknet_py.dataset.loader import Batch, Loader
 from darknet_py.dataset.multiscale import MultiScale
 from darknet_py.dataset.samples import Sample, digests_of
 from darknet_py.dataset.seen import say_if_unknown, unseen
-from darknet_py.errors import DarknetError, FileError
+from darknet_py.errors import FileError
 from darknet_py.formats.data import DataFile, read_data
 from darknet_py.formats.provenance import Provenance
 from darknet_py.layers.architecture import Architecture
-from darknet_py.layers.net_options import NetOptions
 from darknet_py.plan.budget import Need
 from darknet_py.plan.parameters import fit_weights
 from darknet_py.runtime.devices import is_cpu
@@ -25,6 +24,7 @@ from darknet_py.runtime.pretrained import published_name
 from darknet_py.runtime.solver import Solver
 from darknet_py.system.threads import limit_cores
 from darknet_py.training.backup import Backup
+from darknet_py.training.cfg_checks import check_cfg, load_detector, rescheduled
 from darknet_py.training.changes import fingerprint
 from darknet_py.training.deadline import Deadline, Limit
 from darknet_py.training.distributed.agreement import announce_shares, confirm_run, confirm_version
@@ -95,7 +95,7 @@ class Preflight:
 
 
 def prepare(settings: Settings, preflight: Preflight | None = None, comm: Communicator = COMM_SELF) -> Job:
-    """Raises all the problems that it can find as one error. ``preflight`` keeps what was read."""
+    """Read and check all that a run needs, and raise every problem as one error."""
     confirm_version(comm)
     with comm.collective():
         job = _prepare(settings, preflight or Preflight(), comm)
@@ -114,12 +114,12 @@ def prepare(settings: Settings, preflight: Preflight | None = None, comm: Commun
 
 
 def _prepare(settings: Settings, preflight: Preflight, comm: Communicator) -> Job:
-    """Only the first rank looks at the backup folder and loads weights."""
+    """Do one rank's share of ``prepare``. Only the first looks at the backup folder and loads weights."""
     findings = preflight.findings
     architecture = data = backup = None
     origin = Origin()
     with findings.gathering():
-        architecture = _load_detector(settings)
+        architecture = load_detector(settings)
     with findings.gathering():
         data = read_data(settings.data, settings.as_darknet)
     if architecture and data:
@@ -133,10 +133,10 @@ def _prepare(settings: Settings, preflight: Preflight, comm: Communicator) -> Jo
         settings = settings.continuing(flags)
         limit_cores(own_cores(comm, architecture.net.subdivisions if architecture else comm.size))
     if architecture:
-        architecture = replace(architecture, net=_rescheduled(architecture.net, settings.iterations))
+        architecture = replace(architecture, net=rescheduled(architecture.net, settings.iterations))
         preflight.architecture = architecture
         scales = MultiScale(architecture.net, architecture.head.random, settings.seed)
-        plannable = _check_cfg(architecture, scales, findings)
+        plannable = check_cfg(architecture, scales, findings)
     if data:
         learnt = scored = read_for_training(data, architecture, settings, findings, preflight.with_test)
         if architecture and not settings.as_darknet:
@@ -225,7 +225,7 @@ def _deadline(settings: Settings, timetable: Timetable, origin: Origin) -> Deadl
 def _held_out(
     settings: Settings, data: DataFile, trained_on: Provenance, listed: list[Sample], findings: Findings
 ) -> tuple[Settings, list[Sample]]:
-    """The validation images that are not trained on. The best weights must not be chosen on any others."""
+    """Leave out the validation images that have been trained on, which must not choose the best weights."""
     valid = unseen(listed, trained_on)
     if any(len(sample.boxes) for sample in valid):
         for sample in (each for each in listed if each.digest in trained_on):
@@ -242,65 +242,12 @@ def _held_out(
 
 
 def _scores_since_rise(settings: Settings, origin: Origin, history: History) -> int:
-    """The count goes on only with the best mAP that it was counted against."""
+    """Return the count for --patience, which goes on only if the earlier best mAP still stands."""
     if origin.exact is None or history.best_map is None:
         return 0
     facts = origin.exact.facts
     wants_more = "final" in facts.written and not settings.resume  # The weights of a finished run were named.
     return 0 if wants_more else facts.scores_since_rise
-
-
-def _rescheduled(net: NetOptions, iterations: int | None) -> NetOptions:
-    """The same schedule over another number of iterations."""
-    if iterations is None:
-        return net
-    factor = iterations / net.max_batches if net.max_batches else 1
-    steps = tuple(round(step * factor) for step in net.steps)
-    return replace(net, max_batches=iterations, burn_in=round(net.burn_in * factor), steps=steps)
-
-
-def _load_detector(settings: Settings) -> Architecture:
-    architecture = Architecture.load(settings.cfg)
-    _ = architecture.head  # Refuses a network that detects nothing.
-    return architecture
-
-
-def _check_cfg(architecture: Architecture, scales: MultiScale, findings: Findings) -> bool:
-    """Whether it is sound enough for its memory to be worked out."""
-    net, error = architecture.net, architecture.net_section.error
-    earlier = len(findings.problems)
-    for check in architecture.check_runnable, architecture.check_trainable:
-        with findings.gathering():
-            check()
-    sound = len(findings.problems) == earlier
-    if net.channels not in (1, 3, 4):
-        findings.problems.append(error("channels", "does not fit images, which have 1, 3 or 4 channels."))
-    if net.batch == 1:
-        fix = "In [net], set batch=64 and subdivisions=16, or others that suit the memory."
-        findings.problems.append(error("batch", f"is 1, as in a cfg left in its form for testing. {fix}"))
-    elif net.images_per_iteration < net.batch:
-        used = f"so each iteration uses {net.images_per_iteration} images"
-        log.warning("%s", error("batch", f"does not divide by subdivisions={net.subdivisions}, {used}."))
-    if net.max_batches == 0:
-        fix = "Set it to the number of iterations, such as 2000 for each class, or use --iterations."
-        findings.problems.append(error("max_batches", f"leaves nothing to train. {fix}"))
-    elif net.burn_in >= net.max_batches:
-        effect = "so the learning rate never reaches its value. Lower it to a tenth of the run or less"
-        log.warning("%s", error("burn_in", f"lasts all {net.max_batches} iterations, {effect}."))
-    if net.cutmix or net.mixup in (2, 4):
-        key = "cutmix" if net.cutmix else "mixup"
-        log.warning(
-            "%s", error(key, "asks for CutMix, which is for classifiers. As in Darknet, it is not used.")
-        )
-    for width, height, _ in scales.all_shapes() if scales.random else ():
-        try:
-            architecture.resized(width, height)
-        except DarknetError:
-            problem = f"lets random= pick {width}x{height}, a size that this network cannot take."
-            fix = "Set resize_step to the network's largest stride, such as 64."
-            findings.problems.append(error("resize_step", f"{problem} {fix}"))
-            return False
-    return sound
 
 
 def _solver_that_fits(
@@ -311,7 +258,7 @@ def _solver_that_fits(
     stop: StopRequest,
     rows: int,
 ) -> tuple[Solver, Need]:
-    """And the bytes that are left for decoded images. Nothing is allocated yet."""
+    """Build the solver, and return it with the bytes left for decoded images. Nothing is allocated yet."""
     device, subdivisions = own_device(comm, settings.device, settings.gpus), architecture.net.subdivisions
     half = settings.precision == "auto" and architecture.net.cpu_half and is_cpu(device)
     model = Model(architecture, device, "half" if half else settings.precision, settings.seed)

@@ -117,7 +117,7 @@ def find_origin(settings: Settings, architecture: Architecture, backup: Backup) 
 
 
 def inherited(settings: Settings, origin: Origin) -> Settings:
-    """``settings``, with the earlier run's flags where none were given."""
+    """Return the settings with the earlier run's flags wherever none was given."""
     if (state := origin.exact) is None:
         return settings
     flags = dict(state.facts.flags)

@@ -28,7 +28,7 @@ class Saver:
         self.latest: Path | None = job.origin.weights if job.origin.at_home else None
 
     def begin(self) -> None:
-        """Call with the folder locked."""
+        """Make the backup folder ready for this run. The caller holds its lock."""
         origin, backup = self._job.origin, self._job.backup
         if origin.state:
             origin.state.file.check_unchanged()
@@ -53,7 +53,7 @@ class Saver:
             self.save([])  # So that --resume knows the seed, the flags and the starting weights from now on.
 
     def save(self, suffixes: Iterable[str]) -> list[Path]:
-        """The state and these weights files: all of them or, if the disk fills up, none."""
+        """Write the state and these weights files: all of them or, if the disk fills up, none."""
         job, model = self._job, self._job.model
         due = [each for each in dict.fromkeys(suffixes) if each != "ema" or job.solver.averaging]
         # One that this run did not write would look like a later moment of it.
@@ -91,7 +91,7 @@ class Saver:
         return bool(SUFFIX.fullmatch(suffix)) and file_checksum(self._job.backup.weights(suffix)) == checksum
 
     def _earlier_weights(self) -> set[Path]:
-        """The file that the run starts from, unless it goes on from its own last. With new data, all."""
+        """Return the checkpoints to keep a copy of: the run's start, or all of them if the data is new."""
         job, checkpoints = self._job, self._job.backup.checkpoints()
         state, named = job.origin.state, None if job.settings.resume else job.settings.weights
         if state and state.facts.train != job.fingerprints[0]:

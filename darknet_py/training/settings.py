@@ -67,7 +67,7 @@ class Settings:
 
     @classmethod
     def of(cls, **values: Any) -> Settings:
-        """None stands for what was not given."""
+        """Make settings from a command's arguments, in which None stands for one that was not given."""
         in_project = Project.named_by(values["cfg"])
         given = _with_files({name: value for name, value in values.items() if value is not None})
         if given.keys() & {"patience", "map_every"}:
@@ -98,7 +98,7 @@ class Settings:
             raise DarknetError("patience follows the mAP, so it cannot go with map=False.")
 
     def lasting(self) -> dict[str, Any]:
-        """For the state, in JSON's types. Defaults are left out."""
+        """Return the flags that the state remembers, in JSON's types. Defaults are left out."""
         values = {name: getattr(self, name) for name in _LASTING}
         return {
             name: _LASTING[name](value) for name, value in values.items() if value != getattr(Settings, name)
@@ -127,7 +127,7 @@ def _starting_weights(project: Project) -> Path:
 
 
 def _with_files(given: dict[str, Any]) -> dict[str, Any]:
-    """With each project's folder replaced by its files."""
+    """Replace each project's folder among the arguments by its files."""
     if project := Project.named_by(given["cfg"]):
         if (
             "weights" not in given

@@ -90,7 +90,7 @@ class Validation:
         self._checkpoints.announce(saved)
 
     def _earlier_best(self) -> Model:
-        """The folder's best weights, in a model that has the arena's room, and is gone by the first step."""
+        """Load the folder's best weights into a second model, which is freed before the first step."""
         job, backend = self._job, self._job.model.backend
         with job.comm.collective():
             best = Model(job.model.architecture, backend.name, "half" if backend.half else "float32")
@@ -102,7 +102,7 @@ class Validation:
         return best
 
     def _score(self, model: Model) -> Evaluation:
-        """Each rank tallies a part of the list. An unreadable image only warns, and the run goes on."""
+        """Score the model, with each rank on a part of the list. An unreadable image only gives a warning."""
         job, comm, part = self._job, self._job.comm, self._job.comm.shard(len(self._job.valid))
         own, thresholds = slice(part.start, part.stop), (job.settings.iou_thresh, job.settings.thresh)
         with comm.collective(), listening(self._progress, SCORING):
@@ -142,5 +142,5 @@ def _can_detect(model: Model) -> bool:
 
 
 def _fitness(evaluation: Evaluation) -> float:
-    """With ``tight_best``, the mean of the mAP and of COCO's, which also counts how tight the boxes are."""
+    """Return what the best weights are chosen by: the mAP or, with ``tight_best``, its mean with COCO's."""
     return (evaluation.map + (evaluation.coco.ap or 0)) / 2 if evaluation.coco else evaluation.map

@@ -36,7 +36,7 @@ Mended = dict[str, set[str]]  # For an image's digest, the outlines that have be
 
 
 def box_keys(boxes: np.ndarray) -> list[str]:
-    """For each box, its class and a checksum of its outline, as in ``2:9f3c01aa``."""
+    """Return a key for each box, made of its class and a checksum of its outline, as in ``2:9f3c01aa``."""
     outlines = boxes[:, 1:].astype(float).round(DECIMALS).round(4) + 0.0
     return [
         f"{box[0]:.0f}:{zlib.crc32(each.tobytes()):08x}" for box, each in zip(boxes, outlines, strict=True)

@@ -20,7 +20,7 @@ _STEADY_JITTER, _LEAST_ZOOM = 0.08, 1.3
 
 
 def choose_mirror(names: Sequence[str]) -> tuple[Keys, str]:
-    """Keys for [net], and the reason."""
+    """Decide whether images are mirrored. Return the keys for [net], and the reason."""
     if name := has_sides(names):
         return {"flip": 0}, f"off: a mirror could change the class {name}"
     return {"flip": 1}, "on: no class is named for a side, a letter or a digit"
@@ -49,7 +49,7 @@ def choose_mixing(base: Architecture, samples: Sequence[Sample], passes: float) 
 
 
 def choose_zoom(base: Architecture, samples: Sequence[Sample]) -> tuple[dict[int, Keys], str]:
-    """Keys for each head, and the reason."""
+    """Decide how far images are zoomed. Return the keys for each head, and the reason."""
     if _are_small(samples) and _sizes_are_steady(samples):
         keys: dict[int, Keys] = {
             node.index: {"jitter": min(node.head.jitter, _STEADY_JITTER), "resize": 1} for node in base.heads
@@ -60,13 +60,13 @@ def choose_zoom(base: Architecture, samples: Sequence[Sample]) -> tuple[dict[int
 
 
 def _are_small(samples: Sequence[Sample]) -> bool:
-    """A photographer who fills the frame also gives boxes of one size, but these are large."""
+    """Whether a typical box covers only a small part of its image."""
     areas = np.concatenate([each.boxes[:, 3:].prod(axis=1) for each in samples])
     return bool(np.median(areas) < _MIXED_BELOW**2)
 
 
 def _sizes_are_steady(samples: Sequence[Sample]) -> bool:
-    """As under a microscope or a fixed camera."""
+    """Whether each class keeps to one size, as under a microscope or a fixed camera."""
     boxes = np.concatenate([each.boxes for each in samples])
     sizes = np.sqrt(boxes[:, 3:].prod(axis=1))
     classes, counts = np.unique(boxes[:, 0], return_counts=True)

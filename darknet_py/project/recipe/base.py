@@ -54,7 +54,7 @@ class Base:
 
     @property
     def shipped(self) -> bool:
-        """A cfg of the user's own keeps its layers as they are."""
+        """Whether the cfg comes with the package. A cfg of the user's own keeps its layers as they are."""
         return self.cfg.parent == shipped("cfg")
 
     @property
@@ -70,7 +70,7 @@ class Base:
         return provenance_of(self.donor.path, self.donor.architecture.path)
 
     def renamed(self, new_names: Callable[[Sequence[str]], list[str]]) -> "Base":
-        """A class that is renamed keeps what the starting weights know of it."""
+        """Return the base with its classes renamed, so that each keeps what the weights know of it."""
         donor = self.donor and replace(self.donor, names=new_names(self.donor.names))
         return replace(self, donor=donor, kept=tuple(dict.fromkeys(new_names(self.kept))))
 
@@ -87,7 +87,7 @@ class Base:
         )
 
     def larger(self, iterations: float, passes: float) -> "tuple[Base, float] | None":
-        """Return a larger model and its iterations, if the budget that allows this one these is enough."""
+        """Return a larger model and its number of iterations, if the budget is long enough for one."""
         if not (up := self.upgrade) or iterations < up.cost * up.iterations or passes < up.cost * up.passes:
             return None
         reason = f"the time allows it, and it is more accurate than {self.cfg.stem}, which detects faster"

@@ -14,7 +14,7 @@ Keys = dict[str, object]  # None takes a key out.
 
 
 def head_keys(base: Architecture, classes: int, anchors: HeadAnchors | None) -> dict[int, Keys]:
-    """By layer, what another set of classes and anchors changes."""
+    """Return the keys that new classes and anchors change, by layer."""
     keys: dict[int, Keys] = {
         index: {"filters": len(head.slots) * (head.box_entries + 1 + classes)}
         for index, head in predictors(base).items()
@@ -37,7 +37,7 @@ def anchor_keys(sizes: np.ndarray) -> Keys:
 
 
 def cfg_text(base: Architecture, heading: list[str], net: Keys, layers: Mapping[int, Keys]) -> str:
-    """``heading`` replaces the comments above [net]."""
+    """Return the model's cfg with these keys changed, and with ``heading`` as the comments above [net]."""
     lines = dict(read_lines(base.path))
     sections = [(base.net_section, net), *((node.section, layers.get(node.index, {})) for node in base.nodes)]
     ends = [section.line for section, _ in sections[1:]] + [max(lines) + 1]

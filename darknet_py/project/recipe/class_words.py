@@ -19,7 +19,7 @@ _COLOUR_INSIDE = re.compile(
 
 
 def has_sides(names: Sequence[str]) -> str | None:
-    """A class that a mirror would change: a left or a right, or one of several letters or digits."""
+    """Find a class that a mirror would change: a left or a right, or one of several letters or digits."""
     sides, numbers = set(_SIDES.split()), set(_NUMBERS.split())
     for name in names:
         if sides.intersection(_words(name)) or _SIDE_INSIDE.search(name.casefold()):
@@ -33,7 +33,7 @@ def has_sides(names: Sequence[str]) -> str | None:
 
 
 def has_colours(names: Sequence[str]) -> str | None:
-    """A class that is told by its colour."""
+    """Find a class whose name says that its colour matters."""
     colours = set(_COLOURS.split())
     named = (
         name for name in names if colours.intersection(_words(name)) or _COLOUR_INSIDE.search(name.casefold())

@@ -180,7 +180,7 @@ class Draft:
         return Architecture.load(self.folder / CFG)
 
     def redrawn(self, base: Base, growth: float) -> "Draft":
-        """Another draft in this one's folder."""
+        """Make another draft in this one's folder, from another model or for another input size."""
         return Draft(
             self.folder, base, self.dataset, replace(self.asked, tile=self.view.tile), self.backend, growth
         )

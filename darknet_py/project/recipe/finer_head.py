@@ -17,7 +17,7 @@ _COARSE = 16  # A stride. A head below this one would cost as much as the rest o
 
 
 def with_finer_head(base: Architecture, boxes: np.ndarray, path: Path) -> Architecture | None:
-    """The model with the head, written to ``path``. None if these boxes have no need of one."""
+    """Write the model with a finer head to ``path`` and return it, or return None if the boxes need none."""
     stride = finest_stride(base)
     if stride < _COARSE or smallest_side(boxes) >= CELLS_ACROSS * stride:
         return None
@@ -32,7 +32,7 @@ def with_finer_head(base: Architecture, boxes: np.ndarray, path: Path) -> Archit
 
 
 def _sections(base: Architecture, anchors: str) -> str | None:
-    """Its sections, as a feature pyramid has them. None if the model has nothing to build it from.
+    """Return the new head's cfg sections, or None if the model has no layers to build it from.
 
     The last head must be the finest. ``anchors`` are the model's and then those of the new head.
     """

@@ -33,7 +33,7 @@ class View(NamedTuple):
     tile: bool
 
     def boxes(self, samples: Sequence[Sample]) -> np.ndarray:
-        """(n, 3): the class, and the width and height in pixels of the input."""
+        """Return a row for each box: its class, and its width and height in pixels of the input."""
         rows = []
         for each in samples:
             scale = np.maximum(each.size, self.size) if self.tile else self.size
@@ -61,7 +61,7 @@ def finest_stride(model: Architecture) -> int:
 
 
 def smallest_side(boxes: np.ndarray) -> float:
-    """Of a typical box of the smallest class. ``boxes`` are as ``View.boxes`` gives them."""
+    """Return the side of a typical box of the smallest class. ``boxes`` come from ``View.boxes``."""
     sides = np.sqrt(boxes[:, 1:].prod(axis=1))
     return float(min(np.median(sides[boxes[:, 0] == each]) for each in np.unique(boxes[:, 0])))
 
@@ -110,7 +110,7 @@ def size_warning(boxes: np.ndarray) -> str | None:
 
 
 def choose_anchors(sized: Architecture, boxes: np.ndarray) -> tuple[HeadAnchors | None, str]:
-    """None keeps the model's."""
+    """Return anchors fitted to the boxes, or None to keep the model's, with the reason."""
     heads = sorted(sized.trained_heads, key=lambda node: -node.shape.width)  # The finest first.
     in_cells = isinstance(sized.head, Region)
     if in_cells and len(heads) > 1:

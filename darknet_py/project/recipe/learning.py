@@ -52,13 +52,13 @@ def batch_size(on_gpu: bool) -> int:
 
 
 def default_iterations(images: int, batch: int, pretrained: bool) -> int:
-    """A set number of passes over the images: more over a very small set, and fewer over a large one."""
+    """Return the length of a run that has no budget. A small dataset gets more passes than a large one."""
     seen = min(max(_PASSES * images, _FEWEST_IMAGES), max(_PLENTY_OF_IMAGES, _FEWEST_PASSES * images))
     return math.ceil(seen * (1 if pretrained else _FROM_SCRATCH) / batch / 100) * 100
 
 
 def adam_rate(base: Architecture) -> float:
-    """Adam moves every weight by about the rate, and filters with more inputs have smaller weights."""
+    """Return Adam's rate for the network. Filters with more inputs have smaller weights, and get less."""
     shapes = [each.shape for node in base.nodes for each in node.parameters if each.name == "weights"]
     inputs = math.exp(np.average([math.log(s.pixels) for s in shapes], weights=[s.size for s in shapes]))
     return _RATE * min(math.sqrt(_AT_INPUTS / inputs), 1)
@@ -94,14 +94,14 @@ def net_keys(base: Architecture, iterations: int) -> Keys:
 
 
 def early_keys(iterations: int, passes: float) -> Keys:
-    """Saves while the model learns the objects, and not yet each label. Any one of them may be poor."""
+    """Ask for checkpoints from before the model learns each label by heart, for ``review`` to use."""
     first = max(round(_EARLY_PASSES * iterations / passes), _EARLIEST)
     early = [each for each in (first, 2 * first, 4 * first) if each <= _LATEST_SHARE * iterations]
     return {"save_early": ",".join(map(str, early)) or None}
 
 
 def class_counters(base: Architecture, samples: Sequence[Sample], classes: int) -> list[int] | None:
-    """For counters_per_class, if some class is rare. Square roots temper the weights that follow."""
+    """Return ``counters_per_class`` if some class is rare. Square roots keep the class weights moderate."""
     counts = np.bincount(
         np.concatenate([each.boxes[:, 0] for each in samples]).astype(int), minlength=classes
     )
@@ -126,13 +126,13 @@ def loss_keys(base: Architecture, samples: Sequence[Sample], counters: list[int]
 
 
 def without_dropout(base: Architecture) -> dict[int, Keys]:
-    """Plain dropout leaves batch norm with other statistics than detection has."""
+    """Turn plain dropout off, since it gives batch norm other statistics in training than in detection."""
     plain = (node for node in base.nodes if isinstance(node.layer, Dropout) and not node.layer.dropblock)
     return {node.index: {"probability": 0} for node in plain}
 
 
 def last_frozen(base: Architecture) -> int | None:
-    """Where the first layers end. They find edges in any image, and cost half of a step.
+    """Return the last of the early layers to freeze. They find edges in any image, and cost half of a step.
 
     It is a layer without weights, since the one that has ``stopbackward`` would still decay.
     """
@@ -141,7 +141,7 @@ def last_frozen(base: Architecture) -> int | None:
 
 
 def fitting_subdivisions(architecture: Architecture, backend: Backend) -> int:
-    """The fewest with which the batch fits in memory."""
+    """Return the fewest subdivisions with which the batch fits in memory."""
     batch = architecture.net.batch
     for count in (each for each in range(1, batch + 1) if batch % each == 0):
         divided = replace(architecture, net=replace(architecture.net, subdivisions=count))

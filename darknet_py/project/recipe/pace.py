@@ -44,7 +44,7 @@ class Pace(NamedTuple):
 
 
 def measure_pace(settings: Settings, budget: float) -> Pace:
-    """It writes nothing but compiled kernels, which the real run then finds ready."""
+    """Time each part of a run. Only compiled kernels are written, which the real run then finds ready."""
     began = time.perf_counter()
     job = prepare(settings)
     start = _START + time.perf_counter() - began
@@ -59,7 +59,7 @@ def measure_pace(settings: Settings, budget: float) -> Pace:
 
 
 def _time_iterations(job: Job, seconds: float) -> float:
-    """On one batch over and over, whose images are decoded already, as most will be in the run."""
+    """Time a step by repeating one batch, whose images are decoded already, as most will be in the run."""
     with closing(job.batches(repeat(1))) as loader:
 
         def step() -> float:
@@ -88,7 +88,7 @@ def _time_decoding(job: Job) -> tuple[float, float]:
 
 
 def _time_scoring(job: Job) -> float:
-    """With stand-in weights that find nothing: a head that has hardly trained floods NMS with boxes."""
+    """Time a scoring, with weights that find nothing, since a barely trained head floods NMS with boxes."""
     model, wanted = job.model, 1 if job.solver.net.tile else _SCORED
     samples = job.valid[:: max(len(job.valid) // wanted, 1)][:wanted]
     give_stand_in_weights(model)
