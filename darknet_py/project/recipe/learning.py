@@ -119,7 +119,8 @@ def loss_keys(base: Architecture, samples: Sequence[Sample], counters: list[int]
             # Without a limit, one wild box can end a run.
             keys[node.index]["max_delta"] = f"{min(node.layer.max_delta, _MAX_DELTA):g}"
             keys[node.index]["counters_per_class"] = counters and ",".join(map(str, counters))
-            keys[node.index]["nms_kind"] = None  # The plain kind, which every other runtime has.
+            if not base.net.kept_classes:  # Another kind would change which of their boxes are left.
+                keys[node.index]["nms_kind"] = None  # The plain kind, which every other runtime has.
         if isinstance(node.layer, Yolo) and node in base.trained_heads:
             keys[node.index] |= _TIGHT_BOXES
     return keys

@@ -108,6 +108,7 @@ def test_a_published_model_keeps_its_people(real, mirror, model):
     said = run(*words, "--from", model, "--keep", "person,car", "--keep", "horse").stderr
     assert "will not know" not in said
     final = train("kept", iterations=1, device="cpu").paths["final"]
+    assert Architecture.load("kept/model.cfg").head.nms_kind == Architecture.load(model).head.nms_kind
     for name in "person", "horse":
         expected = found(name, model, image=real / "images/person.jpg")
         assert len(expected)
