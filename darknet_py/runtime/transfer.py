@@ -1,7 +1,7 @@
 """Starting weights for one network, made from those of a similar one that knows other classes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +15,9 @@ from darknet_py.layers.head import Head
 from darknet_py.layers.nodes import Node
 from darknet_py.layers.yolo import Yolo
 from darknet_py.plan.parameters import fit_file, read_arrays, starting_values
+from darknet_py.runtime.model import Model
 from darknet_py.runtime.pretrained import coco_names, find_weights
+from darknet_py.runtime.unfolding import fit_neutral_norms, neutral_norm
 from darknet_py.system.atomic import atomic_writer
 
 Arrays = dict[str, np.ndarray]  # One layer's, by name.
@@ -65,10 +67,12 @@ def write_start(
     donor: SourceWeights | None,
     seed: int = 0,
     carried: dict[int, int] | None = None,
+    images: Iterable[np.ndarray] = (),
 ) -> str:
     """Write starting weights for all of ``target``, and return a sentence that says what they hold.
 
-    ``carried`` has the donor's id for each class that it knows.
+    ``carried`` has the donor's id for each class that it knows. ``images`` are read only to give statistics
+    to layers that have batch norm in ``target`` alone.
     """
     nodes, heads = _with_weights(target), predictors(target)
     kept = dict(_kept_layers(target, donor, carried or {})) if donor else {}
@@ -84,6 +88,12 @@ def write_start(
 
     with atomic_writer(path) as file:
         write_weights(file, 0, arrays())
+    pairs = zip(nodes, donor.layers() if donor else (), strict=False)
+    if unfolded := [node for node, (old, _) in pairs if node.index in kept and _adds_norm(node, old)]:
+        model = Model(target, "cpu", "float32")
+        model.load(path)
+        fit_neutral_norms(model, unfolded, images)
+        model.save(path)
     some = f"{len(kept)} of the {len(nodes)} layers that have weights"
     count = some if len(kept) < len(nodes) else "every layer"
     known = f", which knows {len(carried)} of the {target.head.classes} classes" if carried else ""
@@ -119,7 +129,9 @@ def _kept_layers(
     for node, (old, arrays) in zip(_with_weights(target), donor.layers(), strict=False):
         new_head, old_head = new_heads.get(node.index), old_heads.get(old.index)
         if not (new_head and old_head):
-            if node.parameters != old.parameters:
+            if _adds_norm(node, old):
+                arrays |= neutral_norm(arrays["bias"])
+            elif node.parameters != old.parameters:
                 return
             yield node.index, arrays
         elif not _same_inputs(node, old):
@@ -142,6 +154,12 @@ def _for_other_head(
         return arrays
     fits = (new.section, len(new.slots)) == (old.section, slots)
     return _for_other_classes(arrays, new, carried, logit) if fits else None
+
+
+def _adds_norm(new: Node, old: Node) -> bool:
+    """Whether two layers differ only in that the new one has batch norm."""
+    plain = [each for each in new.parameters if each.name in ("bias", "weights")]
+    return isinstance(new.layer, Convolutional) and new.parameters != plain == old.parameters
 
 
 def _same_inputs(first: Node, second: Node) -> bool:

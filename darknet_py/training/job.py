@@ -180,7 +180,7 @@ def _prepare(settings: Settings, preflight: Preflight, comm: Communicator) -> Jo
         if solver and origin.exact:
             load_state(solver, settings, origin.exact)
         elif solver:
-            load_weights(solver.model, settings, origin, names)
+            load_weights(solver.model, settings, origin, learnt)
         elif origin.weights and not published_name(origin.weights):
             fit_weights(architecture, origin.weights, partial=True)
     findings.report()

@@ -1,11 +1,11 @@
 """Gives a new run its weights, its optimiser and its history, and says where they came from."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from darknet_py.dataset.classes import ClassList
+from darknet_py.dataset.dataset import Dataset
+from darknet_py.dataset.examples import example_inputs
 from darknet_py.errors import FileError
 from darknet_py.plan.parameters import fit_weights
 from darknet_py.runtime.model import Model
@@ -22,12 +22,12 @@ from darknet_py.training.state import State
 log = logging.getLogger(__name__)
 
 
-def load_weights(model: Model, settings: Settings, origin: Origin, names: Sequence[str]) -> None:
+def load_weights(model: Model, settings: Settings, origin: Origin, dataset: Dataset) -> None:
     """Load the starting weights. A run that starts from a state or from scratch has none."""
     if (weights := origin.weights) is None:
         return
     if name := published_name(weights):
-        _load_published(model, name, names)
+        _load_published(model, name, dataset)
         return
     nodes = model.architecture.nodes
     fresh = settings.clear and not origin.at_home
@@ -41,12 +41,14 @@ def load_weights(model: Model, settings: Settings, origin: Origin, names: Sequen
     _refuse_if_over(weights, model.seen, model, settings)
 
 
-def _load_published(model: Model, name: str, names: Sequence[str]) -> None:
+def _load_published(model: Model, name: str, dataset: Dataset) -> None:
     donor = SourceWeights.published(name)
     with TemporaryDirectory(prefix="darknet-py-") as folder:
         path = Path(folder, "start.weights")
-        carried = ClassList(list(names)).ids_in(donor.names)
-        log.info("Starting with %s.", write_start(path, model.architecture, donor, model.seed, carried))
+        carried = dataset.classes.ids_in(donor.names)
+        images = example_inputs(dataset.split("train"), model.architecture.net)
+        held = write_start(path, model.architecture, donor, model.seed, carried, images)
+        log.info("Starting with %s.", held)
         model.load(path)
 
 

@@ -90,3 +90,18 @@ def test_an_anchor_free_head_gives_the_same_boxes_under_other_anchors(start, anc
     for slot, size in zip(after, sizes, strict=True):
         np.testing.assert_allclose(slot[[0, 1, 4]], before[[0, 1, 4]], rtol=1e-6)
         np.testing.assert_allclose(np.exp(slot[2:4]).T * size, np.exp(before[2:4]).T * [3, 4], rtol=1e-5)
+
+
+def test_batch_norm_that_is_put_back_changes_neither_detection_nor_the_first_step(tmp_path):
+    old, new, weights, started = (tmp_path / name for name in ("a.cfg", "b.cfg", "a.weights", "b.weights"))
+    old.write_text(cfg_text(f"plain | plain | plain | {head(2)}"))
+    new.write_text(cfg_text(f"plain | bn | bn | {head(2)}"))
+    random_model(old).save(weights)
+    images = np.random.default_rng(0).random((3, 3, 8, 8), np.float32)
+    donor = SourceWeights.read(Architecture.load(old), weights)
+    said = write_start(started, Architecture.load(new), donor, images=images.transpose(0, 2, 3, 1).copy())
+    assert said == "every layer from a.weights"
+    expected = Network(old, weights, device="reference").forward(images)
+    for training in False, True:
+        found = Network(new, started, device="reference").forward(images, training=training)
+        np.testing.assert_allclose(found, expected, atol=1e-4)

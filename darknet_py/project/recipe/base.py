@@ -63,6 +63,16 @@ class Base:
         heads = self.architecture.heads
         return self.covers(heads[-1].sources[0] - 1) and all(is_anchor_free(node.head) for node in heads)
 
+    @property
+    def has_batch_norm(self) -> bool:
+        return any(each.rolling for node in self.architecture.nodes for each in node.parameters)
+
+    @property
+    def unfolds(self) -> bool:
+        """Whether it is a converted model, whose batch norm is to be put back for training."""
+        imported = self.donor and self.donor.path.suffix.lower() == ".onnx"
+        return bool(self.shipped or imported) and self.anchor_free and not (self.has_batch_norm or self.kept)
+
     def provenance(self) -> Provenance:
         """The images that the starting weights have seen. COCO's own are not counted."""
         if self.donor is None or is_published(self.donor.path):

@@ -7,6 +7,7 @@ import numpy as np
 
 from darknet_py.dataset.classes import ClassList, some_of
 from darknet_py.dataset.dataset import Dataset
+from darknet_py.dataset.examples import example_inputs
 from darknet_py.formats.project import CFG, NAMES, START, Project
 from darknet_py.layers.architecture import Architecture
 from darknet_py.ops.backend import Backend
@@ -156,6 +157,13 @@ class Draft:
         if frozen and self.base.shipped and self.base.covers(frozen) and self.backend.name == "cpu":
             self._set({frozen: {"stopbackward": 1}})
             self.choices["Frozen"] = f"layers 0 to {frozen}: they suit any image, and take half of a step"
+        else:
+            frozen = None
+        if self.base.unfolds:
+            self._set(learning.with_batch_norm(model, -1 if frozen is None else frozen))
+            self.choices["Norm"] = (
+                "batch norm is put back into the layers that train, which then learn sooner"
+            )
 
     def _set(self, *changes: dict[int, Keys]) -> None:
         for change in changes:
@@ -168,7 +176,9 @@ class Draft:
             self.choices["Start"] = f"the COCO weights of {base.published}, which train downloads"
         else:
             carried = ClassList(names).ids_in(base.donor.names if base.donor else ())
-            held = write_start(self.folder / START, self._written(), base.donor, self.asked.seed, carried)
+            model = self._written()
+            images = example_inputs(self._samples, model.net)
+            held = write_start(self.folder / START, model, base.donor, self.asked.seed, carried, images)
             why = "" if base.donor else ": this model has no published ones. --weights takes yours"
             self.choices["Start"] = held + why
         write_text(self.folder / NAMES, "".join(f"{name}\n" for name in names))

@@ -12,6 +12,7 @@ from darknet_py.dataset.samples import Sample
 from darknet_py.errors import OutOfMemory
 from darknet_py.formats.limits import MOST_BOXES
 from darknet_py.layers.architecture import Architecture
+from darknet_py.layers.convolutional import Convolutional
 from darknet_py.layers.dropout import Dropout
 from darknet_py.layers.region import Region
 from darknet_py.layers.yolo import GaussianYolo, Yolo
@@ -28,7 +29,7 @@ _BATCH_ON_CPU, _BATCH_ON_GPU = 8, 16
 _RATE, _AT_INPUTS = 0.004, 100  # Measured on a network whose filters have about this many inputs.
 # Batch norm undoes what a step does to a layer's mean and spread. Without it, steps must be small.
 _WITHOUT_NORM = 0.13
-_WHEN_TRAINED = 0.5
+_WHEN_UNFOLDED, _WHEN_TRAINED = 0.6, 0.5
 _EASE_IN = 100  # Iterations. A shorter run has no time to make up for what a high rate unlearns.
 _ROLLING_SHARE = 0.05
 _DECAY = 0.0005
@@ -67,7 +68,9 @@ def adam_rate(base: Architecture) -> float:
 def choose_rate(base: Base, labelled: Sequence[str]) -> tuple[Keys, str]:
     """Return keys for [net], and a sentence that says why the rate is lower than usual, if it is."""
     rate, ease_in, why = adam_rate(base.architecture), None, ""
-    if base.pretrained and not has_batch_norm(base.architecture):
+    if base.unfolds:
+        rate *= _WHEN_UNFOLDED
+    elif base.pretrained and not base.has_batch_norm:
         rate, why = rate * _WITHOUT_NORM, "The rate is low, since the model has no batch norm"
     if base.continued and base.donor:
         rate, why = rate * _WHEN_TRAINED, "The rate is low, since the model is trained already"
@@ -77,8 +80,14 @@ def choose_rate(base: Base, labelled: Sequence[str]) -> tuple[Keys, str]:
     return {"learning_rate": _plain(rate), "learning_rate_min": _plain(rate / 200), "ease_in": ease_in}, why
 
 
-def has_batch_norm(model: Architecture) -> bool:
-    return any(each.rolling for node in model.nodes for each in node.parameters)
+def with_batch_norm(model: Architecture, frozen: int) -> dict[int, Keys]:
+    """Give batch norm to each convolution after layer ``frozen`` that has an activation."""
+    layers = ((node.index, node.layer) for node in model.nodes[frozen + 1 :])
+    return {
+        index: {"batch_normalize": 1}
+        for index, layer in layers
+        if isinstance(layer, Convolutional) and layer.activation != "linear"
+    }
 
 
 def net_keys(base: Architecture, iterations: int) -> Keys:
@@ -89,7 +98,7 @@ def net_keys(base: Architecture, iterations: int) -> Keys:
         "power": 1,
         "policy": "sgdr",
     }
-    ours = {"shuffle": 1, "tight_best": 1, "rolling_share": _ROLLING_SHARE if has_batch_norm(base) else None}
+    ours = {"shuffle": 1, "tight_best": 1, "rolling_share": _ROLLING_SHARE}
     return dict.fromkeys(_UNSET) | optimiser | schedule | ours
 
 

@@ -100,7 +100,8 @@ def test_every_model_gives_a_cfg_with_its_layers_and_the_new_classes(pets, model
     assert "model.cfg" not in caplog.text
     if str(model).startswith("yolox"):
         assert ours.head.anchors == theirs.head.anchors
-        assert {node.head.scale_x_y for node in ours.heads} == {2} and ours.net.learning_rate < 0.0005
+        assert {node.head.scale_x_y for node in ours.heads} == {2} and ours.net.learning_rate <= 0.002
+        assert ours.nodes[-4].layer.batch_normalize and not ours.nodes[0].layer.batch_normalize
         return
     by_stride = sorted(ours.heads, key=lambda node: -node.shape.width)
     anchors = np.concatenate([node.head.anchor_sizes[list(node.head.slots)] for node in by_stride])

@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from darknet_py import evaluate, init, train
+from darknet_py import Detector, evaluate, init, train
 from darknet_py.layers.architecture import Architecture
 from darknet_py.runtime.model import Model
+from darknet_py.training.job import prepare
+from darknet_py.training.settings import Settings
 from tests.networks import arrays, assign
 from tests.project import world
 from tests.training.pets import CONV, Killed, seen, weights_in
@@ -124,3 +126,18 @@ def test_stale_statistics_do_not_outlast_a_short_run(second):
     ours, theirs = arrays(loaded(second, hastened)), arrays(loaded(second, lagging))
     for key in (key for key in ours if key[1] not in ("mean", "variance")):
         np.testing.assert_array_equal(ours[key], theirs[key])
+
+
+def test_a_published_yolox_gets_batch_norm_back_and_starts_as_it_was(real, mirror):
+    photos = world.dataset("photos", range(12))
+    (photos / "classes.txt").write_text("person\ndog\nhorse\n")
+    project = init(photos, "new", model="yolox-nano", size=416, device="cpu")
+    job = prepare(Settings.of(cfg=project, device="cpu"))
+    assert job.model.architecture.nodes[-4].layer.batch_normalize
+    job.model.save("start.weights")
+    ours, theirs = (
+        Detector(*model, device="cpu").detect(real / "images/person.jpg", thresh=0.5)
+        for model in [(project, "start.weights"), ["yolox-nano"]]
+    )
+    assert [each.name for each in ours] == [each.name for each in theirs] != []
+    assert [each.confidence for each in ours] == pytest.approx([each.confidence for each in theirs], abs=0.01)
