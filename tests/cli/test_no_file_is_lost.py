@@ -22,6 +22,7 @@ from darknet_py.project import initialising
 from darknet_py.project.assembly import folder as staging
 from darknet_py.project.detecting import search
 from tests.cli.running import run
+from tests.conversion.importing.graphs import Graph
 from tests.inference import toy
 
 MODEL, DARKNETS = "toy.cfg toy.weights", "toy.data toy.cfg toy.weights"
@@ -45,8 +46,13 @@ OUTPUTS = {
     ("detect", "json_file"): (f"detect {MODEL} images --json {{}}", "out.json"),
     ("detect", "json_file for video"): (f"detect {MODEL} clips/clip.mp4 --json {{}}", "out.jsonl"),
     ("detect", "out"): (f"detect {MODEL} images clips/clip.mp4 --out {{}}", "out"),
+    ("detect", "csv"): (f"detect {MODEL} images --csv {{}}", "out.csv"),
+    ("detect", "crops"): (f"detect {MODEL} images --crops {{}}", "out"),
+    ("export", "labelmap"): (f"export {MODEL} m.onnx --labelmap {{}}", "out.txt"),
+    ("serve", "labelmap"): (f"serve {MODEL} --port 0 --device none --labelmap {{}}", None),  # Never serves.
     ("export", "files"): (f"export {MODEL} {{}}", "out.onnx"),
     ("export", "files for NCNN"): (f"export {MODEL} {{}}", "out.param"),
+    ("import", "out"): ("import yolox.onnx {}", "out.cfg"),
     ("partial", "out"): (f"partial {MODEL} {{}} 2", "out.conv.2"),
     ("detector", "out"): (f"detector test {DARKNETS} images/a.png -out {{}}", "out.json"),
     ("detector", "out of valid"): (f"detector valid {DARKNETS} -out ../{{}}", "out"),
@@ -101,12 +107,15 @@ def project(tmp_path, monkeypatch):
     Path("theirs/x.conv.1").write_bytes(Path("toy.weights").read_bytes()[:-4])
     Path("theirs/x.json").write_text(json.dumps({"images": [], "annotations": []}, indent=2))
     Path("theirs/x.onnx").write_bytes(b"\x08\x07\x12\x07pytorch")
+    Path("theirs/x.param").write_text("7767517\n0 0\n")
+    Path("theirs/x.bin").write_bytes(bytes(8))
     Path("theirs/x.yaml").write_text("names: [cat]")
     Path("theirs/red.txt").write_text("a note")
     Path("theirs/empty.txt").touch()
     Path("theirs/review.html").write_text("<!doctype html>")
     shutil.copy("images/a.png", "theirs/compare.png")
     toy.write_trained(Path("trained"))
+    Graph().save("yolox.onnx")
 
 
 def test_every_option_that_takes_a_path_is_an_input_or_is_tried():

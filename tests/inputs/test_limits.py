@@ -105,6 +105,10 @@ ROWS = {
     "LARGEST_WINDOW": "`size`, `stride`, `dilation` or `padding`",
     "MOST_BOXES": "A head's `max`",
     "MOST_ANCHORS": "A head's `num`",
+    "LARGEST_ONNX_FILE": "An ONNX file to import, and again its separate weights",
+    "MOST_ONNX_NODES": "Operations in that file",
+    "MOST_ONNX_VALUES": "Values in one of its tensors, for its own batch",
+    "MOST_ONNX_BFLOPS": "Its BFLOPs for one image",
 }
 
 
