@@ -3,6 +3,7 @@
 python benchmarks/growth.py
 """
 
+import gc
 import logging
 import tempfile
 import time
@@ -77,6 +78,7 @@ def many_images(count: int) -> dict[str, float]:
             "review": lambda: review(folder / "out", weights=folder / "out/start.weights", device="cpu"),
         }
         for step, work in steps.items():
+            gc.collect()  # Or this step would pay for the garbage of the last.
             start = time.perf_counter()
             work()
             times[step] = time.perf_counter() - start
