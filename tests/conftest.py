@@ -38,6 +38,9 @@ SLOW = [
     "training/test_train.py",
     "test_compiling.py",
     "tests/serving/",
+    "test_any_sequence.py",
+    "test_int8.py",
+    "test_mutated_states.py",
     "editor/test_page.py",
 ]
 
