@@ -24,7 +24,7 @@ from darknet_py.runtime.model import Model
 from darknet_py.runtime.solver import Solver
 from darknet_py.system.threads import available_cores
 
-TRAINING_BATCHES = {"yolov4-tiny": 64, "yolox-s": 16, "yolov4": 16}
+TRAINING_BATCHES = {"yolov4-tiny": 64, "yolox-nano": 16, "yolox-tiny": 16, "yolox-s": 16, "yolov4": 16}
 OURS = {"darknet-py half": "half", "darknet-py float32": "float32"}
 EAGER, COMPILED = "torch", "torch.compile"
 _WARM_UP = 4  # Calls. Both sides compile, tune and capture their graphs in these.

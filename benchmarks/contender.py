@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 
 from darknet_py.layers.architecture import Architecture
+from darknet_py.project.recipe.learning import with_batch_norm
+from darknet_py.runtime.transfer import is_anchor_free
 
 OURS = "darknet-py"
 _SETTLE = 0.3  # Seconds for the last engine's threads to stop spinning.
@@ -20,14 +22,33 @@ class Work:
     batch: int
     threads: int = 1
     half: bool = False
+    folded: bool = False  # Train a YOLOX with no batch norm, as its cfg stands.
 
     def architecture(self) -> Architecture:
+        """Load the cfg. A YOLOX that trains gets its batch norm back, as it does from ``init``."""
         whole = Architecture.load(self.cfg)
+        if self.train and not self.folded and _is_folded_yolox(whole):
+            whole = _unfolded(whole)
         return replace(whole, net=replace(whole.net, batch=self.batch, subdivisions=1))
 
     def __str__(self) -> str:
         kind = "training step" if self.train else "forward pass"
+        kind += " with no batch norm" if self.folded else ""
         return f"{self.cfg}, {kind}, batch {self.batch}, {'bfloat16' if self.half else 'float32'}"
+
+
+def _is_folded_yolox(architecture: Architecture) -> bool:
+    has_norm = any(each.rolling for node in architecture.nodes for each in node.parameters)
+    heads = architecture.heads
+    return bool(heads) and not has_norm and all(is_anchor_free(node.head) for node in heads)
+
+
+def _unfolded(architecture: Architecture) -> Architecture:
+    keys = with_batch_norm(architecture, frozen=-1)
+    nodes = (
+        replace(each, layer=replace(each.layer, **keys.get(each.index, {}))) for each in architecture.nodes
+    )
+    return replace(architecture, nodes=tuple(nodes))
 
 
 class Contender:

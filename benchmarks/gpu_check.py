@@ -20,6 +20,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[1]
 TOTAL_SECONDS = 580
 _TO_REPORT = 15  # Seconds for a step to start, and to print what it has.
+_TIMED = "yolov4-tiny", "yolox-s", "yolov4"  # There is no time for more networks.
 
 
 class Step(NamedTuple):
@@ -49,7 +50,7 @@ def stages(files: list[str], device: str = "cuda") -> list[Stage]:
         [Step("selftest", [*selftest, "float32"]), Step("tests", tests)],
         [Step("selftest-half", [*selftest, "half"]), Step("training", script("precisions", *files))],
         [Step("training-yolox", script("train_yolox"))],
-        [Step("compile", script("compare_gpu", "--compile-only"), takes_limit=True)],
+        [Step("compile", script("compare_gpu", *_TIMED, "--compile-only"), takes_limit=True)],
     ]
     cfg = ["--cfg", files[0]] if files else []
     briefly = ["--precision", "float32" if device == "cpu" else "half", "--rounds", "1", "--seconds", "10"]
@@ -57,7 +58,7 @@ def stages(files: list[str], device: str = "cuda") -> list[Stage]:
         Stage(untimed, 0),
         Stage([[Step("whole-train", script("whole_train", *files, *briefly, "--cores", "2"))]], 50),
         Stage([[Step("first-use", script("end_to_end", "--first-use", *cfg))]], 80),
-        Stage([[Step("benchmark", script("compare_gpu"), takes_limit=True)]], 170),
+        Stage([[Step("benchmark", script("compare_gpu", *_TIMED), takes_limit=True)]], 170),
     ]
 
 

@@ -159,3 +159,18 @@ def test_a_yolox_must_learn_alike_in_both_precisions():
     assert "Half precision" in train_yolox.problem([80.0, 30.0], [80.0, 40.0])
     for single, half in ([80.0, 79.0], [80.0, 79.0]), ([80.0, 30.0], [80.0, float("nan")]):
         assert "did not fall" in train_yolox.problem(single, half)
+
+
+@pytest.mark.parametrize("cfg", ["yolox-nano", "yolox-tiny", "yolox-s"])
+def test_a_yolox_is_timed_as_it_is_imported_and_trained_with_batch_norm(cfg, monkeypatch):
+    monkeypatch.syspath_prepend(gpu_check.ROOT / "benchmarks")
+    from contender import Work
+
+    def without_norm(work):
+        nodes = work.architecture().nodes
+        return [node.index for node in nodes if node.name == "convolutional" and len(node.parameters) == 2]
+
+    trained = Work(cfg, True, 2)
+    assert without_norm(trained) == [node.index - 1 for node in trained.architecture().heads]
+    assert without_norm(Work(cfg, False, 1)) == without_norm(Work(cfg, True, 2, folded=True))
+    assert len(without_norm(Work(cfg, False, 1))) > 70 and not trained.architecture().frozen_layers
