@@ -7,9 +7,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from darknet_py.ops.base import Op
-from darknet_py.ops.convolution import Conv, ConvGradInput, ConvGradWeights
+from darknet_py.ops.convolution import Conv, ConvGradInput, ConvGradWeights, Product
 from darknet_py.ops.elementwise import Clamp, Copy
-from darknet_py.ops.normalization import BatchStats
+from darknet_py.ops.normalization import BatchStats, NormAct
 from darknet_py.ops.tensor import HALVES, Shape, Tensor
 from darknet_py.ops.update import Update
 
@@ -23,6 +23,15 @@ def padded(channels: int) -> int:
 def in_chunks(x: Tensor) -> bool:
     """Whether ``x`` has 16 bits, and each of its pixels is a whole number of aligned chunks."""
     return x.buffer.dtype in HALVES and not (x.offset | x.pitch | x.shape.channels) % CHUNK
+
+
+def depthwise_in_chunks(op: Product) -> bool:
+    """Whether each filter has a channel of its own, the maps are in chunks and the weights are aligned."""
+    maps = [tensor for name, tensor in op.tensors() if name in op.half_fields]
+    (weights,) = (tensor for name, tensor in op.tensors() if name in ("weights", "dweights"))
+    return not weights.offset % 4 and all(
+        in_chunks(x) and x.shape.channels == vars(op)["groups"] for x in maps
+    )
 
 
 class Packing(NamedTuple):
@@ -62,15 +71,27 @@ class Pad(Op):
     y: Tensor
 
 
-class TensorConv(Conv, kw_only=True):
+class NormActAdd(NormAct, kw_only=True):
+    """``y = activation(norm(z) + bias) + residual``."""
+
+    half_fields = (*NormAct.half_fields, "residual")  # type: ignore[assignment]
+    residual: Tensor
+
+
+class MeasuredConv(Conv, kw_only=True):
+    """A convolution that can also take its batch norm's sums. It is ``depthwise_in_chunks``, or as below."""
+
+    outputs = ("y", "statistics")  # type: ignore[assignment]
+    statistics: BatchStats | None = None  # Of y, as it is stored.
+
+
+class TensorConv(MeasuredConv, kw_only=True):
     """A convolution on tensor cores.
 
     This and its gradients have one group, and read ``x`` and ``dy`` as ``Pad`` leaves them.
     """
 
-    outputs = ("y", "statistics")  # type: ignore[assignment]
     packed: Tensor  # The first copy of the weights.
-    statistics: BatchStats | None = None  # Of y, as it is stored.
 
 
 class TensorConvGradInput(ConvGradInput, kw_only=True):

@@ -85,9 +85,15 @@ def with_statistics(steps: Iterable[ops.Op]) -> list[ops.Op]:
         last = fused[-1] if fused else None
         if isinstance(op, ops.BatchStats) and isinstance(last, half.TensorConv) and op.z == last.y:
             fused[-1] = replace(last, statistics=op)
+        elif isinstance(op, ops.BatchStats) and last and _can_measure(last, op.z):
+            fused[-1] = half.MeasuredConv(**vars(last), statistics=op)
         else:
             fused.append(op)
     return fused
+
+
+def _can_measure(op: ops.Op, z: Tensor) -> bool:
+    return type(op) is ops.Conv and op.y == z and op.activation == "linear" and half.depthwise_in_chunks(op)
 
 
 def _fits(op: ops.Op, copies: Copies) -> bool:

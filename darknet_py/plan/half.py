@@ -1,5 +1,6 @@
 """The passes that put a plan in half precision, and what a model keeps for it."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,10 @@ from darknet_py.layers.convolutional import Convolutional
 from darknet_py.ops import half
 from darknet_py.ops.narrowing import PackedWeights, narrowable, on_tensor_cores, retyped, with_statistics
 from darknet_py.ops.tensor import DType, Shape, Tensor
+from darknet_py.plan.copies import without_copies
+from darknet_py.plan.fuse import fuse as fused
 from darknet_py.plan.parameters import Parameters
+from darknet_py.plan.pyramid import with_chained_pools
 
 FIRST_SCALE = 2.0**10  # A head's deltas are not divided by the batch, so they start near 1.
 SCALE_RULE = half.ScaleRule(patience=200, lowest=2.0**-14, highest=2.0**24)
@@ -58,7 +62,11 @@ class HalfPrecision:
         self, forward: list[ops.Op], backward: list[ops.Op], images: Tensor, results: list[Tensor], fuse: bool
     ) -> tuple[list[ops.Op], list[ops.Op], list[Tensor]]:
         """The two passes and the results, with the activations and their gradients in 16 bits."""
-        steps = forward + self._scaled(forward, backward)
+        backward = self._scaled(forward, backward)
+        if merging := fuse and self.weights:
+            backward = without_copies(backward, results)
+            forward = with_chained_pools(fused(forward, _needed(backward, results)))
+        steps = forward + backward
         copies = self.weights.copies if self.weights else None
         logits = {op.x.buffer for op in forward if isinstance(op, ops.Decode)}
         logits |= {op.z.buffer for op in forward if isinstance(op, ops.NormAct) and op.y.buffer in logits}
@@ -73,7 +81,10 @@ class HalfPrecision:
         )
         read = {x.buffer for op in forward + backward for x in op.reads()}
         forward = [op for op in forward if not isinstance(op, ops.LoadImage) or op.y.buffer in read]
-        return with_statistics(forward) if fuse else forward, backward, [retyped(x, twins) for x in results]
+        results = [retyped(x, twins) for x in results]
+        if merging:
+            forward = _with_shortcuts(with_statistics(forward), _needed(backward, results))
+        return forward, backward, results
 
     def _scaled(self, forward: list[ops.Op], backward: list[ops.Op]) -> list[ops.Op]:
         """Scale the gradients where they leave the heads, and the clamps, which alone are not linear."""
@@ -87,3 +98,25 @@ class HalfPrecision:
             return half.ScaledClamp(**vars(op), loss_scale=scale) if isinstance(op, ops.Clamp) else op
 
         return [scaled(op, self.loss_scale) for op in backward]
+
+
+def _needed(backward: list[ops.Op], results: list[Tensor]) -> list[Tensor]:
+    return [*results, *(x for op in backward for x in op.reads())]
+
+
+def _with_shortcuts(steps: list[ops.Op], needed: list[Tensor]) -> list[ops.Op]:
+    """Merge each shortcut into the activation before it, unless something else reads that."""
+    readers = Counter(x.buffer for x in (*needed, *(x for op in steps for x in op.reads())))
+    merged: list[ops.Op] = []
+    for op in steps:
+        last = merged[-1] if merged else None
+        if (
+            type(last) is ops.NormAct
+            and isinstance(op, ops.Add)
+            and op.a == last.y
+            and readers[op.a.buffer] == 1
+        ):
+            merged[-1] = half.NormActAdd(**vars(last) | {"y": op.y}, residual=op.b)
+        else:
+            merged.append(op)
+    return merged

@@ -10,7 +10,7 @@ from darknet_py.ops.normalization import BatchStats
 from darknet_py.ops.tensor import HALVES, rounded
 from darknet_py.reference import convolution
 from darknet_py.reference.memory import Memory, kernel
-from darknet_py.reference.normalization import batch_stats
+from darknet_py.reference.normalization import batch_stats, norm_act
 from darknet_py.reference.update import update
 
 
@@ -32,8 +32,14 @@ def pad(op: half.Pad, memory: Memory) -> None:
 
 
 @kernel
-def tensor_conv(op: half.TensorConv, memory: Memory) -> None:
-    convolution.conv(replace(op, x=op.x.channels(0, op.weights.shape.width)), memory)
+def norm_act_add(op: half.NormActAdd, memory: Memory) -> None:
+    norm_act(op, memory)
+    memory.store(op.y, memory[op.residual], accumulate=True)
+
+
+@kernel
+def measured_conv(op: half.MeasuredConv, memory: Memory) -> None:
+    convolution.conv(replace(op, x=op.x.channels(0, op.weights.shape.width * op.groups)), memory)
     if op.statistics:
         statistics_as_stored(op.statistics, memory)
 

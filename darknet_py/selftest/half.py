@@ -22,6 +22,11 @@ WIDE = {
     "many-pixels-56-channels": geometry((1, 93, 93, 56), 56, 1),
     "many-pixels-120-channels": geometry((1, 93, 93, 8), 120, 3),
 }
+DEPTHWISE = {
+    "depthwise-many-pixels": geometry((2, 13, 23, 40), 40, 3, groups=40),
+    "depthwise-one-pixel": geometry((1, 1, 1, 8), 8, 3, groups=8),
+    "depthwise-dilation-3-stride-2": geometry((2, 9, 8, 16), 16, (3, 2), 2, dilation=3, groups=16),
+}
 CHUNKED = Shape(
     2, 13, 23, 40
 )  # More than one block of pixels, and a strip of channels with a part of another.
@@ -62,6 +67,17 @@ def with_batch_stats(shapes: Geometry, rig: Rig) -> list[ops.Op]:
     conv = convolution.forward(shapes, Epilogue(), rig)
     (y,) = conv.writes()
     return [conv, replace(normalization.batch_stats(vector(shapes.y.channels), rig), z=y)]  # type: ignore[call-arg]
+
+
+def with_shortcut(layer: normalization.Layer, rig: Rig) -> ops.Op:
+    op, residual = normalization.norm_act(layer, rig), rig.input(rig.normal(layer.shape))
+    return half.NormActAdd(**vars(op), residual=residual)
+
+
+def bias_gradient_alone(shape: Shape, rig: Rig) -> ops.Op:
+    """Build the gradient of a layer with only a bias, as it is once the plan has dropped its copy."""
+    dy, bias = rig.updated(rig.normal(shape)), rig.table(rig.normal(shape.channels))
+    return ops.NormActGrad(dy, dy, dy, bias=bias, dbias=rig.output([shape.channels], True, packed=True))
 
 
 def first_layer(rig: Rig) -> list[ops.Op]:
@@ -136,9 +152,9 @@ def _updates(dtype: DType) -> Iterator[Case]:
 def _chunked() -> Iterator[Case]:
     """Yield cases whose tensors are in chunks, of which the ordinary cases have too few."""
     case = partial(Case, layout="aligned")
-    for name, shapes in (convolution.GEOMETRIES | WIDE).items():
-        if shapes.groups == 1:
-            own = partial(case, heavy=shapes.heavy, quick=name == "3x3-stride-2")
+    for name, shapes in (convolution.GEOMETRIES | WIDE | DEPTHWISE).items():
+        if shapes.groups == 1 or (shapes.weights.width == 1 and not shapes.groups % half.CHUNK):
+            own = partial(case, heavy=shapes.heavy, quick=name in ("3x3-stride-2", "depthwise-5x5-stride-2"))
             yield own(f"conv-{name}-and-batch-stats", partial(with_batch_stats, shapes))
             yield own(f"conv-grad-input-{name}-chunked", partial(convolution.input_gradient, shapes, True))
             yield own(f"conv-grad-weights-{name}-chunked", partial(convolution.weight_gradient, shapes))
@@ -150,6 +166,16 @@ def _chunked() -> Iterator[Case]:
             convolution.forward, convolution.GEOMETRIES["1x1"], Epilogue(activation, True, True, True)
         )
         yield case(f"conv-1x1-{activation}-chunked", fused)
+        if activation in ("leaky", "swish", "tanh"):
+            epilogue = Epilogue(activation, True, activation == "leaky", activation != "swish")
+            fused = partial(convolution.forward, DEPTHWISE["depthwise-many-pixels"], epilogue)
+            yield case(f"conv-depthwise-{activation}-chunked", fused)
+            layer = normalization.Layer(activation, CHUNKED)
+            yield case(
+                f"norm-act-add-{activation}-chunked",
+                partial(with_shortcut, layer),
+                quick=activation == "swish",
+            )
         for norm in False, True:
             layer = normalization.Layer(activation, CHUNKED, norm=norm, extreme=not norm, in_place=norm)
             ending, quick = f"{activation}-chunked{flags(norm=norm)}", activation == "mish" and norm
@@ -160,6 +186,15 @@ def _chunked() -> Iterator[Case]:
         make = partial(pooling.max_pool_training, pool, accumulate)
         quick = name == "3-stride-2" and accumulate
         yield case(f"max-pool-and-grad-{name}-chunked{flags(accumulate=accumulate)}", make, quick=quick)
+    for stride, accumulate in product((2, 3), (False, True)):
+        make = partial(pooling.resample, Shape(2, 3, 5, 24), stride, -0.7 if accumulate else 1.0, accumulate)
+        yield case(f"upsample-and-downsample-{stride}-chunked{flags(accumulate=accumulate)}", make)
+    for name, shape in ("chunked", CHUNKED), ("not-chunked", Shape(2, 7, 9, 85)):
+        yield case(f"bias-grad-alone-{name}", partial(bias_gradient_alone, shape))
+    layer = normalization.Layer("swish", CHUNKED, norm=False, in_place=True)
+    yield case("norm-act-grad-in-place-chunked", partial(normalization.norm_act_grad, layer))
+    layer = layer._replace(bias=False)
+    yield case("norm-act-grad-with-no-bias-chunked", partial(normalization.norm_act_grad, layer))
     yield case("add-chunked", partial(elementwise.add, CHUNKED), quick=True)
     yield case("conv-first-layer", first_layer)
     yield case("scaled-copy-and-clamp", scaled, quick=True)

@@ -8,6 +8,7 @@ import numpy as np
 from darknet_py import ops
 from darknet_py.ops.backend import Backend, Program
 from darknet_py.ops.convolution import Product
+from darknet_py.ops.half import MeasuredConv
 from darknet_py.ops.strips import Bottleneck, StripConv, StripConvGrads
 from darknet_py.ops.tensor import HALVES, Buffer, DType, Tensor, rounded, vector
 from darknet_py.reference.backend import ReferenceBackend
@@ -94,7 +95,7 @@ def _run(backend: Backend, program: Program, before: Contents, refresh: bool) ->
 
 def _statistics_of_stored(op_list: Sequence[ops.Op], before: Contents, actual: Contents) -> Contents:
     """The right statistics of what the back end stored, where one near tie may have rounded the other way."""
-    merged = [op.statistics for op in op_list if isinstance(op, StripConv) and op.statistics]
+    merged = [op.statistics for op in op_list if isinstance(op, StripConv | MeasuredConv) and op.statistics]
     if not merged:
         return {}
     reference, stored = ReferenceBackend(), {op.z.buffer: actual[op.z.buffer] for op in merged}

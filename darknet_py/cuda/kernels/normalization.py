@@ -10,8 +10,9 @@ from darknet_py import ops
 from darknet_py.cuda.kernel import AnyIn, AnyOut, AnyView, Floats, FloatsOut, Kernel, Launch, Out
 from darknet_py.cuda.kernels.indexing import load, split, store, thread
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
-from darknet_py.cuda.kernels.sums import condensed, count_parts, take_parts, total
+from darknet_py.cuda.kernels.sums import condensed, count_parts, sum_down, take_parts, total
 from darknet_py.cuda.toolchain import present
+from darknet_py.ops.half import NormActAdd
 from darknet_py.ops.normalization import ACTIVATIONS, EPSILON, ROLLING_RATE
 from darknet_py.ops.tensor import Tensor, vector
 from darknet_py.scalar import activations
@@ -95,7 +96,7 @@ def finish_launch(z: Tensor, op: ops.Conv | ops.NormAct, residual: Tensor | None
 
 @lower.register
 def _norm_act(op: ops.NormAct, scratch: Scratch) -> Launches:
-    yield finish_launch(op.z, op)
+    yield finish_launch(op.z, op, op.residual if isinstance(op, NormActAdd) else None)
 
 
 @inlined
@@ -219,8 +220,16 @@ def norm_act_grad(
         store(dz, pixel, channel, delta, False)
 
 
+def only_sums(op: ops.NormActGrad) -> bool:
+    """Whether ``dz`` is right already, which leaves only the bias's gradient."""
+    return op.dz == op.dy and op.activation == "linear" and not op.norm
+
+
 @lower.register
 def _norm_act_grad(op: ops.NormActGrad, scratch: Scratch) -> Launches:
+    if op.dbias and only_sums(op):
+        yield from sum_down(op.dy, None, op.dbias, scratch, accumulate=True)
+        return
     pixels, channels, epilogue, means = op.z.shape.pixels, op.z.shape.channels, epilogue_of(op), None
     if op.bias or op.norm:
         parts = count_parts(pixels, channels)

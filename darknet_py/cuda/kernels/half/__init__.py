@@ -5,6 +5,7 @@ Most are made twice, as ``formats.py`` describes. What has no kernel here uses a
 
 from darknet_py.cuda.kernels.half import (  # noqa: F401 (they register their ops)
     convolution,
+    depthwise,
     moves,
     normalization,
     pooling,

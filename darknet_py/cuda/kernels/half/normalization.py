@@ -6,7 +6,7 @@ from typing import NamedTuple
 from numba import cuda, float32, int32
 
 from darknet_py import ops
-from darknet_py.cuda.kernel import THREADS, Floats, FloatsOut, HalfIn, HalfOut, In, Kernel, Launch, Out
+from darknet_py.cuda.kernel import THREADS, Floats, FloatsOut, HalfIn, HalfOut, In, Kernel, Launch, Out, View
 from darknet_py.cuda.kernels.half.activations import (
     KINDS,
     Epilogue,
@@ -16,7 +16,14 @@ from darknet_py.cuda.kernels.half.activations import (
     fold,
     inverse_deviation,
 )
-from darknet_py.cuda.kernels.half.formats import Format, for_each_format, format_of, load_chunk, store_chunk
+from darknet_py.cuda.kernels.half.formats import (
+    Array,
+    Format,
+    for_each_format,
+    format_of,
+    load_chunk,
+    store_chunk,
+)
 from darknet_py.cuda.kernels.half.totals import (
     ADDERS,
     SUMS,
@@ -28,9 +35,9 @@ from darknet_py.cuda.kernels.half.totals import (
 )
 from darknet_py.cuda.kernels.indexing import split
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower_chunked
-from darknet_py.cuda.kernels.normalization import Statistics, record, statistics_of
+from darknet_py.cuda.kernels.normalization import Statistics, only_sums, record, statistics_of
 from darknet_py.cuda.toolchain import present, shared_memory, unroll
-from darknet_py.ops.half import CHUNK, in_chunks
+from darknet_py.ops.half import CHUNK, NormActAdd, in_chunks
 from darknet_py.ops.tensor import Tensor, vector
 from darknet_py.scalar.common import F, inlined
 
@@ -53,12 +60,11 @@ class Strips(NamedTuple):
     parts: int  # The blocks of one strip.
 
     @classmethod
-    def of(cls, x: Tensor) -> "Strips":
-        pixels, channels = x.shape.pixels, x.shape.channels
+    def of(cls, x: Tensor, fewest_turns: int = _FEWEST_TURNS, rounds: int = 1) -> "Strips":
+        """Share out ``x``, as if its channels were there ``rounds`` times over."""
+        pixels, channels = x.shape.pixels, rounds * x.shape.channels
         across, blocks = -(-channels // (CHUNKS * CHUNK)), _BLOCKS_EACH * format_of(x).processors
-        return cls(
-            pixels, channels, across, max(1, min(blocks // across, pixels // (_LINES * _FEWEST_TURNS)))
-        )
+        return cls(pixels, channels, across, max(1, min(blocks // across, pixels // (_LINES * fewest_turns))))
 
     @property
     def grid(self) -> tuple[int, int, int]:
@@ -73,6 +79,14 @@ def own_pixels(strips: Strips) -> tuple[int, int, int, int]:
     channel = int32((strip * CHUNKS + me % CHUNKS) * CHUNK)
     end = strips.pixels if channel < strips.channels else int32(0)
     return channel, int32(part * _LINES + me // CHUNKS), end, int32(strips.parts * _LINES)
+
+
+@inlined
+def write_sums(strips: Strips, sums: Array, shared: int, partial: View) -> None:
+    """Add up the threads' ``sums``, and write them as this block's part."""
+    part, strip = split(cuda.blockIdx.x, strips.across)
+    me = int32(cuda.threadIdx.x & (THREADS - 1))
+    write_part(sums, shared, me, THREADS, CHUNKS, partial, part, strip * CHUNKS)
 
 
 def _finish_moments(moments: In, parts: int, pixels: int, out: Statistics) -> None:
@@ -94,16 +108,22 @@ def statistics_launch(op: ops.BatchStats, moments: Tensor) -> Launch:
 def norm_act(form: Format) -> Callable[..., None]:
     narrow, widen = form.narrow, form.widen
 
-    def kernel(strips: Strips, z: HalfIn, y: HalfOut, epilogue: Epilogue) -> None:
+    def kernel(strips: Strips, z: HalfIn, y: HalfOut, epilogue: Epilogue, residual: HalfIn) -> None:
         channel, pixel, end, step = own_pixels(strips)
         lines, values = cuda.local.array((2, CHUNK), float32), cuda.local.array(CHUNK, float32)
-        chunk = load_chunk(z, pixel, channel, pixel < end)
+        added, chunk = cuda.local.array(CHUNK, float32), load_chunk(z, pixel, channel, pixel < end)
         fold(epilogue, channel, pixel < end, lines)
         while pixel < end:
             widen(chunk, values)
             following = int32(pixel + step)
             chunk = load_chunk(z, following, channel, following < end)
+            held = load_chunk(residual, pixel, channel, present(residual.data))
             activate(values, epilogue, lines)
+            if present(residual.data):
+                widen(held, added)
+                for i in range(CHUNK):
+                    values[i] += added[i]
+                    unroll()
             store_chunk(y, pixel, channel, narrow(values))
             pixel = following
 
@@ -112,17 +132,18 @@ def norm_act(form: Format) -> Callable[..., None]:
 
 @lower_chunked.register
 def _norm_act(op: ops.NormAct, scratch: Scratch) -> Launches:
-    if in_chunks(op.z) and in_chunks(op.y) and op.activation in KINDS:
+    residual = op.residual if isinstance(op, NormActAdd) else None
+    if all(map(in_chunks, (op.z, op.y, residual or op.y))) and op.activation in KINDS:
         strips = Strips.of(op.z)
-        yield norm_act(op.z).on(strips.grid, strips, op.z, op.y, epilogue_of(op))
+        yield norm_act(op.z).on(strips.grid, strips, op.z, op.y, epilogue_of(op), residual)
 
 
 @for_each_format
 def sum_deltas(form: Format) -> Callable[..., None]:
-    widen, exchange = form.widen, shared_memory(exchange_bytes(THREADS, CHUNKS))
+    narrow, widen, exchange = form.narrow, form.widen, shared_memory(exchange_bytes(THREADS, CHUNKS))
 
-    def kernel(strips: Strips, dy: HalfIn, z: HalfIn, epilogue: Epilogue, partial: Out) -> None:
-        """Sum the gradient before the activation, and that gradient times z."""
+    def kernel(strips: Strips, dy: HalfIn, z: HalfIn, dz: HalfOut, epilogue: Epilogue, partial: Out) -> None:
+        """Sum the gradient before the activation, and that gradient times z. Store it in any ``dz``."""
         channel, pixel, end, step = own_pixels(strips)
         lines, sums = cuda.local.array((2, CHUNK), float32), cuda.local.array(SUMS, float32)
         deltas, values = cuda.local.array(CHUNK, float32), cuda.local.array(CHUNK, float32)
@@ -132,16 +153,17 @@ def sum_deltas(form: Format) -> Callable[..., None]:
         while pixel < end:
             widen(chunks[0], deltas)
             widen(chunks[1], values)
-            pixel = int32(pixel + step)
-            chunks = load_chunk(dy, pixel, channel, pixel < end), load_chunk(z, pixel, channel, pixel < end)
+            after = int32(pixel + step)
+            chunks = load_chunk(dy, after, channel, after < end), load_chunk(z, after, channel, after < end)
             apply_slopes(deltas, values, epilogue, lines)
             for i in range(CHUNK):
                 sums[i] += deltas[i]
                 sums[CHUNK + i] += deltas[i] * values[i]
                 unroll()
-        part, strip = split(cuda.blockIdx.x, strips.across)
-        me = int32(cuda.threadIdx.x & (THREADS - 1))
-        write_part(sums, exchange(), me, THREADS, CHUNKS, partial, part, strip * CHUNKS)
+            if present(dz.data):
+                store_chunk(dz, pixel, channel, narrow(deltas))
+            pixel = after
+        write_sums(strips, sums, exchange(), partial)
 
     return kernel
 
@@ -212,7 +234,9 @@ def _norm_act_grad(op: ops.NormActGrad, scratch: Scratch) -> Launches:
     pull = scratch.take(vector(2 * strips.channels)) if op.norm else None
     if op.bias or op.norm:
         partial = take_totals(scratch, strips.parts, strips.channels)
-        yield sum_deltas(op.z).on(strips.grid, strips, op.dy, op.z, epilogue, partial)
+        dz = None if op.norm or only_sums(op) else op.dz  # Only batch norm makes it wait for the sums.
+        yield sum_deltas(op.z).on(strips.grid, strips, op.dy, op.z, dz, epilogue, partial)
         grid, outputs = (strips.channels // CHUNK, 1, 1), (op.dbias, op.dscale, pull)
         yield finish_deltas.on(grid, partial, strips.parts, strips.pixels, epilogue, *outputs)
-    yield norm_act_grad(op.z).on(strips.grid, strips, op.dy, op.z, op.dz, epilogue, pull)
+    if op.norm or not op.bias:
+        yield norm_act_grad(op.z).on(strips.grid, strips, op.dy, op.z, op.dz, epilogue, pull)

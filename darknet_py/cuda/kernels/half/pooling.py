@@ -1,4 +1,4 @@
-"""Max pooling and its gradient, as in the portable kernels but with a thread for each chunk."""
+"""Max pooling and resampling, as in the portable kernels but with a thread for each chunk."""
 
 from collections.abc import Callable
 
@@ -14,8 +14,10 @@ from darknet_py.cuda.kernels.indexing import (
     input_pixel,
     output_pixel,
     outputs_over,
+    pixel_at,
     place_of,
     slides,
+    split,
     tap_on,
     taps_inside,
     thread,
@@ -23,6 +25,7 @@ from darknet_py.cuda.kernels.indexing import (
 from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower_chunked
 from darknet_py.cuda.toolchain import present, unroll
 from darknet_py.ops.half import CHUNK, in_chunks
+from darknet_py.ops.tensor import Shape
 from darknet_py.scalar.common import ONE, ZERO, F, where
 
 
@@ -111,3 +114,47 @@ def _max_pool_grad(op: ops.MaxPoolGrad, scratch: Scratch) -> Launches:
         x, tensors = op.dx.shape, (op.dy, op.winners, op.dx)
         geometry = slides(op.window, x, op.dy.shape)
         yield max_pool_grad(op.dx).over(x.size // CHUNK, *tensors, x.channels, *geometry, op.accumulate)
+
+
+@for_each_format
+def resample(form: Format) -> Callable[..., None]:
+    narrow, widen = form.narrow, form.widen
+
+    def kernel(
+        count: int,
+        x: HalfIn,
+        y: HalfOut,
+        source: Shape,
+        shape: Shape,
+        up: int,
+        down: int,
+        scale: float,
+        accumulate: bool,
+    ) -> None:
+        """Sum each block of ``down`` by ``down`` pixels, and repeat it ``up`` by ``up`` times."""
+        if thread() < count:
+            pixel, channel = own_chunk(shape.channels)
+            image, row, column = place_of(pixel, shape.height, shape.width)
+            top, left = int32(split(row, up)[0] * down), int32(split(column, up)[0] * down)
+            sums, values = cuda.local.array(CHUNK, float32), cuda.local.array(CHUNK, float32)
+            widen(load_chunk(y, pixel, channel, accumulate), sums)
+            for u in range(down):
+                for v in range(down):
+                    widen(load_chunk(x, pixel_at(source, image, top + u, left + v), channel, True), values)
+                    for k in range(CHUNK):
+                        sums[k] += scale * values[k]
+                        unroll()
+            store_chunk(y, pixel, channel, narrow(sums))
+
+    return kernel
+
+
+@lower_chunked.register
+def _resample(op: ops.Upsample | ops.Downsample, scratch: Scratch) -> Launches:
+    if in_chunks(op.x) and in_chunks(op.y):
+        x, y, strides = (
+            op.x.shape,
+            op.y.shape,
+            (op.stride, 1) if isinstance(op, ops.Upsample) else (1, op.stride),
+        )
+        yield resample(op.y).over(y.size // CHUNK, op.x, op.y, x, y, *strides, op.scale, op.accumulate)
