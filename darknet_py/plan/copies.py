@@ -26,7 +26,7 @@ class _Use(NamedTuple):
 
 def without_copies(steps: list[ops.Op], results: Iterable[Tensor]) -> list[ops.Op]:
     """Return the ops with each copy's source standing in for its target, wherever no reader could tell."""
-    uses, kept = _uses(steps, results), []
+    uses, kept = _uses(steps, results), list[ops.Op]()
     moved: dict[Tensor, Tensor] = {}
 
     def later(tensor: Tensor, time: int) -> list[_Use]:

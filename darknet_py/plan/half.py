@@ -13,6 +13,7 @@ from darknet_py.ops.narrowing import PackedWeights, narrowable, on_tensor_cores,
 from darknet_py.ops.tensor import DType, Shape, Tensor
 from darknet_py.plan.copies import without_copies
 from darknet_py.plan.fuse import fuse as fused
+from darknet_py.plan.pairing import paired_weights, pairing_window, with_pairs
 from darknet_py.plan.parameters import Parameters
 from darknet_py.plan.pyramid import with_chained_pools
 
@@ -27,20 +28,21 @@ class HalfPrecision:
     dtype: DType
     weights: PackedWeights | None  # Only for tensor cores. The CPU packs each layer's as it comes to it.
     loss_scale: Tensor | None  # Only float16 needs one: bfloat16 has the range of float32.
+    paired: ops.Window | None = None  # The first layer's, if its weights are packed for pairs of pixels.
 
     @classmethod
     def of(cls, parameters: Parameters, dtype: DType, packed: bool = True) -> "HalfPrecision":
         if not packed:
             return cls(dtype, None, None)
-        dense = []
+        dense, paired = [], pairing_window(parameters.nodes)
         for node in parameters.nodes:
             weights = parameters.of(node).get("weights")
             if weights and isinstance(node.layer, Connected):
                 dense.append(weights.reshaped(Shape(1, 1, weights.shape.pixels, weights.shape.channels)))
             elif weights and isinstance(node.layer, Convolutional) and node.layer.group_count == 1:
-                dense.append(weights)
+                dense.append(paired_weights(weights) if paired and node.index == 0 else weights)
         scale = Tensor.constant("loss scale", np.array([FIRST_SCALE, 0])) if dtype == "float16" else None
-        return cls(dtype, PackedWeights.of(parameters.trained, dense, dtype), scale)
+        return cls(dtype, PackedWeights.of(parameters.trained, dense, dtype), scale, paired)
 
     @property
     def bytes(self) -> int:
@@ -67,6 +69,8 @@ class HalfPrecision:
             backward = without_copies(backward, results)
             forward = with_chained_pools(fused(forward, _needed(backward, results)))
         steps = forward + backward
+        if self.paired and not images.shape.width % 2:  # At an odd width that layer stays in float32.
+            steps = with_pairs(steps, self.paired)
         copies = self.weights.copies if self.weights else None
         logits = {op.x.buffer for op in forward if isinstance(op, ops.Decode)}
         logits |= {op.z.buffer for op in forward if isinstance(op, ops.NormAct) and op.y.buffer in logits}
@@ -116,7 +120,7 @@ def _with_shortcuts(steps: list[ops.Op], needed: list[Tensor]) -> list[ops.Op]:
             and op.a == last.y
             and readers[op.a.buffer] == 1
         ):
-            merged[-1] = half.NormActAdd(**vars(last) | {"y": op.y}, residual=op.b)
+            merged[-1] = half.NormActAdd(**vars(replace(last, y=op.y)), residual=op.b)
         else:
             merged.append(op)
     return merged

@@ -39,9 +39,14 @@ def norm_act_add(op: half.NormActAdd, memory: Memory) -> None:
 
 @kernel
 def measured_conv(op: half.MeasuredConv, memory: Memory) -> None:
-    convolution.conv(replace(op, x=op.x.channels(0, op.weights.shape.width * op.groups)), memory)
+    convolution.conv(op, memory)
     if op.statistics:
         statistics_as_stored(op.statistics, memory)
+
+
+@kernel
+def tensor_conv(op: half.TensorConv, memory: Memory) -> None:
+    measured_conv(replace(op, x=op.x.channels(0, op.weights.shape.width)), memory)
 
 
 def statistics_as_stored(op: BatchStats, memory: Memory) -> None:

@@ -22,6 +22,7 @@ WIDE = {
     "many-pixels-56-channels": geometry((1, 93, 93, 56), 56, 1),
     "many-pixels-120-channels": geometry((1, 93, 93, 8), 120, 3),
 }
+PAIRED = {"6x3-as-yolox-starts": geometry((2, 12, 7, 6), 24, (6, 3), (2, 1), padding=2)}
 DEPTHWISE = {
     "depthwise-many-pixels": geometry((2, 13, 23, 40), 40, 3, groups=40),
     "depthwise-one-pixel": geometry((1, 1, 1, 8), 8, 3, groups=8),
@@ -152,7 +153,7 @@ def _updates(dtype: DType) -> Iterator[Case]:
 def _chunked() -> Iterator[Case]:
     """Yield cases whose tensors are in chunks, of which the ordinary cases have too few."""
     case = partial(Case, layout="aligned")
-    for name, shapes in (convolution.GEOMETRIES | WIDE | DEPTHWISE).items():
+    for name, shapes in (convolution.GEOMETRIES | WIDE | PAIRED | DEPTHWISE).items():
         if shapes.groups == 1 or (shapes.weights.width == 1 and not shapes.groups % half.CHUNK):
             own = partial(case, heavy=shapes.heavy, quick=name in ("3x3-stride-2", "depthwise-5x5-stride-2"))
             yield own(f"conv-{name}-and-batch-stats", partial(with_batch_stats, shapes))

@@ -37,7 +37,7 @@ def test_every_trial_passes_in_half_precision(half_device):
 
 
 @pytest.mark.parametrize("precision", ["float32", "half"])
-@pytest.mark.parametrize("cfg", ["yolov4-tiny", "yolov4", "yolov3-tiny", "yolo-fastest-1.1"])
+@pytest.mark.parametrize("cfg", ["yolov4-tiny", "yolov4", "yolov3-tiny", "yolo-fastest-1.1", "yolox-nano"])
 def test_the_trials_launch_a_programs_kernels_and_no_other(cfg, precision):
     model = Model(Architecture.load(cfg), "emulator", precision)
     heads = tuple((node.index, "y") for node in model.architecture.heads)
