@@ -153,7 +153,7 @@ def test_the_other_passes_can_be_left_out(tmp_path):
 def test_the_profile_names_the_layers_that_are_not_on_tensor_cores(tmp_path):
     model = random_model(write_cfg(tmp_path, ODD_NETWORKS["grouped"]), "emulator", precision="half")
     dense, grouped, depthwise = (cost.kernels for cost in profile_detection(model, 1, seconds=0)[:3])
-    assert "mma_128x32_bf16" in dense and "product_64x16" in grouped and depthwise == ("depthwise_bf16",)
+    assert "mma_128x32_bf16" in dense and "product_64x16" in grouped and depthwise == ("depthwise",)
 
 
 def test_selftest_checks_half_precision():
