@@ -6,20 +6,28 @@ Needs the ``bench`` extra. Every engine gets the same float32 NCHW images, and t
 import argparse
 import statistics
 from dataclasses import replace
+from pathlib import Path
 
 from contender import OURS, Contender, Work
 
 from darknet_py.system.threads import available_cores
 
-TRAINING_BATCHES = {"yolov4-tiny": 8, "yolo-fastest-1.1": 16, "yolov4": 2, "yolov3-tiny": 8, "yolov7-tiny": 4}
+TRAINING_BATCHES = {
+    "yolox-nano": 8,
+    "yolo-fastest-1.1": 16,
+    "yolox-tiny": 4,
+    "yolov4-tiny": 8,
+    "yolov4": 2,
+    "yolov3-tiny": 8,
+    "yolov7-tiny": 4,
+}
+_EARLIER = "earlier"
 
 
-def race(entries: dict[str, tuple[str, Work]], rounds: int, seconds: float) -> dict[str, tuple[float, int]]:
+def race(
+    entries: dict[str, tuple[str | Path, Work]], rounds: int, seconds: float
+) -> dict[str, tuple[float, int]]:
     """The median milliseconds and the peak resident bytes of each entry."""
-    for engine, work in entries.values():
-        if engine == OURS:
-            # Fills the kernel cache, since the compiler's memory is not the network's.
-            Contender(engine, work).close()
     contenders = {name: Contender(*entry) for name, entry in entries.items()}
     for _ in range(rounds):
         for contender in contenders.values():
@@ -31,17 +39,34 @@ def race(entries: dict[str, tuple[str, Work]], rounds: int, seconds: float) -> d
     }
 
 
-def against_peers(work: Work, peers: list[str], rounds: int, seconds: float) -> None:
-    results = race({engine: (engine, work) for engine in (OURS, *peers)}, rounds, seconds)
-    print(work)
-    for engine, (milliseconds, peak) in results.items():
-        memory = f"{peak / 1e6:8.0f} MB" if work.train else ""
-        print(f"  {engine:<14}{milliseconds:10.2f} ms{memory}")
-    ratio = min(results[peer][0] for peer in peers) / results[OURS][0]
-    verdict = f"  {ratio:.2f} times as fast as the fastest peer"
+def spread(values: list[float]) -> str:
+    return f"{statistics.median(values):.2f}" + (
+        f" ({min(values):.2f} to {max(values):.2f})" if values[1:] else ""
+    )
+
+
+def against_peers(work: Work, peers: list[str], arguments: argparse.Namespace) -> None:
+    engines: dict[str, str | Path] = {engine: engine for engine in (OURS, *peers)}
+    engines |= {_EARLIER: arguments.earlier.absolute()} if arguments.earlier else {}
     if work.train and "torch" in peers:
-        verdict += f", in {1 - results[OURS][1] / results['torch'][1]:.0%} less memory than torch"
-    print(verdict, flush=True)
+        Contender(
+            OURS, work
+        ).close()  # Fills the kernel cache, since the compiler's memory is not the network's.
+    entries = {name: (engine, work) for name, engine in engines.items()}
+    runs = [race(entries, arguments.rounds, arguments.seconds) for _ in range(arguments.runs)]
+    print(work)
+    for name in engines:
+        memory = f", {runs[0][name][1] / 1e6:.0f} MB" if work.train else ""
+        print(f"  {name:<14}{spread([run[name][0] for run in runs])} ms{memory}")
+    for title, rivals in (
+        ("the fastest peer", peers),
+        ("the earlier commit", [_EARLIER] * bool(arguments.earlier)),
+    ):
+        if rivals:
+            ratios = [min(run[rival][0] for rival in rivals) / run[OURS][0] for run in runs]
+            print(f"  {spread(ratios)} times as fast as {title}", flush=True)
+    if work.train and "torch" in peers:
+        print(f"  {1 - runs[0][OURS][1] / runs[0]['torch'][1]:.0%} less memory than torch", flush=True)
 
 
 def scaling(work: Work, rounds: int, seconds: float) -> None:
@@ -61,15 +86,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cfgs", nargs="*", help="cfg files, or names of shipped ones")
     parser.add_argument("--only", choices=["train", "forward", "scaling"])
-    parser.add_argument("--peers", nargs="+", choices=["torch", "torch.compile", "onnxruntime", "openvino"])
+    parser.add_argument("--peers", nargs="*", choices=["torch", "torch.compile", "onnxruntime", "openvino"])
     parser.add_argument("--half", action="store_true", help="bfloat16 in every engine that has it")
     parser.add_argument("--batch", type=int, help="for training")
     parser.add_argument("--threads", type=int, default=available_cores())
+    parser.add_argument(
+        "--earlier", type=Path, metavar="FOLDER", help="a checkout of another commit, to time too"
+    )
+    parser.add_argument("--runs", type=int, default=1, help="each with new processes")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="for each turn")
     arguments = parser.parse_args()
 
-    timing = arguments.rounds, arguments.seconds
+    timing, chosen = (arguments.rounds, arguments.seconds), arguments.peers
     forward = [
         Work(cfg, False, 1, arguments.threads, arguments.half) for cfg in arguments.cfgs or TRAINING_BATCHES
     ]
@@ -79,11 +108,11 @@ def main() -> None:
     ]
     if arguments.only in (None, "forward"):
         for work in forward:
-            against_peers(work, arguments.peers or ["onnxruntime", "openvino"], *timing)
+            against_peers(work, ["onnxruntime", "openvino"] if chosen is None else chosen, arguments)
     if arguments.only in (None, "train"):
-        peers = [peer for peer in arguments.peers or () if peer.startswith("torch")]
+        peers = [peer for peer in ("torch", "torch.compile") if chosen is None or peer in chosen]
         for work in training:
-            against_peers(work, peers or ["torch", "torch.compile"], *timing)
+            against_peers(work, peers, arguments)
     if arguments.only in (None, "scaling"):
         scaling(forward[0], *timing)
         scaling(training[0], *timing)

@@ -1,15 +1,24 @@
-"""One engine on one piece of work, in a process of its own, so that its threads and memory are its own."""
+"""One engine on one piece of work, in a process of its own, so that its threads and memory are its own.
+
+An earlier commit's package can be a contender too, so the top of this file imports only what that has.
+"""
 
 import multiprocessing
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import numpy as np
+
+from darknet_py import Network
 from darknet_py.layers.architecture import Architecture
-from darknet_py.project.recipe.learning import with_batch_norm
-from darknet_py.runtime.transfer import is_anchor_free
+from darknet_py.profiling.stand_in import give_stand_in_weights, random_batch
+from darknet_py.runtime.model import Model
+from darknet_py.system.threads import set_threads
 
 OURS = "darknet-py"
 _SETTLE = 0.3  # Seconds for the last engine's threads to stop spinning.
@@ -24,12 +33,20 @@ class Work:
     half: bool = False
     folded: bool = False  # Train a YOLOX with no batch norm, as its cfg stands.
 
-    def architecture(self) -> Architecture:
-        """Load the cfg. A YOLOX that trains gets its batch norm back, as it does from ``init``."""
+    def text(self) -> str:
+        """Return the cfg for this batch. A YOLOX that trains gets its batch norm back, as from ``init``."""
+        from darknet_py.project.recipe.cfg_text import cfg_text
+        from darknet_py.project.recipe.learning import with_batch_norm
+
         whole = Architecture.load(self.cfg)
-        if self.train and not self.folded and _is_folded_yolox(whole):
-            whole = _unfolded(whole)
-        return replace(whole, net=replace(whole.net, batch=self.batch, subdivisions=1))
+        unfold = self.train and not self.folded and _is_folded_yolox(whole)
+        layers = with_batch_norm(whole, frozen=-1) if unfold else {}
+        return cfg_text(whole, [], {"batch": self.batch, "subdivisions": 1}, layers)
+
+    def architecture(self) -> Architecture:
+        with TemporaryDirectory() as folder:
+            (cfg := Path(folder, f"{Path(self.cfg).stem}.cfg")).write_text(self.text(), "utf-8")
+            return Architecture.load(cfg)
 
     def __str__(self) -> str:
         kind = "training step" if self.train else "forward pass"
@@ -38,28 +55,31 @@ class Work:
 
 
 def _is_folded_yolox(architecture: Architecture) -> bool:
+    from darknet_py.runtime.transfer import is_anchor_free
+
     has_norm = any(each.rolling for node in architecture.nodes for each in node.parameters)
     heads = architecture.heads
     return bool(heads) and not has_norm and all(is_anchor_free(node.head) for node in heads)
 
 
-def _unfolded(architecture: Architecture) -> Architecture:
-    keys = with_batch_norm(architecture, frozen=-1)
-    nodes = (
-        replace(each, layer=replace(each.layer, **keys.get(each.index, {}))) for each in architecture.nodes
-    )
-    return replace(architecture, nodes=tuple(nodes))
-
-
 class Contender:
-    def __init__(self, engine: str, work: Work) -> None:
+    """An engine is a peer's name, ``OURS``, or the folder of another checkout of ours."""
+
+    def __init__(self, engine: str | Path, work: Work) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(engine, work, theirs), daemon=True)
-        self._process.start()
-        theirs.close()
-        self.times: list[float] = []
-        self.peak_bytes = self._pipe.recv()
+        with TemporaryDirectory() as folder:
+            (cfg := Path(folder, "model.cfg")).write_text(work.text(), "utf-8")
+            give_stand_in_weights(model := Model(Architecture.load(cfg), "cpu"))
+            model.save(cfg.with_suffix(".weights"))
+            self._process = context.Process(target=_serve, args=(engine, cfg, work, theirs), daemon=True)
+            own_path = sys.path  # The new process starts with a copy of it.
+            sys.path = [str(engine), *own_path] if isinstance(engine, Path) else own_path
+            self._process.start()
+            sys.path = own_path
+            theirs.close()
+            self.times: list[float] = []
+            self.peak_bytes = self._pipe.recv()
 
     def take_turn(self, seconds: float) -> None:
         time.sleep(_SETTLE)
@@ -72,8 +92,8 @@ class Contender:
         self._process.join()
 
 
-def _serve(engine: str, work: Work, pipe: Connection) -> None:
-    call = _prepare(engine, work)
+def _serve(engine: str | Path, cfg: Path, work: Work, pipe: Connection) -> None:
+    call = _prepare(engine, cfg, work)
     call()
     call()
     pipe.send(_peak_bytes())
@@ -92,26 +112,14 @@ def _peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def _prepare(engine: str, work: Work) -> Callable[[], object]:
-    import numpy as np
-
-    from darknet_py.profiling.stand_in import give_stand_in_weights, random_batch
-    from darknet_py.runtime.model import Model
-    from darknet_py.runtime.solver import Solver
-    from darknet_py.system.threads import set_threads
-
-    architecture = work.architecture()
+def _prepare(engine: str | Path, cfg: Path, work: Work) -> Callable[[], object]:
+    architecture = Architecture.load(cfg)
     pixels, truth = random_batch(architecture, work.batch)
     images = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32) / 255
-    if engine == OURS:
+    if engine == OURS or isinstance(engine, Path):
         set_threads(work.threads)
-        model = Model(architecture, "cpu", "half" if work.half else "float32")
-        give_stand_in_weights(model)
-        if work.train:
-            solver = Solver(model)
-            return lambda: solver.step(images, truth, planar=True)
-        heads = [node.index for node in architecture.heads]
-        return lambda: model.outputs(images, heads, planar=True)
+        network = Network(cfg, cfg.with_suffix(".weights"), "cpu", "half" if work.half else "float32")
+        return (lambda: network.train_step(images, truth)) if work.train else lambda: network.forward(images)
 
     import peers
 
