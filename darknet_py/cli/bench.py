@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from darknet_py.profiling.timing import Cost
 
 _PASSES = ("detect", "forward", "backward")
-_LARGEST_DEFAULT_BATCH = 8
+_DIGITS = {"milliseconds": 3, "least_milliseconds": 3, "gflops": 0, "gigabytes_per_second": 1}
+_LARGEST_DEFAULT_BATCH, _LOSSES = 8, 5
 
 
 @click.command()
@@ -61,7 +62,7 @@ def bench(
     """Time each layer of CFG: detecting in one image, and forward and backward in training."""
     from darknet_py.layers.architecture import Architecture
     from darknet_py.profiling.stand_in import give_stand_in_weights
-    from darknet_py.profiling.timing import Cost, peaks, profile_detection, profile_training
+    from darknet_py.profiling.timing import Cost, measure_roofline, profile_detection, profile_training
     from darknet_py.runtime.model import Model
     from darknet_py.system.threads import thread_count
 
@@ -79,10 +80,14 @@ def bench(
         status("Timing the loader")
         facts["loader_images_per_second"] = _loader_rate(architecture, data, seconds, model.backend)
     status("Timing the network")
-    facts["peak_gflops"], facts["peak_gigabytes_per_second"] = peaks(model.backend, seconds / 4)
-    passes = {"detect": profile_detection(model, 1, seconds)}
+    roofline = measure_roofline(model.backend, seconds / 2)
+    facts["peak_gflops"], facts["peak_gigabytes_per_second"] = (
+        roofline.gflops,
+        roofline.gigabytes_per_second[-1],
+    )
+    passes = {"detect": profile_detection(model, roofline, 1, seconds)}
     if architecture.heads:
-        training = profile_training(model, batch, seconds)
+        training = profile_training(model, roofline, batch, seconds)
         passes |= {"forward": training.forward, "backward": training.backward}
         facts["update"] = _figures(training.update)
     facts |= {name: _figures(Cost.total(costs)) for name, costs in passes.items()}
@@ -94,7 +99,11 @@ def bench(
         }
         for node in architecture.nodes
     ]
-    options.report([*_table(architecture, facts, kernels), "", *_totals(facts)], facts, json_file)
+    options.report(
+        [*_table(architecture, facts, kernels), "", *_largest_losses(facts), *_totals(facts)],
+        facts,
+        json_file,
+    )
 
 
 def _loader_rate(
@@ -117,7 +126,8 @@ def _loader_rate(
 
 def _figures(cost: "Cost") -> dict[str, Any]:
     rates = {"gflops": cost.gflops, "gigabytes_per_second": cost.gigabytes_per_second}
-    return {"milliseconds": 1000 * cost.seconds, **rates, "kernels": list(cost.kernels)}
+    times = {"milliseconds": 1000 * cost.seconds, "least_milliseconds": 1000 * cost.least}
+    return {**times, **rates, "kernels": list(cost.kernels)}
 
 
 def _table(architecture: "Architecture", facts: dict[str, Any], kernels: bool) -> Iterator[str]:
@@ -125,17 +135,28 @@ def _table(architecture: "Architecture", facts: dict[str, Any], kernels: bool) -
 
     def cells(figures: dict[str, Any]) -> Iterator[str]:
         for name in passes:
-            for key, digits in ("milliseconds", 3), ("gflops", 0), ("gigabytes_per_second", 1):
+            for key, digits in _DIGITS.items():
                 yield f"{figures[name][key]:.{digits}f}" if figures[name][key] else ""
 
-    titles = [title for name in passes for title in (f"{name} ms", "GFLOP/s", "GB/s")]
+    titles = [title for name in passes for title in (f"{name} ms", "least", "GFLOP/s", "GB/s")]
     rows = [("", "layer", "output", *titles, "")]
     for node, layer in zip(architecture.nodes, facts["layers"], strict=True):
         names = dict.fromkeys(kernel for name in passes for kernel in layer[name]["kernels"] if kernels)
         output = f"{node.shape.width}x{node.shape.height}x{node.shape.channels}"
         rows.append((str(node.index), f"{node.name} {node.detail}", output, *cells(layer), " ".join(names)))
     rows.append(("", "all", "", *cells(facts), ""))
-    return Table(rows, "><>" + ">>>" * len(passes) + "<").lines()
+    return Table(rows, "><>" + ">>>>" * len(passes) + "<").lines()
+
+
+def _largest_losses(facts: dict[str, Any]) -> Iterator[str]:
+    for name in (name for name in _PASSES if name in facts):
+        lost = {
+            each["index"]: each[name]["milliseconds"] - each[name]["least_milliseconds"]
+            for each in facts["layers"]
+        }
+        worst = sorted(lost, key=lost.__getitem__, reverse=True)[:_LOSSES]
+        listed = ", ".join(f"{index} ({lost[index]:.3f} ms)" for index in worst if lost[index] > 0)
+        yield f"Layers furthest above their least, in {name}: {listed or 'none'}."
 
 
 def _totals(facts: dict[str, Any]) -> Iterator[str]:

@@ -13,7 +13,7 @@ from darknet_py.ops.tensor import Shape
 from darknet_py.plan.build import Passes, Request
 from darknet_py.plan.footprint import Footprint
 from darknet_py.plan.half import FIRST_SCALE
-from darknet_py.profiling.timing import _flops, profile_detection
+from darknet_py.profiling.timing import Roofline, _flops, profile_detection
 from darknet_py.runtime.model import Model
 from darknet_py.runtime.solver import Solver
 from tests.cli.running import run
@@ -152,7 +152,9 @@ def test_the_other_passes_can_be_left_out(tmp_path):
 
 def test_the_profile_names_the_layers_that_are_not_on_tensor_cores(tmp_path):
     model = random_model(write_cfg(tmp_path, ODD_NETWORKS["grouped"]), "emulator", precision="half")
-    dense, grouped, depthwise = (cost.kernels for cost in profile_detection(model, 1, seconds=0)[:3])
+    dense, grouped, depthwise = (
+        cost.kernels for cost in profile_detection(model, Roofline(1, (1,) * 4), 1, seconds=0)[:3]
+    )
     assert "mma_128x32_bf16" in dense and "product_64x16" in grouped and depthwise == ("depthwise",)
 
 
