@@ -147,7 +147,9 @@ class CpuProgram(Program):
     def _resolve(self, kind: Any, value: Any) -> Any:
         if kind in POINTERS:
             return 0 if value is None else self._address(value)
-        return (value, *value.shape, value.pitch) if kind is View else value
+        if kind is View:
+            return (value, *value.shape, value.pitch) if value else (None, *[0] * 5)
+        return value
 
     def _address(self, tensor: Tensor) -> int:
         buffer = tensor.buffer

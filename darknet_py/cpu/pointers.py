@@ -8,6 +8,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from darknet_py.cpu.bfloat16 import assembly
+
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -76,6 +78,26 @@ def as_table(typer: Any, memory: Pointer, like: Any) -> tuple:
         (memory, like),
         lambda builder, value, model: builder.bitcast(value, model.type.as_pointer()),
     )
+
+
+@intrinsic
+def as_words(typer: Any, memory: Pointer) -> tuple:
+    return emitter(WORDS, (memory,), lambda builder, value: builder.bitcast(value, I64.as_pointer()))
+
+
+@intrinsic
+def distance(typer: Any, start: Any, end: Any) -> tuple:
+    """The number of floats that fit between two addresses."""
+
+    def emit(builder: ir.IRBuilder, low: ir.Value, high: ir.Value) -> ir.Value:
+        return builder.ashr(builder.sub(builder.ptrtoint(high, I64), builder.ptrtoint(low, I64)), I64(2))
+
+    return emitter(types.int64, (start, end), emit)
+
+
+def opaque(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """Hide how an address or a count was made, so that LLVM neither precomputes from it nor unrolls by it."""
+    return assembly(builder, "", "=r,0", value.type, value)
 
 
 @intrinsic

@@ -15,12 +15,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from darknet_py.cpu.bfloat16 import holds_halves, narrowed, widened
-from darknet_py.cpu.pointers import I32, I64, emitter
+from darknet_py.cpu.pointers import I32, I64, emitter, opaque
 from darknet_py.cpu.target import LANES
 from darknet_py.scalar.common import where
 
-_PIECE = 4  # Registers: enough to hide one another's latency.
-AHEAD = 768  # Values between a pass through memory and what it prefetches.
+_PIECE = 5  # The most registers at a time: enough to hide one another's latency.
+# The minimax polynomial for 2**r, whose relative error is under 1e-7.
+_POWER_OF_TWO = 1.0, 0.693146978, 0.240222421, 0.0555073375, 0.00967151297, 0.00132647274
 
 
 class _Registers(types.Type):
@@ -104,10 +105,11 @@ def emit_store(builder: ir.IRBuilder, pointer: ir.Value, vector: ir.Value) -> No
 def emit_store_rows(
     builder: ir.IRBuilder, pointers: list[ir.Value], vector: ir.Value, count: ir.Value
 ) -> None:
-    """Store one row of the vector at each pointer, up to ``count`` lanes."""
+    """Store one row of the vector at each pointer, up to ``count`` lanes, and the first row last."""
     values, width = _as_stored(builder, pointers[0], vector), vector.type.count // len(pointers)
-    span = values[0].type.count
-    targets = [register_at(builder, pointer, index, span) for pointer in pointers for index in range(width)]
+    span, rows = values[0].type.count, list(reversed(range(len(pointers))))
+    targets = [register_at(builder, pointers[row], index, span) for row in rows for index in range(width)]
+    values = [values[row * width + index] for row in rows for index in range(width)]
     with builder.if_else(builder.icmp_signed(">=", count, I64(width * span)), likely=True) as (whole, cut):
         with whole:
             for target, value in zip(targets, values, strict=True):
@@ -183,7 +185,7 @@ def full(typer: Any, lanes: Any, value: Any) -> tuple:
 
 
 def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    """Emit exp(x) for x from -87 to 88, as 2**n * exp(r) with |r| <= ln(2) / 2 and a polynomial in r."""
+    """Emit exp(x) for x from -87 to 88, as 2**n * 2**r with |r| <= 1/2 and a polynomial in r."""
     kind, integers = x.type, ir.VectorType(I32, x.type.count)
 
     def constant(value: float) -> ir.Value:
@@ -191,14 +193,12 @@ def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
 
     rounder = constant(1.5 * 2**23 + 127)  # Leaves n, with the exponent's bias, in the low bits.
     shifted = lanewise(builder, "fmuladd", x, constant(1 / math.log(2)), rounder)
-    whole, rest = builder.fsub(shifted, rounder), x
-    for part in (0.693359375, math.log(2) - 0.693359375):  # The first product is exact.
-        rest = lanewise(builder, "fmuladd", whole, constant(-part), rest)
-    result = constant(1 / math.factorial(6))
-    for power in reversed(range(6)):
-        result = lanewise(builder, "fmuladd", result, rest, constant(1 / math.factorial(power)))
+    rest = lanewise(builder, "fmuladd", x, constant(1 / math.log(2)), builder.fsub(rounder, shifted))
+    result = constant(_POWER_OF_TWO[-1])
+    for coefficient in reversed(_POWER_OF_TWO[:-1]):
+        result = lanewise(builder, "fmuladd", result, rest, constant(coefficient))
     scale = builder.shl(builder.bitcast(shifted, integers), integers([23] * kind.count))
-    return builder.fmul(result, builder.bitcast(scale, kind))
+    return builder.fmul(result, builder.bitcast(scale, kind), flags=["contract"])
 
 
 def piecewise(function: Callable) -> Callable:
@@ -206,18 +206,20 @@ def piecewise(function: Callable) -> Callable:
 
     @intrinsic
     def apply(typer: Any, tile: Vector) -> tuple:
-        count = math.gcd(tile.ir.count, _PIECE)
+        count = max(each for each in range(1, _PIECE + 1) if tile.ir.count % each == 0)
         piece, callee = Vector(count * tile.span, tile.span), typer.resolve_value_type(function)
         form = typer.resolve_function_type(callee, (piece,), {})
 
         def generate(context: Any, builder: ir.IRBuilder, _: Any, values: list) -> ir.Value:
-            inputs, emit = registers(builder, values[0]), context.get_function(callee, form)
-            pieces = (
-                cgutils.pack_array(builder, inputs[at : at + count]) for at in range(0, len(inputs), count)
-            )
-            return cgutils.pack_array(
-                builder, [y for x in pieces for y in registers(builder, emit(builder, [x]))]
-            )
+            emit = context.get_function(callee, form)
+            if piece == tile:
+                return emit(builder, values)
+            # Written out, the pieces would be interleaved until every value of theirs was on the stack.
+            whole, pieces = cgutils.alloca_once_value(builder, values[0]), I64(tile.ir.count // count)
+            with cgutils.for_range(builder, opaque(builder, pieces)) as loop:
+                at = builder.gep(builder.bitcast(whole, piece.ir.as_pointer()), [loop.index])
+                builder.store(emit(builder, [builder.load(at)]), at)
+            return builder.load(whole)
 
         return tile(tile), generate
 

@@ -5,6 +5,7 @@ is one wide vector, row after row. Its rows in memory are a tuple of pointers, s
 """
 
 import math
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -12,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from darknet_py.cpu.pointers import FLOATS, I64, emitter
+from darknet_py.cpu.pointers import FLOATS, I32, I64, emitter, opaque
 from darknet_py.cpu.simd import (
     Vector,
     broadcast,
@@ -39,12 +40,12 @@ class TileShape(NamedTuple):
 _SHAPES = {
     4: {TileShape(6, 16): 1.0, TileShape(8, 8): 0.85},
     8: {TileShape(6, 16): 1.0, TileShape(8, 8): 0.8},
-    16: {TileShape(6, 64): 1.0, TileShape(8, 32): 0.92, TileShape(8, 16): 0.7},
+    16: {TileShape(6, 64): 1.0, TileShape(8, 48): 0.99, TileShape(8, 32): 0.92, TileShape(8, 16): 0.7},
 }[LANES]
 
 
 # For layers with few channels, where a tile's spare columns would be much of the work.
-_FITTED = {TileShape(8, 48): 0.99, TileShape(8, 8): 0.6} if LANES == 16 else {}
+_FITTED = {TileShape(8, 8): 0.6} if LANES == 16 else {}
 
 
 def tile_for(columns: int, multiple_of: int = 1, fitted: bool = False) -> TileShape:
@@ -67,17 +68,45 @@ def _moved(builder: ir.IRBuilder, rows: ir.Value, offset: ir.Value) -> list[ir.V
 def spaced_rows(typer: Any, rows: Any, first: Any, step: Any, count: Any) -> tuple:
     """Return ``rows`` pointers, ``step`` apart.
 
-    Those past ``count`` repeat the last, and so redo its work.
+    Those past ``count`` repeat the last. ``store_tile`` writes the rows from the last to the first, so what
+    the spare ones hold does not matter.
     """
 
     def emit(builder: ir.IRBuilder, _: ir.Value, at: ir.Value, apart: ir.Value, valid: ir.Value) -> ir.Value:
-        pointers = [at]
-        for row in range(1, rows.literal_value):
-            step = builder.select(builder.icmp_signed(">", valid, I64(row)), apart, I64(0))
-            pointers.append(builder.gep(pointers[-1], [step]))
-        return cgutils.pack_array(builder, pointers)
+        cells = [cgutils.alloca_once_value(builder, at) for _ in range(rows.literal_value)]
+        with builder.if_else(builder.icmp_signed(">=", valid, I64(len(cells))), likely=True) as branches:
+            for cut, branch in enumerate(branches):
+                with branch:
+                    pointer = at
+                    for row, cell in enumerate(cells[1:], 1):
+                        step = (
+                            builder.select(builder.icmp_signed(">", valid, I64(row)), apart, I64(0))
+                            if cut
+                            else apart
+                        )
+                        builder.store(pointer := opaque(builder, builder.gep(pointer, [step])), cell)
+        return cgutils.pack_array(builder, [builder.load(cell) for cell in cells])
 
     return emitter(types.UniTuple(first, rows.literal_value), (rows, first, types.int64, types.int64), emit)
+
+
+@intrinsic(prefer_literal=True)
+def window_rows(typer: Any, height: Any, width: Any, corner: Any, down: Any, across: Any) -> tuple:
+    """Return a pointer for each tap of a window, row after row."""
+    rows, columns = height.literal_value, width.literal_value
+
+    def emit(
+        builder: ir.IRBuilder, _: Any, __: Any, at: ir.Value, below: ir.Value, beside: ir.Value
+    ) -> ir.Value:
+        pointers = []
+        for u in range(rows):
+            at = opaque(builder, builder.gep(at, [below]) if u else at)
+            pointers += [builder.gep(at, [builder.mul(beside, I64(v))]) for v in range(columns)]
+        return cgutils.pack_array(builder, pointers)
+
+    return emitter(
+        types.UniTuple(corner, rows * columns), (height, width, corner, types.int64, types.int64), emit
+    )
 
 
 @intrinsic(prefer_literal=True)
@@ -126,6 +155,34 @@ def repeat(typer: Any, rows: Any, row: Vector) -> tuple:
 
 
 @intrinsic
+def first_rows(typer: Any, tile: Vector, count: Any) -> tuple:
+    """Zero all but ``count`` rows of a tile that is one register wide."""
+
+    def emit(builder: ir.IRBuilder, value: ir.Value, kept: ir.Value) -> ir.Value:
+        rows = enumerate(registers(builder, value))
+        chosen = [
+            builder.select(builder.icmp_signed(">", kept, I64(i)), row, row.type(None)) for i, row in rows
+        ]
+        return cgutils.pack_array(builder, chosen)
+
+    return emitter(tile, (tile, types.int64), emit)
+
+
+@intrinsic
+def sum_of_rows(typer: Any, tile: Vector) -> tuple:
+    """Add up the rows of a tile that is one register wide."""
+
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        add, rows = partial(builder.fadd, flags=["contract"]), registers(builder, value)
+        chains = math.isqrt(len(rows))  # Several, which do not wait for one another.
+        return cgutils.pack_array(
+            builder, [reduce(add, (reduce(add, rows[i::chains]) for i in range(chains)))]
+        )
+
+    return emitter(Vector(tile.span), (tile,), emit)
+
+
+@intrinsic
 def multiply(
     typer: Any,
     sums: Vector,
@@ -164,3 +221,48 @@ def multiply(
         return cgutils.pack_array(builder, [builder.load(cell) for cell in cells])
 
     return emitter(sums, (sums, a, number, number, FLOATS, number, number, soon, number), emit)
+
+
+@intrinsic
+def multiply_pairs(typer: Any, sums: Vector, a: Any, a_offset: Any, b: Any, depth: Any) -> tuple:
+    """Do what ``multiply`` does for columns that fill half a register, taking two steps of the depth at once.
+
+    Each column has two lanes, in the sums and in ``b``, for the even and the odd steps. An odd depth leaves
+    zeros in the last odd lanes of ``b``.
+    """
+
+    def emit(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
+        start, a, a_offset, b, depth = values
+        cells = [cgutils.alloca_once_value(builder, cell) for cell in registers(builder, start)]
+        a_rows, pairs = _moved(builder, a, a_offset), builder.lshr(depth, I64(1))
+
+        def add(pair: ir.Value, size: int) -> None:
+            (factors,) = load_registers(builder, builder.gep(b, [builder.mul(pair, I64(LANES))]), LANES)
+            for row, cell in zip(a_rows, cells, strict=True):
+                (x,) = load_registers(builder, builder.gep(row, [builder.add(pair, pair)]), size)
+                spread = builder.shuffle_vector(
+                    x, x, ir.VectorType(I32, LANES)([i % size for i in range(LANES)])
+                )
+                builder.store(lanewise(builder, "fmuladd", spread, factors, builder.load(cell)), cell)
+
+        with cgutils.for_range(builder, pairs) as loop:
+            add(loop.index, 2)
+        with builder.if_then(builder.trunc(depth, ir.IntType(1))):
+            add(pairs, 1)
+        return cgutils.pack_array(builder, [builder.load(cell) for cell in cells])
+
+    return emitter(sums, (sums, a, types.int64, FLOATS, types.int64), emit)
+
+
+@intrinsic
+def added_pairs(typer: Any, sums: Vector) -> tuple:
+    """Add each column's two lanes, after ``multiply_pairs``."""
+    lanes = [ir.VectorType(I32, LANES // 2)(list(range(first, LANES, 2))) for first in (0, 1)]
+
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        halves = (
+            [builder.shuffle_vector(row, row, each) for each in lanes] for row in registers(builder, value)
+        )
+        return cgutils.pack_array(builder, [builder.fadd(*pair) for pair in halves])
+
+    return emitter(Vector(sums.lanes // 2, LANES // 2), (sums,), emit)

@@ -5,7 +5,7 @@ The CPU and the reference do them. A GPU's plan has none.
 
 from darknet_py.ops.base import Op, Operands, Window
 from darknet_py.ops.convolution import Conv, ConvGradInput, ConvGradWeights
-from darknet_py.ops.normalization import BatchStats, Norm, NormActGrad
+from darknet_py.ops.normalization import BatchStats, Norm, NormAct, NormActGrad
 from darknet_py.ops.tensor import Shape, Tensor
 
 POINTWISE = Window(1, 1)
@@ -14,11 +14,11 @@ _MOST_WEIGHTS_IN_HALF = 2048  # With more, multiplying in 16 bits gains more tha
 _MOST_TAPS, MOST_REACH, _FEW_CHANNELS = 49, 16, 4
 
 
-def weights_of(op: Conv | ConvGradInput | ConvGradWeights) -> Tensor:
-    return op.dweights if isinstance(op, ConvGradWeights) else op.weights
+def weights_of(op: "Conv | ConvGradInput | ConvGradWeights | StripConvGrads") -> Tensor:
+    return vars(op).get("weights") or vars(op)["dweights"]
 
 
-def is_depthwise(op: Conv | ConvGradInput | ConvGradWeights) -> bool:
+def is_depthwise(op: "Conv | ConvGradInput | ConvGradWeights | StripConvGrads") -> bool:
     return op.groups > 1 and weights_of(op).shape[2:] == (1, op.groups)
 
 
@@ -39,6 +39,10 @@ class Activate(Operands):
     bias: Tensor | None
     norm: Norm | None
     activation: str
+
+    @classmethod
+    def of(cls, op: Conv | NormAct | NormActGrad) -> "Activate":
+        return cls(op.bias, op.norm, op.activation)
 
 
 class Stage(Operands):
@@ -94,17 +98,23 @@ class StripConvGradWeights(ConvGradWeights, kw_only=True):
 
 
 class StripConvGrads(Op):
-    """A small layer's whole backward pass. The gradient before its batch norm is never stored."""
+    """A small layer's whole backward pass. The gradient before its batch norm is never stored.
 
-    outputs = ("dx", "dweights", "dbias", "dscale")
+    The layer that holds ``x`` and its gradient in the cache can start the backward pass of its prologue. With
+    ``dx_sums``, the finished ``dx`` is multiplied by the prologue's slope, and ``dx_sums`` gets two rows: the
+    sums of that, and of that times ``x`` less the norm's mean. The layer before gets them as ``dy_sums``, and
+    so needs neither the slope nor a pass of its own to find them.
+    """
+
+    outputs = ("dx", "dweights", "dbias", "dscale", "dx_sums")
     half_fields = ("x", "z", "dy", "dx")
 
     x: Tensor
     z: Tensor
     dy: Tensor
-    weights: Tensor
+    weights: Tensor | None  # This and dx are None where no gradient goes further back.
     epilogue: Activate
-    dx: Tensor
+    dx: Tensor | None
     dweights: Tensor
     dbias: Tensor | None
     dscale: Tensor | None
@@ -112,27 +122,29 @@ class StripConvGrads(Op):
     groups: int
     prologue: Activate | None
     accumulate: bool
+    dy_sums: Tensor | None = None
+    dx_sums: Tensor | None = None
 
     @classmethod
-    def of(cls, first: NormActGrad, second: ConvGradWeights, third: ConvGradInput) -> "StripConvGrads":
-        inputs = (
-            second.x,
-            first.z,
-            first.dy,
-            third.weights,
-            Activate(first.bias, first.norm, first.activation),
+    def of(cls, first: NormActGrad, second: ConvGradWeights, third: ConvGradInput | None) -> "StripConvGrads":
+        weights, dx, accumulate = (
+            (third.weights, third.dx, third.accumulate) if third else (None, None, False)
         )
-        outputs = third.dx, second.dweights, first.dbias, first.dscale
-        prologue = getattr(second, "prologue", None)
-        return cls(
-            *inputs, *outputs, third.window, third.groups, prologue, third.accumulate, layer=third.layer
+        inputs = second.x, first.z, first.dy, weights, Activate.of(first)
+        outputs, prologue = (
+            (dx, second.dweights, first.dbias, first.dscale),
+            getattr(second, "prologue", None),
         )
+        return cls(*inputs, *outputs, second.window, second.groups, prologue, accumulate, layer=second.layer)
 
-    def parts(self) -> tuple[NormActGrad, StripConvGradWeights, ConvGradInput]:
-        """The ops that this one merges, with a new tensor between them."""
+    def parts(self) -> tuple[NormActGrad, StripConvGradWeights, ConvGradInput | None]:
+        """The ops that this one merges, with a new tensor between them, and as if it had no sums."""
         dz, geometry = Tensor.new("between", self.z.shape), (self.window, self.groups)
+        third = None
+        if self.weights and self.dx:
+            third = ConvGradInput(dz, self.weights, self.dx, *geometry, self.accumulate)
         return (
             NormActGrad(self.dy, self.z, dz, **vars(self.epilogue), dbias=self.dbias, dscale=self.dscale),
             StripConvGradWeights(self.x, dz, self.dweights, *geometry, prologue=self.prologue),
-            ConvGradInput(dz, self.weights, self.dx, *geometry, self.accumulate),
+            third,
         )

@@ -12,6 +12,7 @@ from darknet_py.layers.base import LayerContext
 from darknet_py.layers.reorg import from_planar
 from darknet_py.ops.tensor import Buffer, Shape, Tensor
 from darknet_py.plan.arena import Layout, lay_out
+from darknet_py.plan.copies import without_copies
 from darknet_py.plan.fuse import fuse
 from darknet_py.plan.gradients import Gradients
 from darknet_py.plan.half import HalfPrecision
@@ -22,6 +23,7 @@ from darknet_py.plan.strips import (
     with_bottlenecks,
     with_merged_gradients,
     with_prologues,
+    with_shared_sums,
     with_strip_statistics,
 )
 from darknet_py.plan.views import place_outputs
@@ -163,7 +165,7 @@ def build_plan(
         forward, backward, results = half.narrowed(forward, backward, images, results, passes.fuse)
     if strips:
         forward = with_strip_statistics(forward, bool(half))
-        backward = with_merged_gradients(backward, bool(half))
+        backward = without_copies(with_shared_sums(with_merged_gradients(backward, bool(half))), results)
     steps = forward + backward
     lasting = [truth] if truth else []  # So that a program can be run again on the same labels.
     layout = lay_out(steps, [images, *lasting], [*results, *lasting]) if passes.arena else Layout({}, 0)

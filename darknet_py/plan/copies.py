@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from darknet_py import ops
 from darknet_py.ops.convolution import Product
+from darknet_py.ops.strips import StripConvGrads
 from darknet_py.ops.tensor import Buffer, Tensor
 from darknet_py.plan.channels import channel_bits
 
-_TAKE_ANY_PITCH = ops.Copy, ops.NormActGrad, Product
+_TAKE_ANY_PITCH = ops.Copy, ops.NormActGrad, Product, StripConvGrads
 
 
 class _Use(NamedTuple):
@@ -66,7 +67,7 @@ def _copied(op: ops.Op) -> tuple[Tensor, Tensor] | None:
         x, y = op.dy, op.dz
     else:
         return None
-    return (x, y) if x.buffer.temporary and y.buffer.temporary else None
+    return (x, y) if x.buffer.temporary and y.buffer.temporary and x.buffer.dtype == y.buffer.dtype else None
 
 
 def _can_share(source: list[_Use], target: list[_Use], y: Tensor) -> bool:

@@ -16,7 +16,7 @@ from darknet_py.ops.strips import (
     is_depthwise,
     suits_strips,
 )
-from darknet_py.ops.tensor import Buffer, Tensor
+from darknet_py.ops.tensor import Buffer, Shape, Tensor
 
 
 def with_prologues(
@@ -44,7 +44,7 @@ def with_prologues(
         for op in steps:
             if isinstance(op, ops.Conv | ops.ConvGradWeights) and (before := folded.get(op.x)):
                 kind = StripConv if isinstance(op, ops.Conv) else StripConvGradWeights
-                op = kind(**vars(replace(op, x=before.z)), prologue=_activate(before))
+                op = kind(**vars(replace(op, x=before.z)), prologue=Activate.of(before))
             if not (isinstance(op, ops.NormAct) and op.y in folded):
                 result.append(op)
         return result
@@ -70,20 +70,42 @@ def with_strip_statistics(steps: list[ops.Op], half: bool) -> list[ops.Op]:
 
 
 def with_merged_gradients(backward: list[ops.Op], half: bool) -> list[ops.Op]:
-    """Merges the three ops of a small layer's backward pass, so that each strip is read once for all."""
+    """Merges the ops of a small layer's backward pass, so that each strip is read once for all."""
     last_read = {x.buffer: op for op in backward for x in op.reads()}
     fused: list[ops.Op] = []
     for op in backward:
-        if isinstance(op, ops.ConvGradInput) and suits_strips(op, half) and last_read[op.dy.buffer] is op:
-            # The layer's input may be recomputed in between, which touches neither neighbour's tensors.
-            at = -3 if len(fused) > 2 and isinstance(fused[-2], ops.NormAct) else -2
-            match fused[at:]:
-                case [ops.NormActGrad() as first, *between, ops.ConvGradWeights() as second] if (
+        fused.append(op)
+        if not isinstance(op, ops.ConvGradInput | ops.ConvGradWeights) or last_read[op.dy.buffer] is not op:
+            continue
+        third = op if isinstance(op, ops.ConvGradInput) else None
+        end = start = len(fused) - (2 if third else 1)
+        # The layer's input may be recomputed just before it is read, which can as well be done sooner.
+        while start > 0 and isinstance(fused[start - 1], ops.NormAct | ops.Copy):
+            start -= 1
+        if start > 0 and suits_strips(op, half):
+            match fused[start - 1], fused[end]:
+                case ops.NormActGrad() as first, ops.ConvGradWeights() as second if (
                     first.dz == second.dy == op.dy
                 ):
-                    fused[at:], op = between, StripConvGrads.of(first, second, op)
-        fused.append(op)
+                    fused[start - 1 :] = *fused[start:end], StripConvGrads.of(first, second, third)
     return fused
+
+
+def with_shared_sums(backward: list[ops.Op]) -> list[ops.Op]:
+    """Have the layer that finishes the gradient of its prologue's values also start the prologue's own."""
+    steps, last_user = list(backward), dict[Buffer, int]()
+    for index, op in enumerate(backward):
+        if isinstance(op, StripConvGrads) and (at := last_user.get(op.dy.buffer)) is not None:
+            above = steps[at]
+            if isinstance(above, StripConvGrads) and (above.x, above.prologue, above.dx) == (
+                op.z,
+                op.epilogue,
+                op.dy,
+            ):
+                sums = Tensor.new(f"{op.layer}.sums", Shape(1, 1, 2, op.z.shape.channels), temporary=True)
+                steps[at], steps[index] = replace(above, dx_sums=sums), replace(op, dy_sums=sums)
+        last_user |= {tensor.buffer: index for _, tensor in op.tensors()}
+    return steps
 
 
 def with_bottlenecks(steps: list[ops.Op], results: Iterable[Tensor]) -> list[ops.Op]:
@@ -110,10 +132,6 @@ def with_bottlenecks(steps: list[ops.Op], results: Iterable[Tensor]) -> list[ops
 
 
 def _bottleneck(expand: ops.Conv | None, middle: ops.Conv, project: ops.Conv | None) -> Bottleneck:
-    first, last, inner = expand or middle, project or middle, Stage(middle.weights, _activate(middle))
-    before, after = (Stage(each.weights, _activate(each)) if each else None for each in (expand, project))
+    first, last, inner = expand or middle, project or middle, Stage(middle.weights, Activate.of(middle))
+    before, after = (Stage(each.weights, Activate.of(each)) if each else None for each in (expand, project))
     return Bottleneck(first.x, last.y, before, inner, after, middle.window, last.residual, layer=middle.layer)
-
-
-def _activate(op: ops.Conv | ops.NormAct) -> Activate:
-    return Activate(op.bias, op.norm, op.activation)

@@ -46,19 +46,32 @@ def norm_act(op: ops.NormAct, memory: Memory) -> None:
     memory.store(op.y, ACTIVATIONS[op.activation].value(x))
 
 
-@kernel
-def norm_act_grad(op: ops.NormActGrad, memory: Memory) -> None:
+def sloped(op: ops.NormActGrad, memory: Memory) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return ``dy`` times the slope, the sums of that, and the sums of that times ``z`` less the mean."""
     z = memory[op.z]
     delta = memory[op.dy] * ACTIVATIONS[op.activation].slope(before_activation(z, op.norm, op.bias, memory))
+    centred = z - memory.vector(op.norm.mean) if op.norm else z
+    return delta, delta.sum(PIXELS), (delta * centred).sum(PIXELS)
+
+
+def unnormalised(
+    op: ops.NormActGrad, delta: np.ndarray, plain: np.ndarray, weighted: np.ndarray, memory: Memory
+) -> None:
+    """Finish the op from what ``sloped`` gives."""
     if op.dbias is not None:
-        memory.vector(op.dbias)[:] += delta.sum(PIXELS)
+        memory.vector(op.dbias)[:] += plain
     if op.norm is not None:
         assert op.dscale is not None
-        standard = _standardized(z, op.norm, memory)
-        memory.vector(op.dscale)[:] += (delta * standard).sum(PIXELS)
-        delta = delta - delta.mean(PIXELS) - standard * (delta * standard).mean(PIXELS)
-        delta *= memory.vector(op.norm.scale) / _deviation(op.norm, memory)
+        deviation, standard = _deviation(op.norm, memory), _standardized(memory[op.z], op.norm, memory)
+        memory.vector(op.dscale)[:] += weighted / deviation
+        delta = delta - (plain + standard * weighted / deviation) / op.z.shape.pixels
+        delta *= memory.vector(op.norm.scale) / deviation
     memory.store(op.dz, delta)
+
+
+@kernel
+def norm_act_grad(op: ops.NormActGrad, memory: Memory) -> None:
+    unnormalised(op, *sloped(op, memory), memory)
 
 
 def _channel_terms(x: np.ndarray, rule: str) -> tuple[np.ndarray, np.ndarray]:

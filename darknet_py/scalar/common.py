@@ -30,7 +30,8 @@ def where(condition: Any, chosen: Real, otherwise: Real) -> Real:
 @inlined
 def clamp(x: Real, low: Real, high: Real) -> Real:
     """Hold ``x`` between ``low`` and ``high``. Unlike ``min`` and ``max``, this keeps a NaN."""
-    return where(x < low, low, where(x > high, high, x))
+    lowered = where(x > high, high, x)  # Each choice is one instruction on a CPU.
+    return where(lowered < low, low, lowered)
 
 
 @inlined

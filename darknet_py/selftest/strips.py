@@ -18,11 +18,15 @@ GEOMETRIES = {
     "depthwise-many-strips": geometry((20, 33, 40, 72), 72, 3, groups=72),
     "depthwise-stride-2-even-map": geometry((2, 22, 10, 24), 24, 3, 2, groups=24),
     "depthwise-stride-3-unpadded": geometry((1, 21, 11, 8), 8, 2, 3, padding=0, groups=8),
+    "depthwise-stride-2-odd-map": geometry((2, 21, 9, 40), 40, 5, 2, groups=40),
+    "depthwise-stride-2-one-pixel": geometry((3, 1, 1, 8), 8, 3, 2, groups=8),
     "depthwise-overpadded": geometry((1, 9, 4, 8), 8, 3, padding=4, groups=8),
     "depthwise-5x5-one-row": geometry((2, 1, 10, 136), 136, 5, groups=136),
     "pointwise-narrowing": geometry((20, 9, 10, 96), 4, 1),
     "pointwise-widening": geometry((2, 40, 33, 4), 48, 1),
     "first-layer": geometry((2, 38, 30, 3), 8, 3, 2),
+    "first-layer-6x6": geometry((2, 54, 38, 3), 16, 6, 2, padding=2),
+    "first-layer-6x6-odd-map": geometry((1, 13, 9, 3), 72, 6, 2, padding=2),
     "first-layer-one-row": geometry((1, 9, 14, 2), 20, (1, 3), (1, 2)),
 }
 OTHERS = {
@@ -72,6 +76,27 @@ def whole_backward(shapes: Geometry, activation: str, accumulate: bool, rig: Rig
     return replace(StripConvGrads.of(first, second, third), prologue=prologue)  # type: ignore[arg-type]
 
 
+def sharing_sums(shapes: Geometry, activation: str, accumulate: bool, rig: Rig) -> ops.Op:
+    """Build a backward pass that is given its sums, and hands on those of its prologue."""
+    op = whole_backward(shapes, activation, accumulate, rig)
+    assert isinstance(op, StripConvGrads)
+    # Its input keeps away from the activation's kinks, where the slope could be either side's.
+    below = normalization.norm_act(normalization.Layer(activation, shapes.x), rig)
+    assert isinstance(below, ops.NormAct)
+    return replace(
+        op,
+        x=below.z,
+        prologue=Activate.of(below),
+        dy_sums=rig.table(rig.normal((2, shapes.y.channels), shapes.y.pixels**0.5)),
+        dx_sums=rig.output((2, shapes.x.channels), packed=True),
+    )
+
+
+def last_backward(shapes: Geometry, activation: str, rig: Rig) -> ops.Op:
+    first = normalization.norm_act_grad(normalization.Layer(activation, shapes.y), rig)
+    return StripConvGrads.of(first, convolution.weight_gradient(shapes, rig), None)  # type: ignore[arg-type]
+
+
 def cases() -> Iterator[Case]:
     layouts: tuple[Layout, ...] = "sliced", "contiguous"
     for (name, shapes), layout in product((GEOMETRIES | OTHERS).items(), layouts):
@@ -80,6 +105,9 @@ def cases() -> Iterator[Case]:
         yield case(
             f"conv-grad-input-{title}", partial(convolution.input_gradient, shapes, layout == "sliced")
         )
+        if name.startswith("first"):
+            fused = Epilogue("leaky", bias=True, norm=True)
+            yield case(f"conv-{title}-without-residual", partial(convolution.forward, shapes, fused))
         yield case(f"conv-grad-weights-{title}", partial(convolution.weight_gradient, shapes))
         if name in GEOMETRIES:
             quick, activation = title == "depthwise-8-channels", "mish" if "many" in name else "leaky"
@@ -88,10 +116,15 @@ def cases() -> Iterator[Case]:
                 partial(between_batch_norms, shapes, activation),
                 quick=quick,
             )
+            yield case(f"conv-grads-{title}-without-dx", partial(last_backward, shapes, activation))
             for accumulate in () if name.startswith("first") else (False, True):
                 backward = partial(whole_backward, shapes, activation, accumulate)
                 yield case(
                     f"conv-grads-{title}{flags(accumulate=accumulate)}", backward, quick=quick and accumulate
+                )
+                sharing = partial(sharing_sums, shapes, activation, accumulate)
+                yield case(
+                    f"conv-grads-{title}-sharing-sums{flags(accumulate=accumulate)}", sharing, rerun=quick
                 )
             for before, after in ((4, 8), (24, 0), (0, 40)) if shapes.groups > 1 else ():
                 make, own = partial(bottleneck, shapes, before, after), quick and before == 4

@@ -5,7 +5,7 @@ import pytest
 
 from darknet_py import ops
 from darknet_py.layers.architecture import Architecture
-from darknet_py.ops.strips import StripConv
+from darknet_py.ops.strips import StripConv, StripConvGrads
 from darknet_py.ops.tensor import Tensor, vector
 from darknet_py.plan.build import Passes, Request
 from darknet_py.runtime.model import Model
@@ -20,6 +20,11 @@ NETWORKS = {
     "bottlenecks": (
         f"{POINT} | {POINT} | {DEPTH} | {POINT} activation=linear | shortcut from=0 | {DEPTH} stride=2"
         f" | {POINT} | {DEPTH} | route layers=-1,-2 | {POINT} activation=mish | head"
+    ),
+    "shared-prologues": (
+        f"{POINT} activation=swish | {DEPTH} | route layers=0 | {POINT} | shortcut from=1 | {DEPTH}"
+        f" | shortcut from=4 | {POINT} | {DEPTH} stride=2 | route layers=7 | {DEPTH} stride=2"
+        " | route layers=8,10 | head"
     ),
     "split-and-joined": (
         "bn | route layers=0 groups=2 group_id=1 | bn | route layers=2,1 | bn | route layers=0,4 | head"
@@ -78,7 +83,7 @@ def test_no_pass_changes_a_result(cfg):
 
 
 @pytest.mark.parametrize("passes", [Passes(), NO_PASSES], ids=["all", "none"])
-@pytest.mark.parametrize("name", ["split-and-joined", "bottlenecks"])
+@pytest.mark.parametrize("name", ["split-and-joined", "bottlenecks", "shared-prologues"])
 def test_no_back_end_reads_what_the_arena_held(name, passes, device, tmp_path):
     cfg = write_cfg(tmp_path, NETWORKS[name], width=4, height=6)
     found, expected = behaviour(random_model(cfg, device, passes)), behaviour(random_model(cfg))
@@ -99,8 +104,18 @@ def test_a_cpu_merges_the_layers_of_a_bottleneck():
     assert not [op for op in detecting if isinstance(op, ops.Conv) and op.groups > 1]
     training = [type(op) for op in model.plan(Solver(model).request(shape)).ops]
     assert ops.BatchStats not in training
-    assert training.count(ops.NormActGrad) == 1  # The first layer has no gradient to pass on.
+    assert ops.NormActGrad not in training
     assert training.count(ops.NormAct) < training.count(StripConv) / 2
+
+
+def test_a_cpu_takes_no_pass_for_the_sums_of_a_layer_that_only_small_ones_read(tmp_path):
+    layers = "bn | bn size=1 filters=8 | bn filters=8 groups=8 | bn size=1 | route layers=3,2 | head"
+    model = Model(Architecture.load(write_cfg(tmp_path, layers)), "cpu")
+    plan = model.plan(Solver(model).request(model.architecture.input_shape))
+    merged = {op.layer: op for op in plan.ops if isinstance(op, StripConvGrads)}
+    assert {layer for layer, op in merged.items() if op.dy_sums} == {0, 1}
+    assert [merged[layer + 1].dx_sums for layer in (0, 1)] == [merged[layer].dy_sums for layer in (0, 1)]
+    assert merged[0].dx is None
 
 
 def test_routes_that_are_views_have_no_ops(tmp_path):

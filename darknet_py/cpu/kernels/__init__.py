@@ -6,7 +6,6 @@ from darknet_py.cpu.kernels import (  # noqa: F401 (they register their ops)
     elementwise,
     heads,
     mixing,
-    normalization,
     pooling,
     render,
     update,

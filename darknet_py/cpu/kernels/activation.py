@@ -25,3 +25,8 @@ def functions_of(family: str) -> Functions:
         return Functions(rectified, rectified_slope)
     value, slope = map(piecewise, ACTIVATIONS[family])
     return Functions(inlined(lambda x, _: value(x)), inlined(lambda x, _: slope(x)))
+
+
+def instructions(family: str) -> int:
+    """Roughly what it costs to take one vector through a batch norm and the activation."""
+    return 8 if family == "rectifier" else 20

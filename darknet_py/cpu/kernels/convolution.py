@@ -1,19 +1,18 @@
 """Chooses the kernel for a convolution or one of its gradients, and says where its taps lie."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import product
-from typing import NamedTuple
 
 from darknet_py import ops
 from darknet_py.cpu.kernels.direct import direct_steps
 from darknet_py.cpu.kernels.packing import EpilogueOperands, Matrix
 from darknet_py.cpu.kernels.pairs import pair_steps, pair_weight_grad_steps
-from darknet_py.cpu.kernels.strips import chains
-from darknet_py.cpu.kernels.taps import Walk, Walks
+from darknet_py.cpu.kernels.strips.backward import gradient_steps
+from darknet_py.cpu.kernels.strips.forward import conv_steps
+from darknet_py.cpu.kernels.taps import Walks, phases
 from darknet_py.cpu.kernels.weight_grads import dense_steps
 from darknet_py.cpu.kernels.winograd import patch_count, winograd_steps, winograd_weight_grad_steps
-from darknet_py.cpu.steps import LOWERINGS, Context, Step, lowers, parts
+from darknet_py.cpu.steps import LOWERINGS, Context, Step, lowers
 from darknet_py.cpu.target import half_form
 from darknet_py.ops.strips import StripConv, StripConvGradWeights, suits_strips, weights_of
 from darknet_py.ops.tensor import Tensor
@@ -62,7 +61,7 @@ def _needs_widening(op: Product) -> bool:
 @lowers(ops.Conv, StripConv)
 def _lower_conv(op: ops.Conv, context: Context) -> Iterable[Step]:
     if suits_strips(op, context.half) or isinstance(op, StripConv):
-        return chains.conv_steps(op, context)
+        return conv_steps(op, context)
     if _needs_widening(op):
         return _in_float32(op, context)
     window, operands = op.window, EpilogueOperands(op.bias, op.norm, op.activation, op.residual)
@@ -74,40 +73,18 @@ def _lower_conv(op: ops.Conv, context: Context) -> Iterable[Step]:
     return steps(op.x, op.y, reads, writes, matrix, operands, context)
 
 
-class _Phase(NamedTuple):
-    """The inputs of a strided convolution that share a remainder.
-
-    Inputs a stride apart are reached by the same taps, so their gradient is a convolution of stride 1.
-    """
-
-    reads: Walk
-    writes: Walk
-    taps: range
-
-
-def _phases(length: int, size: int, stride: int, border: int, dilation: int) -> Iterator[_Phase]:
-    apart = stride // math.gcd(stride, dilation)
-    for first in range(min(stride, length)):
-        tap = next((tap for tap in range(size) if (first + border - tap * dilation) % stride == 0), size)
-        taps, steps = range(tap, size, apart), parts(length - first, stride)
-        reads = Walk(
-            steps, len(taps), (first + border - tap * dilation) // stride, 1, -apart * dilation // stride
-        )
-        yield _Phase(reads, Walk(steps, 1, first, stride), taps)
-
-
 @lowers(ops.ConvGradInput)
 def _lower_conv_grad_input(op: ops.ConvGradInput, context: Context) -> Iterable[Step]:
     if suits_strips(op, context.half):
-        return chains.input_grad_steps(op, context)
+        return gradient_steps(op, context)
     if _needs_widening(op):
         return _in_float32(op, context)
     window, operands = op.window, EpilogueOperands(residual=op.dx if op.accumulate else None)
     if _suits_winograd(op, context):
         flipped = Matrix.of(op.weights, 1, range(2, -1, -1), range(2, -1, -1), transposed=True)
         return winograd_steps(op.dy, op.dx, 2 - window.top, 2 - window.left, flipped, operands, context)
-    rows = _phases(op.dx.shape.height, window.height, window.stride_y, window.top, window.dilation)
-    columns = _phases(op.dx.shape.width, window.width, window.stride_x, window.left, window.dilation)
+    rows = phases(op.dx.shape.height, window.height, window.stride_y, window.top, window.dilation)
+    columns = phases(op.dx.shape.width, window.width, window.stride_x, window.left, window.dilation)
     steps, result = pair_steps if context.half and op.groups == 1 else direct_steps, list[Step]()
     for down, across in product(rows, columns):
         matrix = Matrix.of(op.weights, op.groups, down.taps, across.taps, transposed=True)
@@ -119,7 +96,7 @@ def _lower_conv_grad_input(op: ops.ConvGradInput, context: Context) -> Iterable[
 @lowers(ops.ConvGradWeights, StripConvGradWeights)
 def _lower_conv_grad_weights(op: ops.ConvGradWeights, context: Context) -> Iterable[Step]:
     if suits_strips(op, context.half) or isinstance(op, StripConvGradWeights):
-        return chains.weight_grad_steps(op, context)
+        return gradient_steps(op, context)
     if _needs_widening(op):
         return _in_float32(op, context)
     if _suits_winograd(op, context):

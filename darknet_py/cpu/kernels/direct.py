@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from darknet_py.cpu.compiler import specialised
 from darknet_py.cpu.kernels.activation import functions_of
-from darknet_py.cpu.kernels.normalization import BIAS, GAIN
 from darknet_py.cpu.kernels.packing import Epilogue, EpilogueOperands, Matrix, pack
+from darknet_py.cpu.kernels.tables import BIAS, GAIN
 from darknet_py.cpu.kernels.taps import SPARE, Walks, list_taps
 from darknet_py.cpu.pointers import Floats, View, as_table, given
 from darknet_py.cpu.simd import full, load

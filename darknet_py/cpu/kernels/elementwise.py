@@ -20,7 +20,7 @@ _FORMULAS = {
     "add": lambda a, b, number: a + b,
     "clamp": lambda a, b, number: clamp_finite(a, number),
 }
-_AXES = 6
+_AXES, _MOST_PLANES = 6, 4
 
 
 @specialised
@@ -142,8 +142,37 @@ def _permute(
             target[index * line.y_step] = earlier + source[index * line.x_step]
 
 
+@specialised
+def _interleaving(planes: int) -> Callable[..., None]:
+    def interleave(task: int, scratch: Floats, x: Floats, y: Floats, pixels: int) -> None:
+        """With the number of planes a constant, LLVM makes this a few shuffles of whole vectors."""
+        image, part = divmod(task, (pixels + SMALL_TASK - 1) // SMALL_TASK)
+        source, target = x + image * planes * pixels, y + image * planes * pixels
+        for pixel in range(part * SMALL_TASK, min((part + 1) * SMALL_TASK, pixels)):
+            for plane in range(planes):
+                target[pixel * planes + plane] = source[plane * pixels + pixel]
+
+    return interleave
+
+
+def _is_planar_image(op: ops.Permute) -> bool:
+    batch, height, width, planes = op.y.shape
+    steps = (
+        (planes * height * width, width, height * width, 1),
+        (planes * height * width, planes * width, 1, planes),
+    )
+    whole = op.sizes == (batch, height, planes, width) and (op.x_steps, op.y_steps) == steps
+    return whole and planes <= _MOST_PLANES and not op.accumulate
+
+
 @lowers(ops.Permute)
 def _lower_permute(op: ops.Permute, context: Context) -> Iterator[Step]:
+    if _is_planar_image(op):
+        batch, height, width, planes = op.y.shape
+        yield Step(
+            _interleaving(planes), batch * parts(height * width, SMALL_TASK), (op.x, op.y, height * width)
+        )
+        return
     axes = [Axis(*axis) for axis in zip(op.sizes, op.x_steps, op.y_steps, strict=True)]
     line, *outer = axes[::-1] + [Axis(1, 0, 0)] * (_AXES - len(axes))
     sweep = Sweep(math.prod(axis.size for axis in outer), line.size, parts(SMALL_TASK, line.size), 1)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from darknet_py.cpu.compiler import Kernel
 from darknet_py.cpu.kernels.activation import family_of
-from darknet_py.cpu.kernels.normalization import GAIN, Channels, fill_table
 from darknet_py.cpu.kernels.sweep import Rows
+from darknet_py.cpu.kernels.tables import GAIN, Channels, fill_table
 from darknet_py.cpu.pointers import Floats
 from darknet_py.cpu.simd import load, store
 from darknet_py.cpu.steps import Context, Step, round_up

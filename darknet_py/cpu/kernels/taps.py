@@ -3,6 +3,8 @@
 One such table serves any stride, dilation and padding, and the gradients too, with no im2col copy.
 """
 
+import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -11,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from darknet_py.cpu.pointers import FLOATS, I32, I64, Floats, View, emitter
+from darknet_py.cpu.steps import parts
 from darknet_py.ops import Window
 from darknet_py.ops.tensor import Shape
 from darknet_py.scalar.common import inlined
@@ -37,6 +40,28 @@ class Walks(NamedTuple):
     def of(cls, window: Window, y: Shape) -> "Walks":
         down = Walk(y.height, window.height, -window.top, window.stride_y, window.dilation)
         return cls(down, Walk(y.width, window.width, -window.left, window.stride_x, window.dilation))
+
+
+class Phase(NamedTuple):
+    """The inputs of a strided convolution that share a remainder.
+
+    Inputs a stride apart are reached by the same taps, so their gradient is a convolution of stride 1.
+    """
+
+    reads: Walk
+    writes: Walk
+    taps: range
+
+
+def phases(length: int, size: int, stride: int, border: int, dilation: int) -> Iterator[Phase]:
+    apart = stride // math.gcd(stride, dilation)
+    for first in range(min(stride, length)):
+        tap = next((tap for tap in range(size) if (first + border - tap * dilation) % stride == 0), size)
+        taps, steps = range(tap, size, apart), parts(length - first, stride)
+        reads = Walk(
+            steps, len(taps), (first + border - tap * dilation) // stride, 1, -apart * dilation // stride
+        )
+        yield Phase(reads, Walk(steps, 1, first, stride), taps)
 
 
 @intrinsic

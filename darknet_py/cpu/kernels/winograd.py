@@ -10,9 +10,9 @@ from typing import NamedTuple
 from darknet_py import ops
 from darknet_py.cpu.compiler import Kernel, specialised
 from darknet_py.cpu.kernels.activation import functions_of
-from darknet_py.cpu.kernels.normalization import BIAS, GAIN
 from darknet_py.cpu.kernels.packing import Epilogue, EpilogueOperands, Matrix, pack_panel
 from darknet_py.cpu.kernels.sweep import Rows, get, put
+from darknet_py.cpu.kernels.tables import BIAS, GAIN
 from darknet_py.cpu.kernels.weight_grads import Shares, odd_pitch, outer_product, split_depth
 from darknet_py.cpu.kernels.winograd_transforms import (
     POINTS,

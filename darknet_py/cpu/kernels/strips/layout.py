@@ -8,6 +8,7 @@ from darknet_py.cpu.pointers import Floats, cast, given
 from darknet_py.cpu.pool import FOLLOWS, in_turn
 from darknet_py.cpu.steps import Context, Step, even_size, parts, round_up
 from darknet_py.cpu.target import LINE
+from darknet_py.ops import Window
 from darknet_py.ops.strips import MOST_REACH
 from darknet_py.ops.tensor import Shape, Tensor
 from darknet_py.scalar.common import inlined
@@ -16,6 +17,7 @@ _IN_CACHE = 20 * 1024  # Floats in the widest tensor of a strip.
 _FEWEST_ROWS = 3  # Of a strip that shares rows with the next, which are copied or worked on twice.
 _TASKS_PER_THREAD = 4
 _FOR_STATISTICS = 16  # Threads.
+RESERVED = 2 * LINE  # At the start of the scratch, for ``lookahead``.
 
 Sums = Literal["statistics", "gradients"]  # What a chain adds up over its strips.
 
@@ -93,7 +95,7 @@ class Chain:
     before: list[Step] = field(default_factory=list)
     stages: list[Step] = field(default_factory=list)
     after: list[Step] = field(default_factory=list)
-    used: int = 0
+    used: int = RESERVED
 
     @classmethod
     def over(cls, y: Shape, row_size: int, overlap: int, context: Context, sums: Sums | None) -> "Chain":
@@ -120,6 +122,11 @@ class Chain:
     @property
     def tasks(self) -> int:
         return parts(self.total, self.each)
+
+    def under(self, window: Window, height: int) -> Strips:
+        """The strips of an input of this height, over which the window slides to give the output's."""
+        span = (window.height - 1) * window.dilation + 1
+        return self.output._replace(height=height, origin=-window.top, stride=window.stride_y, span=span)
 
     def scratch(self, rows: int, width: int, pitch: int) -> Lines:
         """Reserve rows of scratch, with room for reads past the end by a window or a tile's spare vectors."""

@@ -5,9 +5,9 @@ Each task sums about the values of one of its own pixels, so that a large mean d
 
 from darknet_py import ops
 from darknet_py.cpu.compiler import Kernel
-from darknet_py.cpu.kernels.normalization import Channels
 from darknet_py.cpu.kernels.strips.layout import Chain, Lines, Strips, line_at, merged_pixels, rows_in
 from darknet_py.cpu.kernels.sweep import Rows, get
+from darknet_py.cpu.kernels.tables import Channels
 from darknet_py.cpu.pointers import Floats, given
 from darknet_py.cpu.simd import full, load, store
 from darknet_py.cpu.steps import Context, Step, lowers, round_up
