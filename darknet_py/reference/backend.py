@@ -18,6 +18,7 @@ from darknet_py.reference import (  # noqa: F401  Importing them fills KERNELS.
     pooling,
     region,
     render,
+    simota,
     strips,
     update,
     yolo,
