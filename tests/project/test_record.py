@@ -56,7 +56,7 @@ def test_the_start_does_not_hang_on_the_cfgs_comments(mirror):
     project = darknet_py.init("d", "p", size=64, device="cpu")
     project.cfg.write_text(project.cfg.read_text().partition("\n\n")[2])
     train(project)
-    assert mirror.requests == ["/yolo-fastest-1.1.weights"]
+    assert mirror.requests == ["/yolox_nano.onnx"]
 
 
 @pytest.mark.parametrize(
@@ -231,4 +231,4 @@ def test_an_earlier_releases_project_starts_from_the_model_that_its_cfg_names(mi
     shutil.copytree(RELEASED / "e740c08/pets", "pets")
     shutil.copy(darknet_py.init(as_dataset("pets"), "p", size=64, device="cpu").cfg, "pets")
     train("pets")
-    assert json.loads(Path("pets/project.json").read_text())["start"]["published"] == "yolo-fastest-1.1"
+    assert json.loads(Path("pets/project.json").read_text())["start"]["published"] == "yolox-nano"

@@ -16,7 +16,7 @@ _MIXED_BELOW = 0.3  # A typical box's side, in the image's. Mosaic cuts larger o
 # A class's upper quartile of size over its lower: at most 1.4 under a microscope, and from 1.8 in COCO.
 _STEADY_SPREAD = 1.5
 _ENOUGH_BOXES = 20  # To tell a class's spread.
-_STEADY_JITTER, _LEAST_ZOOM = 0.08, 1.3
+_STEADY_JITTER, _JITTER_OF_YOLOX, _LEAST_ZOOM = 0.08, 0.15, 1.3
 
 
 def choose_mirror(names: Sequence[str]) -> tuple[Keys, str]:
@@ -48,7 +48,7 @@ def choose_mixing(base: Architecture, samples: Sequence[Sample], passes: float) 
     return on | {"mosaic": 1, "mosaic_bound": 1}, f"mosaic, but not at the end: {why}"
 
 
-def choose_zoom(base: Architecture, samples: Sequence[Sample]) -> tuple[dict[int, Keys], str]:
+def choose_zoom(base: Architecture, samples: Sequence[Sample], yolox: bool) -> tuple[dict[int, Keys], str]:
     """Decide how far images are zoomed. Return the keys for each head, and the reason."""
     if _are_small(samples) and _sizes_are_steady(samples):
         keys: dict[int, Keys] = {
@@ -56,6 +56,8 @@ def choose_zoom(base: Architecture, samples: Sequence[Sample]) -> tuple[dict[int
         }
         return keys, "slight: each class keeps to one small size in these images, and that helps to find it"
     keys = {node.index: {"resize": _LEAST_ZOOM} if node.head.resize == 1 else {} for node in base.heads}
+    for node in base.heads if yolox else ():
+        keys[node.index]["jitter"] = min(node.head.jitter, _JITTER_OF_YOLOX)
     return keys, "on: objects may come in many sizes"
 
 

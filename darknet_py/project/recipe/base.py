@@ -15,6 +15,7 @@ from darknet_py.formats.provenance import Provenance
 from darknet_py.formats.shipped import find_cfg, shipped
 from darknet_py.inference.names import own_names
 from darknet_py.layers.architecture import Architecture
+from darknet_py.layers.yolo import Yolo
 from darknet_py.runtime.pretrained import PUBLISHED, coco_names, is_published, published_name
 from darknet_py.runtime.transfer import SourceWeights, is_anchor_free, predictors
 
@@ -28,8 +29,8 @@ class Upgrade(NamedTuple):
     passes: int
 
 
-_FOR_CPU, _FOR_GPU = "yolo-fastest-1.1", "yolox-tiny"
-_UPGRADES = {_FOR_CPU: Upgrade("yolo-fastest-1.1-xl", 2, 600, 0), _FOR_GPU: Upgrade("yolox-s", 4, 2000, 30)}
+_FOR_CPU, _FOR_GPU = "yolox-nano", "yolox-tiny"
+_UPGRADES = {_FOR_GPU: Upgrade("yolox-s", 4, 2000, 30)}
 # These have no weights of their own, but their leading layers are those of a model that has.
 _RELATIVES = {"yolov4-tiny-3l": "yolov4-tiny", "yolov4-tiny-dropblock": "yolov4-tiny"}
 
@@ -71,7 +72,13 @@ class Base:
     def unfolds(self) -> bool:
         """Whether it is a converted model, whose batch norm is to be put back for training."""
         imported = self.donor and self.donor.path.suffix.lower() == ".onnx"
-        return bool(self.shipped or imported) and self.anchor_free and not (self.has_batch_norm or self.kept)
+        return bool(self.shipped or imported) and self.anchor_free and not self.has_batch_norm
+
+    @property
+    def trains_as_yolox(self) -> bool:
+        """Whether it gets the recipe for a YOLOX: it is a converted one, or has trained with SimOTA."""
+        heads = (node.layer for node in self.architecture.trained_heads)
+        return self.unfolds or (self.pretrained and any(isinstance(h, Yolo) and h.simota for h in heads))
 
     def provenance(self) -> Provenance:
         """The images that the starting weights have seen. COCO's own are not counted."""
@@ -128,7 +135,10 @@ def choose_base(model: Path | None, weights: Path | None, on_gpu: bool) -> Base:
     elif on_gpu:
         cfg, reason = find_cfg(_FOR_GPU), "it suits a GPU. yolox-s is slower and more accurate"
     else:
-        cfg, reason = find_cfg(_FOR_CPU), "it is small enough to train on a CPU"
+        cfg, reason = (
+            find_cfg(_FOR_CPU),
+            "it learns the most in a CPU's time. yolo-fastest-1.1 detects faster",
+        )
     architecture = Architecture.load(cfg)
     _check_adaptable(architecture)
     if weights and not published:
@@ -136,7 +146,12 @@ def choose_base(model: Path | None, weights: Path | None, on_gpu: bool) -> Base:
     if not published and cfg.parent == shipped("cfg"):
         published = cfg.stem if cfg.stem in PUBLISHED else _RELATIVES.get(cfg.stem)
     return Base(
-        architecture, cfg, reason, None, published, upgrade=None if model or weights else _UPGRADES[cfg.stem]
+        architecture,
+        cfg,
+        reason,
+        None,
+        published,
+        upgrade=None if model or weights else _UPGRADES.get(cfg.stem),
     )
 
 

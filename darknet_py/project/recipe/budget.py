@@ -10,17 +10,16 @@ from darknet_py.formats.durations import as_text
 from darknet_py.formats.project import START
 from darknet_py.formats.record import TimeBudget
 from darknet_py.project.recipe.draft import Draft
-from darknet_py.project.recipe.geometry import USUAL_GROWTH
 from darknet_py.project.recipe.learning import FEWEST_ITERATIONS, FEWEST_PASSES
 from darknet_py.project.recipe.pace import IMPORTING, Pace, measure_pace
 from darknet_py.training.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_PLENTY_OF_PASSES = 100
 _LEAST_GAIN = 1.05  # For half precision. Less may be the noise of timing.
-_LESS_GROWTH, _MORE_GROWTH = 0.6, 2.25
-_MOST_CHARGED = 0.2  # The largest share of the budget that init's own time takes from training.
+_LEAST_GROWTH, _MOST_GROWTH = 0.35, 2.25
+_ITERATIONS_AT_OWN_SIZE = 700  # A budget of this many affords the model's own number of pixels.
+_MOST_CHARGED = 0.5  # The largest share of the budget that init's own time takes from training.
 # Shares of the budget for both commands. While a run stays between the two, its schedule is left alone.
 _PLANNED, _ALLOWED = 1.01, 1.04
 _PROMISED = 1.05
@@ -37,16 +36,12 @@ def fitted_to(seconds: float, draft: Draft, began: float) -> tuple[Draft, TimeBu
         in_half = _pace_of(draft, seconds, "half")
         if (gain := pace.iteration / in_half.iteration) >= _LEAST_GAIN:
             pace, precision = in_half, "half"
-    base, growth, iterations = draft.base, USUAL_GROWTH, float(pace.iterations_in(seconds))
+    base, iterations = draft.base, float(pace.iterations_in(seconds))
     base, iterations = base.larger(iterations, draft.passes(iterations)) or (base, iterations)
-    if iterations < FEWEST_ITERATIONS:
-        growth = _LESS_GROWTH
-    elif draft.passes(iterations) > _PLENTY_OF_PASSES:
-        growth = _MORE_GROWTH
-    if base is not draft.base or growth != USUAL_GROWTH:
-        earlier, draft = draft, draft.redrawn(base, growth)
-        if base is not earlier.base or draft.view != earlier.view:
-            pace = _pace_of(draft, seconds, precision)
+    growth = _growth_for(iterations * draft.growth)
+    if base is not draft.base or draft.size_at(growth) != draft.view.size:
+        draft = draft.redrawn(base, growth)
+        pace = _pace_of(draft, seconds, precision)
     if gain >= _LEAST_GAIN:
         draft.train_in_half(f"a step was {gain:.2f} times as fast as in float32")
     spent = IMPORTING + time.perf_counter() - began
@@ -72,6 +67,14 @@ def fitted_to(seconds: float, draft: Draft, began: float) -> tuple[Draft, TimeBu
         message = "init itself has taken %s, so with training the budget of %s will be overrun by about %s."
         log.warning(message, *map(as_text, (spent, seconds, spent + budget.seconds - seconds)))
     return draft, budget
+
+
+def _growth_for(iterations: float) -> float:
+    """Return the most pixels, in the model's own, for a budget of so many iterations at its own size.
+
+    More time goes in equal parts to more pixels and to more iterations.
+    """
+    return min(max(math.sqrt(iterations / _ITERATIONS_AT_OWN_SIZE), _LEAST_GROWTH), _MOST_GROWTH)
 
 
 def _pace_of(draft: Draft, seconds: float, precision: str) -> Pace:

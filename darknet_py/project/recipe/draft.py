@@ -1,5 +1,6 @@
 """A project's cfg and starting weights, with the reason for each choice."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
@@ -65,6 +66,21 @@ class Draft:
     def passes(self, iterations: float) -> float:
         return iterations * self.batch / self.examples
 
+    @property
+    def growth(self) -> float:
+        """The input's pixels, in those of the model's own."""
+        own = self.base.architecture.net
+        return math.prod(self.view.size) / (own.width * own.height)
+
+    def size_at(self, growth: float) -> tuple[int, int]:
+        """Return the size that ``redrawn`` would give this model."""
+        if self.asked.size or self.view.tile or self.base.continued or self.base.kept:
+            return self.view.size
+        return self._free_size(growth)[0]
+
+    def _free_size(self, growth: float) -> tuple[tuple[int, int], str]:
+        return geometry.choose_size(self.base.architecture, self._samples, growth, self.base.trains_as_yolox)
+
     def schedule(self, iterations: int, why: str) -> None:
         rate, why_low = learning.choose_rate(self.base, self._labelled)
         passes, keys = self.passes(iterations), learning.net_keys(self._model, iterations) | rate
@@ -102,7 +118,7 @@ class Draft:
         elif self.base.kept:
             size, why = own, "the model's own, at which the kept classes are as they were"
         else:
-            size, why = geometry.choose_size(model, self._samples, growth)
+            size, why = self._free_size(growth)
         tile = asked.tile
         if tile is None:
             settled = self.base.continued or self.base.kept
@@ -146,24 +162,32 @@ class Draft:
         counters = learning.class_counters(model, self._samples, len(names))
         if counters:
             self.choices["Balance"] = "rare classes count for more, by the square root of their rarity"
-        zoom, self.choices["Zoom"] = augmentation.choose_zoom(model, self._samples)
+        yolox = self.base.trains_as_yolox
+        zoom, self.choices["Zoom"] = augmentation.choose_zoom(model, self._samples, yolox)
         mirror, self.choices["Mirror"] = augmentation.choose_mirror(self._labelled)
         colour, self.choices["Colour"] = augmentation.choose_colour(self._labelled)
         self._net |= mirror | colour
-        self._set(learning.loss_keys(model, self._samples, counters), zoom)
+        self._set(learning.loss_keys(model, self._samples, counters, simota=yolox), zoom)
+        if yolox:
+            self.choices["Cells"] = "chosen by SimOTA: those that predict an object best go on to learn it"
         if self.base.shipped:
             self._set(learning.without_dropout(model))
-        frozen = None if self.base.kept else learning.last_frozen(model)
-        if frozen and self.base.shipped and self.base.covers(frozen) and self.backend.name == "cpu":
-            self._set({frozen: {"stopbackward": 1}})
-            self.choices["Frozen"] = f"layers 0 to {frozen}: they suit any image, and take half of a step"
-        else:
-            frozen = None
+        frozen = model.frozen_layers if self.base.kept else self._freeze()
         if self.base.unfolds:
-            self._set(learning.with_batch_norm(model, -1 if frozen is None else frozen))
+            self._set(learning.with_batch_norm(model, frozen), learning.slower_backbone(model, frozen))
             self.choices["Norm"] = (
                 "batch norm is put back into the layers that train, which then learn sooner"
             )
+            self.choices["Backbone"] = "its rate is lower, so that it keeps more of what it knows"
+
+    def _freeze(self) -> int:
+        """Freeze the first layers if that is worth it, and return the last that is frozen, or -1."""
+        last = learning.last_frozen(self._model, self.base.trains_as_yolox)
+        if not (last and self.base.shipped and self.base.covers(last) and self.backend.name == "cpu"):
+            return -1
+        self._set({last: {"stopbackward": 1}})
+        self.choices["Frozen"] = f"layers 0 to {last}: they suit any image, and take much of a step"
+        return last
 
     def _set(self, *changes: dict[int, Keys]) -> None:
         for change in changes:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from darknet_py.layers.region import Region
 USUAL_GROWTH = 1.5  # The most pixels, and so time, in those of the model's own input.
 CELLS_ACROSS = 2  # Of the finest grid, that a typical box of the smallest class should span.
 
+# A YOLOX was trained at many sizes. It needs few pixels for large objects, and many for small ones.
+_YOLOX_CELLS_ACROSS, _YOLOX_LEAST_GROWTH = 4, 0.6
 _SMALLEST_STEP = 32
 _WIDEST = 3  # The aspect ratio past which the short side would be left with too few cells.
 _TINY = 8  # Pixels of the input. Boxes below this are seldom found.
@@ -74,15 +77,18 @@ def needs_tiles(samples: Sequence[Sample], size: Size) -> bool:
     return bool(shrunk < _TILED_BELOW and native >= _TILED_FROM * shrunk)
 
 
-def choose_size(base: Architecture, samples: Sequence[Sample], growth: float) -> tuple[Size, str]:
-    """The model's own number of pixels, or up to ``growth`` times that, in the shape of the images."""
+def choose_size(
+    base: Architecture, samples: Sequence[Sample], growth: float, yolox: bool
+) -> tuple[Size, str]:
+    """Choose a size in the images' shape, with at most ``growth`` times the model's own number of pixels."""
     own = base.net.width, base.net.height
     smallest = smallest_side(View(own, tile=False).boxes(samples))
     native = float(np.median([math.prod(each.size) for each in samples])) / math.prod(own)
-    factor = min(max(min((CELLS_ACROSS * finest_stride(base) / smallest) ** 2, native), 1), growth)
-    aspect = float(
-        np.clip(np.median([each.size[0] / each.size[1] for each in samples]), 1 / _WIDEST, _WIDEST)
-    )
+    cells, least = (_YOLOX_CELLS_ACROSS, _YOLOX_LEAST_GROWTH) if yolox else (CELLS_ACROSS, 1)
+    wanted = (cells * finest_stride(base) / smallest) ** 2
+    factor = min(max(min(wanted, max(native, 1)), least), growth)
+    # A mean, unlike a median, gives a mix of upright and wide images a square that distorts both little.
+    aspect = geometric_mean(np.clip([each.size[0] / each.size[1] for each in samples], 1 / _WIDEST, _WIDEST))
     step = max(_SMALLEST_STEP, *(round(own[0] / node.shape.width) for node in base.heads))
     height = math.sqrt(factor * math.prod(own) / aspect)
     size = max(round(height * aspect / step), 1) * step, max(round(height / step), 1) * step

@@ -15,6 +15,7 @@ from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.convolutional import Convolutional
 from darknet_py.layers.dropout import Dropout
 from darknet_py.layers.region import Region
+from darknet_py.layers.upsample import Upsample
 from darknet_py.layers.yolo import GaussianYolo, Yolo
 from darknet_py.ops.backend import Backend
 from darknet_py.project.recipe.base import Base
@@ -29,7 +30,9 @@ _BATCH_ON_CPU, _BATCH_ON_GPU = 8, 16
 _RATE, _AT_INPUTS = 0.004, 100  # Measured on a network whose filters have about this many inputs.
 # Batch norm undoes what a step does to a layer's mean and spread. Without it, steps must be small.
 _WITHOUT_NORM = 0.13
-_WHEN_UNFOLDED, _WHEN_TRAINED = 0.6, 0.5
+_WHEN_TRAINED = 0.5
+# A YOLOX knows more than a small dataset can teach again, most of all in its backbone.
+_FOR_YOLOX, _IN_BACKBONE = 0.3, 0.3
 _EASE_IN = 100  # Iterations. A shorter run has no time to make up for what a high rate unlearns.
 _ROLLING_SHARE = 0.05
 _DECAY = 0.0005
@@ -37,11 +40,17 @@ _WARM_SHARE, _LONGEST_WARM_UP = 0.05, 1000
 _PASSES, _FEWEST_PASSES = 60, 20
 _FEWEST_IMAGES, _PLENTY_OF_IMAGES = 8_000, 640_000
 _EARLY_PASSES, _EARLIEST, _LATEST_SHARE = 3, 50, 0.6
-_FROZEN_STRIDE = 4
-_TIGHT_BOXES: Keys = {
-    **{"iou_loss": "ciou", "iou_gradient": 2, "iou_objectness": 1, "objectness_smooth": None},
-    **{"neighbors": 1, "scale_x_y": 2, "iou_thresh": 0.213, "ignore_thresh": 0.7},
+_FROZEN_STRIDE, _FROZEN_STRIDE_OF_YOLOX = 4, 8
+_TIGHT_BOXES: Keys = {"iou_loss": "ciou", "iou_gradient": 2, "iou_objectness": 1, "objectness_smooth": None}
+_BY_ANCHORS: Keys = {
+    "simota": None,
+    "neighbors": 1,
+    "scale_x_y": 2,
+    "iou_thresh": 0.213,
+    "ignore_thresh": 0.7,
 }
+# At a scale of 4 the sigmoid has a slope of 1, so a centre moves as it does in YOLOX.
+_BY_SIMOTA: Keys = {"simota": 1, "neighbors": None, "scale_x_y": 4, "iou_thresh": None, "ignore_thresh": None}
 _FROM_SCRATCH = 3  # Times as long.
 
 # What a model's cfg may have that would act on the new schedule, or undo the timing.
@@ -68,8 +77,8 @@ def adam_rate(base: Architecture) -> float:
 def choose_rate(base: Base, labelled: Sequence[str]) -> tuple[Keys, str]:
     """Return keys for [net], and a sentence that says why the rate is lower than usual, if it is."""
     rate, ease_in, why = adam_rate(base.architecture), None, ""
-    if base.unfolds:
-        rate *= _WHEN_UNFOLDED
+    if base.trains_as_yolox and (base.unfolds or base.has_batch_norm):
+        rate *= _FOR_YOLOX
     elif base.pretrained and not base.has_batch_norm:
         rate, why = rate * _WITHOUT_NORM, "The rate is low, since the model has no batch norm"
     if base.continued and base.donor:
@@ -88,6 +97,12 @@ def with_batch_norm(model: Architecture, frozen: int) -> dict[int, Keys]:
         for index, layer in layers
         if isinstance(layer, Convolutional) and layer.activation != "linear"
     }
+
+
+def slower_backbone(model: Architecture, frozen: int) -> dict[int, Keys]:
+    """Lower the rate of the layers that follow layer ``frozen`` and come before the first upsampling."""
+    backbone = takewhile(lambda node: not isinstance(node.layer, Upsample), model.nodes[frozen + 1 :])
+    return {node.index: {"learning_rate": _IN_BACKBONE} for node in backbone if node.parameters}
 
 
 def net_keys(base: Architecture, iterations: int) -> Keys:
@@ -119,7 +134,9 @@ def class_counters(base: Architecture, samples: Sequence[Sample], classes: int) 
     return [max(round(math.sqrt(count)), 1) for count in counts]
 
 
-def loss_keys(base: Architecture, samples: Sequence[Sample], counters: list[int] | None) -> dict[int, Keys]:
+def loss_keys(
+    base: Architecture, samples: Sequence[Sample], counters: list[int] | None, simota: bool
+) -> dict[int, Keys]:
     most_boxes = min(_IMAGES_MIXED * max(len(each.boxes) for each in samples), MOST_BOXES)
     keys: dict[int, Keys] = {}
     for node in base.heads:
@@ -131,7 +148,7 @@ def loss_keys(base: Architecture, samples: Sequence[Sample], counters: list[int]
             if not base.net.kept_classes:  # Another kind would change which of their boxes are left.
                 keys[node.index]["nms_kind"] = None  # The plain kind, which every other runtime has.
         if isinstance(node.layer, Yolo) and node in base.trained_heads:
-            keys[node.index] |= _TIGHT_BOXES
+            keys[node.index] |= _TIGHT_BOXES | (_BY_SIMOTA if simota else _BY_ANCHORS)
     return keys
 
 
@@ -141,12 +158,13 @@ def without_dropout(base: Architecture) -> dict[int, Keys]:
     return {node.index: {"probability": 0} for node in plain}
 
 
-def last_frozen(base: Architecture) -> int | None:
-    """Return the last of the early layers to freeze. They find edges in any image, and cost half of a step.
+def last_frozen(base: Architecture, yolox: bool) -> int | None:
+    """Return the last of the early layers to freeze. They find edges in any image, and cost much of a step.
 
     It is a layer without weights, since the one that has ``stopbackward`` would still decay.
     """
-    first = takewhile(lambda node: base.net.width <= _FROZEN_STRIDE * node.shape.width, base.nodes)
+    stride = _FROZEN_STRIDE_OF_YOLOX if yolox else _FROZEN_STRIDE
+    first = takewhile(lambda node: base.net.width <= stride * node.shape.width, base.nodes)
     return max((node.index for node in first if not node.parameters), default=None)
 
 

@@ -37,6 +37,7 @@ class Pace(NamedTuple):
 
     def seconds_for(self, iterations: int) -> float:
         scorings = math.ceil(iterations / self.intervals.in_a_run_of(iterations)) if self.intervals else 1
+        scorings += 1  # Of the starting weights.
         return (self.start + iterations * self.iteration + scorings * self.scoring) / (1 - _UNTIMED)
 
     def iterations_in(self, budget: float) -> int:

@@ -66,10 +66,11 @@ def test_a_named_model_is_downloaded_by_train_and_only_once(pets, mirror):
     made = init(pets.folder, "--size", 64)
     assert not mirror.requests
     result = run(*made["command"][1:], "--iterations", 1)
-    assert "layers that have weights from yolo-fastest-1.1.weights" in result.stderr
-    (mirror.downloads / "yolo-fastest-1.1.weights").unlink()
+    assert "every layer from yolox-nano.weights" in result.stderr
+    for path in mirror.downloads.iterdir():
+        path.unlink()
     run(*made["command"][1:], "--iterations", 2, "--resume")
-    assert mirror.requests == ["/yolo-fastest-1.1.weights"]
+    assert mirror.requests == ["/yolox_nano.onnx"]
 
 
 @pytest.mark.parametrize(
@@ -100,9 +101,13 @@ def test_every_model_gives_a_cfg_with_its_layers_and_the_new_classes(pets, model
     assert "model.cfg" not in caplog.text
     if str(model).startswith("yolox"):
         assert ours.head.anchors == theirs.head.anchors
-        assert {node.head.scale_x_y for node in ours.heads} == {2} and ours.net.learning_rate <= 0.002
+        assert {(node.head.simota, node.head.scale_x_y) for node in ours.heads} == {(True, 4)}
+        assert ours.net.learning_rate <= 0.001
+        trained = [node.layer for node in ours.nodes[ours.frozen_layers :] if node.parameters]
+        assert (trained[0].learning_rate, trained[-1].learning_rate) == (0.3, 1)
         assert ours.nodes[-4].layer.batch_normalize and not ours.nodes[0].layer.batch_normalize
         return
+    assert not any(getattr(node.head, "simota", False) for node in ours.heads)
     by_stride = sorted(ours.heads, key=lambda node: -node.shape.width)
     anchors = np.concatenate([node.head.anchor_sizes[list(node.head.slots)] for node in by_stride])
     anchors = anchors[:3] if len(ours.heads) > len(theirs.heads) else anchors  # The new head's may be enough.
@@ -113,7 +118,7 @@ def test_every_model_gives_a_cfg_with_its_layers_and_the_new_classes(pets, model
 def test_anchors_that_suit_the_boxes_are_kept(pets):
     anchors = Architecture.load("yolo-fastest-1.1").head.anchor_sizes
     sizes = np.tile(anchors, (10, 1)) * np.random.default_rng(0).uniform(0.8, 1.2, (60, 2)) / 320
-    made = init(write_boxes(sizes), "--size", 320)
+    made = init(write_boxes(sizes), "--model", "yolo-fastest-1.1", "--size", 320)
     np.testing.assert_array_equal(Architecture.load(made["cfg"]).head.anchor_sizes, anchors)
 
 
@@ -125,9 +130,28 @@ def test_the_input_takes_the_shape_of_the_images(pets, shape, size):
     assert (net.width, net.height) == size
 
 
-@pytest.mark.parametrize(("side", "size"), [(0.3, (384, 288)), (0.085, (448, 320)), (0.02, (448, 352))])
-def test_small_objects_get_a_larger_input(pets, side, size):
-    net = Architecture.load(init(write_boxes(np.full((10, 2), side), (480, 640)), "--no-tile")["cfg"]).net
+def test_upright_and_wide_images_together_get_a_square_input(pets):
+    dataset = write_boxes(np.full((10, 2), 0.3))
+    for number in range(4):
+        cv2.imwrite(f"boxes/{number}.png", np.full((64, 48, 3), 9 * number, np.uint8))
+    net = Architecture.load(init(dataset)["cfg"]).net
+    assert net.width == net.height
+
+
+@pytest.mark.parametrize(
+    ("model", "side", "size"),
+    [
+        ("yolo-fastest-1.1", 0.3, (384, 288)),
+        ("yolo-fastest-1.1", 0.085, (448, 320)),
+        ("yolo-fastest-1.1", 0.02, (448, 352)),
+        ("yolox-nano", 0.3, (384, 288)),
+        ("yolox-nano", 0.077, (480, 352)),
+        ("yolox-nano", 0.02, (576, 448)),
+    ],
+)
+def test_small_objects_get_a_larger_input(pets, model, side, size):
+    dataset = write_boxes(np.full((10, 2), side), (480, 640))
+    net = Architecture.load(init(dataset, "--model", model, "--no-tile")["cfg"]).net
     assert (net.width, net.height) == size
 
 
@@ -225,7 +249,8 @@ def test_no_augmentation_changes_the_class(pets, names, flip, hue):
 
 @pytest.mark.parametrize(("side", "strides"), [(0.3, [32, 16]), (0.04, [32, 16, 8])])
 def test_small_objects_get_a_finer_head(pets, side, strides):
-    model = Architecture.load(init(write_boxes(np.full((10, 2), side), (480, 640)))["cfg"])
+    dataset = write_boxes(np.full((10, 2), side), (480, 640))
+    model = Architecture.load(init(dataset, "--model", "yolo-fastest-1.1")["cfg"])
     assert [model.net.width // node.shape.width for node in model.heads] == strides
 
 
@@ -238,18 +263,19 @@ def test_large_images_with_small_objects_are_tiled(pets, side, flags, tile):
 
 
 @pytest.mark.parametrize(
-    ("time", "model", "width", "warned"),
-    [
-        ("1m", "yolo-fastest-1.1:", 288, True),
-        ("10m", "yolo-fastest-1.1:", 384, False),
-        ("1h", "-xl:", 384, False),
-    ],
+    ("time", "side", "width"),
+    [("1m", 0.3, 288), ("1h", 0.3, 384), ("1m", 0.04, 288), ("8m", 0.04, 480), ("1h", 0.04, 640)],
 )
-def test_the_model_and_its_size_follow_the_budget(pets, monkeypatch, caplog, time, model, width, warned):
+def test_the_size_follows_the_budget_as_far_as_the_objects_need(pets, monkeypatch, caplog, time, side, width):
     monkeypatch.setattr(budget, "measure_pace", lambda *_: Pace(0, 1, 0))
-    cfg = Path(init(write_boxes(np.full((10, 2), 0.3)), "--time", time)["cfg"])
-    assert model in cfg.read_text() and Architecture.load(cfg).net.width == width
-    assert ("--time 6m would do" in caplog.text) == warned
+    cfg = Path(init(write_boxes(np.full((10, 2), side), (480, 640)), "--time", time)["cfg"])
+    assert "yolox-nano:" in cfg.read_text() and Architecture.load(cfg).net.width == width
+    assert ("--time 6m would do" in caplog.text) == (time == "1m")
+
+
+def test_the_pace_counts_the_scoring_of_the_start():
+    scored, unscored = (Pace(0, 1, each, ScoringIntervals(100, 100)).seconds_for(200) for each in (10, 0))
+    assert scored - unscored == pytest.approx(3 * 10, rel=0.05)
 
 
 @pytest.mark.parametrize(

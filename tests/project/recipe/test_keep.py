@@ -109,6 +109,8 @@ def test_a_published_model_keeps_its_people(real, mirror, model):
     assert "will not know" not in said
     final = train("kept", iterations=1, device="cpu").paths["final"]
     assert Architecture.load("kept/model.cfg").head.nms_kind == Architecture.load(model).head.nms_kind
+    frozen, trained = (Architecture.load("kept/model.cfg").nodes[each].layer for each in (1, -4))
+    assert trained.batch_normalize and frozen.batch_normalize == (model != "yolox-nano")
     for name in "person", "horse":
         expected = found(name, model, image=real / "images/person.jpg")
         assert len(expected)
