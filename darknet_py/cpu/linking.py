@@ -51,7 +51,11 @@ def as_one_unit(name: str) -> Iterator[None]:
     with global_compiler_lock:
         context.refresh()  # The first time, this compiles Numba's own runtime, which must be left as it is.
         codegen.create_library = lambda each: (_Whole if each == name else _Part)(codegen, each)
+        wrap = context.create_cfunc_wrapper  # Only the kernel itself is ever called from C.
+        context.create_cfunc_wrapper = lambda each, *rest: (
+            None if isinstance(each, _Part) else wrap(each, *rest)
+        )
         try:
             yield
         finally:
-            del codegen.create_library
+            del codegen.create_library, context.create_cfunc_wrapper
