@@ -1,6 +1,7 @@
 """Times a whole ``train``, which loads, augments and saves, against bare steps on a batch that is ready.
 
 Without files, it trains yolov4-tiny with mosaic on BCCD's images or, if they are absent, on generated JPEGs.
+A project's run is scored too. To time all of it, give more --seconds than it takes.
 """
 
 import argparse
@@ -66,6 +67,9 @@ class Stopwatch:
 
     def __call__(self, event: Event) -> None:
         if not isinstance(event, Stepped):
+            # The scoring and the saving after the last iteration count too, unless the run was cut short.
+            if self.steps and not self.expired:
+                self.seconds = time.perf_counter() - self._start
             return
         if event.iteration <= self.warm_up:
             self._start = time.perf_counter()
@@ -94,7 +98,9 @@ def timed_run(settings: Settings, warm_up: int, seconds: float) -> Stopwatch:
 
 def bare_seconds(settings: Settings, steps: Sequence[Stepped]) -> float:
     """The time of steps with the same sizes in the same order, once each size has been compiled."""
-    model = Model(Architecture.load(settings.cfg), settings.device, settings.precision)
+    architecture = Architecture.load(settings.cfg)
+    half = settings.precision == "auto" and architecture.net.cpu_half and settings.device == "cpu"
+    model = Model(architecture, settings.device, "half" if half else settings.precision)
     give_stand_in_weights(model)
     solver, shapes = Solver(model), [(*step.size, step.batch) for step in steps]
     batches = {
@@ -124,7 +130,7 @@ def report(steps: Sequence[Stepped], whole: float, bare: float) -> list[str]:
 
 def main() -> str | None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path, help="CFG DATA [WEIGHTS]")
+    parser.add_argument("files", nargs="*", type=Path, help="CFG DATA [WEIGHTS], or a project")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--cores", type=int, help="keep to this many of the host's; macOS cannot")
@@ -132,8 +138,8 @@ def main() -> str | None:
     parser.add_argument("--seconds", type=float, default=20, help="to time each run for")
     parser.add_argument("--warm-up", type=int, default=5, help="iterations of each run that are not timed")
     options = parser.parse_args()
-    if len(options.files) not in (0, 2, 3):
-        parser.error("give CFG and DATA, and WEIGHTS if there are any")
+    if len(options.files) > 3:
+        parser.error("give a project, or CFG and DATA, and WEIGHTS if there are any")
     if min(options.rounds, options.warm_up, 1 if options.cores is None else options.cores) < 1:
         parser.error("--rounds, --warm-up and --cores must be at least 1")
     if options.cores and hasattr(process := psutil.Process(), "cpu_affinity"):
@@ -142,7 +148,7 @@ def main() -> str | None:
     steps, whole, bare = [], 0.0, 0.0
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        files, images = (options.files, options.files[1]) if options.files else default_files(folder)
+        files, images = (options.files, options.files[:2][-1]) if options.files else default_files(folder)
         named = dict(zip(("cfg", "data", "weights"), files, strict=False))
         settings = Settings.of(**named, clear=True, device=options.device, precision=options.precision)
         where = f"{options.device}, precision {options.precision}, {available_cores()} of the host's cores"
