@@ -1,5 +1,6 @@
-"""Bilinear resizing by tables, on the calling thread. It serves detection on every device."""
+"""Bilinear resizing by tables. It serves detection on every device."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from darknet_py.cpu.compiler import specialised
 from darknet_py.cpu.pointers import Bytes, Floats, Words
-from darknet_py.cpu.pool import KERNEL_TYPE
+from darknet_py.cpu.pool import KERNEL_TYPE, POOL
 from darknet_py.scalar.common import inlined
+from darknet_py.system.threads import thread_count
 
+_BAND = 32  # Rows in a task.
 _UNIT = np.arange(256, dtype=np.float32) / np.float32(255)
 
 
@@ -35,13 +38,14 @@ def _resize(in_bytes: bool) -> Callable[..., None]:
         pitch: int,
         width: int,
         height: int,
+        band: int,
     ) -> None:
-        """Resize one plane.
+        """Resize one band of rows.
 
         ``scratch`` keeps an even and an odd source row that are already blended across.
         """
         even = odd = -1
-        for y in range(height):
+        for y in range(task * band, min((task + 1) * band, height)):
             for row in (upper[y], lower[y]):
                 if row != even and row != odd:
                     pixels, across = source + row * pitch, scratch + (row & 1) * width
@@ -62,8 +66,16 @@ def resize_rows(source: np.ndarray, columns: Sequence[np.ndarray], rows: Sequenc
     in_bytes = source.dtype == np.uint8
     source = np.ascontiguousarray(source, np.uint8 if in_bytes else np.float32)
     height, width = len(rows[0]), len(columns[0])
-    target, scratch = np.empty((height, width), np.float32), np.empty(2 * width, np.float32)
+    target, kernel = np.empty((height, width), np.float32), _resize(in_bytes).address
+    # Other threads prepare images while the network has the pool. The main one is waiting for this image.
+    shared = threading.current_thread() is threading.main_thread() and thread_count() > 1
     addresses = [array.ctypes.data for array in (source, _UNIT, target, *columns, *rows)]
-    words = np.array([*addresses, source.shape[1], width, height], np.int64)
-    KERNEL_TYPE(_resize(in_bytes).address)(0, scratch.ctypes.data, words.ctypes.data)
+    words = np.array([*addresses, source.shape[1], width, height, _BAND if shared else height], np.int64)
+    if shared:
+        POOL.run(
+            np.array([[kernel, words.ctypes.data, -(-height // _BAND)]], np.int64), thread_count(), 2 * width
+        )
+    else:
+        scratch = np.empty(2 * width, np.float32)
+        KERNEL_TYPE(kernel)(0, scratch.ctypes.data, words.ctypes.data)
     return target

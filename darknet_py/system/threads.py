@@ -2,6 +2,7 @@
 
 import math
 import os
+from functools import cache
 from pathlib import Path
 
 from darknet_py.errors import DarknetError
@@ -40,10 +41,15 @@ def allowed_cores() -> set[int]:
 
 
 def core_quota() -> float:
+    return _quota_in(_CGROUP)
+
+
+@cache  # Each detection asks.
+def _quota_in(cgroup: Path) -> float:
     # cgroup v2 has both numbers in one file, and v1 a file each. "max" and -1 mean no limit.
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         try:
-            quota, period = map(int, " ".join((_CGROUP / name).read_text() for name in names).split())
+            quota, period = map(int, " ".join((cgroup / name).read_text() for name in names).split())
         except (OSError, ValueError):
             continue
         if quota > 0:

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -35,6 +37,8 @@ def test_resize_is_exact_at_any_size(seed):
     expected = plain_resize(pixels, width, height)
     assert np.array_equal(resize_image(pixels, width, height), expected)
     assert np.array_equal(resize_image(pixels / f32(255), width, height), expected)
+    with ThreadPoolExecutor(1) as reader:  # Which resizes by itself, without the pool.
+        assert np.array_equal(reader.submit(resize_image, pixels, width, height).result(), expected)
 
 
 def test_an_image_of_the_right_size_is_only_scaled():
