@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from darknet_py.cpu.compiler import Kernel
 from darknet_py.cpu.pointers import Floats, cast, given
 from darknet_py.cpu.pool import FOLLOWS, in_turn
-from darknet_py.cpu.steps import Context, Step, even_size, parts, round_up
+from darknet_py.cpu.steps import Context, Step, parts, round_up
 from darknet_py.cpu.target import LINE
 from darknet_py.ops import Window
 from darknet_py.ops.strips import MOST_REACH
@@ -26,7 +26,7 @@ class Strips(NamedTuple):
     """The rows of a tensor in each strip: ``span`` for its first row of output, ``stride`` for each more."""
 
     per_image: int
-    rows: int  # Of output, in each.
+    rows: int  # Of output, in the fullest. The others have one fewer, so that threads get equal shares.
     outputs: int  # The rows of output in an image.
     height: int  # The rows that this tensor has. A strip may reach past them, into padding.
     origin: int = 0
@@ -61,9 +61,12 @@ class Lines(NamedTuple):
 def rows_in(strips: Strips, strip: int) -> tuple[int, int, int]:
     """Return a strip's image, its first row and the row after its last."""
     image, index = divmod(strip, strips.per_image)
-    first = index * strips.rows * strips.stride + strips.origin
-    count = min(strips.rows, strips.outputs - index * strips.rows)
-    return image, first, first + (count - 1) * strips.stride + strips.span
+    top, bottom = index * strips.outputs // strips.per_image, (index + 1) * strips.outputs // strips.per_image
+    return (
+        image,
+        top * strips.stride + strips.origin,
+        (bottom - 1) * strips.stride + strips.origin + strips.span,
+    )
 
 
 @inlined
@@ -114,9 +117,9 @@ class Chain:
         count = parts(y.height, max(_IN_CACHE // row_size - overlap, least))
         if y.batch < _TASKS_PER_THREAD * threads:
             count = round_up(count * y.batch, threads) // y.batch
-        rows = even_size(y.height, max(parts(y.height, count), least))
-        total = y.batch * parts(y.height, rows)
-        strips = Strips(parts(y.height, rows), rows, y.height, y.height)
+        if count > parts(y.height, least):
+            count = max(parts(y.height, least) // threads * threads, min(parts(y.height, least), threads))
+        strips, total = Strips(count, parts(y.height, count), y.height, y.height), y.batch * count
         return cls(context, strips, total, parts(total, _TASKS_PER_THREAD * threads) if sums else 1)
 
     @property

@@ -33,7 +33,7 @@ def _pad(strip: int, scratch: Floats, strips: Strips, y: Lines, left: int, right
     """
     image, first, end = rows_in(strips, strip)
     kept, start = rows_taken_over(strips, strip, scratch), scratch + y.offset
-    _move(start + strips.rows * strips.stride * y.line_step, start, kept * y.line_step)
+    _move(start + (first - rows_in(strips, strip - 1)[1]) * y.line_step, start, kept * y.line_step)
     for row in range(first + kept, end):
         line = line_at(y, scratch, image, first, row)
         _clear(line, left if 0 <= row < strips.height else right)

@@ -33,7 +33,7 @@ def _moments(
 ) -> None:
     """Add a strip to its task's moments. Merged pixels count as one pixel with all their channels."""
     image, first, end = rows_in(strips, strip)
-    source, pixels = line_at(z, scratch, image, first, first), (end - first) * width
+    source, pixels = line_at(z, scratch, image, first, first), (min(end, strips.height) - first) * width
     sums = Rows(partials.data + strip // each * _SIZE * partials.pitch, partials.pitch)
     block = max(_IN_L1 // step, _FEWEST)
     for at in range(0, 0 if strip % each else channels, LINE):

@@ -86,7 +86,7 @@ def _forward(shape: TileShape, family: str) -> Callable[..., None]:
                         store(products + point * cells, sums)
                     for index in range(min(rows, patches.width - pixel)):
                         outputs = spaced_rows(
-                            _OUTPUTS, target + (pixel + index) * y.pitch, y.line_step, end - row
+                            _OUTPUTS, target + (pixel + index) * y.pitch, y.line_step, strips.height - row
                         )
                         for at in range(column, min(column + width, columns), LINE):
                             cell = products + index * width + (at - column)
@@ -106,7 +106,7 @@ def stem_chain(op: ops.Conv, prologue: Activate | None, context: Context, sums: 
     tall = op.window._replace(height=2 * _POINTS, stride_y=2 * _OUTPUTS)
     chain = chain_for(op.x.shape, groups, tall, context, sums)
     staged = PaddedInput(chain, op.x.shape, groups, tall, channels)
-    chain.output = Strips(chain.output.per_image, _OUTPUTS * chain.output.rows, height, height)
+    chain.output = chain.output._replace(height=height, stride=_OUTPUTS, span=_OUTPUTS)
     add_lookahead(chain, (chain.output, op.y), (staged.strips, op.x))
     x = staged.copy(Lines.of(op.x), prologue)
 
