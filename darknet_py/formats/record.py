@@ -14,6 +14,7 @@ from darknet_py.formats.limits import LARGEST_JSON_FILE
 from darknet_py.formats.provenance import Provenance
 from darknet_py.formats.text import read_text
 from darknet_py.system.atomic import write_text
+from darknet_py.system.memory import collecting_seldom
 
 FORMAT = 1
 # A record may have come from anywhere, so it is believed only about files with names that init gives.
@@ -75,6 +76,7 @@ class Record:
         return self.files | labels | {each.file: each.copy for each in self.images}
 
     @classmethod
+    @collecting_seldom()
     def read(cls, path: Path) -> "Record":
         content = read_document(path)
         try:

@@ -5,7 +5,6 @@ becomes of them, this process then finds each kernel there or compiles it. They 
 ``multiprocessing`` would run the user's script again.
 """
 
-import gc
 import logging
 import os
 import pickle
@@ -15,7 +14,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from contextvars import copy_context
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +22,7 @@ from typing import NamedTuple
 import psutil
 
 from darknet_py.system.cache import environment_for
-from darknet_py.system.memory import available_bytes
+from darknet_py.system.memory import available_bytes, collecting_seldom
 from darknet_py.system.progress import report
 from darknet_py.system.threads import available_cores, thread_count
 
@@ -55,7 +54,7 @@ def compile_all(jobs: Iterable[Job], folder: Path) -> None:
     with ExitStack() as cleanup:
         if _PARENT not in os.environ and _one_pool.acquire(blocking=False):
             cleanup.callback(_one_pool.release)
-            cleanup.enter_context(_collecting_seldom())
+            cleanup.enter_context(collecting_seldom())
             for _ in range(_process_count(len(work.jobs))):
                 with suppress(OSError):  # A limit on processes costs only time.
                     cleanup.callback(_Process(work, folder).end)
@@ -79,19 +78,8 @@ def serve() -> None:
         os.write(sys.stdout.fileno(), b"\n%s\n" % _IDLE)
         if not (line := sys.stdin.buffer.readline()):
             return
-        with _collecting_seldom():
+        with collecting_seldom():
             jobs[int(line)]()
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Collect garbage less often. Numba makes many objects and little garbage, and searching takes 7%."""
-    young, *older = gc.get_threshold()
-    gc.set_threshold(young and max(young, 50_000), *older)
-    try:
-        yield
-    finally:
-        gc.set_threshold(young, *older)
 
 
 def _end_with(parent: int) -> None:

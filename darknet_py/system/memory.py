@@ -1,6 +1,8 @@
-"""How much memory this process can still take."""
+"""How much memory this process can still take, and how often it collects garbage."""
 
-from contextlib import suppress
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -26,3 +28,14 @@ def available_bytes() -> int:
         if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
             room.append(cap - process.memory_info().vms)
     return max(min(room), 0)
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """Collect garbage less often, for work that makes many objects and little garbage, as Numba does."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, 50_000), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
