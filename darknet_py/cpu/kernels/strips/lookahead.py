@@ -26,6 +26,8 @@ _HASTE = 9 * _UNIT // 8  # The fetching ends a little before the strip does.
 def fetch_ahead(scratch: Floats, work: int) -> None:
     """Fetch the share of the next strip that goes with ``work`` vector instructions."""
     stack = as_words(scratch)
+    if not stack[_TOTAL]:
+        return
     stack[_WORK] += work
     at = stack[_AT]
     goal = min(at + work * stack[_PACE] // _UNIT, stack[_END])
