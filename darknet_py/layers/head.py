@@ -49,11 +49,6 @@ def relative(values: np.ndarray, width: int, height: int) -> np.ndarray:
     return values / np.array([width, height] * (values.shape[1] // 2), np.float32)
 
 
-def loss_outputs(ctx: LayerContext) -> tuple[Tensor, Tensor]:
-    """Return a head's delta and its totals."""
-    return ctx.temporary("delta", ctx.y.shape), ctx.temporary("totals", vector(len(ops.Total)))
-
-
 class ChannelsError(OptionError):
     """The head's input has the wrong number of channels, which the convolution before it sets."""
 
@@ -139,7 +134,9 @@ class Head(Layer):
     def forward(self, ctx: LayerContext) -> list[ops.Op]:
         steps = self.decode(ctx, ctx.y)
         if ctx.truth:
-            steps.append(self.loss(ctx, ctx.truth, *loss_outputs(ctx)))
+            delta = ctx.temporary("delta", ctx.y.shape)
+            totals = ctx.temporary("totals", vector(len(ops.Total)))
+            steps.append(self.loss(ctx, ctx.truth, delta, totals))
         return steps
 
     def backward(self, ctx: LayerContext) -> list[ops.Op]:

@@ -72,7 +72,7 @@ class _Anchored(Head):
                 "counters_per_class", f"needs one count for each of the {self.classes} classes."
             )
 
-    def loss(self, ctx: LayerContext, truth: Tensor, delta: Tensor, totals: Tensor) -> ops.YoloLoss:
+    def loss(self, ctx: LayerContext, truth: Tensor, delta: Tensor, totals: Tensor) -> ops.Op:
         multipliers = first_step = np.ones(self.classes)
         if self.counters_per_class:
             counts = np.maximum(self.counters_per_class, 1)
@@ -109,8 +109,6 @@ class Yolo(_Anchored):
     iou_objectness: bool = trained(False)  # Ours. A slot's objectness learns its box's IoU, not 1.
     # Ours. A weight in the place of iou_normalizer, for steps that are alike for boxes of every size.
     iou_gradient: float = trained(0.0, minimum=0)
-    # Ours. The slots that learn a truth are those that predict it best, in all heads that have this key.
-    simota: bool = trained(False)
 
     # Darknet's own cfgs have the first two, which it does not read. The rest only steer its demo's tracker.
     ignored = frozenset(
@@ -131,17 +129,8 @@ class Yolo(_Anchored):
         super().check_training()
         if self.neighbors and self.scale_x_y < 2:
             raise OptionError("neighbors", "needs scale_x_y=2, so that a cell can reach into the next.")
-        if self.simota and self.scale_x_y < heads.NEARBY:
-            reach = "so that a cell can reach across the next"
-            raise OptionError("simota", f"needs a scale_x_y of {heads.NEARBY} or more, {reach}.")
-        if self.simota and self.neighbors:
-            raise OptionError("simota", "chooses the cells itself. Remove it, or neighbors=1.")
         if self.iou_gradient and self.iou_loss == "mse":
             raise OptionError("iou_gradient", "needs an iou_loss other than mse, such as ciou.")
-
-    def forward(self, ctx: LayerContext) -> list[ops.Op]:
-        # ``simota_losses`` adds the loss once all heads are decoded.
-        return self.decode(ctx, ctx.y) if self.simota else super().forward(ctx)
 
     def decoding(self) -> np.ndarray:
         return self._decoding(logistic=not self.new_coords)

@@ -24,17 +24,7 @@ from darknet_py.ops.elementwise import (
     ShortcutWeightsGrad,
     SumProducts,
 )
-from darknet_py.ops.heads import (
-    Decode,
-    RateSlots,
-    RegionLoss,
-    RegionRules,
-    Select,
-    SimOtaLoss,
-    Total,
-    YoloLoss,
-    YoloRules,
-)
+from darknet_py.ops.heads import Decode, RegionLoss, RegionRules, Select, Total, YoloLoss, YoloRules
 from darknet_py.ops.normalization import (
     BatchStats,
     Norm,

@@ -5,21 +5,16 @@ ends at the first x of 0, and a class out of range is skipped. A box whose cell 
 goes to the nearest cell. ``anchors`` is (1, 1, num, 2), relative to the network's input.
 """
 
-from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
 from darknet_py.ops.base import Clock, Op
-from darknet_py.ops.tensor import Shape, Tensor
+from darknet_py.ops.tensor import Tensor
 
 MSE, IOU, GIOU, DIOU, CIOU = range(5)
 CENTER, LEFT_TOP, RIGHT_BOTTOM = range(3)
 PRIOR_IMAGES = 12800  # A region head pulls every box towards its anchor until it has seen this many.
 PLACE = 4  # A row starts with its slot's image, row, column and anchor.
-NEARBY = 3  # SimOTA's candidates lie in a square of this many cells, around the one with a truth's centre.
-BEST_FITS = 10  # How many of their IoUs decide the number that a truth takes.
-MISFIT_COST = 3.0
-UNFIT = float("inf")  # The cost of a candidate that cannot be taken.
 
 
 class Total(IntEnum):
@@ -90,61 +85,6 @@ class YoloLoss(Op):
     delta: Tensor
     totals: Tensor
     rules: YoloRules
-
-
-class RateSlots(Op):
-    """Rates the slots of a ``[yolo]`` head near each truth. The inputs are those of ``YoloLoss``.
-
-    ``ratings`` is (N, 1, boxes, anchors * NEARBY * NEARBY * 2), as [anchor][row][column][IoU, cost]. The cost
-    is ``-MISFIT_COST * log(IoU)`` plus the cross-entropy of ``sqrt(objectness * score)`` over the classes.
-    Each logarithm is of at least 1e-6. A cell outside the grid, a row past the last truth and a class out of
-    range get 0 and ``UNFIT``.
-    """
-
-    outputs = ("ratings",)
-    output: Tensor
-    truth: Tensor
-    anchors: Tensor
-    mask: Tensor
-    classes: Tensor
-    ratings: Tensor
-    rules: YoloRules
-
-
-class SimOtaLoss(YoloLoss):
-    """A ``YoloLoss`` whose slots are chosen by YOLOX's SimOTA, from the ``ratings`` of all heads.
-
-    ``ratings`` is contiguous, and this head's start at candidate number ``first``. A truth takes its k
-    cheapest candidates, where k is the whole part of the sum of its ``BEST_FITS`` highest IoUs, and at least
-    1. A slot learns the cheapest truth that takes it, and the earlier of two equals wins. Any other slot
-    learns an objectness of 0, so the rules for ignoring and for anchors do not count.
-    """
-
-    ratings: Tensor
-    first: int
-
-
-def ratings_shape(losses: Sequence[YoloLoss]) -> Shape:
-    """Return the shape of the ratings that these heads share."""
-    return losses[0].truth.shape._replace(channels=2 * sum(map(_candidates, losses)))
-
-
-def by_simota(losses: Sequence[YoloLoss], ratings: Tensor) -> list[Op]:
-    """Return the ops that replace these losses. Every head rates its slots before any has its loss."""
-    ratings_first: list[Op] = []
-    losses_after: list[Op] = []
-    first = 0
-    for loss in losses:
-        inputs = loss.output, loss.truth, loss.anchors, loss.mask, loss.classes
-        own = ratings.channels(2 * first, 2 * _candidates(loss))
-        ratings_first.append(RateSlots(*inputs, own, loss.rules, layer=loss.layer))
-        losses_after.append(SimOtaLoss(**vars(loss), ratings=ratings, first=first))
-        first += _candidates(loss)
-    return ratings_first + losses_after
-
-
-def _candidates(loss: YoloLoss) -> int:
-    return loss.mask.shape.size * NEARBY**2
 
 
 class RegionRules(NamedTuple):

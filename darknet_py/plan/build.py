@@ -10,7 +10,6 @@ from darknet_py import ops
 from darknet_py.layers.architecture import Architecture
 from darknet_py.layers.base import LayerContext
 from darknet_py.layers.reorg import from_planar
-from darknet_py.layers.simota import simota_losses
 from darknet_py.ops.tensor import Buffer, Shape, Tensor
 from darknet_py.plan.arena import Layout, lay_out
 from darknet_py.plan.copies import without_copies
@@ -140,7 +139,6 @@ def build_plan(
     backward: list[ops.Op] = []
     for node, ctx in zip(nodes, contexts, strict=True):
         forward += [replace(op, layer=node.index) for op in node.layer.forward(ctx)]
-    forward += simota_losses(nodes, contexts)
     for node in reversed(nodes[request.stop + 1 :] if truth else ()):
         if not node.layer.onlyforward:
             backward += [replace(op, layer=node.index) for op in node.layer.backward(contexts[node.index])]

@@ -18,7 +18,6 @@ from darknet_py.reference import (  # noqa: F401  Importing them fills KERNELS.
     pooling,
     region,
     render,
-    simota,
     strips,
     update,
     yolo,

@@ -17,14 +17,13 @@ Slot = tuple[int, int, int]  # Row, column, and anchor within the head.
 class Truth(NamedTuple):
     label: int  # After renumbering.
     box: np.ndarray
-    row: int  # In the image's list.
 
 
 class HeadImage(ABC):
     """One image of a head. ``output`` and ``delta`` are (row, column, anchor, entry)."""
 
     def __init__(
-        self, op: ops.YoloLoss | ops.RateSlots | ops.RegionLoss, memory: Memory, image: int, box_entries: int
+        self, op: ops.YoloLoss | ops.RegionLoss, memory: Memory, image: int, box_entries: int
     ) -> None:
         _, height, width, _ = op.output.shape
         self.grid = np.array([width, height])
@@ -40,12 +39,11 @@ class HeadImage(ABC):
         self.totals = np.zeros(len(Total))
 
         self.truths: list[Truth] = []
-        for number, record in enumerate(memory[op.truth][image, 0]):
+        for record in memory[op.truth][image, 0]:
             if record[1] == 0:
                 break
             if 0 <= np.trunc(record[0]) < op.rules.classes:
-                label = int(memory[op.classes][0, 0, 0, int(record[0])])
-                self.truths.append(Truth(label, record[1:], number))
+                self.truths.append(Truth(int(memory[op.classes][0, 0, 0, int(record[0])]), record[1:]))
 
     def cell_of(self, truth: Truth, shift: float = 0.0) -> tuple[int, int]:
         """The row and column under the centre, moved by ``shift`` times the size. Rounded as in float32."""

@@ -16,7 +16,7 @@ SIGMA_FLOOR = 0.3
 class YoloImage(HeadImage):
     """One image of a ``[yolo]`` or ``[Gaussian_yolo]`` head."""
 
-    def __init__(self, op: ops.YoloLoss | ops.RateSlots, memory: Memory, image: int) -> None:
+    def __init__(self, op: ops.YoloLoss, memory: Memory, image: int) -> None:
         self.rules = rules = op.rules
         super().__init__(op, memory, image, box_entries=8 if rules.gaussian else 4)
         self.mask = memory.vector(op.mask).astype(int).tolist()

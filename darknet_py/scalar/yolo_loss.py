@@ -48,7 +48,7 @@ def _growth(raw: Real, rules: YoloRules) -> Real:
 
 
 @inlined
-def decoded_box(slot: Slot, rules: YoloRules) -> Box:
+def _decoded_box(slot: Slot, rules: YoloRules) -> Box:
     raw, anchor = _raw_box(slot, rules), anchor_box(slot, slot.anchor)
     w, h = _growth(raw.w, rules) * anchor.w, _growth(raw.h, rules) * anchor.h
     x, y = (F(slot.column) + raw.x) / F(slot.width), (F(slot.row) + raw.y) / F(slot.height)
@@ -111,7 +111,7 @@ def _coordinate_step(
 
 
 @inlined
-def box_step(slot: Slot, box: Box, truth: Box, multiplier: Real, rules: YoloRules) -> None:
+def _box_step(slot: Slot, box: Box, truth: Box, multiplier: Real, rules: YoloRules) -> None:
     count_box_step(slot, _box_entries(rules))
     errors, pulls = _errors(slot, truth, rules), _pulls(slot, box, truth, rules)
     smallness, weight = TWO - truth.w * truth.h, rules.iou_normalizer * multiplier
@@ -122,7 +122,7 @@ def box_step(slot: Slot, box: Box, truth: Box, multiplier: Real, rules: YoloRule
 
 
 @inlined
-def class_step(slot: Slot, label: int, rules: YoloRules) -> None:
+def _class_step(slot: Slot, label: int, rules: YoloRules) -> None:
     output, scores = slot.output, slot.output_at + _box_entries(rules) + 1
     delta, first = slot.delta, slot.delta_at + _box_entries(rules) + 1
     absent = HALF * rules.label_smooth_eps
@@ -187,14 +187,14 @@ def yolo_slot(slot: Slot, rules: YoloRules) -> None:
     entries, delta, smooth = _box_entries(rules), slot.delta, rules.objectness_smooth
     objectness, at = slot.output[slot.output_at + entries], slot.delta_at + entries
     clear_delta(slot, entries + 1 + rules.classes)
-    box, truths = decoded_box(slot, rules), count_truths(slot)
+    box, truths = _decoded_box(slot, rules), count_truths(slot)
 
     overlap, nearest = best_truth(slot, box, truths, rules.classes)
     target = ZERO
     if overlap > rules.ignore_thresh and _names_a_class(slot, rules):
         target = (overlap * overlap if rules.gaussian else overlap) if smooth else objectness
         if smooth and rules.gaussian and nearest >= 0:
-            class_step(slot, truth_class(slot, nearest, rules.classes), rules)
+            _class_step(slot, truth_class(slot, nearest, rules.classes), rules)
     delta[at] = rules.obj_normalizer * (target - objectness)
 
     # With neighbors, a slot learns only the assigned truth that the box fits best.
@@ -216,8 +216,8 @@ def yolo_slot(slot: Slot, rules: YoloRules) -> None:
             continue
         multiplier = slot.classes[rules.classes + label]
         score = slot.output[slot.output_at + entries + 1 + label]
-        box_step(slot, box, truth, multiplier, rules)
-        class_step(slot, label, rules)
+        _box_step(slot, box, truth, multiplier, rules)
+        _class_step(slot, label, rules)
         if turn >= 0:
             count_assignment(slot, box, truth, objectness, score)
             if rules.gaussian or not smooth or delta[at] == ZERO:

@@ -1,7 +1,6 @@
 """Cases for the detection losses, and for thresholding a head's output."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -9,19 +8,7 @@ import numpy as np
 
 from darknet_py import ops
 from darknet_py.ops import RegionRules, Total, YoloRules
-from darknet_py.ops.heads import (
-    CIOU,
-    DIOU,
-    GIOU,
-    IOU,
-    LEFT_TOP,
-    MSE,
-    PLACE,
-    PRIOR_IMAGES,
-    RIGHT_BOTTOM,
-    by_simota,
-    ratings_shape,
-)
+from darknet_py.ops.heads import CIOU, DIOU, GIOU, IOU, LEFT_TOP, MSE, PLACE, PRIOR_IMAGES, RIGHT_BOTTOM
 from darknet_py.ops.tensor import Tensor
 from darknet_py.selftest.rig import LAYOUTS, Case, Rig
 
@@ -75,7 +62,7 @@ def _numbers(scene: Scene, classes: int) -> np.ndarray:
     return np.roll(np.arange(classes), int(scene.renumbered))
 
 
-def yolo_loss(rules: YoloRules, scene: Scene, rig: Rig) -> ops.YoloLoss:
+def yolo_loss(rules: YoloRules, scene: Scene, rig: Rig) -> ops.Op:
     shape = (3, scene.height, scene.width, len(scene.mask), 4)
     coordinates = rig.rng.uniform(0.1, 0.9, shape)
     coordinates[..., 2:] = 0.5 + rig.normal((*shape[:-1], 2), 0.06)
@@ -97,13 +84,6 @@ def yolo_loss(rules: YoloRules, scene: Scene, rig: Rig) -> ops.YoloLoss:
         rig.output([len(Total)]),
         rules,
     )
-
-
-def simota_losses(rules: YoloRules, scenes: tuple[Scene, ...], rig: Rig) -> list[ops.Op]:
-    """Build a head for each scene. They all have the first one's truth."""
-    losses = [yolo_loss(rules, scene, rig) for scene in scenes]
-    losses = [replace(loss, truth=losses[0].truth) for loss in losses]
-    return by_simota(losses, rig.output(ratings_shape(losses), packed=True))
 
 
 def region_loss(rules: RegionRules, scene: Scene, seen: int, rig: Rig) -> ops.Op:
@@ -170,19 +150,6 @@ def _gaussian_variants() -> Iterator[tuple[str, YoloRules, Scene]]:
             yield f"{name}-{kind}", GAUSSIAN._replace(yolo_point=point, iou_loss=KINDS[kind]), PLAIN
 
 
-def _simota_variants() -> Iterator[tuple[str, YoloRules, tuple[Scene, ...]]]:
-    ours = YOLO._replace(iou_loss=CIOU, iou_objectness=1, iou_gradient=1)
-    yield "one-head", ours, (PLAIN,)
-    yield "levels", ours, (Scene(12, 10, mask=(1,)), Scene(6, 5, mask=(3,)), Scene(3, 2, mask=(4,)))
-    yield (
-        "anchors",
-        YOLO._replace(label_smooth_eps=0.2),
-        (RELABELLED, RELABELLED._replace(height=7, mask=(2,))),
-    )
-    yield "crowded", ours._replace(new_coords=1, max_delta=0.7), (CROWDED,)
-    yield "one-cell", ours._replace(classes=1, focal_loss=1), (Scene(1, 1, mask=(1,)),)
-
-
 def _region_variants() -> Iterator[tuple[str, RegionRules, Scene]]:
     yield "plain", REGION, PLAIN
     yield "bias-match-rescore", REGION._replace(bias_match=1, rescore=1, thresh=0.6), PLAIN
@@ -200,9 +167,6 @@ def cases() -> Iterator[Case]:
         yield Case(f"yolo-loss-{name}", partial(yolo_loss, rules, scene), quick=quick, rerun=quick)
     for name, rules, scene in _gaussian_variants():
         yield Case(f"yolo-loss-gaussian-{name}", partial(yolo_loss, rules, scene))
-    for name, rules, scenes in _simota_variants():
-        quick = name == "one-head"
-        yield Case(f"simota-{name}", partial(simota_losses, rules, scenes), quick=quick, rerun=quick)
     for name, region, scene in _region_variants():
         quick = name == "plain"
         yield Case(

@@ -11,12 +11,11 @@ from darknet_py.cpu.simd import store_first
 from darknet_py.cpu.steps import Context, Step, lowers
 from darknet_py.cpu.target import LINE
 from darknet_py.ops.base import Counter
-from darknet_py.ops.heads import NEARBY, PRIOR_IMAGES
+from darknet_py.ops.heads import PRIOR_IMAGES
 from darknet_py.scalar.activations import logistic
 from darknet_py.scalar.common import ZERO, inlined, where
 from darknet_py.scalar.region_loss import region_slot
 from darknet_py.scalar.selection import Rule, passes, write_row
-from darknet_py.scalar.simota import first_nearby, rate_slot, simota_slot
 from darknet_py.scalar.slots import TOTALS, Slot
 from darknet_py.scalar.yolo_loss import yolo_slot
 
@@ -103,54 +102,16 @@ def _region_loss(task: int, scratch: Floats, grid: Grid, rules: ops.RegionRules,
             region_slot(_slot(grid, task, column, index, index), rules, counters[_SEEN] < PRIOR_IMAGES)
 
 
-@Kernel
-def _rate_slots(image: int, scratch: Floats, grid: Grid, rules: ops.YoloRules, mask: Floats) -> None:
-    """``grid.delta`` is the ratings."""
-    height, width, ratings = grid.output.height, grid.output.width, grid.delta
-    for index in range(grid.truth.width):
-        box = image * grid.truth.width + index
-        top = first_nearby(grid.truth.data[5 * box + 2], height)
-        left = first_nearby(grid.truth.data[5 * box + 1], width)
-        for candidate in range(ratings.channels // 2):
-            place, cell = divmod(candidate, NEARBY * NEARBY)
-            row, column = top + cell // NEARBY, left + cell % NEARBY
-            inside = 0 <= row < height and 0 <= column < width
-            slot = _slot(grid, image * height + (row if inside else 0), column, place, int(mask[place]))
-            rate_slot(slot, index, inside, rules, ratings.data, box * ratings.pitch + 2 * candidate)
-
-
-@lowers(ops.RateSlots)
-def _lower_rating(op: ops.RateSlots, context: Context) -> Iterator[Step]:
-    no_totals = context.temporary(TOTALS)
-    grid = (op.output, op.ratings, op.truth, op.anchors, op.classes, no_totals, op.mask.shape.size)
-    yield Step(_rate_slots, op.output.shape.batch, (grid, op.rules, op.mask))
-
-
-@Kernel
-def _simota_loss(
-    task: int, scratch: Floats, grid: Grid, rules: ops.YoloRules, mask: Floats, ratings: View, first: int
-) -> None:
-    _clear_totals(grid, task)
-    at, count = task // grid.output.height * ratings.width * ratings.pitch, ratings.channels // 2
-    for column in range(grid.output.width):
-        for index in range(grid.slots):
-            slot = _slot(grid, task, column, index, int(mask[index]))
-            simota_slot(slot, rules, ratings.data, at, count, first + index * NEARBY * NEARBY)
-
-
-@lowers(ops.YoloLoss, ops.SimOtaLoss, ops.RegionLoss)
+@lowers(ops.YoloLoss, ops.RegionLoss)
 def _lower_loss(op: ops.YoloLoss | ops.RegionLoss, context: Context) -> Iterator[Step]:
     tasks = op.output.shape.batch * op.output.shape.height
     partials = context.temporary(tasks * TOTALS)
-    extra: tuple[object, ...]
-    if isinstance(op, ops.SimOtaLoss):
-        kernel, slots, extra = _simota_loss, op.mask.shape.size, (op.mask, op.ratings, op.first)
-    elif isinstance(op, ops.YoloLoss):
-        kernel, slots, extra = _yolo_loss, op.mask.shape.size, (op.mask,)
+    if isinstance(op, ops.YoloLoss):
+        kernel, slots, extra = _yolo_loss, op.mask.shape.size, op.mask
     else:
-        kernel, slots, extra = _region_loss, op.anchors.shape.width, (op.clock.counters,)
+        kernel, slots, extra = _region_loss, op.anchors.shape.width, op.clock.counters
     grid = (op.output, op.delta, op.truth, op.anchors, op.classes, partials, slots)
-    yield Step(kernel, tasks, (grid, op.rules, *extra))
+    yield Step(kernel, tasks, (grid, op.rules, extra))
     yield sum_partials(partials, tasks, op.totals)
 
 

@@ -12,18 +12,16 @@ from darknet_py.cuda.kernels.lowering import Launches, Scratch, lower
 from darknet_py.cuda.kernels.sums import FULL_GPU, epilogue, take_parts
 from darknet_py.cuda.toolchain import present
 from darknet_py.ops.base import Counter
-from darknet_py.ops.heads import NEARBY, PRIOR_IMAGES
-from darknet_py.ops.tensor import Shape, Tensor, vector
+from darknet_py.ops.heads import PRIOR_IMAGES
+from darknet_py.ops.tensor import Shape, vector
 from darknet_py.scalar.activations import logistic
 from darknet_py.scalar.common import ZERO, Memory, inlined
 from darknet_py.scalar.region_loss import region_slot
 from darknet_py.scalar.selection import Rule, passes, write_row
-from darknet_py.scalar.simota import first_nearby, rate_slot, simota_slot
 from darknet_py.scalar.slots import TOTALS, Slot
 from darknet_py.scalar.yolo_loss import yolo_slot
 
 _SEEN = Counter.SEEN.value
-_HeadOp = ops.YoloLoss | ops.RateSlots | ops.RegionLoss
 
 
 @Kernel
@@ -111,63 +109,18 @@ def region_loss(count: int, head: _Head, rules: ops.RegionRules, counters: Words
             index = int32(index + count)
 
 
-@Kernel
-def rate_slots(count: int, head: _Head, rules: ops.YoloRules) -> None:
-    """A thread takes one candidate of one truth. ``head.delta`` is the ratings."""
-    if thread() < count:
-        box, candidate = split(thread(), head.slots_per_cell * NEARBY * NEARBY)
-        image, index = split(box, head.truths)
-        place, cell = split(candidate, NEARBY * NEARBY)
-        down, across = split(cell, NEARBY)
-        row = first_nearby(head.truth[5 * box + 2], head.height) + down
-        column = first_nearby(head.truth[5 * box + 1], head.width) + across
-        inside = 0 <= row < head.height and 0 <= column < head.width
-        pixel = image * head.height * head.width + (row * head.width + column if inside else 0)
-        slot = _slot(head, int32(pixel * head.slots_per_cell + place))
-        rate_slot(slot, index, inside, rules, head.delta.data, box * head.delta.pitch + 2 * candidate)
-
-
-@Kernel
-def simota_loss(
-    count: int, head: _Head, rules: ops.YoloRules, ratings: Floats, candidates: int, first: int
-) -> None:
-    index = thread()
-    if index < count:
-        _clear_totals(head)
-        while index < head.slots:
-            pixel, place = split(index, head.slots_per_cell)
-            at = split(pixel, head.height * head.width)[0] * head.truths * candidates * 2
-            simota_slot(_slot(head, index), rules, ratings, at, candidates, first + place * NEARBY * NEARBY)
-            index = int32(index + count)
-
-
-def _slots_per_cell(op: _HeadOp) -> int:
-    return op.anchors.shape.size // 2 if isinstance(op, ops.RegionLoss) else op.mask.shape.size
-
-
-def _head_of(op: _HeadOp, written: Tensor, totals: Tensor) -> tuple[object, ...]:
-    """Return the fields of a ``_Head``."""
-    shape, per_cell = op.output.shape, _slots_per_cell(op)
-    mask = None if isinstance(op, ops.RegionLoss) else op.mask
-    tables = op.truth, op.truth.shape.width, op.anchors, op.anchors.shape.size // 2, mask, op.classes
-    sizes = shape.height, shape.width, per_cell, shape.channels // per_cell, shape.pixels * per_cell
-    return op.output, written, totals, *tables, *sizes
-
-
 @lower.register
-def _rating(op: ops.RateSlots, scratch: Scratch) -> Launches:
-    no_totals = scratch.take(vector(TOTALS))
-    yield rate_slots.over(op.ratings.shape.size // 2, _head_of(op, op.ratings, no_totals), op.rules)
-
-
-@lower.register
-def _loss(op: ops.YoloLoss | ops.SimOtaLoss | ops.RegionLoss, scratch: Scratch) -> Launches:
-    threads = min(op.output.shape.pixels * _slots_per_cell(op), FULL_GPU)
+def _loss(op: ops.YoloLoss | ops.RegionLoss, scratch: Scratch) -> Launches:
+    shape = op.output.shape
+    mask, anchors = op.mask if isinstance(op, ops.YoloLoss) else None, op.anchors.shape.size // 2
+    per_cell = mask.shape.size if mask else anchors
+    slots = shape.pixels * per_cell
+    threads = min(slots, FULL_GPU)
     totals = take_parts(scratch, threads, TOTALS)
-    head = _head_of(op, op.delta, totals)
-    if isinstance(op, ops.SimOtaLoss):
-        yield simota_loss.over(threads, head, op.rules, op.ratings, op.ratings.shape.channels // 2, op.first)
-    elif isinstance(op, ops.YoloLoss):
+    tables = op.truth, op.truth.shape.width, op.anchors, anchors, mask, op.classes
+    sizes = shape.height, shape.width, per_cell, shape.channels // per_cell, slots
+    head = op.output, op.delta, totals, *tables, *sizes
+    if isinstance(op, ops.YoloLoss):
         yield yolo_loss.over(threads, head, op.rules)
     else:
         yield region_loss.over(threads, head, op.rules, op.clock.counters)

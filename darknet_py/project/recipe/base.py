@@ -29,6 +29,7 @@ class Upgrade(NamedTuple):
     passes: int
 
 
+SCALE_OF_YOLOX = 4  # At this scale_x_y the sigmoid has a slope of 1, so a centre moves as it does in YOLOX.
 _FOR_CPU, _FOR_GPU = "yolox-nano", "yolox-tiny"
 _UPGRADES = {_FOR_GPU: Upgrade("yolox-s", 4, 2000, 30)}
 # These have no weights of their own, but their leading layers are those of a model that has.
@@ -76,9 +77,10 @@ class Base:
 
     @property
     def trains_as_yolox(self) -> bool:
-        """Whether it gets the recipe for a YOLOX: it is a converted one, or has trained with SimOTA."""
+        """Whether it gets the recipe for a YOLOX: it is a converted one, or has trained by that recipe."""
         heads = (node.layer for node in self.architecture.trained_heads)
-        return self.unfolds or (self.pretrained and any(isinstance(h, Yolo) and h.simota for h in heads))
+        scaled = all(isinstance(head, Yolo) and head.scale_x_y == SCALE_OF_YOLOX for head in heads)
+        return self.unfolds or (scaled and self.anchor_free and self.has_batch_norm)
 
     def provenance(self) -> Provenance:
         """The images that the starting weights have seen. COCO's own are not counted."""

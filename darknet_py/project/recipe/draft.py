@@ -82,7 +82,7 @@ class Draft:
         return geometry.choose_size(self.base.architecture, self._samples, growth, self.base.trains_as_yolox)
 
     def schedule(self, iterations: int, why: str) -> None:
-        rate, why_low = learning.choose_rate(self.base, self._labelled)
+        rate, why_low = learning.choose_rate(self.base, self._labelled, len(self.boxes))
         passes, keys = self.passes(iterations), learning.net_keys(self._model, iterations) | rate
         mixing, why_mixing = augmentation.choose_mixing(self._model, self._samples, passes)
         self._net |= keys | mixing | learning.early_keys(iterations, passes)
@@ -167,14 +167,13 @@ class Draft:
         mirror, self.choices["Mirror"] = augmentation.choose_mirror(self._labelled)
         colour, self.choices["Colour"] = augmentation.choose_colour(self._labelled)
         self._net |= mirror | colour
-        self._set(learning.loss_keys(model, self._samples, counters, simota=yolox), zoom)
-        if yolox:
-            self.choices["Cells"] = "chosen by SimOTA: those that predict an object best go on to learn it"
+        self._set(learning.loss_keys(model, self._samples, counters, yolox), zoom)
         if self.base.shipped:
             self._set(learning.without_dropout(model))
         frozen = model.frozen_layers if self.base.kept else self._freeze()
         if self.base.unfolds:
-            self._set(learning.with_batch_norm(model, frozen), learning.slower_backbone(model, frozen))
+            slower = learning.slower_backbone(model, frozen, len(self.boxes))
+            self._set(learning.with_batch_norm(model, frozen), slower)
             self.choices["Norm"] = (
                 "batch norm is put back into the layers that train, which then learn sooner"
             )

@@ -17,7 +17,7 @@ from darknet_py.runtime.transfer import SourceWeights, predictors
 from darknet_py.system.atomic import write_text
 
 # A frozen head learns nothing, so it must add nothing to the loss that is shown.
-_NO_LOSS: Keys = {"iou_loss": "ciou", "iou_normalizer": 0, "obj_normalizer": 0, "simota": None}
+_NO_LOSS: Keys = {"iou_loss": "ciou", "iou_normalizer": 0, "obj_normalizer": 0}
 
 
 def asked_to_keep(keep: str | Iterable[str] | None) -> list[str]:

@@ -18,7 +18,7 @@ from darknet_py.layers.region import Region
 from darknet_py.layers.upsample import Upsample
 from darknet_py.layers.yolo import GaussianYolo, Yolo
 from darknet_py.ops.backend import Backend
-from darknet_py.project.recipe.base import Base
+from darknet_py.project.recipe.base import SCALE_OF_YOLOX, Base
 from darknet_py.project.recipe.cfg_text import Keys
 from darknet_py.training.memory import MemoryNeed
 
@@ -33,6 +33,7 @@ _WITHOUT_NORM = 0.13
 _WHEN_TRAINED = 0.5
 # A YOLOX knows more than a small dataset can teach again, most of all in its backbone.
 _FOR_YOLOX, _IN_BACKBONE = 0.3, 0.3
+_FEW_BOXES, _MOST_BOOST = 1000, 2  # A larger dataset can, so both rise with the square root of its boxes.
 _EASE_IN = 100  # Iterations. A shorter run has no time to make up for what a high rate unlearns.
 _ROLLING_SHARE = 0.05
 _DECAY = 0.0005
@@ -42,15 +43,8 @@ _FEWEST_IMAGES, _PLENTY_OF_IMAGES = 8_000, 640_000
 _EARLY_PASSES, _EARLIEST, _LATEST_SHARE = 3, 50, 0.6
 _FROZEN_STRIDE, _FROZEN_STRIDE_OF_YOLOX = 4, 8
 _TIGHT_BOXES: Keys = {"iou_loss": "ciou", "iou_gradient": 2, "iou_objectness": 1, "objectness_smooth": None}
-_BY_ANCHORS: Keys = {
-    "simota": None,
-    "neighbors": 1,
-    "scale_x_y": 2,
-    "iou_thresh": 0.213,
-    "ignore_thresh": 0.7,
-}
-# At a scale of 4 the sigmoid has a slope of 1, so a centre moves as it does in YOLOX.
-_BY_SIMOTA: Keys = {"simota": 1, "neighbors": None, "scale_x_y": 4, "iou_thresh": None, "ignore_thresh": None}
+_MORE_CELLS: Keys = {"neighbors": 1, "iou_thresh": 0.213, "ignore_thresh": 0.7}
+_SCALE_X_Y = 2  # Lets a neighbouring cell reach the centre.
 _FROM_SCRATCH = 3  # Times as long.
 
 # What a model's cfg may have that would act on the new schedule, or undo the timing.
@@ -74,11 +68,11 @@ def adam_rate(base: Architecture) -> float:
     return _RATE * min(math.sqrt(_AT_INPUTS / inputs), 1)
 
 
-def choose_rate(base: Base, labelled: Sequence[str]) -> tuple[Keys, str]:
+def choose_rate(base: Base, labelled: Sequence[str], boxes: int) -> tuple[Keys, str]:
     """Return keys for [net], and a sentence that says why the rate is lower than usual, if it is."""
     rate, ease_in, why = adam_rate(base.architecture), None, ""
-    if base.trains_as_yolox and (base.unfolds or base.has_batch_norm):
-        rate *= _FOR_YOLOX
+    if base.trains_as_yolox:
+        rate *= _FOR_YOLOX * _boost(boxes)
     elif base.pretrained and not base.has_batch_norm:
         rate, why = rate * _WITHOUT_NORM, "The rate is low, since the model has no batch norm"
     if base.continued and base.donor:
@@ -99,10 +93,15 @@ def with_batch_norm(model: Architecture, frozen: int) -> dict[int, Keys]:
     }
 
 
-def slower_backbone(model: Architecture, frozen: int) -> dict[int, Keys]:
+def slower_backbone(model: Architecture, frozen: int, boxes: int) -> dict[int, Keys]:
     """Lower the rate of the layers that follow layer ``frozen`` and come before the first upsampling."""
     backbone = takewhile(lambda node: not isinstance(node.layer, Upsample), model.nodes[frozen + 1 :])
-    return {node.index: {"learning_rate": _IN_BACKBONE} for node in backbone if node.parameters}
+    share = round(_IN_BACKBONE * _boost(boxes), 1)
+    return {node.index: {"learning_rate": share} for node in backbone if node.parameters}
+
+
+def _boost(boxes: int) -> float:
+    return min(max(math.sqrt(boxes / _FEW_BOXES), 1), _MOST_BOOST)
 
 
 def net_keys(base: Architecture, iterations: int) -> Keys:
@@ -135,7 +134,7 @@ def class_counters(base: Architecture, samples: Sequence[Sample], classes: int) 
 
 
 def loss_keys(
-    base: Architecture, samples: Sequence[Sample], counters: list[int] | None, simota: bool
+    base: Architecture, samples: Sequence[Sample], counters: list[int] | None, yolox: bool
 ) -> dict[int, Keys]:
     most_boxes = min(_IMAGES_MIXED * max(len(each.boxes) for each in samples), MOST_BOXES)
     keys: dict[int, Keys] = {}
@@ -148,7 +147,8 @@ def loss_keys(
             if not base.net.kept_classes:  # Another kind would change which of their boxes are left.
                 keys[node.index]["nms_kind"] = None  # The plain kind, which every other runtime has.
         if isinstance(node.layer, Yolo) and node in base.trained_heads:
-            keys[node.index] |= _TIGHT_BOXES | (_BY_SIMOTA if simota else _BY_ANCHORS)
+            keys[node.index] |= _TIGHT_BOXES | _MORE_CELLS
+            keys[node.index]["scale_x_y"] = SCALE_OF_YOLOX if yolox else _SCALE_X_Y
     return keys
 
 

@@ -101,18 +101,27 @@ def test_every_model_gives_a_cfg_with_its_layers_and_the_new_classes(pets, model
     assert "model.cfg" not in caplog.text
     if str(model).startswith("yolox"):
         assert ours.head.anchors == theirs.head.anchors
-        assert {(node.head.simota, node.head.scale_x_y) for node in ours.heads} == {(True, 4)}
+        assert {(node.head.neighbors, node.head.scale_x_y) for node in ours.heads} == {(True, 4)}
         assert ours.net.learning_rate <= 0.001
         trained = [node.layer for node in ours.nodes[ours.frozen_layers :] if node.parameters]
         assert (trained[0].learning_rate, trained[-1].learning_rate) == (0.3, 1)
         assert ours.nodes[-4].layer.batch_normalize and not ours.nodes[0].layer.batch_normalize
         return
-    assert not any(getattr(node.head, "simota", False) for node in ours.heads)
     by_stride = sorted(ours.heads, key=lambda node: -node.shape.width)
     anchors = np.concatenate([node.head.anchor_sizes[list(node.head.slots)] for node in by_stride])
     anchors = anchors[:3] if len(ours.heads) > len(theirs.heads) else anchors  # The new head's may be enough.
     assert (anchors[:, 1] > 3 * anchors[:, 0]).all()
     assert (np.diff(anchors.prod(axis=1)) >= -anchors[1:, 1]).all()  # In order, but for rounding.
+
+
+@pytest.mark.parametrize(
+    ("boxes", "rate", "share"), [(100, 0.0009, 0.3), (2200, 0.001, 0.4), (6000, 0.002, 0.6)]
+)
+def test_a_yolox_learns_faster_from_more_boxes(pets, boxes, rate, share):
+    dataset = write_boxes(np.random.default_rng(0).uniform(0.1, 0.9, (boxes, 2)))
+    ours = Architecture.load(init(dataset, "--model", "yolox-nano")["cfg"])
+    first = next(node.layer for node in ours.nodes[ours.frozen_layers :] if node.parameters)
+    assert (ours.net.learning_rate, first.learning_rate) == (rate, share)
 
 
 def test_anchors_that_suit_the_boxes_are_kept(pets):

@@ -143,4 +143,4 @@ def test_a_published_yolox_gets_batch_norm_back_and_starts_as_it_was(real, mirro
     assert [each.confidence for each in ours] == pytest.approx([each.confidence for each in theirs], abs=0.01)
     second = init(photos, "second", earlier=project, weights="start.weights", device="cpu")
     first, later = (Architecture.load(each.cfg) for each in (project, second))
-    assert later.head.simota and later.net.learning_rate <= first.net.learning_rate / 2
+    assert later.head.scale_x_y == 4 and later.net.learning_rate <= first.net.learning_rate / 2
