@@ -82,8 +82,12 @@ class Draft:
         return geometry.choose_size(self.base.architecture, self._samples, growth, self.base.trains_as_yolox)
 
     def schedule(self, iterations: int, why: str) -> None:
-        rate, why_low = learning.choose_rate(self.base, self._labelled, len(self.boxes))
-        passes, keys = self.passes(iterations), learning.net_keys(self._model, iterations) | rate
+        passes = self.passes(iterations)
+        boost = learning.yolox_boost(len(self.boxes), passes)
+        rate, why_low = learning.choose_rate(self.base, self._labelled, boost)
+        keys = learning.net_keys(self._model, iterations) | rate
+        if self.base.unfolds:
+            self._set(learning.slower_backbone(self._model, self._frozen, boost))
         mixing, why_mixing = augmentation.choose_mixing(self._model, self._samples, passes)
         self._net |= keys | mixing | learning.early_keys(iterations, passes)
         over = "objects" if self.view.tile else "images"
@@ -170,10 +174,9 @@ class Draft:
         self._set(learning.loss_keys(model, self._samples, counters, yolox), zoom)
         if self.base.shipped:
             self._set(learning.without_dropout(model))
-        frozen = model.frozen_layers if self.base.kept else self._freeze()
+        self._frozen = model.frozen_layers if self.base.kept else self._freeze()
         if self.base.unfolds:
-            slower = learning.slower_backbone(model, frozen, len(self.boxes))
-            self._set(learning.with_batch_norm(model, frozen), slower)
+            self._set(learning.with_batch_norm(model, self._frozen))
             self.choices["Norm"] = (
                 "batch norm is put back into the layers that train, which then learn sooner"
             )

@@ -33,7 +33,7 @@ _WITHOUT_NORM = 0.13
 _WHEN_TRAINED = 0.5
 # A YOLOX knows more than a small dataset can teach again, most of all in its backbone.
 _FOR_YOLOX, _IN_BACKBONE = 0.3, 0.3
-_FEW_BOXES, _MOST_BOOST = 1000, 2  # A larger dataset can, so both rise with the square root of its boxes.
+_FEW_BOXES, _MANY_PASSES, _MOST_BOOST = 1000, 20, 2
 _EASE_IN = 100  # Iterations. A shorter run has no time to make up for what a high rate unlearns.
 _ROLLING_SHARE = 0.05
 _DECAY = 0.0005
@@ -68,11 +68,19 @@ def adam_rate(base: Architecture) -> float:
     return _RATE * min(math.sqrt(_AT_INPUTS / inputs), 1)
 
 
-def choose_rate(base: Base, labelled: Sequence[str], boxes: int) -> tuple[Keys, str]:
+def yolox_boost(boxes: int, passes: float) -> float:
+    """Return how many times higher a YOLOX's rates are in a run that has much to learn and few passes.
+
+    With few boxes a high rate unlearns more than it teaches, and over many passes it learns them by heart.
+    """
+    return min(max(min(math.sqrt(boxes / _FEW_BOXES), _MANY_PASSES / passes), 1), _MOST_BOOST)
+
+
+def choose_rate(base: Base, labelled: Sequence[str], boost: float) -> tuple[Keys, str]:
     """Return keys for [net], and a sentence that says why the rate is lower than usual, if it is."""
     rate, ease_in, why = adam_rate(base.architecture), None, ""
     if base.trains_as_yolox:
-        rate *= _FOR_YOLOX * _boost(boxes)
+        rate *= _FOR_YOLOX * boost
     elif base.pretrained and not base.has_batch_norm:
         rate, why = rate * _WITHOUT_NORM, "The rate is low, since the model has no batch norm"
     if base.continued and base.donor:
@@ -93,15 +101,11 @@ def with_batch_norm(model: Architecture, frozen: int) -> dict[int, Keys]:
     }
 
 
-def slower_backbone(model: Architecture, frozen: int, boxes: int) -> dict[int, Keys]:
+def slower_backbone(model: Architecture, frozen: int, boost: float) -> dict[int, Keys]:
     """Lower the rate of the layers that follow layer ``frozen`` and come before the first upsampling."""
     backbone = takewhile(lambda node: not isinstance(node.layer, Upsample), model.nodes[frozen + 1 :])
-    share = round(_IN_BACKBONE * _boost(boxes), 1)
+    share = round(_IN_BACKBONE * boost, 1)
     return {node.index: {"learning_rate": share} for node in backbone if node.parameters}
-
-
-def _boost(boxes: int) -> float:
-    return min(max(math.sqrt(boxes / _FEW_BOXES), 1), _MOST_BOOST)
 
 
 def net_keys(base: Architecture, iterations: int) -> Keys:

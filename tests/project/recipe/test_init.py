@@ -115,9 +115,17 @@ def test_every_model_gives_a_cfg_with_its_layers_and_the_new_classes(pets, model
 
 
 @pytest.mark.parametrize(
-    ("boxes", "rate", "share"), [(100, 0.0009, 0.3), (2200, 0.001, 0.4), (6000, 0.002, 0.6)]
+    ("boxes", "passes", "rate", "share"),
+    [
+        (100, 5, 0.0009, 0.3),
+        (2200, 5, 0.001, 0.4),
+        (6000, 5, 0.002, 0.6),
+        (6000, 15, 0.001, 0.4),
+        (6000, 60, 0.0009, 0.3),
+    ],
 )
-def test_a_yolox_learns_faster_from_more_boxes(pets, boxes, rate, share):
+def test_a_yolox_learns_faster_from_many_boxes_in_few_passes(pets, monkeypatch, boxes, passes, rate, share):
+    monkeypatch.setattr(learning, "default_iterations", lambda images, batch, _: passes * images // batch)
     dataset = write_boxes(np.random.default_rng(0).uniform(0.1, 0.9, (boxes, 2)))
     ours = Architecture.load(init(dataset, "--model", "yolox-nano")["cfg"])
     first = next(node.layer for node in ours.nodes[ours.frozen_layers :] if node.parameters)
