@@ -73,7 +73,8 @@ def yolox_boost(boxes: int, passes: float) -> float:
 
     With few boxes a high rate unlearns more than it teaches, and over many passes it learns them by heart.
     """
-    return min(max(min(math.sqrt(boxes / _FEW_BOXES), _MANY_PASSES / passes), 1), _MOST_BOOST)
+    by_boxes, by_passes = math.sqrt(boxes / _FEW_BOXES), _MANY_PASSES / passes
+    return max(min(by_boxes, by_passes, _MOST_BOOST), 1)
 
 
 def choose_rate(base: Base, labelled: Sequence[str], boost: float) -> tuple[Keys, str]:

@@ -117,8 +117,9 @@ class Chain:
         count = parts(y.height, max(_IN_CACHE // row_size - overlap, least))
         if y.batch < _TASKS_PER_THREAD * threads:
             count = round_up(count * y.batch, threads) // y.batch
-        if count > parts(y.height, least):
-            count = max(parts(y.height, least) // threads * threads, min(parts(y.height, least), threads))
+        most = parts(y.height, least)
+        if count > most:
+            count = max(most // threads * threads, min(most, threads))
         strips, total = Strips(count, parts(y.height, count), y.height, y.height), y.batch * count
         return cls(context, strips, total, parts(total, _TASKS_PER_THREAD * threads) if sums else 1)
 
